@@ -1,0 +1,89 @@
+# Arguments that are not arrays.
+
+from cpython.float cimport PyFloat_AS_DOUBLE
+from libc.stdint cimport INT64_MAX, INT64_MIN, int32_t, int64_t, uint64_t
+
+from fastnorm cimport _capi as c
+
+import operator
+
+import numpy as np
+
+# The values are those of fastnorm.h.
+cdef dict ACTIVATIONS = {None: 0, "relu": 1, "silu": 2, "gelu": 3, "gelu_tanh": 4}
+cdef dict NAN_POLICIES = {"propagate": 0, "omit": 1, "raise": 2}
+cdef dict LAYOUTS = {"NCHW": c.FASTNORM_NCHW, "NHWC": c.FASTNORM_NHWC}
+
+
+cdef double number(value, str name) except? -1:
+    if type(value) is float:
+        return PyFloat_AS_DOUBLE(value)
+    try:
+        return value
+    except TypeError:
+        raise TypeError(f"{name} must be a real number, got {value!r}") from None
+    except OverflowError:
+        raise ValueError(f"{name} must fit a float64, got a larger number") from None
+
+
+cdef object whole_number(value, str name):
+    if type(value) is int:
+        return value
+    if not isinstance(value, (bool, np.bool_)):
+        try:
+            return operator.index(value)
+        except TypeError:
+            pass
+    raise TypeError(f"{name} must be an integer, got {value!r}")
+
+
+cdef int64_t integer(value, str name) except? -1:
+    """Saturates: every integer argument is either refused or cut off far below the limits."""
+    value = whole_number(value, name)
+    try:
+        return value
+    except OverflowError:
+        return INT64_MAX if value > 0 else INT64_MIN
+
+
+cdef int32_t choice(value, dict choices, str name) except -1:
+    if (value is None or isinstance(value, str)) and value in choices:
+        return choices[value]
+    raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, got {value!r}")
+
+
+cdef int32_t layout_code(layout) except -1:
+    if isinstance(layout, str) and layout not in LAYOUTS and layout.upper() in LAYOUTS:
+        layout = layout.upper()
+    return choice(layout, LAYOUTS, "layout")
+
+
+cdef int axis_index(axis, int rank, str name) except -1:
+    cdef int64_t index = integer(axis, name)
+    if not -rank <= index < rank:
+        raise np.exceptions.AxisError(axis, rank, None if name == "axis" else name)
+    return index + rank if index < 0 else index
+
+
+cdef inline uint64_t bit(int axis) noexcept:
+    return <uint64_t>1 << axis
+
+
+cdef inline uint64_t all_axes(int rank) noexcept:
+    return ~<uint64_t>0 >> (64 - rank) if rank else 0
+
+
+cdef uint64_t axis_mask(axis, int rank) except? 0:
+    cdef uint64_t mask = 0, one
+    if axis is None:
+        return all_axes(rank)
+    if not isinstance(axis, tuple):
+        return bit(axis_index(axis, rank, "axis"))
+    for each in axis:
+        one = bit(axis_index(each, rank, "axis"))
+        if mask & one:
+            raise ValueError(f"axis must not name an axis twice, got {axis}")
+        mask |= one
+    if not mask:
+        raise ValueError("axis must name at least one axis, got ()")
+    return mask

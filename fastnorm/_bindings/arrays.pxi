@@ -1,0 +1,242 @@
+# What an array holds, how it lies in memory, and new ones.
+
+cimport numpy as cnp
+from cpython.ref cimport Py_INCREF
+from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdlib cimport llabs
+
+from fastnorm cimport _capi as c
+
+import numpy as np
+
+cnp.import_array()
+
+
+cdef extern from "_bindings/result_memory.h":
+    """
+    _Static_assert(sizeof(npy_intp) == sizeof(int64_t), "fastnorm needs a 64-bit Python");
+    """
+    object new_result_handler()
+    object PyDataMem_SetHandler(handler)
+    # Takes over a reference to the type.
+    object PyArray_NewLikeArray(cnp.ndarray, cnp.NPY_ORDER, cnp.dtype, int)
+
+
+cdef enum:
+    LARGE_RESULT = 1 << 14  # elements
+
+cdef object RESULT_HANDLER = new_result_handler()
+cdef cnp.dtype FLOAT64 = np.dtype(np.float64)
+cdef int bfloat16_number = -1
+
+# Stands for bfloat16 where ml_dtypes may be missing: the PyTorch adapter views tensors as this.
+RAW_BFLOAT16 = np.dtype([("fastnorm_bfloat16", np.uint16)], align=True)
+
+cdef tuple NOT_ARRAYS = (
+    ("numpy.ma.", "masked", "fill it with NaN, as in x.filled(np.nan), and use nan_policy='omit'"),
+    ("scipy.sparse.", "sparse", "make it dense first, as in x.toarray()"),
+    ("sparse.", "sparse", "make it dense first, as in x.todense()"),
+    ("dask.", "dask", "use fastnorm.dask, or x.compute()"),
+)
+
+
+cdef int32_t type_code(cnp.dtype dtype) except -2:
+    """The fastnorm_type, or -1."""
+    global bfloat16_number
+    cdef int number = dtype.type_num
+    if number == cnp.NPY_FLOAT:
+        return c.FASTNORM_F32
+    if number == cnp.NPY_DOUBLE:
+        return c.FASTNORM_F64
+    if number == cnp.NPY_FLOAT16:
+        return c.FASTNORM_F16
+    if number == bfloat16_number or number == cnp.NPY_VOID and dtype is RAW_BFLOAT16:
+        return c.FASTNORM_BF16
+    if number == cnp.NPY_BOOL:
+        return c.FASTNORM_BOOL
+    if cnp.PyTypeNum_ISINTEGER(number):
+        # Each signed type follows the unsigned one.
+        return cnp.PyTypeNum_ISSIGNED(number) + (
+            c.FASTNORM_U8 if dtype.itemsize == 1 else c.FASTNORM_U16 if dtype.itemsize == 2
+            else c.FASTNORM_U32 if dtype.itemsize == 4 else c.FASTNORM_U64)
+    if cnp.PyTypeNum_ISUSERDEF(number) and dtype.name == "bfloat16":
+        bfloat16_number = number
+        return c.FASTNORM_BF16
+    return -1
+
+
+cdef inline bint is_float(int32_t code) noexcept:
+    return 0 <= code <= c.FASTNORM_BF16
+
+
+cdef int refuse_special_array(value, str name) except -1:
+    for base in type(value).__mro__:
+        module = f"{base.__module__}."
+        for prefix, kind, remedy in NOT_ARRAYS:
+            if module.startswith(prefix):
+                raise TypeError(f"{name} must be a plain array, got a {kind} one; {remedy}")
+    return 0
+
+
+cpdef cnp.ndarray real_array(value, str name):
+    """`np.asarray`, for the types that the kernels take."""
+    if not cnp.PyArray_CheckExact(value):
+        refuse_special_array(value, name)
+        try:
+            value = np.asarray(value)
+        except ValueError as error:
+            raise ValueError(f"{name} must be convertible to an array: {error}") from None
+    if type_code((<cnp.ndarray>value).descr) < 0:
+        raise TypeError(
+            f"{name} must hold floats of at most 64 bits, integers or bools, got {value.dtype}")
+    return <cnp.ndarray>value
+
+
+cdef inline bint is_native(cnp.ndarray a) noexcept:
+    return cnp.PyArray_ISALIGNED(a) and cnp.PyArray_ISNOTSWAPPED(a)
+
+
+cdef cnp.dtype native_type(cnp.ndarray a):
+    return a.descr if cnp.PyArray_ISNOTSWAPPED(a) else a.dtype.newbyteorder("=")
+
+
+cdef cnp.dtype result_type(cnp.ndarray a):
+    return native_type(a) if is_float(type_code(a.descr)) else FLOAT64
+
+
+cpdef cnp.dtype float_type(dtype):
+    """A checked `dtype` argument."""
+    cdef cnp.dtype parsed = np.dtype(dtype)
+    if not is_float(type_code(parsed)):
+        raise TypeError(f"dtype must be float16, bfloat16, float32 or float64, got {parsed}")
+    return parsed if parsed.isnative else parsed.newbyteorder("=")
+
+
+cdef struct Order:
+    int count  # of the axes longer than 1
+    int axes[c.FASTNORM_MAX_RANK]  # those, innermost first
+
+
+cdef void find_order(cnp.ndarray a, Order *order) noexcept:
+    cdef int axis, place
+    order.count = 0
+    for axis in range(a.ndim):
+        if a.shape[axis] == 1:
+            continue
+        place = order.count
+        while place and llabs(a.strides[order.axes[place - 1]]) >= llabs(a.strides[axis]):
+            order.axes[place] = order.axes[place - 1]
+            place -= 1
+        order.axes[place] = axis
+        order.count += 1
+
+
+cdef enum Spacing:
+    SCATTERED
+    APART  # in that order with no overlap
+    PADDED  # and with adjacent elements on the innermost axis
+    DENSE
+
+
+cdef Spacing spacing(cnp.ndarray a, const Order *order) noexcept:
+    cdef int64_t span = cnp.PyArray_ITEMSIZE(a), stride
+    cdef Spacing found = DENSE
+    cdef int i
+    for i in range(order.count):
+        stride = a.strides[order.axes[i]]
+        if llabs(stride) < span:
+            return SCATTERED
+        if stride != span and found != APART:
+            found = PADDED if i else APART
+        span += llabs(stride) * (a.shape[order.axes[i]] - 1)
+    return found
+
+
+cdef bint lies_well(cnp.ndarray a, cnp.ndarray x, uint64_t reduced) noexcept:
+    """Whether the kernels can take `a` where it is, beside `x`, at full speed."""
+    if not is_native(a):
+        return False
+    if cnp.PyArray_IS_C_CONTIGUOUS(a) and cnp.PyArray_IS_C_CONTIGUOUS(x):
+        return True
+    cdef Order order
+    find_order(x, &order)
+    cdef Spacing found = spacing(a, &order)
+    if found != PADDED:
+        return found == DENSE
+    # Padding within a slice changes the order of its sums, which only x itself may do.
+    cdef uint64_t innermost = bit(order.axes[0])
+    if order.count == 2:
+        return a is x or not (reduced & innermost and reduced & bit(order.axes[1]))
+    return reduced == innermost
+
+
+cdef cnp.ndarray new_like(cnp.ndarray a, cnp.dtype dtype):
+    """Dense, in the axis order of `a`."""
+    if cnp.PyArray_SIZE(a) < LARGE_RESULT:
+        Py_INCREF(dtype)
+        return <cnp.ndarray>PyArray_NewLikeArray(a, cnp.NPY_KEEPORDER, dtype, 0)
+    previous = PyDataMem_SetHandler(RESULT_HANDLER)
+    try:
+        Py_INCREF(dtype)
+        return <cnp.ndarray>PyArray_NewLikeArray(a, cnp.NPY_KEEPORDER, dtype, 0)
+    finally:
+        PyDataMem_SetHandler(previous)
+
+
+cdef cnp.ndarray copy_like(cnp.ndarray a, cnp.ndarray like):
+    cdef cnp.ndarray copy = new_like(like, native_type(a))
+    cnp.PyArray_CopyInto(copy, a)
+    return copy
+
+
+cdef void find_bounds(cnp.ndarray a, char **low, char **high) noexcept:
+    cdef int64_t reach
+    cdef int axis
+    low[0] = a.data
+    high[0] = a.data + cnp.PyArray_ITEMSIZE(a)
+    for axis in range(a.ndim):
+        reach = a.strides[axis] * (a.shape[axis] - 1)
+        (low if reach < 0 else high)[0] += reach
+
+
+cdef bint overlap(cnp.ndarray a, cnp.ndarray b) except -1:
+    cdef char *bounds[4]
+    find_bounds(a, &bounds[0], &bounds[1])
+    find_bounds(b, &bounds[2], &bounds[3])
+    if bounds[0] >= bounds[3] or bounds[2] >= bounds[1]:
+        return False
+    return np.may_share_memory(a, b, max_work=100_000)
+
+
+cdef bint coincide(cnp.ndarray a, cnp.ndarray b) noexcept:
+    """For two arrays of one shape."""
+    cdef int axis
+    for axis in range(a.ndim):
+        if a.shape[axis] > 1 and a.strides[axis] != b.strides[axis]:
+            return False
+    return a.data == b.data and a.descr.type_num == b.descr.type_num
+
+
+cdef bint overlaps_itself(cnp.ndarray a) except -1:
+    cdef Order order
+    cdef char *low
+    cdef char *high
+    if cnp.PyArray_IS_C_CONTIGUOUS(a):
+        return False
+    find_order(a, &order)
+    if spacing(a, &order) != SCATTERED:
+        return False
+    find_bounds(a, &low, &high)
+    if high - low < cnp.PyArray_NBYTES(a):
+        return True
+    # Axes that interleave, which only as_strided makes.
+    steps = [np.arange(a.shape[axis]) * a.strides[axis] for axis in range(a.ndim)]
+    return np.diff(np.sort(sum(np.ix_(*steps)), axis=None)).min() < a.itemsize
+
+
+cdef tuple shape_of(array):
+    return array.shape
+
+
+cdef tuple kept_shape(cnp.ndarray a, uint64_t reduced):
+    return tuple([a.shape[axis] for axis in range(a.ndim) if not reduced & bit(axis)])

@@ -1,0 +1,221 @@
+# Norms over any axes: layer and RMS norm, alone or after a residual sum.
+
+cimport numpy as cnp
+
+from fastnorm cimport _capi as c
+
+from fastnorm._results import Gradients, RMSGradients
+
+
+cdef Call axis_call(x, axis, activation, out):
+    cdef Call call = new_call(x, "x", activation)
+    call.begin(axis_mask(axis, call.x.ndim), out)
+    return call
+
+
+def layer_norm(
+    x, weight=None, bias=None, eps=1e-5, *, axis=-1, activation=None, out=None, return_stats=False
+):
+    """Layer normalization: ``activation((x - mean) / sqrt(var + eps) * weight + bias)``.
+
+    Parameters
+    ----------
+    x : array_like
+        Floats keep their type; integers and bools give float64.
+    weight, bias : array_like, optional
+        Of the reduced axes' shape, in ascending order, or of `x`'s rank and broadcasting to it.
+    eps : float
+        Added to the biased variance.
+    axis : int, tuple of int or None
+        Exactly these axes are reduced.
+    activation : {None, "relu", "silu", "gelu", "gelu_tanh"}
+        Applied in the same pass.
+    out : ndarray, optional
+        Receives the result. It may be `x`.
+    return_stats : bool
+        Also return each slice's statistics.
+
+    Returns
+    -------
+    y : ndarray
+    stats : object
+        With `return_stats`. Its float64 arrays ``mean``, ``var`` and ``rstd`` have the shape of
+        the other axes. `layer_norm_backward` takes it.
+
+    Examples
+    --------
+    >>> fastnorm.layer_norm([[1.0, 3.0], [10.0, 50.0]], eps=0)
+    array([[-1.,  1.],
+           [-1.,  1.]])
+    """
+    cdef Call call = axis_call(x, axis, activation, out)
+    cdef c.A source = call.source()
+    cdef c.A w = call.parameter(weight, "weight"), b = call.parameter(bias, "bias")
+    cdef double epsilon = number(eps, "eps")
+    cdef c.CStats *s = call.report(kept_shape(call.x, call.axes), 1) if return_stats else NULL
+    return call.finish(
+        c.fastnorm_layer_norm(source, call.axes, w, b, epsilon, call.result, s, call.enter()))
+
+
+def rms_norm(x, weight=None, eps=1e-6, *, axis=-1, activation=None, out=None, return_stats=False):
+    """Root mean square normalization: ``activation(x / sqrt(mean(x**2) + eps) * weight)``.
+
+    Parameters
+    ----------
+    x, weight, axis, activation, out, return_stats
+        As in `layer_norm`.
+    eps : float
+        The default is Keras's. PyTorch's is float32's epsilon, about 1.2e-7.
+
+    Returns
+    -------
+    y : ndarray
+    stats : object
+        With `return_stats`. Its ``mean`` is 0, and ``var`` is the mean square.
+
+    Examples
+    --------
+    >>> fastnorm.rms_norm([1.0, -7.0], eps=0)
+    array([ 0.2, -1.4])
+    """
+    cdef Call call = axis_call(x, axis, activation, out)
+    cdef c.A source = call.source(), w = call.parameter(weight, "weight")
+    cdef double epsilon = number(eps, "eps")
+    cdef c.CStats *s = call.report(kept_shape(call.x, call.axes), 1) if return_stats else NULL
+    return call.finish(
+        c.fastnorm_rms_norm(source, call.axes, w, epsilon, call.result, s, call.enter()))
+
+
+cdef tuple add_norm(bint centred, x, residual, weight, bias, eps, axis, out):
+    if out is None:
+        out = (None, None)
+    if not isinstance(out, (tuple, list)) or len(out) != 2:
+        raise TypeError(f"out must be a pair (y, sum), got {type(out).__name__}")
+    cdef Call call = axis_call(x, axis, None, out[0])
+    cdef c.A total
+    summed = call.produce(out[1], result_type(call.x), "out[1]", &total)
+    cdef c.A source = call.source(), r = call.companion(residual, "residual")
+    cdef c.A w = call.parameter(weight, "weight"), b = call.parameter(bias, "bias")
+    cdef double epsilon = number(eps, "eps")
+    if centred:
+        call.leave(c.fastnorm_add_layer_norm(
+            source, r, call.axes, w, b, epsilon, call.result, total, call.enter()))
+    else:
+        call.leave(c.fastnorm_add_rms_norm(
+            source, r, call.axes, w, epsilon, call.result, total, call.enter()))
+    return call.y, summed
+
+
+def add_layer_norm(x, residual, weight=None, bias=None, eps=1e-5, *, axis=-1, out=None):
+    """Add a residual and apply `layer_norm` to the sum, in one pass over memory.
+
+    Parameters
+    ----------
+    x, weight, bias, eps, axis
+        As in `layer_norm`.
+    residual : array_like
+        Of `x`'s shape.
+    out : pair of ndarray or None, optional
+        Receives ``(y, sum)``. Either may be None, `x` or `residual`.
+
+    Returns
+    -------
+    y, sum : ndarray
+        The sum is rounded to the result's type before it is normalized. The gradient of both
+        inputs is `layer_norm_backward` at it.
+
+    Examples
+    --------
+    >>> fastnorm.add_layer_norm([1.0, 2.0], [0.0, 1.0], eps=0)
+    (array([-1.,  1.]), array([1., 3.]))
+    """
+    return add_norm(True, x, residual, weight, bias, eps, axis, out)
+
+
+def add_rms_norm(x, residual, weight=None, eps=1e-6, *, axis=-1, out=None):
+    """Add a residual and apply `rms_norm` to the sum, in one pass over memory.
+
+    Parameters
+    ----------
+    x, residual, weight, eps, axis, out
+        As in `add_layer_norm`.
+
+    Returns
+    -------
+    y, sum : ndarray
+
+    Examples
+    --------
+    >>> fastnorm.add_rms_norm([1.0, 3.0], [0.0, 4.0], eps=0)
+    (array([0.2, 1.4]), array([1., 7.]))
+    """
+    return add_norm(False, x, residual, weight, None, eps, axis, out)
+
+
+def layer_norm_backward(
+    dy, x, weight=None, bias=None, eps=1e-5, *, axis=-1, activation=None, out=None, stats=None
+):
+    """The gradients of `layer_norm`.
+
+    Parameters
+    ----------
+    dy : array_like
+        The gradient with respect to the forward call's result.
+    x, weight, bias, eps, axis, activation
+        The forward call's arguments.
+    out : ndarray, optional
+        Receives ``dx``. It may be `dy`.
+    stats : object, optional
+        From the forward call's `return_stats`. Without it they are computed again.
+
+    Returns
+    -------
+    dx, dweight, dbias : named tuple
+        A parameter's gradient has its shape and float type, and is None where it was.
+
+    Examples
+    --------
+    >>> fastnorm.layer_norm_backward([1.0, 2.0], [0.0, 4.0], np.ones(2), eps=0).dweight
+    array([-1.,  2.])
+    """
+    cdef Call call = axis_call(x, axis, activation, out)
+    cdef c.A source = call.source(), upstream = call.companion(dy, "dy"), dw, db
+    cdef c.A w = call.parameter(weight, "weight"), b = call.parameter(bias, "bias")
+    cdef double epsilon = number(eps, "eps")
+    cdef c.CStats *s = NULL if stats is None else call.recall(stats, kept_shape(call.x, call.axes), 1)
+    result = Gradients(call.y, call.gradient(weight, &dw), call.gradient(bias, &db))
+    call.leave(c.fastnorm_layer_norm_backward(
+        upstream, source, call.axes, w, b, epsilon, s, call.result, dw, db, call.enter()))
+    return result
+
+
+def rms_norm_backward(
+    dy, x, weight=None, eps=1e-6, *, axis=-1, activation=None, out=None, stats=None
+):
+    """The gradients of `rms_norm`.
+
+    Parameters
+    ----------
+    dy, out, stats
+        As in `layer_norm_backward`.
+    x, weight, eps, axis, activation
+        The forward call's arguments.
+
+    Returns
+    -------
+    dx, dweight : named tuple
+
+    Examples
+    --------
+    >>> fastnorm.rms_norm_backward([1.0, 0.0], [3.0, 4.0], eps=0).dx.round(6)
+    array([ 0.181019, -0.135765])
+    """
+    cdef Call call = axis_call(x, axis, activation, out)
+    cdef c.A source = call.source(), upstream = call.companion(dy, "dy"), dw
+    cdef c.A w = call.parameter(weight, "weight")
+    cdef double epsilon = number(eps, "eps")
+    cdef c.CStats *s = NULL if stats is None else call.recall(stats, kept_shape(call.x, call.axes), 1)
+    result = RMSGradients(call.y, call.gradient(weight, &dw))
+    call.leave(c.fastnorm_rms_norm_backward(
+        upstream, source, call.axes, w, epsilon, s, call.result, dw, call.enter()))
+    return result

@@ -1,0 +1,78 @@
+/* A NumPy allocator for large results. NumPy calls it with the GIL held.
+ *
+ * Page faults on a fresh array cost about as much as a norm does, so a few freed blocks are kept.
+ * Blocks start on a page: stores then fill whole cache lines, and never run just ahead of the
+ * input's loads modulo 4 KiB, which processors mistake for a dependency. */
+#include <numpy/arrayobject.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+enum { PAGE_BYTES = 4096, HUGE_BYTES = 4 << 20, KEPT_BLOCKS = 4, KEPT_BYTES = 128 << 20 };
+
+/* Stands just before a block. */
+typedef struct {
+    void *allocation;
+    size_t bytes;
+} block_header;
+
+static block_header *kept_blocks[KEPT_BLOCKS]; /* the oldest first */
+static int kept_count;
+static size_t kept_bytes;
+
+static block_header *take_kept_block(int index) {
+    block_header *block = kept_blocks[index];
+    for (kept_count--; index < kept_count; index++) kept_blocks[index] = kept_blocks[index + 1];
+    kept_bytes -= block->bytes;
+    return block;
+}
+
+static void *result_malloc(void *context, size_t bytes) {
+    (void)context;
+    for (int i = kept_count - 1; i >= 0; i--)
+        if (kept_blocks[i]->bytes >= bytes && kept_blocks[i]->bytes - bytes <= bytes / 8)
+            return take_kept_block(i) + 1;
+    char *allocation = malloc(bytes + sizeof(block_header) + PAGE_BYTES);
+    if (!allocation) return NULL;
+    char *data = allocation + sizeof(block_header);
+    data += -(uintptr_t)data % PAGE_BYTES;
+    ((block_header *)data)[-1] = (block_header){allocation, bytes};
+#ifdef MADV_HUGEPAGE
+    if (bytes >= HUGE_BYTES) madvise(data, bytes, MADV_HUGEPAGE);
+#endif
+    return data;
+}
+
+static void result_free(void *context, void *data, size_t bytes) {
+    (void)context, (void)bytes;
+    if (!data) return;
+    block_header *block = (block_header *)data - 1;
+    if (block->bytes > KEPT_BYTES) {
+        free(block->allocation);
+        return;
+    }
+    while (kept_count == KEPT_BLOCKS || kept_bytes + block->bytes > KEPT_BYTES)
+        free(take_kept_block(0)->allocation);
+    kept_blocks[kept_count++] = block;
+    kept_bytes += block->bytes;
+}
+
+static void *result_calloc(void *context, size_t count, size_t size) {
+    void *data = result_malloc(context, count * size);
+    return data ? memset(data, 0, count * size) : NULL;
+}
+
+static void *result_realloc(void *context, void *old, size_t bytes) {
+    void *data = result_malloc(context, bytes);
+    if (!data || !old) return data;
+    const size_t old_bytes = ((block_header *)old)[-1].bytes;
+    memcpy(data, old, old_bytes < bytes ? old_bytes : bytes);
+    result_free(context, old, old_bytes);
+    return data;
+}
+
+static PyObject *new_result_handler(void) {
+    static PyDataMem_Handler handler = {
+        "fastnorm", 1, {NULL, result_malloc, result_calloc, result_realloc, result_free}};
+    return PyCapsule_New(&handler, "mem_handler", NULL);
+}

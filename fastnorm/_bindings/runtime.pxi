@@ -1,0 +1,93 @@
+# Threads and the instruction set.
+
+from libc.stdint cimport int32_t, int64_t, uintptr_t
+
+from fastnorm cimport _capi as c
+
+import os
+
+
+cdef extern from "_bindings/borrowed_threads.h":
+    void set_borrowed_threads(int32_t, uintptr_t)
+
+__version__ = c.fastnorm_version().decode()
+
+
+def set_num_threads(n):
+    """Set the threads of later calls, in the whole process. Results do not depend on it.
+
+    Parameters
+    ----------
+    n : int or None
+        From 1 to 1024. None restores the default, which honours the affinity mask, the cgroup's
+        quota, ``OMP_NUM_THREADS`` and threadpoolctl.
+
+    Examples
+    --------
+    >>> fastnorm.set_num_threads(1)
+    >>> fastnorm.get_num_threads()
+    1
+    >>> fastnorm.set_num_threads(None)
+    """
+    cdef int64_t threads = 0 if n is None else integer(n, "n")
+    if n is not None and not 1 <= threads <= 1024:
+        raise ValueError(f"n must be from 1 to 1024 threads, got {n}")
+    c.fastnorm_set_num_threads(threads)
+
+
+def get_num_threads():
+    """The threads that a large call would use now.
+
+    Returns
+    -------
+    int
+        1 in a forked child, and in a build without OpenMP.
+
+    Examples
+    --------
+    >>> fastnorm.get_num_threads() >= 1
+    True
+    """
+    return c.fastnorm_get_num_threads()
+
+
+def borrow_threads(int32_t threads, uintptr_t team):
+    """Until called with zeros, this thread's calls use `threads`, through GOMP_parallel at `team`."""
+    set_borrowed_threads(threads, team)
+
+
+cdef list available_isas():
+    names = []
+    while c.fastnorm_available_isa(len(names)) != NULL:
+        names.append(c.fastnorm_available_isa(len(names)).decode())
+    return names
+
+
+def info():
+    """Describe this build and this processor.
+
+    Returns
+    -------
+    dict
+        ``isa`` is the instruction set in use, and ``isas`` lists those that this processor can
+        run; the environment variable ``FASTNORM_ISA`` forces one of them at import. Also
+        ``threads``, ``openmp`` and ``version``.
+
+    Examples
+    --------
+    >>> "portable" in fastnorm.info()["isas"]
+    True
+    """
+    return {
+        "isa": c.fastnorm_isa().decode(),
+        "isas": available_isas(),
+        "threads": get_num_threads(),
+        "openmp": bool(c.fastnorm_has_openmp()),
+        "version": __version__,
+    }
+
+
+if c.fastnorm_isa() == NULL:
+    raise ValueError(
+        f"FASTNORM_ISA must be one of {', '.join(available_isas())} on this processor, "
+        f"got {os.environ.get('FASTNORM_ISA')!r}")

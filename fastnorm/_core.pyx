@@ -1,0 +1,15 @@
+# cython: language_level=3, binding=True, auto_pickle=False
+"""The bindings: arrays in, checks, allocation, errors out. All arithmetic is behind fastnorm.h.
+
+They form one module so that the process has one copy of the C core, and one thread count.
+"""
+
+include "_bindings/arguments.pxi"
+include "_bindings/arrays.pxi"
+include "_bindings/call.pxi"
+include "_bindings/runtime.pxi"
+include "_bindings/axis_norms.pxi"
+include "_bindings/channel_norms.pxi"
+include "_bindings/response_norms.pxi"
+include "_bindings/weight_norms.pxi"
+include "_bindings/statistics.pxi"

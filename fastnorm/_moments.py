@@ -1,0 +1,169 @@
+"""Streaming statistics."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastnorm import _core
+from fastnorm._types import Array, Axis, NanPolicy
+
+# The rows of fastnorm_moments.
+COUNT, MEAN, MEAN_LOW, M2, M2_LOW, MIN, MAX = range(ROWS := 7)
+
+_PICKLE_VERSION = 1
+
+
+class Moments:
+    """Count, mean, variance, minimum and maximum of data that comes in chunks, in float64.
+
+    Parameters
+    ----------
+    axis : int, tuple of int or None
+        The axes of each chunk to reduce. Chunks must agree in the other axes.
+    nan_policy : {"propagate", "omit", "raise"}
+        NaN spoils its slice, is left out, or is a ValueError.
+
+    Examples
+    --------
+    >>> m = fastnorm.Moments().update([[1.0], [2.0]]).update([[6.0]])
+    >>> m.count, m.mean, m.var(ddof=1)
+    (array([3]), array([3.]), array([7.]))
+    """
+
+    __module__ = "fastnorm"  # the name in pickles
+
+    def __init__(self, axis: Axis = 0, nan_policy: NanPolicy = "propagate") -> None:
+        _core.check_nan_policy(nan_policy)
+        self._axis = axis
+        self._nan_policy = nan_policy
+        self._axes: tuple[int, ...] | None = None  # known from the first chunk on
+        self._rows = np.zeros(ROWS)
+
+    def update(self, chunk: ArrayLike) -> Moments:
+        """Add a chunk of data, and return this object. An error leaves it as it was."""
+        chunk = _core.real_array(chunk, "chunk")
+        axes = _core.reduced_axes(self._axis, chunk.ndim)
+        rows = self._rows_for(axes, _kept_shape(chunk, axes), "chunk")
+        _core.update_moments(rows, chunk, self._axis, None, self._nan_policy)
+        self._axes, self._rows = axes, rows
+        return self
+
+    def merge(self, other: Moments) -> Moments:
+        """Add all that `other` has seen, and return this object."""
+        if not isinstance(other, Moments):
+            raise TypeError(f"other must be a Moments, got {type(other).__name__}")
+        if other._axes is None:
+            return self
+        shape = other._rows.shape[1:]
+        axes = _core.reduced_axes(self._axis, len(other._axes) + len(shape))
+        if self._axis is not None and axes != other._axes or self._axis is None and shape:
+            raise ValueError(f"other must reduce axis={self._axis}, got axis={other._axis}")
+        rows = self._rows_for(axes, shape, "other")
+        _core.merge_moments(rows, other._rows)
+        self._axes, self._rows = axes, rows
+        return self
+
+    @property
+    def count(self) -> Any:
+        """How many values each slice has had."""
+        return self._rows[COUNT].astype(np.int64)
+
+    @property
+    def mean(self) -> Any:
+        """The mean of each slice; NaN for one without values."""
+        return self._row(MEAN)
+
+    @property
+    def min(self) -> Any:
+        """The minimum of each slice; NaN for one without values."""
+        return self._row(MIN)
+
+    @property
+    def max(self) -> Any:
+        """The maximum of each slice; NaN for one without values."""
+        return self._row(MAX)
+
+    def var(self, ddof: float = 0) -> Any:
+        """The variance with divisor ``count - ddof``; NaN and a warning where that is too few."""
+        return self._variance(ddof)[()]
+
+    def std(self, ddof: float = 0) -> Any:
+        """The square root of `var`."""
+        variance = self._variance(ddof)
+        underflowed = (self._rows[M2] > 0) & (variance < 2.0**-1020)
+        return np.where(underflowed, np.nan, np.sqrt(variance))[()]
+
+    def __repr__(self) -> str:
+        return f"Moments(axis={self._axis!r}, nan_policy={self._nan_policy!r})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Plain bytes, so that a pickle does not depend on NumPy's version.
+        return {
+            "version": _PICKLE_VERSION,
+            "axis": self._axis,
+            "nan_policy": self._nan_policy,
+            "axes": self._axes,
+            "shape": self._rows.shape[1:],
+            "rows": self._rows.astype("<f8", copy=False).tobytes(),
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state["version"] != _PICKLE_VERSION:
+            raise ValueError(
+                f"this Moments was stored in format {state['version']}; upgrade fastnorm to load it"
+            )
+        self._axis, self._nan_policy, self._axes = state["axis"], state["nan_policy"], state["axes"]
+        self._rows = np.frombuffer(state["rows"], "<f8").reshape(ROWS, *state["shape"]).copy()
+
+    def _row(self, index: int) -> Any:
+        return np.where(self._rows[COUNT] > 0, self._rows[index], np.nan)[()]
+
+    def _variance(self, ddof: float) -> Array:
+        count = self._rows[COUNT]
+        enough = (count > ddof) & (count > 0)
+        if not enough.all():
+            warnings.warn("a slice had no more than ddof values, and gave NaN", RuntimeWarning, 3)
+        with np.errstate(under="ignore"):
+            return np.asarray(self._rows[M2] / np.where(enough, count - ddof, np.nan))
+
+    def _rows_for(self, axes: tuple[int, ...], shape: tuple[int, ...], name: str) -> Array:
+        if self._axes is None:
+            return np.zeros((ROWS, *shape))
+        if shape != self._rows.shape[1:] or (self._axis is not None and axes != self._axes):
+            raise ValueError(
+                f"{name} must reduce axes {self._axes} to shape {self._rows.shape[1:]}, as before; "
+                f"got axes {axes} and shape {shape}"
+            )
+        return self._rows
+
+
+def _kept_shape(x: Array, axes: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(length for axis, length in enumerate(x.shape) if axis not in axes)
+
+
+def fitted(
+    moments: Moments | None, x: ArrayLike, axis: Axis
+) -> tuple[ArrayLike, Axis, Array | None]:
+    """The data, axes and rows to scale with: those of `moments`, if there are any."""
+    if moments is None:
+        return x, axis, None
+    if not isinstance(moments, Moments):
+        raise TypeError(f"moments must be a fastnorm.Moments, got {type(moments).__name__}")
+    if moments._axes is None:
+        raise ValueError("moments must have seen data; call its update method first")
+    x = _core.real_array(x, "x")
+    shape = moments._rows.shape[1:]
+    if x.shape == shape:  # a single sample
+        return x, (), moments._rows
+    axes = tuple(range(x.ndim)) if moments._axis is None else moments._axes
+    if x.ndim != len(axes) + len(shape) or _kept_shape(x, axes) != shape:
+        raise ValueError(
+            f"x must have shape {shape} beside axes {axes}, as moments was fitted; got {x.shape}"
+        )
+    if axis != 0 and _core.reduced_axes(axis, x.ndim) != axes:
+        raise ValueError(f"axis must be left out or be that of moments, {axes}; got {axis}")
+    return x, axes, moments._rows

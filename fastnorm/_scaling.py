@@ -1,0 +1,166 @@
+"""Feature scaling."""
+
+from numpy.typing import ArrayLike, DTypeLike
+
+from fastnorm import _core
+from fastnorm._moments import Moments, fitted
+from fastnorm._types import Array, Axis, NanPolicy
+
+
+def zscore(
+    x: ArrayLike,
+    axis: Axis = 0,
+    ddof: float = 0,
+    *,
+    moments: Moments | None = None,
+    nan_policy: NanPolicy = "propagate",
+    dtype: DTypeLike | None = None,
+    out: Array | None = None,
+) -> Array:
+    """Standardize: ``(x - mean) / std``. A constant feature gives 0.
+
+    Parameters
+    ----------
+    x : array_like
+    axis : int, tuple of int or None
+        The axes that the statistics run over.
+    ddof : float
+        The variance's divisor is ``n - ddof``.
+    moments : Moments, optional
+        Scale by these statistics, over their axes, instead of `x`'s own. `x` may then be a single
+        sample without those axes.
+    nan_policy : {"propagate", "omit", "raise"}
+        NaN spoils its slice, is left out of the statistics and kept in the result, or is a
+        ValueError.
+    dtype : float type, optional
+        Of the result. The default is `out`'s, else `x`'s, and float64 for integers.
+    out : ndarray, optional
+        Receives the result. It may be `x`.
+
+    Returns
+    -------
+    ndarray
+
+    Examples
+    --------
+    >>> fastnorm.zscore(np.uint8([[0, 7], [200, 7]]), dtype=np.float32)
+    array([[-1.,  0.],
+           [ 1.,  0.]], dtype=float32)
+    """
+    x, axis, rows = fitted(moments, x, axis)
+    return _core.scale(x, "zscore", axis, rows, nan_policy, dtype, out, ddof=ddof)
+
+
+def minmax_scale(
+    x: ArrayLike,
+    feature_range: tuple[float, float] = (0, 1),
+    *,
+    axis: Axis = 0,
+    moments: Moments | None = None,
+    nan_policy: NanPolicy = "propagate",
+    dtype: DTypeLike | None = None,
+    out: Array | None = None,
+) -> Array:
+    """Map each feature's minimum and maximum exactly to the ends of a range.
+
+    Parameters
+    ----------
+    feature_range : (float, float)
+        Increasing. A constant feature gives the lower end.
+    x, axis, moments, nan_policy, dtype, out
+        As in `zscore`.
+
+    Returns
+    -------
+    ndarray
+
+    Examples
+    --------
+    >>> fastnorm.minmax_scale([10, 15, 30], (-1, 1))
+    array([-1. , -0.5,  1. ])
+    """
+    x, axis, rows = fitted(moments, x, axis)
+    return _core.scale(x, "minmax", axis, rows, nan_policy, dtype, out, feature_range=feature_range)
+
+
+def log_scale(
+    x: ArrayLike,
+    axis: Axis = 0,
+    *,
+    moments: Moments | None = None,
+    nan_policy: NanPolicy = "propagate",
+    dtype: DTypeLike | None = None,
+    out: Array | None = None,
+) -> Array:
+    """Compress into [-1, 1]: ``sign(x) * log1p(abs(x)) / log1p(max(abs(x)))``.
+
+    Parameters
+    ----------
+    x, axis, moments, nan_policy, dtype, out
+        As in `zscore`.
+
+    Returns
+    -------
+    ndarray
+        0 for a feature that is all zeros.
+
+    Examples
+    --------
+    >>> fastnorm.log_scale([0, -9, 99])
+    array([ 0. , -0.5,  1. ])
+    """
+    x, axis, rows = fitted(moments, x, axis)
+    return _core.scale(x, "log", axis, rows, nan_policy, dtype, out)
+
+
+def logistic_scale(
+    x: ArrayLike,
+    axis: Axis = 0,
+    *,
+    moments: Moments | None = None,
+    nan_policy: NanPolicy = "propagate",
+    dtype: DTypeLike | None = None,
+    out: Array | None = None,
+) -> Array:
+    """Squash into [0, 1]: ``1 / (1 + exp(-zscore(x)))``.
+
+    Parameters
+    ----------
+    x, axis, moments, nan_policy, dtype, out
+        As in `zscore`.
+
+    Returns
+    -------
+    ndarray
+
+    Examples
+    --------
+    >>> fastnorm.logistic_scale([1, 2, 3]).round(3)
+    array([0.227, 0.5  , 0.773])
+    """
+    x, axis, rows = fitted(moments, x, axis)
+    return _core.scale(x, "logistic", axis, rows, nan_policy, dtype, out)
+
+
+def arctan_scale(
+    x: ArrayLike, scale: float = 1.0, *, dtype: DTypeLike | None = None, out: Array | None = None
+) -> Array:
+    """Squash each value into [-1, 1], with no statistics: ``2 / pi * arctan(x / scale)``.
+
+    Parameters
+    ----------
+    scale : float
+        Positive: the value that maps to 0.5.
+    x, dtype, out
+        As in `zscore`.
+
+    Returns
+    -------
+    ndarray
+
+    Examples
+    --------
+    >>> fastnorm.arctan_scale([0, 10, -np.inf], scale=10)
+    array([ 0. ,  0.5, -1. ])
+    """
+    return _core.scale(x, "arctan", None, None, "propagate", dtype, out, width=scale)

@@ -1,0 +1,127 @@
+#include "call.h"
+
+#include <float.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "../runtime/threads.h"
+
+enum {
+    CACHE_LINE = 64,
+    PARALLEL_ELEMENTS = 1 << 15, /* below this, waking a team costs more than it saves */
+    FIRST_OPTIONS_BYTES = offsetof(fastnorm_options, detail) + sizeof(char *)
+};
+
+const char *fastnorm_version(void) { return FASTNORM_VERSION; }
+
+const char *fastnorm_status_message(fastnorm_status status) {
+    switch (status) {
+    case FASTNORM_OK: return "success";
+    case FASTNORM_WARNING_NOT_FINITE:
+        return "batch statistics were not finite; those channels kept their running statistics";
+    case FASTNORM_WARNING_TOO_FEW: return "a slice had no more than ddof values, and gave NaN";
+    case FASTNORM_ERROR_NULL: return "a required pointer is NULL";
+    case FASTNORM_ERROR_TYPE: return "an element type is unknown, or a result is not a float type";
+    case FASTNORM_ERROR_SHAPE: return "a rank, shape, stride or alignment is wrong";
+    case FASTNORM_ERROR_VALUE: return "a value is out of its range";
+    case FASTNORM_ERROR_NAN: return "the input contains NaN";
+    case FASTNORM_ERROR_WORKSPACE: return "the workspace is too short";
+    case FASTNORM_ERROR_MEMORY: return "out of memory";
+    case FASTNORM_ERROR_ISA: return "FASTNORM_ISA names no instruction set of this processor";
+    default: return "unknown status";
+    }
+}
+
+bool fn_fail(fn_call *call, fastnorm_status status, const char *format, ...) {
+    call->status = status;
+    if (call->options.detail) {
+        va_list values;
+        va_start(values, format);
+        vsnprintf(call->options.detail, FASTNORM_DETAIL_BYTES, format, values);
+        va_end(values);
+    }
+    return false;
+}
+
+bool fn_require(fn_call *call, const void *pointer, const char *name) {
+    return pointer || fn_fail(call, FASTNORM_ERROR_NULL, "%s is required", name);
+}
+
+bool fn_check_not_negative(fn_call *call, double value, const char *name) {
+    return (value >= 0 && value <= DBL_MAX) ||
+           fn_fail(call, FASTNORM_ERROR_VALUE, "%s must be finite and not negative, got %g", name,
+                   value);
+}
+
+static bool check_choice(fn_call *call, int32_t value, int32_t last, const char *name) {
+    return (value >= 0 && value <= last) ||
+           fn_fail(call, FASTNORM_ERROR_VALUE, "%s must be from 0 to %d in this call, got %d", name,
+                   last, value);
+}
+
+static bool copy_options(fn_call *call, const fastnorm_options *given) {
+    const size_t size = given->size ? given->size : FIRST_OPTIONS_BYTES;
+    if (size < FIRST_OPTIONS_BYTES || size > 4096)
+        return fn_fail(call, FASTNORM_ERROR_VALUE, "options.size is %zu", size);
+    call->options = *given;
+    /* A later header may have more fields. Ignoring one that is set would give a wrong result. */
+    for (size_t i = sizeof *given; i < size; i++)
+        if (((const char *)given)[i])
+            return fn_fail(call, FASTNORM_ERROR_VALUE, "options sets a field of a later version");
+    return true;
+}
+
+bool fn_begin(fn_call *call, const fastnorm_options *options, int takes) {
+    static const fastnorm_options defaults;
+    call->options = defaults, call->status = FASTNORM_OK, call->allocation = NULL;
+    call->target = fn_chosen_target();
+    if (options && !copy_options(call, options)) return false;
+    if (!call->target)
+        return fn_fail(call, FASTNORM_ERROR_ISA, "%s", fastnorm_status_message(FASTNORM_ERROR_ISA));
+    const fastnorm_options *o = &call->options;
+    const int32_t last_activation = takes == FN_TAKES_ACTIVATION ? FASTNORM_GELU_TANH : 0;
+    const int32_t last_policy = takes == FN_TAKES_NAN_POLICY ? FASTNORM_NAN_RAISE : 0;
+    call->threads = o->threads;
+    return check_choice(call, o->layout, FASTNORM_NHWC, "layout") &&
+           check_choice(call, o->activation, last_activation, "activation") &&
+           check_choice(call, o->nan_policy, last_policy, "nan_policy") &&
+           check_choice(call, o->threads, FN_MAX_THREADS, "threads");
+}
+
+int32_t fn_task_count(fn_call *call, int64_t units, int64_t elements) {
+    if (units <= 1 || elements < PARALLEL_ELEMENTS) return 1;
+    if (!call->threads) call->threads = fastnorm_get_num_threads();
+    return (int32_t)fn_min(fn_min(call->threads, units), elements / (PARALLEL_ELEMENTS / 2));
+}
+
+void fn_run_tasks(const fn_call *call, fastnorm_task task, void *argument, int32_t count) {
+    const fastnorm_options *o = &call->options;
+    if (count == 1)
+        task(argument, 0);
+    else if (o->parallel_for)
+        o->parallel_for(o->pool, task, argument, count);
+    else
+        fn_run_team(call->threads, task, argument, count);
+}
+
+bool fn_reserve(fn_call *call, int64_t bytes) {
+    const fastnorm_options *o = &call->options;
+    const size_t needed = (size_t)bytes + CACHE_LINE;
+    if (o->workspace_query) {
+        *o->workspace_query = needed;
+        return false;
+    }
+    if (o->workspace && o->workspace_bytes < needed)
+        return fn_fail(call, FASTNORM_ERROR_WORKSPACE, "the workspace needs %zu bytes, got %zu",
+                       needed, o->workspace_bytes);
+    char *start = o->workspace ? o->workspace : (call->allocation = malloc(needed));
+    if (!start) return fn_fail(call, FASTNORM_ERROR_MEMORY, "cannot allocate %zu bytes", needed);
+    call->workspace = start + (-(uintptr_t)start & (CACHE_LINE - 1));
+    return true;
+}
+
+fastnorm_status fn_end(fn_call *call) {
+    free(call->allocation);
+    return call->status;
+}

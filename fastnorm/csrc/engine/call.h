@@ -1,0 +1,31 @@
+/* One call of the C API: its options, its status, its threads and its workspace.
+ * A function that returns bool says whether to go on; `status` then has the reason not to. */
+#pragma once
+
+#include "../targets/select.h"
+#include "integers.h"
+
+typedef struct {
+    fastnorm_options options;
+    fastnorm_status status;
+    const fn_target *target;
+    int32_t threads; /* 0 until asked for */
+    char *workspace; /* aligned to a cache line */
+    void *allocation;
+} fn_call;
+
+enum { FN_TAKES_NEITHER, FN_TAKES_ACTIVATION, FN_TAKES_NAN_POLICY };
+
+bool fn_begin(fn_call *, const fastnorm_options *, int takes);
+bool fn_fail(fn_call *, fastnorm_status, const char *format, ...)
+    __attribute__((format(printf, 3, 4), cold));
+bool fn_require(fn_call *, const void *pointer, const char *name);
+bool fn_check_not_negative(fn_call *, double value, const char *name);
+
+/* How many tasks should share this many units of work, which hold this many elements in all. */
+int32_t fn_task_count(fn_call *, int64_t units, int64_t elements);
+void fn_run_tasks(const fn_call *, fastnorm_task, void *argument, int32_t count);
+
+/* Comes after all checks, and once only. It is false for a workspace query too. */
+bool fn_reserve(fn_call *, int64_t bytes);
+fastnorm_status fn_end(fn_call *);

@@ -1,0 +1,78 @@
+/* The sums of the backward pass: for each slice, and for each parameter. */
+#include <math.h>
+#include <string.h>
+
+#include "worker.h"
+
+/* Leaves in `first` and `second` a sum for each cell with its own parameters, or for each position
+ * along the cells. */
+static void sum_with(fn_worker *w, const fn_tile *tile, fn_operation operation,
+                     const fn_kernels *kernels) {
+    fn_panel panel;
+    fn_describe_panel(w, tile, operation, &panel);
+    fn_set_lines(w, tile, kernels, &panel);
+    fn_run_cells(w->job, tile, &panel, kernels, 0, tile->cells);
+    if (operation == FN_PARAMETERS) return;
+    fn_join_to_parameters(w, tile, w->first);
+    fn_join_to_parameters(w, tile, w->second);
+}
+
+/* Takes the float64 sums where float32 overflowed. */
+static void sum_in_range(fn_worker *w, const fn_tile *tile, fn_operation operation, int64_t count) {
+    const fn_job *job = w->job;
+    sum_with(w, tile, operation, job->kernels);
+    if (job->kernels == job->wide || job->slices->all_finite(w->first, w->second, count)) return;
+    memcpy(w->saved_first, w->first, count * sizeof(double));
+    memcpy(w->saved_second, w->second, count * sizeof(double));
+    sum_with(w, tile, operation, job->wide);
+    for (int64_t i = 0; i < count; i++)
+        if (isfinite(w->saved_first[i] + w->saved_second[i]))
+            w->first[i] = w->saved_first[i], w->second[i] = w->saved_second[i];
+}
+
+/* Adds `runs` runs of `count` sums, a step of `axis` apart, into dweight and dbias. */
+static void add_to_parameters(fn_worker *w, const fn_tile *tile, int64_t runs, int64_t count,
+                              const fn_axis *axis) {
+    for (int k = FN_DWEIGHT; k <= FN_DBIAS; k++) {
+        if (!fn_has(&w->job->view, k)) continue;
+        const double *sums = k == FN_DWEIGHT ? w->second : w->first;
+        double *to = w->gradients[k - FN_DWEIGHT] + tile->offset[k];
+        for (int64_t run = 0; run < runs; run++)
+            w->job->slices->accumulate(to + run * w->job->plan.lane.stride[k], axis->stride[k],
+                                       sums + run * count, count);
+    }
+}
+
+void fn_sum_tile_gradients(fn_worker *w, const fn_tile *tile, const fn_record *before,
+                           const fn_record *result) {
+    (void)before;
+    const fn_job *job = w->job;
+    const fn_plan *plan = &job->plan;
+    const int64_t slices = tile->block->slices;
+    sum_in_range(w, tile, FN_GRADIENTS, slices * fn_parameter_cells(job, tile));
+    if (plan->inner_parameters)
+        add_to_parameters(w, tile, slices, tile->inner, &plan->inner);
+    else if (!plan->crossed)
+        add_to_parameters(w, tile, 1, slices, &plan->lane);
+    fn_join_weighted(w, tile, w->first);
+    fn_join_weighted(w, tile, w->second);
+    memcpy(result->sum, w->first, slices * sizeof(double));
+    memcpy(result->dot, w->second, slices * sizeof(double));
+    if (plan->crossed && job->gradient_pitch) {
+        sum_in_range(w, tile, FN_PARAMETERS, tile->length);
+        add_to_parameters(w, tile, 1, tile->length, &plan->along);
+    }
+}
+
+void fn_store_parameter_gradients(const fn_job *job, double *copies) {
+    for (int64_t i = 1; i < job->plan.shard_copies * job->plan.part_copies; i++)
+        job->slices->accumulate(copies, 1, copies + i * job->gradient_pitch, job->gradient_pitch);
+    for (int k = FN_DWEIGHT; k <= FN_DBIAS; k++) {
+        const fastnorm_array *gradient = job->view.arrays.array[k];
+        if (!gradient) continue;
+        const int64_t count = fn_element_count(gradient);
+        job->wide->scatter(gradient->data, fn_type_size(gradient->type), gradient->type, copies,
+                           count);
+        copies += count;
+    }
+}

@@ -1,0 +1,25 @@
+/* Arithmetic on sizes. */
+#pragma once
+
+#include <stdint.h>
+
+static inline int64_t fn_min(int64_t a, int64_t b) { return a < b ? a : b; }
+static inline int64_t fn_max(int64_t a, int64_t b) { return a > b ? a : b; }
+/* At least 1. */
+static inline int64_t fn_divide_up(int64_t a, int64_t b) { return a <= b ? 1 : (a + b - 1) / b; }
+static inline int64_t fn_round_up(int64_t a, int64_t power_of_two) {
+    return (a + power_of_two - 1) & -power_of_two;
+}
+
+/* Where the index-th of `parts` nearly equal runs of `total` starts. */
+static inline int64_t fn_share(int64_t total, int64_t parts, int64_t index) {
+    if (parts == 1) return index * total;
+    return total / parts * index + total % parts * index / parts;
+}
+
+/* Cuts `extent` into equal pieces of at most `limit`, multiples of `unit` where there is room. */
+static inline int64_t fn_even_piece(int64_t extent, int64_t limit, int64_t unit) {
+    if (extent <= limit) return extent;
+    if (limit < unit) unit = 1;
+    return fn_round_up(fn_divide_up(extent, fn_divide_up(extent, limit & -unit)), unit);
+}

@@ -1,0 +1,136 @@
+/* The statistics of one tile. */
+#include <math.h>
+#include <string.h>
+
+#include "worker.h"
+
+enum {
+    /* The mean of this many values is all but never half a deviation from that of the rest. */
+    PIVOT_SAMPLE = 64,
+    MOST_PASSES = 4
+};
+
+static void join_cells(fn_worker *w, const fn_tile *tile, fn_operation operation, double *values) {
+    if (tile->cells == tile->block->slices) return;
+    fn_join_folds(w, tile, operation, values);
+    fn_join_inner(w, tile, operation, values);
+}
+
+static void join_sums(fn_worker *w, const fn_tile *tile, double *values) {
+    if (w->job->recipe.moments == FN_WEIGHTED) {
+        fn_join_to_parameters(w, tile, values);
+        fn_join_weighted(w, tile, values);
+    } else
+        join_cells(w, tile, FN_TOTALS, values);
+}
+
+/* The mean so far, or that of the tile's first values. */
+static void first_pivots(fn_worker *w, const fn_tile *tile, const fn_panel *panel,
+                         const fn_kernels *kernels, const fn_record *before) {
+    const int64_t slices = tile->block->slices, cells = tile->folds * tile->inner;
+    if (before) {
+        w->job->slices->pivots(w->pivots, kernels->real, before->mean, 1, slices);
+    } else if (panel->operation == FN_WEIGHTED) {
+        fn_fill(w->pivots, 0, slices);
+    } else {
+        const int64_t wanted = fn_round_up(fn_divide_up(PIVOT_SAMPLE, cells), 16);
+        const int64_t length = fn_min(tile->length, wanted);
+        fn_panel head = *panel;
+        head.operation = FN_TOTALS;
+        *(head.by_row ? &head.width : &head.rows) = length;
+        fn_run_cells(w->job, tile, &head, kernels, 0, tile->cells);
+        join_cells(w, tile, FN_TOTALS, w->first);
+        w->job->slices->pivots(w->pivots, kernels->real, w->first, 1 / (double)(cells * length),
+                               slices);
+    }
+}
+
+/* True if some slice's sums left the range of the kernels. A pass is repeated for all slices, but
+ * one whose pivot stayed gets the same bits again. */
+static bool sum_moments(fn_worker *w, const fn_tile *tile, const fn_kernels *kernels,
+                        fn_operation operation, const fn_record *before, const fn_record *result) {
+    const fn_job *job = w->job;
+    const int64_t slices = tile->block->slices;
+    const bool weighted = operation == FN_WEIGHTED,
+               centred = weighted || operation == FN_DEVIATIONS;
+    const fn_sums sums = {centred ? w->first : NULL,
+                          w->second,
+                          weighted ? w->count : NULL,
+                          (double)(tile->folds * tile->inner * tile->length),
+                          w->pivots,
+                          kernels->real};
+    fn_panel panel;
+    fn_describe_panel(w, tile, operation, &panel);
+    if (job->recipe.moments == FN_WEIGHTED) fn_cross_parameters(w, tile, kernels, &panel);
+    if (centred) first_pivots(w, tile, &panel, kernels, before);
+    for (int pass = 1;; pass++) {
+        if (tile->cells == slices)
+            panel.coefficients = (const char *)w->pivots;
+        else if (centred)
+            kernels->spread(w->coefficients, w->pivots, slices, tile->inner, tile->folds);
+        fn_run_cells(job, tile, &panel, kernels, 0, tile->cells);
+        if (centred) join_sums(w, tile, w->first);
+        if (weighted) join_sums(w, tile, w->count);
+        join_sums(w, tile, w->second);
+        const int trouble = job->slices->moments(result, &sums, before, slices);
+        if (!(trouble & FN_POOR_PIVOT) || pass == MOST_PASSES) return trouble & FN_OUT_OF_RANGE;
+    }
+}
+
+/* Leaves the minima in `first` and the maxima in `second`. Comparing needs no extra precision. */
+static void find_extremes(fn_worker *w, const fn_tile *tile) {
+    const fn_job *job = w->job;
+    fn_panel panel;
+    fn_describe_panel(w, tile, FN_EXTREMES, &panel);
+    fn_run_cells(job, tile, &panel, fn_is_narrow(&job->view) ? job->narrow : job->wide, 0,
+                 tile->cells);
+    join_cells(w, tile, FN_EXTREMES, w->first);
+    join_cells(w, tile, FN_EXTREMES, w->second);
+}
+
+/* Infinite values spoil a compensated sum, but the extremes show what the mean should be. */
+static void settle_infinite_means(fn_worker *w, const fn_tile *tile, const fn_record *record) {
+    find_extremes(w, tile);
+    for (int64_t i = 0; i < tile->block->slices; i++) {
+        if (isfinite(record->mean[i])) continue;
+        const bool infinite = isinf(w->first[i]) || isinf(w->second[i]);
+        record->mean[i] = infinite ? w->first[i] + w->second[i] : NAN;
+        record->mean_low[i] = 0;
+    }
+}
+
+/* Sums again in float64, leaving out NaN if asked to. Only the slices that need it take the result,
+ * so that none changes its neighbour's bits. */
+static void redo_moments(fn_worker *w, const fn_tile *tile, const fn_record *before,
+                         const fn_record *result) {
+    const fn_job *job = w->job;
+    const fn_record *redo = &w->redo_record;
+    const fn_operation operation = job->recipe.formula.omit_nan ? FN_WEIGHTED : job->recipe.moments;
+    const bool differs = job->kernels != job->wide || operation != job->recipe.moments;
+    const bool still_beyond = !differs || sum_moments(w, tile, job->wide, operation, before, redo);
+    for (int64_t i = 0; differs && i < tile->block->slices; i++) {
+        if (!isnan(result->m2[i])) continue;
+        result->count[i] = redo->count[i], result->m2[i] = redo->m2[i];
+        result->mean[i] = redo->mean[i], result->mean_low[i] = redo->mean_low[i];
+    }
+    if (still_beyond) settle_infinite_means(w, tile, result);
+}
+
+void fn_measure_tile(fn_worker *w, const fn_tile *tile, const fn_record *before,
+                     const fn_record *result) {
+    const fn_job *job = w->job;
+    const fn_recipe *recipe = &job->recipe;
+    if (fn_has(&job->view, FN_SUM)) {
+        fn_panel panel;
+        fn_describe_panel(w, tile, FN_ADD, &panel);
+        fn_run_cells(job, tile, &panel, job->kernels, 0, tile->cells);
+    }
+    if ((recipe->measures & FN_HAS_MOMENTS) &&
+        sum_moments(w, tile, job->kernels, recipe->moments, before, result))
+        redo_moments(w, tile, before, result);
+    if (recipe->measures & FN_HAS_EXTREMES) {
+        find_extremes(w, tile);
+        memcpy(result->min, w->first, tile->block->slices * sizeof(double));
+        memcpy(result->max, w->second, tile->block->slices * sizeof(double));
+    }
+}

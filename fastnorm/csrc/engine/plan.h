@@ -1,0 +1,30 @@
+/* How a view is cut up.
+ *
+ * A block is a run of neighbouring slices. A tile is one panel's worth of a block, and a part is a
+ * run of tiles. A shard is a run of blocks that add into the same copy of a parameter's gradient.
+ *
+ * Tiles and parts fix the order of every sum, so they follow from the shape and memory order of one
+ * slice alone. Nothing here depends on the number of threads. */
+#pragma once
+
+#include "view.h"
+
+typedef struct {
+    bool by_row;           /* cells are rows of memory; otherwise columns */
+    bool crossed;          /* a parameter varies along the cells */
+    bool inner_parameters; /* a parameter varies between the cells of one slice */
+    /* These three are taken out of the view, which keeps the other axes. */
+    fn_axis along; /* reduced, within a cell */
+    fn_axis inner; /* reduced, from cell to cell of one slice */
+    fn_axis lane;  /* kept, from slice to slice of one block */
+    /* Columns only: this many narrow rows count as one line, of as many times the cells. */
+    int64_t folds;
+    bool folds_adjoin; /* no padding between those rows */
+    /* The most that one tile has of each axis, and the number of such pieces. */
+    int64_t along_piece, inner_piece, lane_piece;
+    int64_t along_pieces, inner_pieces, lane_pieces;
+    int64_t blocks, tiles, parts, shards;
+    int64_t shard_copies, part_copies; /* of the parameters' gradients: 1, or one for each */
+} fn_plan;
+
+void fn_make_plan(fn_plan *, fn_view *);

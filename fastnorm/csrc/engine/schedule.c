@@ -1,0 +1,226 @@
+/* Who does which tile, and when. Neither changes a result.
+ *
+ * Fused: each task takes whole blocks through every step while they are in its cache.
+ * Phased: with too few blocks for that, the tasks share their parts, one step at a time. */
+#include <math.h>
+#include <stdatomic.h>
+#include <string.h>
+
+#include "worker.h"
+
+typedef enum { MEASURE, SUM_GRADIENTS, EMIT } stage;
+
+/* What the tasks of one job share. */
+typedef struct {
+    const fn_job *job;
+    double *scratch, *gradients, *block_rows, *part_rows;
+    stage stage;
+    atomic_int warning;
+} schedule;
+
+/* ---- Steps ----------------------------------------------------------------------------------- */
+
+static int contents_of(const fn_job *job, stage now) {
+    return now == MEASURE ? job->recipe.measures : job->recipe.sums_gradients * FN_HAS_GRADIENTS;
+}
+
+static void sweep_part(fn_worker *w, const schedule *s, stage now, const fn_block *block,
+                       int64_t shard, int64_t part, const fn_record *record) {
+    const fn_job *job = w->job;
+    const fn_plan *plan = &job->plan;
+    if (now == SUM_GRADIENTS) {
+        const fastnorm_array *dweight = job->view.arrays.array[FN_DWEIGHT];
+        const int64_t copy =
+            shard % plan->shard_copies * plan->part_copies + part % plan->part_copies;
+        w->gradients[0] = s->gradients + copy * job->gradient_pitch;
+        w->gradients[1] = w->gradients[0] + (dweight ? fn_element_count(dweight) : 0);
+    }
+    fn_sweep *sweep = now == MEASURE ? fn_measure_tile : fn_sum_tile_gradients;
+    const int64_t first = fn_share(plan->tiles, plan->parts, part);
+    for (int64_t i = first, end = fn_share(plan->tiles, plan->parts, part + 1); i < end; i++) {
+        fn_tile tile;
+        fn_locate_tile(job, block, i, &tile);
+        sweep(w, &tile, i > first ? record : NULL, i > first ? &w->tile_record : record);
+        if (i > first)
+            job->slices->merge(record, &w->tile_record, contents_of(job, now), block->slices);
+    }
+}
+
+static void conclude(schedule *s, stage now, fn_block *block) {
+    const fn_recipe *recipe = &s->job->recipe;
+    fn_conclusion *conclusion = now == MEASURE ? recipe->conclude : recipe->conclude_gradients;
+    if (conclusion) conclusion(s->job, block);
+    if (block->warning) s->warning = block->warning;
+}
+
+static void emit_part(fn_worker *w, const fn_block *block, int64_t part) {
+    const fn_plan *plan = &w->job->plan;
+    const int64_t end = fn_share(plan->tiles, plan->parts, part + 1);
+    for (int64_t i = fn_share(plan->tiles, plan->parts, part); i < end; i++) {
+        fn_tile tile;
+        fn_locate_tile(w->job, block, i, &tile);
+        fn_emit_tile(w, &tile);
+    }
+}
+
+static int64_t shard_start(const fn_plan *plan, int64_t shard) {
+    return plan->shards == plan->blocks ? shard : fn_share(plan->blocks, plan->shards, shard);
+}
+
+/* ---- Fused ----------------------------------------------------------------------------------- */
+
+static void run_block(fn_worker *w, schedule *s, int64_t shard, fn_block *block) {
+    const fn_job *job = w->job;
+    for (stage now = MEASURE; now < EMIT; now++) {
+        const int contents = contents_of(job, now);
+        for (int64_t part = 0; contents && part < job->plan.parts; part++) {
+            sweep_part(w, s, now, block, shard, part, part ? &w->part_record : &block->record);
+            if (part) job->slices->merge(&block->record, &w->part_record, contents, block->slices);
+        }
+        conclude(s, now, block);
+    }
+    /* Backwards, since the last parts are the ones still in the cache. */
+    for (int64_t part = job->plan.parts; fn_has(&job->view, FN_Y) && part--;)
+        emit_part(w, block, part);
+}
+
+static void run_fused(void *shared, int32_t task) {
+    schedule *s = shared;
+    const fn_job *job = s->job;
+    const fn_plan *plan = &job->plan;
+    fn_worker w;
+    fn_set_up_worker(&w, job, s->scratch + task * fn_worker_doubles(job));
+    const int64_t last = fn_share(plan->shards, job->tasks, task + 1);
+    for (int64_t shard = fn_share(plan->shards, job->tasks, task); shard < last; shard++)
+        for (int64_t i = shard_start(plan, shard), end = shard_start(plan, shard + 1); i < end;
+             i++) {
+            fn_block block;
+            fn_locate_block(job, i, w.block_rows, &block);
+            run_block(&w, s, shard, &block);
+        }
+}
+
+/* ---- Phased ---------------------------------------------------------------------------------- */
+
+static void locate_shared_block(const schedule *s, int64_t index, fn_block *block) {
+    fn_locate_block(s->job, index, s->block_rows + index * FN_BLOCK_ROWS * s->job->slice_pitch,
+                    block);
+}
+
+static fn_record shared_part_record(const schedule *s, int64_t block, int64_t part) {
+    const int64_t pitch = s->job->slice_pitch, index = block * s->job->plan.parts + part;
+    return fn_record_at(s->part_rows + index * FASTNORM_MOMENT_ROWS * pitch, pitch);
+}
+
+/* A task has the same parts in every step, so that it finds them in its own cache. */
+static void run_phase(void *shared, int32_t task) {
+    const schedule *s = shared;
+    const fn_job *job = s->job;
+    const fn_plan *plan = &job->plan;
+    fn_worker w;
+    fn_set_up_worker(&w, job, s->scratch + task * fn_worker_doubles(job));
+    const int64_t first = fn_share(plan->shards * plan->parts, job->tasks, task);
+    const int64_t last = fn_share(plan->shards * plan->parts, job->tasks, task + 1) - 1;
+    for (int64_t turn = first; turn <= last; turn++) {
+        const int64_t unit = s->stage == EMIT ? first + last - turn : turn;
+        const int64_t shard = unit / plan->parts, part = unit % plan->parts;
+        for (int64_t i = shard_start(plan, shard), end = shard_start(plan, shard + 1); i < end;
+             i++) {
+            fn_block block;
+            locate_shared_block(s, i, &block);
+            const fn_record record = part ? shared_part_record(s, i, part) : block.record;
+            if (s->stage == EMIT)
+                emit_part(&w, &block, part);
+            else
+                sweep_part(&w, s, s->stage, &block, shard, part, &record);
+        }
+    }
+}
+
+static void run_phased(const fn_call *call, schedule *s) {
+    const fn_job *job = s->job;
+    for (s->stage = MEASURE; s->stage < EMIT; s->stage++) {
+        const int contents = contents_of(job, s->stage);
+        if (contents) fn_run_tasks(call, run_phase, s, job->tasks);
+        for (int64_t i = 0; i < job->plan.blocks; i++) {
+            fn_block block;
+            locate_shared_block(s, i, &block);
+            for (int64_t part = 1; contents && part < job->plan.parts; part++) {
+                const fn_record record = shared_part_record(s, i, part);
+                job->slices->merge(&block.record, &record, contents, block.slices);
+            }
+            conclude(s, s->stage, &block);
+        }
+    }
+    if (fn_has(&job->view, FN_Y)) fn_run_tasks(call, run_phase, s, job->tasks);
+}
+
+/* ---- Jobs ------------------------------------------------------------------------------------ */
+
+/* Slices without elements have a count of 0, and NaN for all else. */
+static void report_empty_slices(schedule *s) {
+    const fn_job *job = s->job;
+    for (int64_t i = 0; i < job->plan.blocks; i++) {
+        fn_block block;
+        fn_locate_block(job, i, s->scratch, &block);
+        fn_fill(s->scratch, NAN, FN_BLOCK_ROWS * job->slice_pitch);
+        fn_fill(block.record.count, 0, block.slices);
+        conclude(s, MEASURE, &block);
+    }
+}
+
+static int64_t gradient_doubles(const fn_job *job) {
+    return job->plan.shard_copies * job->plan.part_copies * job->gradient_pitch;
+}
+
+/* One scratch array for each block that the tasks share. */
+static int64_t shared_row_doubles(const fn_job *job) {
+    return job->phased ? job->plan.blocks * job->slice_pitch : 0;
+}
+
+int64_t fn_prepare(fn_call *call, fn_job *job) {
+    fn_view *view = &job->view;
+    const fn_plan *plan = &job->plan;
+    fn_make_plan(&job->plan, view);
+    job->narrow = &call->target->narrow->panels;
+    job->wide = &call->target->wide->panels;
+    job->slices = &call->target->wide->slices;
+    job->kernels = !job->recipe.in_float64 && fn_is_narrow(view) ? job->narrow : job->wide;
+    job->slice_pitch = fn_round_up(plan->lane_piece, 8) + FN_SPARE;
+    job->cell_pitch = fn_round_up(plan->folds * plan->lane_piece * plan->inner_piece, 8) + FN_SPARE;
+    job->sums_pitch =
+        fn_max(job->cell_pitch, plan->crossed * fn_round_up(plan->along_piece, 8) + FN_SPARE);
+    job->gradient_pitch = 0;
+    for (int k = FN_DWEIGHT; k <= FN_DBIAS; k++)
+        if (fn_has(view, k)) job->gradient_pitch += fn_element_count(view->arrays.array[k]);
+    job->gradient_pitch = fn_round_up(job->gradient_pitch, 8);
+    job->tasks = fn_task_count(call, plan->shards * plan->parts, view->slices * view->length);
+    job->phased = job->tasks > 1 && plan->parts > 1 && plan->shards < 4 * job->tasks &&
+                  plan->shards % job->tasks;
+    job->ahead = job->phased ? 0 : plan->lane_piece * plan->lane.stride[FN_X];
+    const int64_t shared_rows = FN_BLOCK_ROWS + plan->parts * FASTNORM_MOMENT_ROWS;
+    return (int64_t)sizeof(double) * (job->tasks * fn_worker_doubles(job) + gradient_doubles(job) +
+                                      shared_rows * shared_row_doubles(job));
+}
+
+void fn_run(fn_call *call, const fn_job *job, char *workspace) {
+    double *next = (double *)workspace;
+    schedule s = {.job = job};
+    s.scratch = fn_carve(&next, job->tasks * fn_worker_doubles(job));
+    s.gradients = fn_carve(&next, gradient_doubles(job));
+    s.block_rows = fn_carve(&next, FN_BLOCK_ROWS * shared_row_doubles(job));
+    s.part_rows = next;
+    if (job->gradient_pitch) memset(s.gradients, 0, gradient_doubles(job) * sizeof(double));
+    if (job->view.length == 0) {
+        if (job->recipe.reports) report_empty_slices(&s);
+    } else if (job->phased)
+        run_phased(call, &s);
+    else
+        fn_run_tasks(call, run_fused, &s, job->tasks);
+    if (job->gradient_pitch) fn_store_parameter_gradients(job, s.gradients);
+    if (s.warning) call->status = s.warning;
+}
+
+void fn_execute(fn_call *call, fn_job *job) {
+    if (fn_reserve(call, fn_prepare(call, job))) fn_run(call, job, call->workspace);
+}

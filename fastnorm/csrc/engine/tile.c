@@ -1,0 +1,125 @@
+/* From the plan's blocks and tiles to the kernels' panels. */
+#include "worker.h"
+
+static void step(int64_t *offset, const fn_axis *axis, int64_t count) {
+    for (int k = 0; k < FN_OPERANDS; k++) offset[k] += count * axis->stride[k];
+}
+
+/* Takes the lowest digit off a mixed-radix index. Most calls need no division. */
+static int64_t next_digit(int64_t *index, int64_t radix) {
+    if (radix == 1) return 0;
+    const int64_t digit = *index < radix ? *index : *index % radix;
+    *index = *index < radix ? 0 : *index / radix;
+    return digit;
+}
+
+void fn_locate_block(const fn_job *job, int64_t index, double *rows, fn_block *block) {
+    const fn_plan *plan = &job->plan;
+    const int64_t start = next_digit(&index, plan->lane_pieces) * plan->lane_piece;
+    block->slices = fn_min(plan->lane_piece, plan->lane.extent - start);
+    for (int k = 0; k < FN_OPERANDS; k++) block->offset[k] = start * plan->lane.stride[k];
+    if (index) fn_advance(block->offset, &job->view, false, index);
+    block->record = fn_record_at(rows, job->slice_pitch);
+    block->gain = rows + FASTNORM_MOMENT_ROWS * job->slice_pitch;
+    block->slope = block->gain + job->slice_pitch;
+    block->intercept = block->slope + job->slice_pitch;
+    block->warning = FASTNORM_OK;
+}
+
+void fn_locate_tile(const fn_job *job, const fn_block *block, int64_t index, fn_tile *tile) {
+    const fn_plan *plan = &job->plan;
+    const int64_t lines = plan->folds == 1 ? plan->along.extent : plan->along.extent / plan->folds;
+    const int64_t line = fn_min(next_digit(&index, plan->along_pieces) * plan->along_piece, lines);
+    const int64_t inner_start = next_digit(&index, plan->inner_pieces) * plan->inner_piece;
+    const bool leftover = line == lines;
+    tile->block = block;
+    tile->folds = leftover ? 1 : plan->folds;
+    tile->inner = fn_min(plan->inner_piece, plan->inner.extent - inner_start);
+    tile->cells = tile->folds * block->slices * tile->inner;
+    tile->length = leftover ? plan->along.extent - lines * plan->folds
+                            : fn_min(plan->along_piece, lines - line);
+    for (int k = 0; k < FN_OPERANDS; k++) tile->offset[k] = block->offset[k];
+    if (line) step(tile->offset, &plan->along, line * plan->folds);
+    if (inner_start) step(tile->offset, &plan->inner, inner_start);
+    if (index) fn_advance(tile->offset, &job->view, true, index);
+}
+
+static fn_matrix matrix(const fn_job *job, const fn_tile *tile, int operand) {
+    const fn_plan *plan = &job->plan;
+    const fastnorm_array *array = job->view.arrays.array[operand];
+    if (!array) return (fn_matrix){0};
+    const fn_axis *cells = plan->inner.extent > 1 ? &plan->inner : &plan->lane;
+    const fn_axis *rows = plan->by_row ? cells : &plan->along;
+    return (fn_matrix){(char *)array->data + tile->offset[operand],
+                       rows->stride[operand] * tile->folds, array->type};
+}
+
+void fn_describe_panel(fn_worker *w, const fn_tile *tile, fn_operation operation, fn_panel *p) {
+    const fn_job *job = w->job;
+    p->operation = operation;
+    p->by_row = job->plan.by_row;
+    p->rows = p->by_row ? tile->cells : tile->length;
+    p->width = p->by_row ? tile->length : tile->cells;
+    /* Once x + residual is stored, it stands for x. */
+    p->x = matrix(job, tile, fn_has(&job->view, FN_SUM) && operation != FN_ADD ? FN_SUM : FN_X);
+    p->dy = matrix(job, tile, FN_DY);
+    p->y = matrix(job, tile, operation == FN_ADD ? FN_SUM : FN_Y);
+    p->formula = &job->recipe.formula;
+    p->coefficients = (const char *)w->coefficients;
+    p->pitch = job->cell_pitch * (int64_t)sizeof(double);
+    p->weight = p->bias = NULL;
+    p->first = w->first, p->second = w->second, p->count = w->count;
+    p->ahead = job->ahead;
+    p->stream = false;
+}
+
+static void move_to_cell(fn_matrix *m, bool by_row, int64_t folds, int64_t fold, int64_t cell) {
+    if (m->data)
+        m->data += m->stride / folds * fold + cell * (by_row ? m->stride : fn_type_size(m->type));
+}
+
+void fn_run_cells(const fn_job *job, const fn_tile *tile, const fn_panel *whole,
+                  const fn_kernels *kernels, int64_t first_cell, int64_t cells) {
+    fn_panel_kernel *kernel = whole->operation < FN_APPLY ? kernels->sums : kernels->map;
+    const bool unbroken = tile->folds == 1 || job->plan.folds_adjoin;
+    if (unbroken && cells == tile->cells) {
+        kernel(whole);
+        return;
+    }
+    /* Padded rows are folded all the same, one fold at a time, to give a dense array's bits. */
+    const int64_t fold_cells = unbroken ? tile->cells : tile->cells / tile->folds;
+    for (int64_t cell = first_cell, run; cell < first_cell + cells; cell += run) {
+        const int64_t fold = cell / fold_cells, within = cell % fold_cells;
+        fn_panel p = *whole;
+        run = fn_min(fold_cells - within, first_cell + cells - cell);
+        *(p.by_row ? &p.rows : &p.width) = run;
+        move_to_cell(&p.x, p.by_row, tile->folds, fold, within);
+        move_to_cell(&p.dy, p.by_row, tile->folds, fold, within);
+        move_to_cell(&p.y, p.by_row, tile->folds, fold, within);
+        p.coefficients += cell * fn_type_size(kernels->real);
+        p.first += cell, p.second += cell, p.count += cell;
+        kernel(&p);
+    }
+}
+
+static void join(fn_worker *w, fn_operation operation, double *values, bool by_row, int64_t rows,
+                 int64_t width) {
+    const bool maximum = operation == FN_EXTREMES && values != w->first;
+    fn_panel p;
+    p.operation = operation, p.by_row = by_row, p.rows = rows, p.width = width;
+    p.x = (fn_matrix){(char *)values, width * (int64_t)sizeof(double), FASTNORM_F64};
+    p.formula = &w->job->recipe.formula;
+    p.weight = p.bias = NULL;
+    p.first = maximum ? w->count : values;
+    p.second = maximum ? values : w->count;
+    w->job->wide->sums(&p);
+}
+
+void fn_join_folds(fn_worker *w, const fn_tile *tile, fn_operation operation, double *values) {
+    if (tile->folds > 1)
+        join(w, operation, values, false, tile->folds, tile->block->slices * tile->inner);
+}
+
+void fn_join_inner(fn_worker *w, const fn_tile *tile, fn_operation operation, double *values) {
+    if (tile->inner > 1) join(w, operation, values, true, tile->block->slices, tile->inner);
+}

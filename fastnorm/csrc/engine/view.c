@@ -1,0 +1,194 @@
+#include "view.h"
+
+#include <stdlib.h>
+
+static const fn_axis BLANK_AXIS = {.extent = 1};
+
+static void count_slices(fn_view *view) {
+    view->slices = view->length = 1;
+    for (const fn_axis *axis = view->axes; axis < view->axes + view->rank; axis++)
+        *(axis->reduced ? &view->length : &view->slices) *= axis->extent;
+}
+
+bool fn_view_data(fn_call *call, fn_view *view, const fn_arrays *arrays, uint64_t reduced_axes) {
+    const fastnorm_array *x = arrays->array[FN_X];
+    if (!fn_check_array(call, x, arrays->names[FN_X], FN_INPUT)) return false;
+    if (x->rank < 64 && reduced_axes >> x->rank)
+        return fn_fail(call, FASTNORM_ERROR_SHAPE, "axes names an axis beyond the %d of %s",
+                       x->rank, arrays->names[FN_X]);
+    view->arrays = *arrays;
+    view->rank = x->rank;
+    for (int32_t i = 0; i < x->rank; i++) {
+        fn_axis *axis = &view->axes[i];
+        *axis = BLANK_AXIS;
+        axis->extent = x->shape[i], axis->stride[FN_X] = fn_stride(x, i);
+        axis->reduced = reduced_axes >> i & 1;
+    }
+    for (int k = FN_DY; k < FN_DATA_OPERANDS; k++) {
+        const fastnorm_array *a = arrays->array[k];
+        if (!a) continue;
+        if (!fn_check_array(call, a, arrays->names[k], k == FN_DY ? FN_INPUT : FN_RESULT))
+            return false;
+        if (!fn_has_shape(a, x->rank, x->shape))
+            return fn_fail_shape(call, a, arrays->names[k], x->rank, x->shape, "");
+        for (int32_t i = 0; i < x->rank; i++) view->axes[i].stride[k] = fn_stride(a, i);
+    }
+    count_slices(view);
+    return true;
+}
+
+static bool broadcasts(const fastnorm_array *a, const fastnorm_array *x) {
+    for (int32_t i = 0; a->rank == x->rank && i < a->rank; i++)
+        if (a->shape[i] != 1 && a->shape[i] != x->shape[i]) return false;
+    return a->rank == x->rank;
+}
+
+static bool view_parameter(fn_call *call, fn_view *view, int k, uint64_t axes, bool may_broadcast) {
+    const int gradient_k = k + FN_DWEIGHT - FN_WEIGHT;
+    const fastnorm_array *x = view->arrays.array[FN_X], *a = view->arrays.array[k];
+    const fastnorm_array *gradient = view->arrays.array[gradient_k];
+    if (!a && !gradient) return true;
+    const char *name = view->arrays.names[k], *gradient_name = view->arrays.names[gradient_k];
+    if (!fn_check_array(call, a, name, FN_INPUT)) return false;
+    int64_t shape[FASTNORM_MAX_RANK];
+    int32_t rank = 0;
+    for (int32_t i = 0; i < x->rank; i++)
+        if (axes >> i & 1) shape[rank++] = x->shape[i];
+    if (may_broadcast && broadcasts(a, x))
+        axes = ~(uint64_t)0;
+    else if (!fn_has_shape(a, rank, shape))
+        return fn_fail_shape(call, a, name, rank, shape,
+                             may_broadcast ? ", or the input's rank and broadcast to it" : "");
+    if (gradient && !fn_check_array(call, gradient, gradient_name, FN_DENSE_RESULT)) return false;
+    if (gradient && !fn_has_shape(gradient, a->rank, a->shape))
+        return fn_fail_shape(call, gradient, gradient_name, a->rank, a->shape, "");
+    int64_t step = 1;
+    for (int32_t i = x->rank - 1, own = a->rank - 1; i >= 0; i--) {
+        if (!(axes >> i & 1)) continue;
+        view->axes[i].stride[k] = fn_stride(a, own);
+        view->axes[i].stride[gradient_k] = gradient && a->shape[own] > 1 ? step : 0;
+        step *= a->shape[own--];
+    }
+    return true;
+}
+
+bool fn_view_parameters(fn_call *call, fn_view *view, uint64_t axes, bool may_broadcast) {
+    return view_parameter(call, view, FN_WEIGHT, axes, may_broadcast) &&
+           view_parameter(call, view, FN_BIAS, axes, may_broadcast);
+}
+
+void fn_view_keep(fn_view *view, unsigned operands) {
+    for (int k = 0; k < FN_SLICE; k++) {
+        if (operands >> k & 1) continue;
+        view->arrays.array[k] = NULL;
+        for (int32_t i = 0; i < view->rank; i++) view->axes[i].stride[k] = 0;
+    }
+}
+
+void fn_view_split(fn_view *view, int32_t axis, int64_t groups) {
+    fn_axis *whole = &view->axes[axis], *members = &view->axes[view->rank++];
+    *members = *whole;
+    members->extent = whole->extent / groups;
+    members->reduced = true;
+    whole->extent = groups;
+    for (int k = 0; k < FN_OPERANDS; k++) whole->stride[k] *= members->extent;
+    count_slices(view);
+}
+
+/* Drops axes of length 1, whose strides mean nothing. Of equal strides the later axis is inner. */
+static void sort_axes(fn_view *view) {
+    fn_axis *axes = view->axes;
+    int32_t sorted = 0;
+    for (int32_t i = 0; i < view->rank; i++) {
+        if (axes[i].extent == 1) continue;
+        const fn_axis axis = axes[i];
+        int32_t place = sorted++;
+        for (; place && llabs(axes[place - 1].stride[FN_X]) >= llabs(axis.stride[FN_X]); place--)
+            axes[place] = axes[place - 1];
+        axes[place] = axis;
+    }
+    view->rank = sorted;
+}
+
+static void number_slices_in_memory_order(fn_view *view) {
+    int64_t step = 1;
+    bool reordered = false;
+    view->kept_rank = 0;
+    for (fn_axis *axis = view->axes; axis < view->axes + view->rank; axis++) {
+        if (axis->reduced) continue;
+        view->kept[view->kept_rank].extent = axis->extent;
+        view->kept[view->kept_rank++].step = axis->stride[FN_SLICE];
+        reordered |= axis->stride[FN_SLICE] != step;
+        axis->stride[FN_SLICE] = step;
+        step *= axis->extent;
+    }
+    if (!reordered) view->kept_rank = 0;
+}
+
+static void join_axes(fn_view *view) {
+    int32_t joined = view->rank > 0;
+    for (int32_t i = 1; i < view->rank; i++) {
+        fn_axis *last = &view->axes[joined - 1], *axis = &view->axes[i];
+        if (axis->reduced == last->reduced && fn_continues(axis, last, last->extent, FN_OPERANDS))
+            last->extent *= axis->extent;
+        else
+            view->axes[joined++] = *axis;
+    }
+    view->rank = joined;
+}
+
+void fn_view_simplify(fn_view *view) {
+    if (view->slices == 0 || view->length == 0) {
+        view->rank = 1, view->kept_rank = 0;
+        view->axes[0] = (fn_axis){view->slices, {[FN_SLICE] = 1}, false};
+        return;
+    }
+    int64_t step = 1;
+    for (int32_t i = view->rank - 1; i >= 0; i--)
+        if (!view->axes[i].reduced)
+            view->axes[i].stride[FN_SLICE] = step, step *= view->axes[i].extent;
+    sort_axes(view);
+    number_slices_in_memory_order(view);
+    join_axes(view);
+    fn_axis unit = BLANK_AXIS;
+    for (int k = 0; k < FN_DATA_OPERANDS; k++)
+        if (fn_has(view, k)) unit.stride[k] = fn_type_size(view->arrays.array[k]->type);
+    if (view->rank && fn_continues(&view->axes[0], &unit, 1, FN_DATA_OPERANDS)) return;
+    for (int32_t i = view->rank++; i > 0; i--) view->axes[i] = view->axes[i - 1];
+    view->axes[0] = unit;
+}
+
+int32_t fn_view_find(const fn_view *view, int32_t start, bool reduced) {
+    for (int32_t i = start; i < view->rank; i++)
+        if (view->axes[i].reduced == reduced) return i;
+    return -1;
+}
+
+void fn_view_take(fn_view *view, int32_t index, fn_axis *axis) {
+    *axis = *(index < 0 ? &BLANK_AXIS : &view->axes[index]);
+    if (index >= 0) view->axes[index].extent = 1;
+}
+
+int64_t fn_logical_slice(const fn_view *view, int64_t slice) {
+    int64_t logical = view->kept_rank ? 0 : slice;
+    for (int32_t i = 0; i < view->kept_rank; slice /= view->kept[i++].extent)
+        logical += slice % view->kept[i].extent * view->kept[i].step;
+    return logical;
+}
+
+void fn_advance(int64_t *offset, const fn_view *view, bool reduced, int64_t index) {
+    for (const fn_axis *axis = view->axes; index; axis++) {
+        if (axis->reduced != reduced || axis->extent == 1) continue;
+        const int64_t position = index % axis->extent;
+        index /= axis->extent;
+        for (int k = 0; k < FN_OPERANDS; k++) offset[k] += position * axis->stride[k];
+    }
+}
+
+bool fn_is_narrow(const fn_view *view) {
+    for (int k = 0; k < FN_DATA_OPERANDS; k++) {
+        const fastnorm_array *a = view->arrays.array[k];
+        if (a && a->type != FASTNORM_F32 && fn_type_size(a->type) > 2) return false;
+    }
+    return true;
+}

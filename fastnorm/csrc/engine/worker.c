@@ -1,0 +1,25 @@
+/* The layout of a task's scratch memory. */
+#include "worker.h"
+
+int64_t fn_worker_doubles(const fn_job *job) {
+    return (FN_BLOCK_ROWS + 3 * FASTNORM_MOMENT_ROWS + 1) * job->slice_pitch +
+           (4 * FN_COEFFICIENTS + 1) * job->cell_pitch + 6 * job->sums_pitch;
+}
+
+void fn_set_up_worker(fn_worker *w, const fn_job *job, double *next) {
+    const int64_t slices = job->slice_pitch, cells = job->cell_pitch, sums = job->sums_pitch;
+    w->job = job;
+    w->block_rows = fn_carve(&next, FN_BLOCK_ROWS * slices);
+    w->pivots = fn_carve(&next, slices);
+    w->coefficients = fn_carve(&next, FN_COEFFICIENTS * cells);
+    w->first = fn_carve(&next, sums), w->second = fn_carve(&next, sums);
+    w->count = fn_carve(&next, cells);
+    w->saved_first = fn_carve(&next, sums), w->saved_second = fn_carve(&next, sums);
+    for (int i = 0; i < 2; i++) w->parameters[i] = (fn_gathered){.values = fn_carve(&next, sums)};
+    w->unspread = fn_carve(&next, FN_COEFFICIENTS * cells);
+    w->spread_lines = fn_carve(&next, FN_COEFFICIENTS * cells);
+    w->wide_coefficients = fn_carve(&next, FN_COEFFICIENTS * cells);
+    w->tile_record = fn_record_at(fn_carve(&next, FASTNORM_MOMENT_ROWS * slices), slices);
+    w->part_record = fn_record_at(fn_carve(&next, FASTNORM_MOMENT_ROWS * slices), slices);
+    w->redo_record = fn_record_at(next, slices);
+}

@@ -1,0 +1,71 @@
+/* One task's scratch memory, and the steps that it takes on a tile. */
+#pragma once
+
+#include "job.h"
+
+typedef struct {
+    const fn_block *block;
+    int64_t offset[FN_OPERANDS];
+    /* Cells come in this order: folds, then the block's slices, then inner. */
+    int64_t folds, inner, cells;
+    int64_t length; /* of each cell */
+} fn_tile;
+
+/* A parameter as reals, kept while tiles ask for the same run of it. */
+typedef struct {
+    double *values;
+    const char *source;
+    int64_t count;
+    fastnorm_type real;
+} fn_gathered;
+
+typedef struct {
+    const fn_job *job;
+    double *block_rows;
+    fn_record part_record, tile_record, redo_record;
+    double *pivots;
+    double *first, *second, *count, *saved_first, *saved_second;        /* sums */
+    double *coefficients, *wide_coefficients, *unspread, *spread_lines; /* five arrays each */
+    fn_gathered parameters[2];
+    double *gradients[2]; /* the copy of dweight and of dbias to add into */
+} fn_worker;
+
+enum { FN_BLOCK_ROWS = FASTNORM_MOMENT_ROWS + 3 };
+
+/* worker.c */
+int64_t fn_worker_doubles(const fn_job *);
+void fn_set_up_worker(fn_worker *, const fn_job *, double *scratch);
+
+static inline double *fn_carve(double **next, int64_t count) {
+    *next += count;
+    return *next - count;
+}
+
+/* tile.c */
+void fn_locate_block(const fn_job *, int64_t index, double *rows, fn_block *);
+void fn_locate_tile(const fn_job *, const fn_block *, int64_t index, fn_tile *);
+void fn_describe_panel(fn_worker *, const fn_tile *, fn_operation, fn_panel *);
+void fn_run_cells(const fn_job *, const fn_tile *, const fn_panel *, const fn_kernels *,
+                  int64_t first_cell, int64_t cells);
+/* These join the values of cells in place: FN_TOTALS adds, FN_EXTREMES takes the minimum of
+ * `first` and the maximum of any other array. */
+void fn_join_folds(fn_worker *, const fn_tile *, fn_operation, double *values);
+void fn_join_inner(fn_worker *, const fn_tile *, fn_operation, double *values);
+
+/* lines.c */
+/* Joins sums down to one for each cell with parameters of its own, or else for each slice. */
+void fn_join_to_parameters(fn_worker *, const fn_tile *, double *values);
+int64_t fn_parameter_cells(const fn_job *, const fn_tile *); /* how many that leaves a slice */
+/* Joins those into slices, each times its weight if that is not crossed. */
+void fn_join_weighted(fn_worker *, const fn_tile *, double *values);
+/* Gives the panel its crossed parameters, if it has any. */
+void fn_cross_parameters(fn_worker *, const fn_tile *, const fn_kernels *, fn_panel *);
+/* Gives the panel its coefficients and parameters. True if some cells need the wide kernels. */
+bool fn_set_lines(fn_worker *, const fn_tile *, const fn_kernels *, fn_panel *);
+
+/* The steps. A sweep over a part gives each tile the record of those before it, or NULL. */
+typedef void fn_sweep(fn_worker *, const fn_tile *, const fn_record *before,
+                      const fn_record *result);
+fn_sweep fn_measure_tile, fn_sum_tile_gradients;
+void fn_emit_tile(fn_worker *, const fn_tile *);
+void fn_store_parameter_gradients(const fn_job *, double *copies);

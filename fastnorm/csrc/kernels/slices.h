@@ -1,0 +1,178 @@
+/* Arithmetic on one float64 value for each slice, which matters when slices are short. */
+#pragma once
+
+#include "storage.h"
+
+typedef struct {
+    vec high, low;
+} pair;
+
+INLINE pair exact_sum(vec a, vec b) {
+    const vec high = a + b, from_b = high - a;
+    return (pair){high, (a - (high - from_b)) + (b - from_b)};
+}
+
+INLINE vec get_or(const double *optional, int64_t i, double otherwise) {
+    return optional ? get(optional + i) : splat(otherwise);
+}
+INLINE vec rounded_to(fastnorm_type type, vec a) {
+    return type == FASTNORM_F32 ? from_single(to_single(a)) : a;
+}
+INLINE vec get_reals(fastnorm_type type, const void *from, int64_t i) {
+    if (type == FASTNORM_F32) return load_float(FASTNORM_F32, (const char *)from + 4 * i, LANES);
+    return get((const double *)from + i);
+}
+INLINE void put_reals(fastnorm_type type, void *to, int64_t i, vec a) {
+    if (type == FASTNORM_F32)
+        store_float(FASTNORM_F32, (char *)to + 4 * i, a, LANES);
+    else
+        put((double *)to + i, a);
+}
+
+static void choose_pivots(void *pivots, fastnorm_type type, const double *values, double factor,
+                          int64_t slices) {
+    for (int64_t i = 0; i < slices; i += LANES) {
+        const vec pivot = get(values + i) * factor;
+        put_reals(type, pivots, i, only(is_finite(pivot), pivot));
+    }
+}
+
+static int find_moments(const fn_record *tile, const fn_sums *sums, const fn_record *before,
+                        int64_t slices) {
+    const fn_sums s = *sums;
+    const fn_record r = *tile;
+    /* Below this mean square, float32's subnormal roundings would show. */
+    const double tiny = s.real == FASTNORM_F32 ? 0x1p-110 * s.count : 0;
+    mask any_poor = {0}, any_beyond = {0};
+    for (int64_t i = 0; i < slices; i += LANES) {
+        const mask live = first_lanes(slices - i);
+        const vec n = get_or(s.counts, i, s.count), squares = only(live, get(s.second + i));
+        pair mean = {0};
+        vec m2 = squares;
+        if (s.first) {
+            const vec sum = only(live, get(s.first + i)), pivot = get_reals(s.real, s.pivots, i);
+            const vec offset = only(n > 0, sum / n);
+            mean = exact_sum(pivot, offset);
+            m2 = mark_nonzero(larger(splat(0), squares - sum * offset), squares > 0);
+            /* Poor: the pivot's distance from the mean makes up a fifth of all squares so far. */
+            const vec all_n = before ? n + get(before->count + i) : n;
+            const vec earlier = before ? get(before->m2 + i) : splat(0);
+            const mask poor = ~(5 * sum * sum < (squares + earlier) * all_n) & live &
+                              is_finite(mean.high + earlier) &
+                              (rounded_to(s.real, mean.high) != pivot);
+            put_reals(s.real, s.pivots, i, pick(poor, mean.high, pivot));
+            any_poor |= poor;
+        }
+        const mask beyond = ~is_finite(squares) | ((squares > 0) & (squares < tiny));
+        any_beyond |= beyond;
+        put(r.count + i, n), put(r.mean + i, mean.high), put(r.mean_low + i, mean.low);
+        put(r.m2 + i, pick(beyond, splat(NAN), m2)), put(r.m2_low + i, splat(0));
+    }
+    return any(any_poor) * FN_POOR_PIVOT | any(any_beyond) * FN_OUT_OF_RANGE;
+}
+
+/* Chan's formula in double-double, so that many small merges do not drift. */
+INLINE void merge_moments(const fn_record *a, const fn_record *b, int64_t i) {
+    const vec na = get(a->count + i), nb = get(b->count + i), n = na + nb;
+    const pair ma = {get(a->mean + i), get(a->mean_low + i)};
+    const pair mb = {get(b->mean + i), get(b->mean_low + i)};
+    const mask from_b = nb > na, both = (na > 0) & (nb > 0);
+    const vec delta = only(both, (mb.high - ma.high) + (mb.low - ma.low));
+    const vec share = only(both, smaller(na, nb) / n); /* of the side with fewer values */
+    const vec start = pick(from_b, mb.high, ma.high), other = pick(from_b, ma.high, mb.high);
+    const pair mean =
+        exact_sum(start, pick(from_b, mb.low, ma.low) + pick(from_b, -delta, delta) * share);
+    const vec infinite_mean = start * (1 - share) + only(both, other * share);
+    const vec between = mark_nonzero(delta * share * delta * larger(na, nb), delta != 0);
+    const pair large = exact_sum(get(a->m2 + i), get(b->m2 + i) + between);
+    const pair m2 = exact_sum(large.high, large.low + get(a->m2_low + i) + get(b->m2_low + i));
+    const mask finite = is_finite(mean.high);
+    put(a->count + i, n);
+    put(a->mean + i, pick(finite, mean.high, infinite_mean));
+    put(a->mean_low + i, only(finite, mean.low));
+    put(a->m2 + i, m2.high), put(a->m2_low + i, m2.low);
+}
+
+static void merge(const fn_record *into, const fn_record *from, int contents, int64_t slices) {
+    const fn_record a = *into, b = *from;
+    for (int64_t i = 0; i < slices; i += LANES) {
+        if (contents & FN_HAS_MOMENTS) merge_moments(&a, &b, i);
+        if (contents & FN_HAS_EXTREMES) {
+            const vec min = get(a.min + i), max = get(a.max + i);
+            put(a.min + i, pick(min != min, min, smaller(min, get(b.min + i))));
+            put(a.max + i, pick(max != max, max, larger(max, get(b.max + i))));
+        }
+        if (contents & FN_HAS_GRADIENTS) {
+            put(a.sum + i, get(a.sum + i) + get(b.sum + i));
+            put(a.dot + i, get(a.dot + i) + get(b.dot + i));
+        }
+    }
+}
+
+static void find_rstd(double *rstd, const double *m2, double divisor, double eps, int64_t slices) {
+    const double share = 1 / divisor;
+    for (int64_t i = 0; i < slices; i += LANES) {
+        const vec squares = pick(first_lanes(slices - i), get(m2 + i), splat(1));
+        const vec var = squares * share + eps;
+        const mask underflowed = (squares > 0) & (var >= 0) & (var < 0x1p-1020);
+        const vec usual = only(var != 0, 1 / root(var));
+        put(rstd + i, pick(is_finite(var) & ~underflowed, usual, splat(NAN)));
+    }
+}
+
+static void find_feedback(double *slope, double *intercept, const double *rstd, const fn_record *r,
+                          double dot_factor, double sum_factor, int64_t slices) {
+    for (int64_t i = 0; i < slices; i += LANES) {
+        const vec gain = get(rstd + i);
+        put(slope + i, get(r->dot + i) * -dot_factor * gain * gain);
+        put(intercept + i, sum_factor ? get(r->sum + i) * -sum_factor * gain : splat(0));
+    }
+}
+
+INLINE mask unfit_line(vec scale, vec shift) {
+    const vec size = magnitude(scale);
+    return (size > FLT_MAX) | ((size < FLT_MIN) & (size > 0)) | (magnitude(shift) > FLT_MAX);
+}
+
+static bool find_coefficients(char *to, int64_t pitch, fastnorm_type type, const fn_lines *lines,
+                              int64_t count) {
+    const fn_lines l = *lines;
+    mask any_unfit = {0};
+    for (int64_t i = 0; i < count; i += LANES) {
+        const vec mean = get(l.mean + i), gain = get(l.gain + i), centre = rounded_to(type, mean);
+        /* What the rounded centre lacks goes into the shift, where it costs nothing. */
+        const vec rest = only(is_finite(mean), (centre - mean) - get(l.mean_low + i));
+        const vec scale = gain * get_or(l.weight, i, 1);
+        const vec shift = fused(rest, scale, get_or(l.bias, i, 0));
+        /* With a smaller centre, x - centre cannot overflow. */
+        mask unfit = unfit_line(scale, shift) | (magnitude(mean) > 0x1p102);
+        put_reals(type, to + FN_SCALE * pitch, i, scale);
+        put_reals(type, to + FN_SHIFT * pitch, i, shift);
+        if (l.slope) {
+            const vec slope = get(l.slope + i);
+            const vec intercept = fused(rest, slope, get_or(l.intercept, i, 0));
+            /* The last two mean that dy * weight may overflow, though dx does not. */
+            unfit |= unfit_line(slope, intercept) | (magnitude(intercept) > gain * 0x1p90) |
+                     (magnitude(slope) > gain * gain * 0x1p90);
+            put_reals(type, to + FN_SCALE2 * pitch, i, slope);
+            put_reals(type, to + FN_SHIFT2 * pitch, i, intercept);
+        }
+        unfit &= first_lanes(type == FASTNORM_F32 ? count - i : 0);
+        put_reals(type, to + FN_CENTRE * pitch, i, pick(unfit, splat(INFINITY), centre));
+        any_unfit |= unfit;
+    }
+    return any(any_unfit);
+}
+
+static bool all_finite(const double *a, const double *b, int64_t count) {
+    mask spoiled = {0};
+    for (int64_t i = 0; i < count; i += LANES)
+        spoiled |= ~is_finite(get(a + i) + get(b + i)) & first_lanes(count - i);
+    return !any(spoiled);
+}
+
+static void accumulate(double *to, int64_t step, const double *from, int64_t count) {
+    int64_t i = 0;
+    for (; step == 1 && i + LANES <= count; i += LANES) put(to + i, get(to + i) + get(from + i));
+    for (; i < count; i++) to[i * step] += from[i];
+}

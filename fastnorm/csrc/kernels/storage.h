@@ -1,0 +1,122 @@
+/* Loads and stores: the only place where element types differ. */
+#pragma once
+
+#include "vector.h"
+
+/* A loop is compiled for each common type, and once for ANY_TYPE, which asks at run time. */
+enum { ANY_TYPE = -1 };
+
+/* `count` is LANES, or fewer at the end of a row. */
+INLINE raw load_bytes(const char *from, int size, int count) {
+    if (count == LANES && size * LANES == VECTOR_BYTES) return (raw)get((const real *)from);
+    if (count == LANES && size * LANES == VECTOR_BYTES / 2) return load_half(from);
+    return load_first(from, size * count);
+}
+
+INLINE void store_bytes(char *to, raw a, int size, int count) {
+    if (count == LANES && size * LANES == VECTOR_BYTES)
+        put((real *)to, (vec)a);
+    else if (count == LANES && size * LANES == VECTOR_BYTES / 2)
+        store_half(to, a);
+    else
+        store_first(to, a, size * count);
+}
+
+INLINE raw to_bf16(f32v a) {
+    const u32v rounded = (u32v)a + 0x7fff + ((u32v)a >> 16 & 1);
+    return narrow_u32((rounded | (u32v)(a != a)) >> 16);
+}
+
+#if REAL_BITS == 32
+INLINE vec from_single(f32v a) { return a; }
+INLINE f32v to_single(vec a) { return a; }
+INLINE f32v toward_half(vec a) { return a; }
+#else
+INLINE vec from_single(f32v a) { return widen_low(a); }
+INLINE f32v to_single(vec a) { return narrow_f64(a); }
+/* Rounds to odd, so that the second rounding, to a half type, gives what a single one would. */
+INLINE f32v toward_half(vec a) {
+    const uint64_t dropped = (1 << 29) - 1;
+    return narrow_f64((vec)(((bits)a | (((bits)a & dropped) + dropped)) & ~dropped));
+}
+#endif
+
+INLINE vec load_float(fastnorm_type type, const char *from, int count) {
+    if (type == FASTNORM_F16) return from_single(from_f16(load_bytes(from, 2, count)));
+    if (type == FASTNORM_BF16)
+        return from_single((f32v)(widen_u16(load_bytes(from, 2, count)) << 16));
+    if (type == FASTNORM_F32) return from_single((f32v)load_bytes(from, 4, count));
+    return (vec)load_bytes(from, 8, count);
+}
+
+INLINE void store_float(fastnorm_type type, char *to, vec a, int count) {
+    if (type == FASTNORM_F16)
+        store_bytes(to, to_f16(toward_half(a)), 2, count);
+    else if (type == FASTNORM_BF16)
+        store_bytes(to, to_bf16(toward_half(a)), 2, count);
+    else if (type == FASTNORM_F32)
+        store_bytes(to, (raw)to_single(a), 4, count);
+    else
+        store_bytes(to, (raw)a, 8, count);
+}
+
+#define RETURN_CONVERTED(element)                                                                  \
+    do {                                                                                           \
+        element __attribute__((vector_size(LANES * sizeof(element)))) lanes = {0};                 \
+        if (count == LANES)                                                                        \
+            memcpy(&lanes, from, sizeof lanes);                                                    \
+        else                                                                                       \
+            memcpy(&lanes, from, count * sizeof(element));                                         \
+        return __builtin_convertvector(lanes, vec);                                                \
+    } while (0)
+
+OUTLINE vec load_rare(fastnorm_type type, const char *from, int count) {
+    switch (type) {
+    case FASTNORM_I8: RETURN_CONVERTED(int8_t);
+    case FASTNORM_U16: RETURN_CONVERTED(uint16_t);
+    case FASTNORM_I16: RETURN_CONVERTED(int16_t);
+    case FASTNORM_U32: RETURN_CONVERTED(uint32_t);
+    case FASTNORM_I32: RETURN_CONVERTED(int32_t);
+    case FASTNORM_U64: RETURN_CONVERTED(uint64_t);
+    case FASTNORM_I64: RETURN_CONVERTED(int64_t);
+    default: RETURN_CONVERTED(double);
+    }
+}
+
+OUTLINE vec load_any(fastnorm_type type, const char *from, int count) {
+    if (type == FASTNORM_U8 || type == FASTNORM_BOOL) {
+        const i32v bytes = (i32v)widen_u8(load_bytes(from, 1, count));
+        const vec a = from_single(__builtin_convertvector(bytes, f32v));
+        return type == FASTNORM_BOOL ? smaller(a, splat(1)) : a;
+    }
+    if (type > FASTNORM_BF16 || (type == FASTNORM_F64 && REAL_BITS == 32))
+        return load_rare(type, from, count);
+    return load_float(type, from, count);
+}
+
+/* The narrow kernels never store float64. */
+OUTLINE void store_any(fastnorm_type type, char *to, vec a, int count) {
+    store_float(type == FASTNORM_F64 ? REAL_TYPE : type, to, a, count);
+}
+
+INLINE char *address(int type, const fn_matrix *m, int64_t row, int64_t column) {
+    return m->data + row * m->stride + column * fn_type_size(type == ANY_TYPE ? m->type : type);
+}
+
+INLINE vec load(int type, const fn_matrix *m, int64_t row, int64_t column, int count) {
+    const char *from = address(type, m, row, column);
+    return type == ANY_TYPE ? load_any(m->type, from, count) : load_float(type, from, count);
+}
+
+INLINE void store(int type, const fn_matrix *m, int64_t row, int64_t column, vec a, int count) {
+    char *to = address(type, m, row, column);
+    if (type == ANY_TYPE)
+        store_any(m->type, to, a, count);
+    else
+        store_float(type, to, a, count);
+}
+
+/* The type of the matrices in use if they agree; otherwise ANY_TYPE. */
+INLINE int common_type(const fn_matrix *x, const fn_matrix *dy, const fn_matrix *y) {
+    return (dy && dy->type != x->type) || (y && y->type != x->type) ? ANY_TYPE : x->type;
+}

@@ -1,0 +1,169 @@
+/* What the engine may ask of an instruction set. Kernels only compute: no threads, no allocation.
+ *
+ * Each instruction set has two tables. The narrow one computes in float32 and the wide one in
+ * float64; `real` stands for that type. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "fastnorm.h"
+
+/* Scratch arrays have this many spare elements, so that kernels may use whole vectors on them. */
+enum { FN_SPARE = 16 };
+
+static inline int64_t fn_type_size(fastnorm_type type) {
+    static const int8_t sizes[] = {4, 8, 2, 2, 1, 1, 2, 2, 4, 4, 8, 8, 1};
+    return sizes[type];
+}
+
+/* ---- Panels: array data ---------------------------------------------------------------------- */
+
+typedef struct {
+    char *data;
+    int64_t stride; /* bytes from row to row; the elements of a row are adjacent */
+    fastnorm_type type;
+} fn_matrix;
+
+/* With d = x - centre, z = (d * scale + shift) * weight + bias and g = dy * curve'(z): */
+typedef enum {
+    /* For `sums`, which gives `first` and `second` of each cell. */
+    FN_TOTALS,     /* sum of x */
+    FN_DEVIATIONS, /* sum of d, sum of d^2. The second is 0 only if every d is. */
+    FN_WEIGHTED,   /* the same with `weight`, whose sum goes to `count`; wide only */
+    FN_SQUARES,    /* nothing, sum of x^2 */
+    FN_MAGNITUDES, /* nothing, sum of |x| */
+    FN_EXTREMES,   /* minimum, maximum */
+    FN_GRADIENTS,  /* sum of g * weight, sum of g * weight * (d * scale2 + shift2) */
+    FN_PARAMETERS, /* the same without `weight`, summed across the cells, not within each */
+    /* For `map`, which stores into y. */
+    FN_APPLY, /* curve(z) */
+    FN_DX,    /* g * weight * scale + d * scale2 + shift2 */
+    FN_ADD    /* x + dy */
+} fn_operation;
+
+/* Activations are curves too, under their public values. Scaling curves are in curves.h. */
+enum {
+    FN_RANGE = FASTNORM_GELU_TANH + 1,
+    FN_CLIPPED_RANGE,
+    FN_LOG,
+    FN_LOGISTIC,
+    FN_ARCTAN,
+    FN_AFFINE,
+    FN_EXPM1,
+    FN_LOGIT,
+    FN_TAN
+};
+
+/* What stands for d in the second term of FN_DX. */
+typedef enum { FN_BY_DEVIATION, FN_BY_SIGN, FN_BY_NOTHING } fn_feedback;
+
+typedef struct {
+    int32_t curve;
+    fn_feedback feedback;
+    bool omit_nan;
+    double low, high; /* of FN_RANGE */
+} fn_formula;
+
+enum { FN_CENTRE, FN_SCALE, FN_SHIFT, FN_SCALE2, FN_SHIFT2, FN_COEFFICIENTS };
+
+/* A rectangle of an array. A cell is one row or one column of it, and lies within one slice. */
+typedef struct {
+    fn_operation operation;
+    bool by_row; /* cells are rows */
+    int64_t rows, width;
+    fn_matrix x, dy, y;
+    const fn_formula *formula;
+    const char *coefficients;  /* FN_COEFFICIENTS scratch arrays, with a real for each cell */
+    int64_t pitch;             /* bytes from one of those arrays to the next */
+    const void *weight, *bias; /* optional: a real for each position along a cell */
+    double *first, *second, *count;
+    int64_t ahead; /* bytes from x to the data that the caller reads next, or 0 */
+    bool stream;   /* y may bypass the cache */
+} fn_panel;
+
+typedef void fn_panel_kernel(const fn_panel *);
+
+/* Local response norm of a panel that holds all channels: along each row, or down each column. */
+typedef struct {
+    bool by_row;
+    int64_t rows, width;
+    fn_matrix x, dy, y; /* dy has no data in the forward pass */
+    fastnorm_window window;
+    double square_limit; /* the largest x^2 that float32 can take */
+    char *scratch;       /* FN_LRN_BUFFERS arrays of `capacity` reals */
+    int64_t capacity;
+} fn_lrn_panel;
+enum { FN_LRN_BUFFERS = 4 };
+
+typedef struct {
+    fastnorm_type real;
+    fn_panel_kernel *sums, *map;
+    /* False, with nothing stored, if a square is beyond the limit. */
+    bool (*lrn)(const fn_lrn_panel *);
+    /* Convert between reals and any type at any stride. */
+    void (*gather)(void *to, const char *from, int64_t stride, fastnorm_type, int64_t count);
+    void (*scatter)(char *to, int64_t stride, fastnorm_type, const void *from, int64_t count);
+    /* Writes each real `repeats` times, and the whole run `folds` times. */
+    void (*spread)(void *to, const void *from, int64_t count, int64_t repeats, int64_t folds);
+} fn_kernels;
+
+/* ---- Slices: float64 scratch arrays with a value for each ------------------------------------ */
+
+typedef struct {
+    double *count, *mean, *mean_low, *m2, *m2_low; /* FN_HAS_MOMENTS */
+    union {
+        struct {
+            double *min, *max; /* FN_HAS_EXTREMES */
+        };
+        struct {
+            double *sum, *dot; /* FN_HAS_GRADIENTS: the two results of FN_GRADIENTS */
+        };
+    };
+} fn_record;
+enum { FN_HAS_MOMENTS = 1, FN_HAS_EXTREMES = 2, FN_HAS_GRADIENTS = 4 };
+
+/* The sums of one tile about its pivots. */
+typedef struct {
+    const double *first, *second; /* `first` is NULL for sums about zero */
+    const double *counts;         /* NULL where all equal `count` */
+    double count;
+    void *pivots;
+    fastnorm_type real;
+} fn_sums;
+enum { FN_POOR_PIVOT = 1, FN_OUT_OF_RANGE = 2 };
+
+/* Two lines through each slice's mean: gain * weight, bias; and slope, intercept. */
+typedef struct {
+    const double *mean, *mean_low, *gain;
+    const double *weight, *bias, *slope, *intercept; /* optional */
+} fn_lines;
+
+typedef struct {
+    /* pivots = values * factor, or 0 where that is not finite. */
+    void (*pivots)(void *pivots, fastnorm_type real, const double *values, double factor,
+                   int64_t slices);
+    /* Turns sums into moments, and says what was wrong with them. It moves a pivot that is poor,
+     * judged with the optional moments `before` this tile, and gives a NaN m2 out of range. */
+    int (*moments)(const fn_record *tile, const fn_sums *, const fn_record *before, int64_t slices);
+    void (*merge)(const fn_record *into, const fn_record *from, int contents, int64_t slices);
+    /* 1 / sqrt(m2 / divisor + eps); 0 where the sum is, NaN where it left float64's range. */
+    void (*rstd)(double *rstd, const double *m2, double divisor, double eps, int64_t slices);
+    /* The line of dx that comes from each slice's own statistics. */
+    void (*feedback)(double *slope, double *intercept, const double *rstd, const fn_record *,
+                     double dot_factor, double sum_factor, int64_t slices);
+    /* Rounds lines to a panel's coefficients. Where float32 cannot hold them the centre is
+     * infinite, and the result true. */
+    bool (*coefficients)(char *to, int64_t pitch, fastnorm_type real, const fn_lines *,
+                         int64_t count);
+    bool (*all_finite)(const double *a, const double *b, int64_t count);
+    /* to[i * step] += from[i]. `to` needs no spare elements. */
+    void (*accumulate)(double *to, int64_t step, const double *from, int64_t count);
+} fn_slice_kernels;
+
+typedef struct {
+    fn_kernels panels;
+    fn_slice_kernels slices; /* in the wide table only */
+} fn_table;
+
+extern const fn_table fn_portable_narrow, fn_portable_wide, fn_avx2_narrow, fn_avx2_wide,
+    fn_avx512_narrow, fn_avx512_wide, fn_neon_narrow, fn_neon_wide;

@@ -1,0 +1,70 @@
+/* `real` and `vec`: one spelling for float32 and float64 vectors of any instruction set. */
+#pragma once
+
+#include <float.h>
+#include <math.h>
+
+#include "table.h"
+
+#define OUTLINE static __attribute__((noinline))
+#define UNROLL _Pragma("GCC unroll 8")
+
+#if REAL_BITS == 32
+typedef float real;
+typedef int32_t integer;
+typedef f32v vec;
+typedef i32v mask;
+typedef u32v bits;
+#define BY_PRECISION(narrow, wide) narrow
+#else
+typedef double real;
+typedef int64_t integer;
+typedef f64v vec;
+typedef i64v mask;
+typedef u64v bits;
+#define BY_PRECISION(narrow, wide) wide
+#endif
+
+enum {
+    LANES = VECTOR_BYTES / sizeof(real),
+    REAL_TYPE = BY_PRECISION(FASTNORM_F32, FASTNORM_F64),
+    MANTISSA_BITS = BY_PRECISION(23, 52),
+    EXPONENT_BIAS = BY_PRECISION(127, 1023)
+};
+
+INLINE vec splat(real a) { return a - (vec){0}; }
+INLINE vec fused(vec a, vec b, vec c) { return BY_PRECISION(fma_32, fma_64)(a, b, c); }
+INLINE vec root(vec a) { return BY_PRECISION(sqrt_32, sqrt_64)(a); }
+/* These two give `b` where either is NaN. */
+INLINE vec smaller(vec a, vec b) { return BY_PRECISION(min_32, min_64)(a, b); }
+INLINE vec larger(vec a, vec b) { return BY_PRECISION(max_32, max_64)(a, b); }
+
+INLINE vec only(mask when, vec a) { return (vec)(when & (mask)a); }
+INLINE vec pick(mask when, vec a, vec b) { return (vec)((when & (mask)a) | (~when & (mask)b)); }
+INLINE bool any(mask when) { return any_bit((raw)when); }
+
+INLINE vec magnitude(vec a) { return only(~(mask)splat(-0.0), a); }
+INLINE vec with_sign_of(vec sign, vec size) { return pick((mask)splat(-0.0), sign, size); }
+INLINE mask is_finite(vec a) { return magnitude(a) < splat(INFINITY); }
+
+/* Raises a square that underflowed to the smallest subnormal, so that it is not taken for 0. */
+INLINE vec mark_nonzero(vec square, mask nonzero) {
+    return (vec)((mask)square | ((square == 0) & nonzero & 1));
+}
+
+INLINE mask first_lanes(int64_t count) {
+    static const integer numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    mask lanes;
+    memcpy(&lanes, numbers, sizeof lanes);
+    return count >= LANES ? ~(mask){0} : lanes < (integer)count;
+}
+
+INLINE int64_t at_most(int64_t value, int64_t limit) { return value < limit ? value : limit; }
+
+/* Whole vectors, for scratch arrays. */
+INLINE vec get(const real *from) {
+    vec a;
+    memcpy(&a, from, sizeof a);
+    return a;
+}
+INLINE void put(real *to, vec a) { memcpy(to, &a, sizeof a); }

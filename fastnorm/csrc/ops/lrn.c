@@ -1,0 +1,135 @@
+/* Local response norm. It has no slices to measure, so it cuts its own tiles: all channels of a
+ * few positions. */
+#include <inttypes.h>
+#include <math.h>
+
+#include "norm.h"
+
+enum { ROW_TILE_ELEMENTS = 2048, COLUMN_TILE_ELEMENTS = 65536, WIDEST_STRIP = 1024 };
+
+typedef struct {
+    fn_view view;
+    fn_axis channels, positions; /* taken out of the view */
+    fn_lrn_panel panel;          /* what all tiles share */
+    const fn_kernels *kernels, *wide;
+    int64_t piece, pieces, tiles; /* positions in a tile; tiles along that axis; tiles in all */
+    int32_t tasks;
+    char *workspace;
+} lrn_job;
+
+static bool check_window(fn_call *call, const fastnorm_window *w) {
+    if (!fn_require(call, w, "window")) return false;
+    if (w->before < 0 || w->after < 0)
+        return fn_fail(call, FASTNORM_ERROR_VALUE,
+                       "the window must not be negative, got (%" PRId64 ", %" PRId64 ")", w->before,
+                       w->after);
+    return fn_check_not_negative(call, w->scale, "alpha") &&
+           fn_check_not_negative(call, w->k, "k") &&
+           (isfinite(w->beta) ||
+            fn_fail(call, FASTNORM_ERROR_VALUE, "beta must be finite, got %g", w->beta));
+}
+
+/* The largest square that keeps base^(beta + 1) within 2^+-60; 0 if float32 will not do at all. */
+static double square_limit(const fastnorm_window *w) {
+    const double largest_base = exp2(60 / (fabs(w->beta) + 1)),
+                 taps = (double)(w->before + w->after + 1);
+    if (fabs(w->beta) > 2 || w->k > largest_base || w->k < 1 / largest_base) return 0;
+    if (w->scale < 0x1p-40 || w->scale > 0x1p30) return 0;
+    return largest_base / (w->scale * taps);
+}
+
+static int64_t task_bytes(const lrn_job *job) {
+    return FN_LRN_BUFFERS * job->panel.capacity * (int64_t)sizeof(double);
+}
+
+static void plan(fn_call *call, lrn_job *job, const fastnorm_window *window) {
+    fn_view *view = &job->view;
+    fn_lrn_panel *p = &job->panel;
+    fn_view_simplify(view);
+    p->by_row = view->axes[0].reduced;
+    fn_view_take(view, fn_view_find(view, 0, true), &job->channels);
+    fn_view_take(view, fn_view_find(view, 0, false), &job->positions);
+    const int64_t channels = job->channels.extent, positions = fn_max(job->positions.extent, 1);
+    p->window = *window;
+    p->window.before = fn_min(window->before, channels - 1);
+    p->window.after = fn_min(window->after, channels - 1);
+    p->square_limit = square_limit(&p->window);
+    const int64_t reach = fn_max(p->window.before, p->window.after), padded = channels + 2 * reach;
+    const int64_t strip = fn_min(fn_max(COLUMN_TILE_ELEMENTS / padded, 16), WIDEST_STRIP);
+    job->piece = p->by_row ? fn_even_piece(positions, fn_divide_up(ROW_TILE_ELEMENTS, padded), 1)
+                           : fn_even_piece(positions, strip, 16);
+    job->pieces = fn_divide_up(positions, job->piece);
+    job->tiles = view->length ? view->slices / positions * job->pieces : 0;
+    p->capacity = fn_round_up(job->piece * padded + reach + 3 * FN_SPARE, 16);
+    job->wide = &call->target->wide->panels;
+    job->kernels =
+        fn_is_narrow(view) && p->square_limit ? &call->target->narrow->panels : job->wide;
+    job->tasks = fn_task_count(call, job->tiles, view->slices * view->length);
+}
+
+/* False if the positions need the wide kernels. */
+static bool run_positions(const lrn_job *job, const fn_kernels *kernels, fn_lrn_panel *p,
+                          const int64_t *offset, int64_t start, int64_t count) {
+    fn_matrix *matrices[] = {[FN_X] = &p->x, [FN_DY] = &p->dy, [FN_Y] = &p->y};
+    for (int k = FN_X; k <= FN_Y; k++) {
+        const fastnorm_array *array = job->view.arrays.array[k];
+        *matrices[k] = (fn_matrix){0};
+        if (array)
+            *matrices[k] =
+                (fn_matrix){(char *)array->data + offset[k] + start * job->positions.stride[k],
+                            (p->by_row ? &job->positions : &job->channels)->stride[k], array->type};
+    }
+    p->rows = p->by_row ? count : job->channels.extent;
+    p->width = p->by_row ? job->channels.extent : count;
+    return kernels->lrn(p);
+}
+
+static void run_tiles(void *shared, int32_t task) {
+    const lrn_job *job = shared;
+    fn_lrn_panel p = job->panel;
+    p.scratch = job->workspace + task * task_bytes(job);
+    const int64_t last = fn_share(job->tiles, job->tasks, task + 1);
+    for (int64_t tile = fn_share(job->tiles, job->tasks, task); tile < last; tile++) {
+        int64_t offset[FN_OPERANDS] = {0};
+        fn_advance(offset, &job->view, false, tile / job->pieces);
+        const int64_t start = tile % job->pieces * job->piece;
+        const int64_t count = fn_min(job->piece, job->positions.extent - start);
+        if (run_positions(job, job->kernels, &p, offset, start, count)) continue;
+        if (!p.by_row) run_positions(job, job->wide, &p, offset, start, count);
+        /* Rows may belong to different samples, so each decides for itself. */
+        for (int64_t row = start; p.by_row && row < start + count; row++)
+            if (!run_positions(job, job->kernels, &p, offset, row, 1))
+                run_positions(job, job->wide, &p, offset, row, 1);
+    }
+}
+
+static fastnorm_status respond(fn_norm norm, const fastnorm_window *window,
+                               const fastnorm_options *options) {
+    fn_call call;
+    lrn_job job;
+    int32_t channel_axis;
+    if (fn_begin(&call, options, FN_TAKES_NEITHER) && check_window(&call, window) &&
+        fn_find_channel_axis(&call, norm.arrays.array[FN_X], 2, &channel_axis) &&
+        fn_view_norm(&call, &job.view, &norm, FASTNORM_AXIS(channel_axis))) {
+        plan(&call, &job, window);
+        if (fn_reserve(&call, job.tasks * task_bytes(&job))) {
+            job.workspace = call.workspace;
+            fn_run_tasks(&call, run_tiles, &job, job.tasks);
+        }
+    }
+    return fn_end(&call);
+}
+
+fastnorm_status fastnorm_local_response_norm(const fastnorm_array *x, const fastnorm_window *window,
+                                             const fastnorm_array *y,
+                                             const fastnorm_options *options) {
+    return respond(fn_forward(x, NULL, NULL, 0, y, NULL), window, options);
+}
+
+fastnorm_status fastnorm_local_response_norm_backward(const fastnorm_array *dy,
+                                                      const fastnorm_array *x,
+                                                      const fastnorm_window *window,
+                                                      const fastnorm_array *dx,
+                                                      const fastnorm_options *options) {
+    return respond(fn_backward(dy, x, NULL, NULL, 0, NULL, dx, NULL, NULL), window, options);
+}

@@ -1,0 +1,98 @@
+#include "mixture.h"
+
+#include <math.h>
+
+void fn_softmax(double *values, int count) {
+    double largest = values[0], total = 0;
+    for (int k = 1; k < count; k++) largest = fmax(largest, values[k]);
+    for (int k = 0; k < count; k++) total += values[k] = exp(values[k] - largest);
+    for (int k = 0; k < count; k++) values[k] /= total;
+}
+
+/* From a plane's mean to its pool's. Means meet only as differences, so equal ones stay exact. */
+static double gap(const fn_mixture *m, const fn_pool *pool, int64_t plane) {
+    return (pool->origin - m->own_mean[plane]) + (pool->origin_low - m->own_mean_low[plane]) +
+           pool->offset;
+}
+
+static fn_pool pooled(const fn_mixture *m, int64_t first, int64_t count, int64_t step) {
+    fn_pool pool = {.origin = m->own_mean[first], .origin_low = m->own_mean_low[first]};
+    double gaps = 0;
+    for (int64_t i = 0; i < count; i++) gaps += gap(m, &pool, first + i * step);
+    pool.offset = -gaps / (double)count;
+    for (int64_t i = 0; i < count; i++) {
+        const double distance = gap(m, &pool, first + i * step);
+        pool.var += m->own_var[first + i * step] + distance * distance;
+    }
+    pool.var /= (double)count;
+    return pool;
+}
+
+static fn_pool *pool_of(const fn_mixture *m, int source, int64_t sample, int64_t channel) {
+    return source == FN_LAYER ? &m->layers[sample] : &m->batches[channel];
+}
+
+void fn_mix(const fn_mixture *m) {
+    for (int64_t n = 0; n < m->samples; n++)
+        m->layers[n] = pooled(m, n * m->channels, m->channels, 1);
+    for (int64_t c = 0; m->sources > FN_BATCH && !m->fixed_batch && c < m->channels; c++)
+        m->batches[c] = pooled(m, c, m->samples, m->channels);
+    for (int64_t n = 0, i = 0; n < m->samples; n++)
+        for (int64_t c = 0; c < m->channels; c++, i++) {
+            double offset = m->own_mean_low[i], var = m->var_share[FN_INSTANCE] * m->own_var[i];
+            for (int k = FN_LAYER; k < m->sources; k++) {
+                offset += m->mean_share[k] * gap(m, pool_of(m, k, n, c), i);
+                var += m->var_share[k] * pool_of(m, k, n, c)->var;
+            }
+            const double mean = m->own_mean[i] + offset, taken = mean - m->own_mean[i];
+            m->mean[i] = mean, m->var[i] = var;
+            m->mean_low[i] = (m->own_mean[i] - (mean - taken)) + (offset - taken);
+        }
+}
+
+static void softmax_backward(double *gradients, const double *shares, int count) {
+    double mean = 0;
+    for (int k = 0; k < count; k++) mean += shares[k] * gradients[k];
+    for (int k = 0; k < count; k++) gradients[k] = shares[k] * (gradients[k] - mean);
+}
+
+/* Leaves the gradients of each plane's mixed mean and variance in place of its sums. */
+static void gather_gradients(const fn_mixture *m, double *dmean_shares, double *dvar_shares) {
+    for (int64_t n = 0, i = 0; n < m->samples; n++)
+        for (int64_t c = 0; c < m->channels; c++, i++) {
+            const double dmean = m->sum_or_intercept[i] *= -m->rstd[i];
+            const double dvar = m->dot_or_slope[i] =
+                -0.5 * m->dot_or_slope[i] * m->rstd[i] * m->rstd[i];
+            for (int k = FN_LAYER; k < m->sources; k++) {
+                fn_pool *pool = pool_of(m, k, n, c);
+                const double planes = (double)(k == FN_LAYER ? m->channels : m->samples);
+                dmean_shares[k] += dmean * gap(m, pool, i);
+                dvar_shares[k] += dvar * (pool->var - m->own_var[i]);
+                pool->dmean += dmean / planes, pool->dvar += dvar / planes;
+            }
+        }
+}
+
+void fn_mix_backward(const fn_mixture *m, double *dmean_logits, double *dvar_logits) {
+    gather_gradients(m, dmean_logits, dvar_logits);
+    softmax_backward(dmean_logits, m->mean_share, m->sources);
+    softmax_backward(dvar_logits, m->var_share, m->sources);
+    const int live_sources = m->fixed_batch ? FN_BATCH : m->sources;
+    for (int64_t n = 0, i = 0; n < m->samples; n++)
+        for (int64_t c = 0; c < m->channels; c++, i++) {
+            double dmean = m->mean_share[FN_INSTANCE] * m->sum_or_intercept[i];
+            double dvar = m->var_share[FN_INSTANCE] * m->dot_or_slope[i];
+            for (int k = FN_LAYER; k < live_sources; k++) {
+                const fn_pool *pool = pool_of(m, k, n, c);
+                dmean += m->mean_share[k] * pool->dmean -
+                         2 * m->var_share[k] * pool->dvar * gap(m, pool, i);
+                dvar += m->var_share[k] * pool->dvar;
+            }
+            const double slope = 2 * dvar / (m->length - m->ddof);
+            const double to_mixed =
+                (m->mean[i] - m->own_mean[i]) + (m->mean_low[i] - m->own_mean_low[i]);
+            const bool flat = m->rstd[i] == 0;
+            m->dot_or_slope[i] = flat ? 0 : slope;
+            m->sum_or_intercept[i] = flat ? 0 : dmean / m->length + slope * to_mixed;
+        }
+}

@@ -1,0 +1,32 @@
+/* The statistics of switchable norm, and their gradients, from the moments of each plane. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum { FN_INSTANCE, FN_LAYER, FN_BATCH, FN_SOURCES };
+
+/* The planes of one sample, or of one channel. Its mean is origin + origin_low + offset. */
+typedef struct {
+    double origin, origin_low, offset, var;
+    double dmean, dvar; /* for each of its planes */
+} fn_pool;
+
+typedef struct {
+    int64_t samples, channels;
+    double length, ddof; /* of each plane */
+    int sources;         /* 2 leaves the batch out */
+    bool fixed_batch;    /* the caller sets the batch pools, from running statistics */
+    double mean_share[FN_SOURCES], var_share[FN_SOURCES];
+    fn_pool *layers, *batches;
+    /* One value for each plane: its own moments, and the mixed ones. */
+    double *own_mean, *own_mean_low, *own_var, *mean, *mean_low, *var, *rstd;
+    /* The sums of FN_GRADIENTS, which fn_mix_backward turns into the line of dx. */
+    double *sum_or_intercept, *dot_or_slope;
+} fn_mixture;
+
+void fn_softmax(double *values, int count);
+
+/* Fills the pools, `mean`, `mean_low` and `var`. */
+void fn_mix(const fn_mixture *);
+void fn_mix_backward(const fn_mixture *, double *dmean_logits, double *dvar_logits);

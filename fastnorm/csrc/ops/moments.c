@@ -1,0 +1,107 @@
+/* Streaming statistics, kept in the caller's rows. */
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+#include "statistics.h"
+
+enum { RUN = 64, PITCH = RUN + FN_SPARE, EVERYTHING = FN_HAS_MOMENTS | FN_HAS_EXTREMES };
+
+bool fn_check_moments(fn_call *call, const fastnorm_moments *moments, int64_t slices) {
+    if (!fn_require(call, moments, "moments")) return false;
+    const int64_t shape[] = {FASTNORM_MOMENT_ROWS, moments->slices};
+    const fastnorm_array rows = {moments->rows, FASTNORM_F64, 2, shape, NULL};
+    return fn_check_array(call, &rows, "moments", FN_INPUT) &&
+           (moments->slices == slices ||
+            fn_fail(call, FASTNORM_ERROR_SHAPE,
+                    "moments must have %" PRId64 " slices, got %" PRId64, slices, moments->slices));
+}
+
+/* The rows of a slice without values may hold anything. These are neutral in a merge. */
+static void clear_empty_slices(const fn_record *r, int64_t slices) {
+    for (int64_t i = 0; i < slices; i++) {
+        if (r->count[i] > 0) continue;
+        r->count[i] = r->mean[i] = r->mean_low[i] = r->m2[i] = r->m2_low[i] = 0;
+        r->min[i] = INFINITY, r->max[i] = -INFINITY;
+    }
+}
+
+static fn_per_slice row_of(const fastnorm_moments *moments, int row) {
+    return fn_doubles(moments->rows + row * moments->slices);
+}
+
+void fn_read_moments(const fn_job *job, fn_block *block, const fastnorm_moments *moments) {
+    for (int row = 0; row < FASTNORM_MOMENT_ROWS; row++)
+        fn_read_slices(job, block, block->record.count + row * job->slice_pitch,
+                       row_of(moments, row));
+    clear_empty_slices(&block->record, block->slices);
+}
+
+/* A run of the block at a time, so that the caller's share fits on the stack. */
+static void absorb(const fn_job *job, fn_block *block) {
+    const fastnorm_moments *moments = job->recipe.context;
+    for (int64_t start = 0; start < block->slices; start += RUN) {
+        double rows[FASTNORM_MOMENT_ROWS * PITCH] = {0};
+        const fn_record kept = fn_record_at(rows, PITCH);
+        const fn_record fresh = fn_record_at(block->record.count + start, job->slice_pitch);
+        fn_block run = *block;
+        run.slices = fn_min(block->slices - start, RUN), run.offset[FN_SLICE] += start;
+        for (int row = 0; row < FASTNORM_MOMENT_ROWS; row++)
+            fn_read_slices(job, &run, rows + row * PITCH, row_of(moments, row));
+        clear_empty_slices(&kept, run.slices);
+        job->slices->merge(&kept, &fresh, EVERYTHING, run.slices);
+        for (int row = 0; row < FASTNORM_MOMENT_ROWS; row++)
+            fn_write_slices(job, &run, row_of(moments, row), rows + row * PITCH);
+    }
+}
+
+fastnorm_status fastnorm_moments_update(const fastnorm_moments *moments, const fastnorm_array *x,
+                                        uint64_t axes, const fastnorm_array *sample_weight,
+                                        const fastnorm_options *options) {
+    fn_call call;
+    fn_job job;
+    const fn_arrays arrays = {{[FN_X] = x, [FN_WEIGHT] = sample_weight}, FN_STATISTICS_NAMES};
+    job.recipe = (fn_recipe){.measures = EVERYTHING,
+                             .moments = sample_weight ? FN_WEIGHTED : FN_DEVIATIONS,
+                             .in_float64 = true,
+                             .conclude = absorb,
+                             .context = moments};
+    if (fn_begin(&call, options, FN_TAKES_NAN_POLICY) &&
+        fn_view_data(&call, &job.view, &arrays, axes) &&
+        fn_view_parameters(&call, &job.view, axes, true) &&
+        fn_check_moments(&call, moments, job.view.slices))
+        fn_execute_screened(&call, &job);
+    return fn_end(&call);
+}
+
+static fn_record copy_run(double *rows, const fastnorm_moments *moments, int64_t start,
+                          int64_t slices) {
+    const fn_record record = fn_record_at(rows, PITCH);
+    for (int row = 0; row < FASTNORM_MOMENT_ROWS; row++)
+        memcpy(rows + row * PITCH, moments->rows + row * moments->slices + start,
+               slices * sizeof(double));
+    clear_empty_slices(&record, slices);
+    return record;
+}
+
+fastnorm_status fastnorm_moments_merge(const fastnorm_moments *moments,
+                                       const fastnorm_moments *other,
+                                       const fastnorm_options *options) {
+    fn_call call;
+    if (!fn_begin(&call, options, FN_TAKES_NAN_POLICY) || !fn_require(&call, other, "other") ||
+        !fn_check_moments(&call, other, other->slices) ||
+        !fn_check_moments(&call, moments, other->slices) ||
+        !fn_reserve(&call, 2 * FASTNORM_MOMENT_ROWS * PITCH * sizeof(double)))
+        return fn_end(&call);
+    double *rows = (double *)call.workspace, *other_rows = rows + FASTNORM_MOMENT_ROWS * PITCH;
+    for (int64_t start = 0; start < moments->slices; start += RUN) {
+        const int64_t slices = fn_min(moments->slices - start, RUN);
+        const fn_record kept = copy_run(rows, moments, start, slices);
+        const fn_record fresh = copy_run(other_rows, other, start, slices);
+        call.target->wide->slices.merge(&kept, &fresh, EVERYTHING, slices);
+        for (int row = 0; row < FASTNORM_MOMENT_ROWS; row++)
+            memcpy(moments->rows + row * moments->slices + start, rows + row * PITCH,
+                   slices * sizeof(double));
+    }
+    return fn_end(&call);
+}

@@ -1,0 +1,148 @@
+#include "norm.h"
+
+#include <math.h>
+
+#include "running.h"
+
+static const char *const FORWARD_NAMES[FN_SLICE] = {"x", "residual", "y", "sum", "weight", "bias"};
+static const char *const BACKWARD_NAMES[FN_SLICE] = {"x",      "dy",   "dx",      "",
+                                                     "weight", "bias", "dweight", "dbias"};
+
+fn_norm fn_forward(const fastnorm_array *x, const fastnorm_array *weight,
+                   const fastnorm_array *bias, double eps, const fastnorm_array *y,
+                   const fastnorm_stats *stats) {
+    return (fn_norm){{{x, NULL, y, NULL, weight, bias, NULL, NULL}, FORWARD_NAMES},
+                     false,
+                     FN_DEVIATIONS,
+                     false,
+                     eps,
+                     stats,
+                     NULL};
+}
+
+fn_norm fn_backward(const fastnorm_array *dy, const fastnorm_array *x, const fastnorm_array *weight,
+                    const fastnorm_array *bias, double eps, const fastnorm_stats *stats,
+                    const fastnorm_array *dx, const fastnorm_array *dweight,
+                    const fastnorm_array *dbias) {
+    return (fn_norm){{{x, dy, dx, NULL, weight, bias, dweight, dbias}, BACKWARD_NAMES},
+                     true,
+                     FN_DEVIATIONS,
+                     false,
+                     eps,
+                     stats,
+                     NULL};
+}
+
+bool fn_view_norm(fn_call *call, fn_view *view, const fn_norm *norm, uint64_t reduced_axes) {
+    const fn_arrays *arrays = &norm->arrays;
+    return fn_require(call, arrays->array[FN_Y], arrays->names[FN_Y]) &&
+           (!norm->backward || fn_require(call, arrays->array[FN_DY], arrays->names[FN_DY])) &&
+           fn_check_not_negative(call, norm->eps, "eps") &&
+           fn_view_data(call, view, arrays, reduced_axes);
+}
+
+bool fn_find_channel_axis(fn_call *call, const fastnorm_array *x, int32_t least_rank,
+                          int32_t *axis) {
+    if (!fn_check_array(call, x, "x", FN_INPUT)) return false;
+    *axis = call->options.layout == FASTNORM_NCHW ? 1 : x->rank - 1;
+    return x->rank >= least_rank ||
+           fn_fail(call, FASTNORM_ERROR_SHAPE, "x must have at least %d axes, got %d", least_rank,
+                   x->rank);
+}
+
+bool fn_view_channels(fn_call *call, fn_view *view, const fn_norm *norm, int32_t least_rank,
+                      bool per_sample, int32_t *channel_axis) {
+    const fastnorm_array *x = norm->arrays.array[FN_X];
+    if (!fn_find_channel_axis(call, x, least_rank, channel_axis)) return false;
+    const uint64_t channels = FASTNORM_AXIS(*channel_axis);
+    return fn_view_norm(call, view, norm, fn_all_axes(x) & ~channels & ~(uint64_t)per_sample) &&
+           fn_view_parameters(call, view, channels, false);
+}
+
+static bool is_fixed(const fn_norm *norm) { return norm->running && !norm->running->training; }
+static double divisor(const fn_job *job, const fn_norm *norm) {
+    return norm->by_length || is_fixed(norm) ? 1 : (double)job->view.length;
+}
+
+void fn_read_running(const fn_job *job, fn_block *block, const fastnorm_running *running,
+                     double eps) {
+    fn_read_slices(job, block, block->record.mean, fn_vector(running->mean));
+    fn_read_slices(job, block, block->record.m2, fn_vector(running->var));
+    fn_fill(block->record.mean_low, 0, block->slices);
+    job->slices->rstd(block->gain, block->record.m2, 1, eps, block->slices);
+}
+
+/* In the spare array `slope`. */
+static const double *variances(fn_block *block, double divisor) {
+    for (int64_t i = 0; i < block->slices; i++) block->slope[i] = block->record.m2[i] / divisor;
+    return block->slope;
+}
+
+static void report(const fn_job *job, fn_block *block, const fn_norm *norm) {
+    const fastnorm_stats *stats = norm->stats;
+    const fastnorm_running *running = norm->running;
+    if (stats) {
+        fn_write_slices(job, block, fn_doubles(stats->mean), block->record.mean);
+        fn_write_slices(job, block, fn_doubles(stats->saved), block->record.mean_low);
+        fn_write_slices(job, block, fn_doubles(stats->rstd), block->gain);
+        fn_write_slices(job, block, fn_doubles(stats->var), variances(block, divisor(job, norm)));
+    }
+    if (running && running->training && running->mean && job->view.length)
+        block->warning = fn_move_running(
+            job->wide, running, block->offset[FN_SLICE], block->slices, block->record.mean,
+            variances(block, (double)job->view.length - running->ddof));
+}
+
+static void conclude(const fn_job *job, fn_block *block) {
+    const fn_norm *norm = job->recipe.context;
+    const double *m2 = block->record.m2;
+    if (norm->backward && norm->stats) {
+        fn_read_slices(job, block, block->record.mean, fn_doubles(norm->stats->mean));
+        fn_read_slices(job, block, block->record.mean_low, fn_doubles(norm->stats->saved));
+        fn_read_slices(job, block, block->gain, fn_doubles(norm->stats->rstd));
+    } else if (is_fixed(norm)) {
+        fn_read_running(job, block, norm->running, norm->eps);
+    } else if (norm->moments == FN_MAGNITUDES) {
+        for (int64_t i = 0; i < block->slices; i++)
+            block->gain[i] = m2[i] == 0 ? 0 : m2[i] < 0x1p-1020 ? NAN : 1 / m2[i];
+    } else {
+        job->slices->rstd(block->gain, m2, divisor(job, norm), norm->eps, block->slices);
+    }
+    if (!norm->backward && (norm->stats || norm->running)) report(job, block, norm);
+}
+
+static void conclude_gradients(const fn_job *job, fn_block *block) {
+    const fn_norm *norm = job->recipe.context;
+    const double share = 1 / divisor(job, norm);
+    if (is_fixed(norm)) {
+        fn_fill(block->slope, 0, block->slices);
+        fn_fill(block->intercept, 0, block->slices);
+    } else if (norm->moments == FN_MAGNITUDES) {
+        for (int64_t i = 0; i < block->slices; i++)
+            block->slope[i] = -block->record.dot[i] * block->gain[i], block->intercept[i] = 0;
+    } else {
+        job->slices->feedback(block->slope, block->intercept, block->gain, &block->record, share,
+                              norm->moments == FN_DEVIATIONS ? share : 0, block->slices);
+    }
+}
+
+void fn_normalize(fn_call *call, fn_job *job, const fn_norm *norm) {
+    const bool given = norm->backward && norm->stats, fixed = is_fixed(norm);
+    const bool has_gradients = fn_has(&job->view, FN_DWEIGHT) || fn_has(&job->view, FN_DBIAS);
+    if (given && job->view.slices &&
+        !(fn_require(call, norm->stats->mean, "stats.mean") &&
+          fn_require(call, norm->stats->rstd, "stats.rstd")))
+        return;
+    const fn_feedback own = norm->moments == FN_MAGNITUDES ? FN_BY_SIGN : FN_BY_DEVIATION;
+    job->recipe = (fn_recipe){
+        .measures = given || fixed ? 0 : FN_HAS_MOMENTS,
+        .moments = norm->moments,
+        .sums_gradients = norm->backward && (has_gradients || !fixed),
+        .reports = !norm->backward && norm->stats,
+        .formula = {.curve = call->options.activation, .feedback = fixed ? FN_BY_NOTHING : own},
+        .conclude = conclude,
+        .conclude_gradients = norm->backward ? conclude_gradients : NULL,
+        .context = norm,
+    };
+    fn_execute(call, job);
+}

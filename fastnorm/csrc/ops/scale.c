@@ -1,0 +1,121 @@
+/* Feature scaling. Each method is y = curve((x - mean) * gain), and its curve may use the slice's
+ * slope and intercept. */
+#include <float.h>
+#include <math.h>
+
+#include "statistics.h"
+
+typedef struct {
+    const fastnorm_scaling *scaling;
+    const fastnorm_moments *fitted;
+} scaler;
+
+typedef struct {
+    double mean, mean_low, gain, slope, intercept;
+} lines;
+
+static const lines SPOILED = {0, 0, NAN, 1, 0};
+
+static lines standard_lines(const fastnorm_scaling *s, double mean, double mean_low, double std) {
+    if (s->inverse) return (lines){0, 0, 1, std, mean};
+    return (lines){mean, mean_low, std == 0 ? 0 : 1 / std, 0, 0};
+}
+
+static lines range_lines(const fastnorm_scaling *s, double min, double max) {
+    const double span = max - min;
+    if (!isfinite(span)) return SPOILED;
+    if (s->inverse) return (lines){s->low, 0, 1 / (s->high - s->low), span, min};
+    return (lines){min, 0, span > 0, span > 0 ? span : 1, 0};
+}
+
+static lines log_lines(const fastnorm_scaling *s, double min, double max) {
+    const double largest = -min > max ? -min : max;
+    if (!isfinite(min) || !isfinite(max)) return SPOILED;
+    if (s->inverse) return (lines){0, 0, log1p(largest), 0, 0};
+    return largest > 0 ? (lines){0, 0, 1, log1p(largest), largest} : (lines){0, 0, 0, 1, 1};
+}
+
+static lines arctan_lines(const fastnorm_scaling *s) {
+    return s->inverse ? (lines){0, 0, 1, s->scale, 0} : (lines){0, 0, 1 / s->scale, 0, 0};
+}
+
+static bool uses_moments(int32_t method) {
+    return method == FASTNORM_ZSCORE || method == FASTNORM_LOGISTIC;
+}
+
+static void conclude(const fn_job *job, fn_block *block) {
+    const scaler *context = job->recipe.context;
+    const fastnorm_scaling *s = context->scaling;
+    const fn_record *r = &block->record;
+    if (context->fitted) fn_read_moments(job, block, context->fitted);
+    if (uses_moments(s->method)) fn_find_spreads(block, s->ddof, NULL, block->gain);
+    for (int64_t i = 0; i < block->slices; i++) {
+        const bool by_extremes = s->method == FASTNORM_MINMAX || s->method == FASTNORM_LOG;
+        if (by_extremes && r->min[i] > r->max[i]) block->warning = FASTNORM_WARNING_TOO_FEW;
+        const lines l = s->method == FASTNORM_ARCTAN   ? arctan_lines(s)
+                        : s->method == FASTNORM_MINMAX ? range_lines(s, r->min[i], r->max[i])
+                        : s->method == FASTNORM_LOG
+                            ? log_lines(s, r->min[i], r->max[i])
+                            : standard_lines(s, r->mean[i], r->mean_low[i], block->gain[i]);
+        r->mean[i] = l.mean, r->mean_low[i] = l.mean_low, block->gain[i] = l.gain;
+        block->slope[i] = l.slope, block->intercept[i] = l.intercept;
+    }
+}
+
+static bool check_scaling(fn_call *call, const fastnorm_scaling *s, bool fitted) {
+    if (s->method < FASTNORM_ZSCORE || s->method > FASTNORM_ARCTAN)
+        return fn_fail(call, FASTNORM_ERROR_VALUE, "method must be from 0 to %d, got %d",
+                       FASTNORM_ARCTAN, s->method);
+    if (s->method == FASTNORM_ARCTAN)
+        return (s->scale >= DBL_MIN && s->scale <= DBL_MAX) ||
+               fn_fail(call, FASTNORM_ERROR_VALUE, "scale must be positive and finite, got %g",
+                       s->scale);
+    if (s->inverse && !fitted)
+        return fn_fail(call, FASTNORM_ERROR_NULL, "the inverse needs fitted moments");
+    if (s->method == FASTNORM_MINMAX)
+        return (s->low < s->high && isfinite(s->high - s->low)) ||
+               fn_fail(call, FASTNORM_ERROR_VALUE,
+                       "feature_range must be finite and increasing, got (%g, %g)", s->low,
+                       s->high);
+    return s->method == FASTNORM_LOG || fn_check_ddof(call, s->ddof);
+}
+
+static fn_recipe recipe_for(const scaler *context) {
+    static const int32_t curves[][2] = {[FASTNORM_ZSCORE] = {FASTNORM_IDENTITY, FN_AFFINE},
+                                        [FASTNORM_MINMAX] = {FN_RANGE, FN_AFFINE},
+                                        [FASTNORM_LOG] = {FN_LOG, FN_EXPM1},
+                                        [FASTNORM_LOGISTIC] = {FN_LOGISTIC, FN_LOGIT},
+                                        [FASTNORM_ARCTAN] = {FN_ARCTAN, FN_TAN}};
+    const fastnorm_scaling *s = context->scaling;
+    const int32_t curve = curves[s->method][s->inverse != 0];
+    const int own = uses_moments(s->method) ? FN_HAS_MOMENTS : FN_HAS_EXTREMES;
+    return (fn_recipe){
+        .measures = context->fitted || s->method == FASTNORM_ARCTAN ? 0 : own,
+        .moments = FN_DEVIATIONS,
+        .in_float64 = curve == FN_RANGE && fabs(s->low) + fabs(s->high) > FLT_MAX,
+        .formula = {.curve = curve == FN_RANGE && s->clip ? FN_CLIPPED_RANGE : curve,
+                    .low = s->low,
+                    .high = s->high},
+        .conclude = conclude,
+        .context = context,
+    };
+}
+
+fastnorm_status fastnorm_scale(const fastnorm_array *x, uint64_t axes,
+                               const fastnorm_scaling *scaling, const fastnorm_moments *fitted,
+                               const fastnorm_array *y, const fastnorm_options *options) {
+    fn_call call;
+    fn_job job;
+    const fn_arrays arrays = {{[FN_X] = x, [FN_Y] = y}, FN_STATISTICS_NAMES};
+    if (!fn_begin(&call, options, FN_TAKES_NAN_POLICY) || !fn_require(&call, scaling, "scaling") ||
+        !check_scaling(&call, scaling, fitted) || !fn_check_array(&call, x, "x", FN_INPUT) ||
+        !fn_require(&call, y, "y"))
+        return fn_end(&call);
+    if (scaling->method == FASTNORM_ARCTAN) axes = fn_all_axes(x), fitted = NULL;
+    const scaler context = {scaling, fitted};
+    job.recipe = recipe_for(&context);
+    if (fn_view_data(&call, &job.view, &arrays, axes) &&
+        (!fitted || fn_check_moments(&call, fitted, job.view.slices)))
+        fn_execute_screened(&call, &job);
+    return fn_end(&call);
+}

@@ -1,0 +1,115 @@
+/* Means and variances, and the checks on data that come before any statistic. */
+#include "statistics.h"
+
+#include <float.h>
+#include <math.h>
+
+const char *const FN_STATISTICS_NAMES[FN_SLICE] = {"x", "", "y", "", "sample_weight"};
+
+static void screen_for_nan(const fn_job *job, fn_block *block) {
+    (void)job;
+    for (int64_t i = 0; i < block->slices; i++)
+        if (isnan(block->record.min[i])) block->warning = FASTNORM_ERROR_NAN;
+}
+
+static void screen_weights(const fn_job *job, fn_block *block) {
+    (void)job;
+    if (!(block->record.min[0] >= 0 && block->record.max[0] <= DBL_MAX))
+        block->warning = FASTNORM_ERROR_VALUE;
+}
+
+/* A job that finds the extremes of a whole array, which has been checked. */
+static int64_t prepare_screen(fn_call *call, fn_job *screen, const fastnorm_array *array,
+                              fn_conclusion *judge) {
+    const fn_arrays arrays = {{array}, FN_STATISTICS_NAMES};
+    screen->recipe = (fn_recipe){.measures = FN_HAS_EXTREMES, .conclude = judge};
+    fn_view_data(call, &screen->view, &arrays, fn_all_axes(array));
+    return fn_prepare(call, screen);
+}
+
+void fn_execute_screened(fn_call *call, fn_job *job) {
+    const fastnorm_array *x = job->view.arrays.array[FN_X],
+                         *weights = job->view.arrays.array[FN_WEIGHT];
+    const bool refuses_nan =
+        call->options.nan_policy == FASTNORM_NAN_RAISE && x->type <= FASTNORM_BF16;
+    job->recipe.formula.omit_nan = call->options.nan_policy == FASTNORM_NAN_OMIT;
+    fn_job of_x, of_weights;
+    int64_t bytes = fn_prepare(call, job);
+    if (refuses_nan) bytes = fn_max(bytes, prepare_screen(call, &of_x, x, screen_for_nan));
+    if (weights) bytes = fn_max(bytes, prepare_screen(call, &of_weights, weights, screen_weights));
+    if (!fn_reserve(call, bytes)) return;
+    if (weights) fn_run(call, &of_weights, call->workspace);
+    if (refuses_nan) fn_run(call, &of_x, call->workspace);
+    if (call->status == FASTNORM_OK)
+        fn_run(call, job, call->workspace);
+    else
+        fn_fail(call, call->status, "%s",
+                call->status == FASTNORM_ERROR_NAN
+                    ? "x contains NaN, and nan_policy is 'raise'"
+                    : "sample_weight must be finite and not negative");
+}
+
+bool fn_check_ddof(fn_call *call, double ddof) {
+    return isfinite(ddof) ||
+           fn_fail(call, FASTNORM_ERROR_VALUE, "ddof must be finite, got %g", ddof);
+}
+
+void fn_find_spreads(fn_block *block, double ddof, double *var, double *std) {
+    const fn_record *r = &block->record;
+    for (int64_t i = 0; i < block->slices; i++) {
+        const bool enough = r->count[i] > ddof && r->count[i] > 0;
+        const double variance = enough ? r->m2[i] / (r->count[i] - ddof) : NAN;
+        if (!enough) block->warning = FASTNORM_WARNING_TOO_FEW;
+        if (var) var[i] = variance;
+        /* A variance that underflowed is still right, but its root would not be. */
+        if (std) std[i] = r->m2[i] > 0 && variance < 0x1p-1020 ? NAN : sqrt(variance);
+    }
+}
+
+typedef struct {
+    double ddof;
+    fn_per_slice mean, var, std;
+} summary;
+
+static void summarize(const fn_job *job, fn_block *block) {
+    const summary *s = job->recipe.context;
+    double *var = s->var.data ? block->slope : NULL, *std = s->std.data ? block->gain : NULL;
+    fn_find_spreads(block, var || std ? s->ddof : 0, var, std);
+    for (int64_t i = 0; block->warning && i < block->slices; i++)
+        if (block->record.count[i] == 0) block->record.mean[i] = NAN;
+    fn_write_slices(job, block, s->mean, block->record.mean);
+    fn_write_slices(job, block, s->var, var);
+    fn_write_slices(job, block, s->std, std);
+}
+
+static bool view_result(fn_call *call, const fastnorm_array *a, const char *name, int64_t slices,
+                        fn_per_slice *result) {
+    *result = (fn_per_slice){0};
+    if (!a) return true;
+    if (!fn_check_array(call, a, name, FN_DENSE_RESULT)) return false;
+    *result = (fn_per_slice){a->data, fn_type_size(a->type), a->type};
+    return fn_element_count(a) == slices ||
+           fn_fail_shape(call, a, name, 1, &slices, ", or that size");
+}
+
+fastnorm_status fastnorm_mean_var(const fastnorm_array *x, uint64_t axes, double ddof,
+                                  const fastnorm_array *mean, const fastnorm_array *var,
+                                  const fastnorm_array *std, const fastnorm_options *options) {
+    fn_call call;
+    fn_job job;
+    summary s = {.ddof = ddof};
+    const fn_arrays arrays = {{x}, FN_STATISTICS_NAMES};
+    job.recipe = (fn_recipe){.measures = FN_HAS_MOMENTS,
+                             .moments = FN_DEVIATIONS,
+                             .in_float64 = true,
+                             .reports = mean || var || std,
+                             .conclude = summarize,
+                             .context = &s};
+    if (fn_begin(&call, options, FN_TAKES_NAN_POLICY) && fn_check_ddof(&call, ddof) &&
+        fn_view_data(&call, &job.view, &arrays, axes) &&
+        view_result(&call, mean, "mean", job.view.slices, &s.mean) &&
+        view_result(&call, var, "var", job.view.slices, &s.var) &&
+        view_result(&call, std, "std", job.view.slices, &s.std))
+        fn_execute_screened(&call, &job);
+    return fn_end(&call);
+}

@@ -1,0 +1,18 @@
+/* What statistics and feature scaling share. */
+#pragma once
+
+#include "../engine/job.h"
+
+extern const char *const FN_STATISTICS_NAMES[FN_SLICE];
+
+/* Runs the job under the call's NaN policy, once its sample weights are known to be valid. */
+void fn_execute_screened(fn_call *, fn_job *);
+
+bool fn_check_ddof(fn_call *, double ddof);
+bool fn_check_moments(fn_call *, const fastnorm_moments *, int64_t slices);
+
+/* Reads the block's share of the caller's moments. */
+void fn_read_moments(const fn_job *, fn_block *, const fastnorm_moments *);
+
+/* From the block's record; each result is optional. NaN and a warning where too few values are. */
+void fn_find_spreads(fn_block *, double ddof, double *var, double *std);

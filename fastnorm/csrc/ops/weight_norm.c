@@ -1,0 +1,46 @@
+/* Weight norm and lp_normalize: each slice divided by its length as a vector. */
+#include "norm.h"
+
+static const char *const FORWARD_NAMES[FN_SLICE] = {"v", "", "w", "", "g"};
+static const char *const BACKWARD_NAMES[FN_SLICE] = {"v", "dw", "dv", "", "g", "", "dg"};
+
+static fastnorm_status by_length(fn_norm norm, uint64_t axes, int32_t p, bool has_gain,
+                                 const fastnorm_options *options) {
+    fn_call call;
+    fn_job job;
+    norm.by_length = true;
+    norm.moments = p == 1 ? FN_MAGNITUDES : FN_SQUARES;
+    if (has_gain) norm.arrays.names = norm.backward ? BACKWARD_NAMES : FORWARD_NAMES;
+    if (fn_begin(&call, options, FN_TAKES_NEITHER) &&
+        (p == 1 || p == 2 || fn_fail(&call, FASTNORM_ERROR_VALUE, "p must be 1 or 2, got %d", p)) &&
+        (!has_gain || fn_require(&call, norm.arrays.array[FN_WEIGHT], "g")) &&
+        fn_view_norm(&call, &job.view, &norm, axes) &&
+        fn_view_parameters(&call, &job.view, ~axes, true))
+        fn_normalize(&call, &job, &norm);
+    return fn_end(&call);
+}
+
+fastnorm_status fastnorm_weight_norm(const fastnorm_array *v, uint64_t axes,
+                                     const fastnorm_array *g, const fastnorm_array *w,
+                                     const fastnorm_options *options) {
+    return by_length(fn_forward(v, g, NULL, 0, w, NULL), axes, 2, true, options);
+}
+
+fastnorm_status fastnorm_lp_normalize(const fastnorm_array *x, uint64_t axes, int32_t p,
+                                      const fastnorm_array *y, const fastnorm_options *options) {
+    return by_length(fn_forward(x, NULL, NULL, 0, y, NULL), axes, p, false, options);
+}
+
+fastnorm_status fastnorm_weight_norm_backward(const fastnorm_array *dw, const fastnorm_array *v,
+                                              uint64_t axes, const fastnorm_array *g,
+                                              const fastnorm_array *dv, const fastnorm_array *dg,
+                                              const fastnorm_options *options) {
+    return by_length(fn_backward(dw, v, g, NULL, 0, NULL, dv, dg, NULL), axes, 2, true, options);
+}
+
+fastnorm_status fastnorm_lp_normalize_backward(const fastnorm_array *dy, const fastnorm_array *x,
+                                               uint64_t axes, int32_t p, const fastnorm_array *dx,
+                                               const fastnorm_options *options) {
+    return by_length(fn_backward(dy, x, NULL, NULL, 0, NULL, dx, NULL, NULL), axes, p, false,
+                     options);
+}

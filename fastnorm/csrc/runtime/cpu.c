@@ -1,0 +1,19 @@
+#include "cpu.h"
+
+#ifdef __x86_64__
+#include <cpuid.h>
+
+/* The builtin also checks that the operating system saves the registers. It lacks F16C in Clang. */
+bool fn_cpu_has_avx2(void) {
+    unsigned eax, ebx, ecx, edx;
+    __builtin_cpu_init();
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+           __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (ecx & bit_F16C);
+}
+
+bool fn_cpu_has_avx512(void) {
+    return fn_cpu_has_avx2() && __builtin_cpu_supports("avx512f") &&
+           __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+           __builtin_cpu_supports("avx512vl");
+}
+#endif

@@ -1,0 +1,54 @@
+/* AVX2 with FMA and F16C. types.h lists what each function does. */
+#pragma once
+
+#define VECTOR_BYTES 32
+#include "pieces.h"
+
+#define EVENS_32 0, 2, 4, 6, 8, 10, 12, 14
+#define ODDS_32 1, 3, 5, 7, 9, 11, 13, 15
+#define EVENS_64 0, 2, 4, 6
+#define ODDS_64 1, 3, 5, 7
+
+INLINE f32v fma_32(f32v a, f32v b, f32v c) { return _mm256_fmadd_ps(a, b, c); }
+INLINE f64v fma_64(f64v a, f64v b, f64v c) { return _mm256_fmadd_pd(a, b, c); }
+INLINE f32v min_32(f32v a, f32v b) { return _mm256_min_ps(a, b); }
+INLINE f64v min_64(f64v a, f64v b) { return _mm256_min_pd(a, b); }
+INLINE f32v max_32(f32v a, f32v b) { return _mm256_max_ps(a, b); }
+INLINE f64v max_64(f64v a, f64v b) { return _mm256_max_pd(a, b); }
+INLINE f32v sqrt_32(f32v a) { return _mm256_sqrt_ps(a); }
+INLINE f64v sqrt_64(f64v a) { return _mm256_sqrt_pd(a); }
+INLINE bool any_bit(raw a) { return !_mm256_testz_si256((__m256i)a, (__m256i)a); }
+
+INLINE __m128i low_half(raw a) { return _mm256_castsi256_si128((__m256i)a); }
+INLINE __m128i high_half(raw a) { return _mm256_extracti128_si256((__m256i)a, 1); }
+INLINE raw as_low_half(__m128i a) { return (raw)_mm256_zextsi128_si256(a); }
+INLINE raw load_half(const char *from) {
+    return as_low_half(_mm_loadu_si128((const __m128i *)from));
+}
+INLINE void store_half(char *to, raw a) { _mm_storeu_si128((__m128i *)to, low_half(a)); }
+
+/* No masked moves: they are slow on AMD, and cannot cut between two half-precision values. */
+INLINE raw load_first(const char *from, int bytes) {
+    if (bytes <= 16) return as_low_half((__m128i)load_pair(from, bytes));
+    const __m128i high = (__m128i)load_pair(from + 16, bytes - 16);
+    return (raw)_mm256_inserti128_si256((__m256i)load_half(from), high, 1);
+}
+INLINE void store_first(char *to, raw a, int bytes) {
+    const int low_bytes = bytes > 16 ? 16 : 0;
+    if (low_bytes) store_half(to, a);
+    const __m128i rest = low_bytes ? high_half(a) : low_half(a);
+    store_pair(to + low_bytes, (word_pair)rest, bytes - low_bytes);
+}
+INLINE void stream(char *to, raw a) { _mm256_stream_si256((__m256i *)to, (__m256i)a); }
+INLINE void stream_fence(void) { _mm_sfence(); }
+
+INLINE f32v from_f16(raw a) { return _mm256_cvtph_ps(low_half(a)); }
+INLINE raw to_f16(f32v a) { return as_low_half(_mm256_cvtps_ph(a, _MM_FROUND_TO_NEAREST_INT)); }
+INLINE u32v widen_u16(raw a) { return (u32v)_mm256_cvtepu16_epi32(low_half(a)); }
+INLINE raw narrow_u32(u32v a) {
+    return as_low_half(_mm_packus_epi32(low_half((raw)a), high_half((raw)a)));
+}
+INLINE u32v widen_u8(raw a) { return (u32v)_mm256_cvtepu8_epi32(low_half(a)); }
+INLINE f64v widen_low(f32v a) { return _mm256_cvtps_pd(_mm256_castps256_ps128(a)); }
+INLINE f64v widen_high(f32v a) { return _mm256_cvtps_pd(_mm256_extractf128_ps(a, 1)); }
+INLINE f32v narrow_f64(f64v a) { return _mm256_zextps128_ps256(_mm256_cvtpd_ps(a)); }

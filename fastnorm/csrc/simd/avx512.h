@@ -1,0 +1,48 @@
+/* AVX-512 F, BW, DQ and VL. types.h lists what each function does. */
+#pragma once
+
+#define VECTOR_BYTES 64
+#include "types.h"
+
+#define EVENS_32 0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30
+#define ODDS_32 1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31
+#define EVENS_64 0, 2, 4, 6, 8, 10, 12, 14
+#define ODDS_64 1, 3, 5, 7, 9, 11, 13, 15
+
+INLINE f32v fma_32(f32v a, f32v b, f32v c) { return _mm512_fmadd_ps(a, b, c); }
+INLINE f64v fma_64(f64v a, f64v b, f64v c) { return _mm512_fmadd_pd(a, b, c); }
+INLINE f32v min_32(f32v a, f32v b) { return _mm512_min_ps(a, b); }
+INLINE f64v min_64(f64v a, f64v b) { return _mm512_min_pd(a, b); }
+INLINE f32v max_32(f32v a, f32v b) { return _mm512_max_ps(a, b); }
+INLINE f64v max_64(f64v a, f64v b) { return _mm512_max_pd(a, b); }
+INLINE f32v sqrt_32(f32v a) { return _mm512_sqrt_ps(a); }
+INLINE f64v sqrt_64(f64v a) { return _mm512_sqrt_pd(a); }
+INLINE bool any_bit(raw a) { return _mm512_test_epi32_mask((__m512i)a, (__m512i)a) != 0; }
+
+INLINE uint64_t first_bits(int count) { return ~(uint64_t)0 >> (64 - count); }
+INLINE raw load_first(const char *from, int bytes) {
+    return (raw)_mm512_maskz_loadu_epi8(first_bits(bytes), from);
+}
+INLINE void store_first(char *to, raw a, int bytes) {
+    _mm512_mask_storeu_epi8(to, first_bits(bytes), (__m512i)a);
+}
+
+INLINE __m256i low_half(raw a) { return _mm512_castsi512_si256((__m512i)a); }
+INLINE raw as_low_half(__m256i a) { return (raw)_mm512_castsi256_si512(a); }
+INLINE raw load_half(const char *from) {
+    return as_low_half(_mm256_loadu_si256((const __m256i *)from));
+}
+INLINE void store_half(char *to, raw a) { _mm256_storeu_si256((__m256i *)to, low_half(a)); }
+INLINE void stream(char *to, raw a) { _mm512_stream_si512((__m512i *)to, (__m512i)a); }
+INLINE void stream_fence(void) { _mm_sfence(); }
+
+INLINE f32v from_f16(raw a) { return _mm512_cvtph_ps(low_half(a)); }
+INLINE raw to_f16(f32v a) { return as_low_half(_mm512_cvtps_ph(a, _MM_FROUND_TO_NEAREST_INT)); }
+INLINE u32v widen_u16(raw a) { return (u32v)_mm512_cvtepu16_epi32(low_half(a)); }
+INLINE raw narrow_u32(u32v a) { return as_low_half(_mm512_cvtepi32_epi16((__m512i)a)); }
+INLINE u32v widen_u8(raw a) {
+    return (u32v)_mm512_cvtepu8_epi32(_mm512_castsi512_si128((__m512i)a));
+}
+INLINE f64v widen_low(f32v a) { return _mm512_cvtps_pd(_mm512_castps512_ps256(a)); }
+INLINE f64v widen_high(f32v a) { return _mm512_cvtps_pd(_mm512_extractf32x8_ps(a, 1)); }
+INLINE f32v narrow_f64(f64v a) { return _mm512_zextps256_ps512(_mm512_cvtpd_ps(a)); }

@@ -1,0 +1,44 @@
+/* Chooses the instruction set, once. */
+#include "select.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "../runtime/cpu.h"
+
+/* Each needs all that the ones before it need. */
+static const fn_target targets[] = {
+    {"portable", &fn_portable_narrow, &fn_portable_wide, NULL},
+#ifdef __x86_64__
+    {"avx2", &fn_avx2_narrow, &fn_avx2_wide, fn_cpu_has_avx2},
+    {"avx512", &fn_avx512_narrow, &fn_avx512_wide, fn_cpu_has_avx512},
+#elif defined(__aarch64__)
+    {"neon", &fn_neon_narrow, &fn_neon_wide, NULL},
+#endif
+};
+
+static pthread_once_t once = PTHREAD_ONCE_INIT;
+static const fn_target *chosen;
+static int32_t available;
+
+static void choose(void) {
+    const char *forced = getenv("FASTNORM_ISA");
+    for (; available < (int32_t)(sizeof targets / sizeof *targets); available++) {
+        const fn_target *target = &targets[available];
+        if (target->is_supported && !target->is_supported()) break;
+        if (!forced || !*forced || strcmp(forced, target->name) == 0) chosen = target;
+    }
+}
+
+const fn_target *fn_chosen_target(void) {
+    pthread_once(&once, choose);
+    return chosen;
+}
+
+const char *fastnorm_isa(void) { return fn_chosen_target() ? chosen->name : NULL; }
+
+const char *fastnorm_available_isa(int32_t index) {
+    pthread_once(&once, choose);
+    return index >= 0 && index < available ? targets[index].name : NULL;
+}

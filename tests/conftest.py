@@ -1,0 +1,19 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+import fastnorm
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def default_threads():
+    yield
+    fastnorm.set_num_threads(None)

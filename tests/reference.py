@@ -1,0 +1,159 @@
+"""The formulas in extended precision, and the documented error bounds. No fastnorm in here."""
+
+import math
+from dataclasses import dataclass
+
+import ml_dtypes
+import numpy as np
+
+WIDE = np.longdouble
+BF16 = ml_dtypes.bfloat16
+FLOATS = (np.float32, np.float64, np.float16, BF16)
+ACTIVATIONS = ("relu", "silu", "gelu", "gelu_tanh")
+PI = 4 * np.arctan(WIDE(1))
+
+
+def wide(a):
+    return np.asarray(a).astype(np.float64).astype(WIDE)
+
+
+def allowed_units(dtype, single=4, double=16):
+    return {2: 1, 4: single, 8: double}[np.dtype(dtype).itemsize]
+
+
+def units(got, exact, size):
+    """The largest error, in units of eps * size plus the smallest subnormal."""
+    info = ml_dtypes.finfo(got.dtype)
+    assert got.shape == exact.shape
+    unit = WIDE(float(info.eps)) * size + WIDE(float(info.smallest_subnormal))
+    overflows = np.abs(exact) + unit > float(info.max)
+    return float(np.max(np.where(overflows, 0, np.abs(wide(got) - exact) / unit), initial=0))
+
+
+def moments(x, axes, centred=True):
+    """Mean, deviations and variance. Taking the extreme off first is exact, whatever the offset."""
+    x = wide(x)
+    if not centred:
+        return np.zeros_like(x.sum(axes, keepdims=True)), x, (x * x).mean(axes, keepdims=True)
+    origin = x.max(axes, keepdims=True)
+    offset = (x - origin).mean(axes, keepdims=True)
+    d = (x - origin) - offset
+    return origin + offset, d, (d * d).mean(axes, keepdims=True)
+
+
+def rstd_of(var):
+    return np.where(var == 0, 0, 1 / np.sqrt(np.where(var == 0, 1, var)))
+
+
+def logistic(z):
+    return np.exp(np.minimum(z, 0)) / (1 + np.exp(-np.abs(z)))
+
+
+def activate(name, z):
+    """The value and the slope."""
+    if name is None:
+        return z, np.ones_like(z)
+    if name == "relu":
+        return np.maximum(z, 0), (z > 0).astype(WIDE)
+    if name == "gelu":
+        scaled = (-z / np.sqrt(WIDE(2))).astype(np.float64)
+        cdf = wide(np.vectorize(math.erfc, otypes=[float])(scaled)) / 2
+        return z * cdf, cdf + z * np.exp(-z * z / 2) / np.sqrt(2 * PI)
+    c, cubic = 2 * np.sqrt(2 / PI), WIDE("0.044715")
+    u, growth = (z, 1) if name == "silu" else (c * (z + cubic * z**3), c * (1 + 3 * cubic * z * z))
+    return z * logistic(u), logistic(u) + z * growth * logistic(u) * logistic(-u)
+
+
+def sum_to(a, shape):
+    return a.sum(tuple(i for i, n in enumerate(shape) if n == 1), keepdims=True)
+
+
+@dataclass
+class Norm:
+    """A norm with parameters that broadcast to x. `fixed` is a given mean and variance."""
+
+    x: np.ndarray
+    axes: tuple
+    weight: np.ndarray = 1
+    bias: np.ndarray = 0
+    eps: float = 1e-5
+    centred: bool = True
+    activation: str | None = None
+    fixed: tuple | None = None
+
+    def __post_init__(self):
+        self.weight, self.bias = wide(self.weight), wide(self.bias)
+        if self.fixed:
+            self.mean, self.var = map(wide, self.fixed)
+            d = wide(self.x) - self.mean
+        else:
+            self.mean, d, self.var = moments(self.x, self.axes, self.centred)
+        self.rstd = rstd_of(self.var + self.eps)
+        self.standard = d * self.rstd
+        self.z = self.standard * self.weight + self.bias
+        self.y, self.slope = activate(self.activation, self.z)
+        self.size = np.abs(self.weight) * np.maximum(1, np.abs(self.standard)) + np.abs(self.bias)
+
+    def check(self, y):
+        limit = allowed_units(y.dtype) + (2 if self.activation and y.itemsize > 2 else 0)
+        assert units(y.reshape(self.y.shape), self.y, self.size) <= limit
+
+    def gradients(self, dy):
+        """dx, dweight and dbias, each with the size of its unit."""
+        dy = wide(dy).reshape(self.y.shape)
+        g = dy * self.slope
+        gw = g * self.weight
+        dx = gw
+        if not self.fixed:
+            dx = dx - self.standard * (gw * self.standard).mean(self.axes, keepdims=True)
+            dx = dx - (gw.mean(self.axes, keepdims=True) if self.centred else 0)
+        # An activation's slope inherits the rounding of its input.
+        reach = np.abs(dy) * (np.maximum(1, self.size) if self.activation else 1)
+        largest = np.abs(reach * self.weight).max(self.axes, keepdims=True)
+        spread = np.maximum(1, np.abs(self.standard))
+        return (
+            (dx * self.rstd, self.rstd * largest * spread**2),
+            (
+                sum_to(g * self.standard, self.weight.shape),
+                sum_to(reach * spread, self.weight.shape),
+            ),
+            (sum_to(g, self.bias.shape), sum_to(reach, self.bias.shape)),
+        )
+
+
+def switchable(x, mean_logits, var_logits, ddof=0, running=None):
+    """For NCHW. The deviations from the mixed mean, the mixed variance, and the batch part."""
+    space = tuple(range(2, x.ndim))
+    origin = wide(x).max()
+    mean, d, var = moments(x, space)
+    mean = (wide(x) - origin).mean(space, keepdims=True)
+    var = var * (x[0, 0].size / WIDE(x[0, 0].size - ddof))
+    parts = [(mean, var)]
+    for axis in (1, 0):
+        pooled = mean.mean(axis, keepdims=True)
+        parts.append((pooled, (var + (mean - pooled) ** 2).mean(axis, keepdims=True)))
+    if running is not None:
+        given = [wide(a).reshape(parts[2][0].shape) for a in running]
+        parts[2] = given[0] - origin, given[1]
+    a, b = (np.exp(wide(v)) / np.exp(wide(v)).sum() for v in (mean_logits, var_logits))
+    d = d - sum(a[k] * (parts[k][0] - mean) for k in range(len(a)))
+    return d, sum(b[k] * parts[k][1] for k in range(len(b))), (parts[2][0] + origin, parts[2][1])
+
+
+def window_sums(a, before, after):
+    """Over axis 1, one channel at a time."""
+    sums = [a[:, max(c - before, 0) : c + after + 1].sum(1) for c in range(a.shape[1])]
+    return np.stack(sums, 1)
+
+
+def lrn(x, before, after, scale, beta, k, dy=None):
+    """For NCHW: y, or with `dy`, dx and the sum of its terms' sizes."""
+    x = wide(x)
+    base = k + WIDE(scale) * window_sums(x * x, before, after)
+    factor = np.where(base == 0, 0, np.where(base == 0, 1, base) ** -WIDE(beta))
+    if dy is None:
+        return x * factor
+    direct = wide(dy) * factor
+    terms = 2 * WIDE(scale) * beta * direct * x / np.where(base == 0, 1, base)
+    size = np.abs(direct) + np.abs(x) * window_sums(np.abs(terms), after, before)
+    return direct - x * window_sums(terms, after, before), size

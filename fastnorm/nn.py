@@ -1,0 +1,399 @@
+"""Trainable normalization layers for NumPy training loops.
+
+``y = layer(x)`` normalizes, and ``dx = layer.backward(dy)`` adds the gradients of ``layer.params``
+into ``layer.grads``. Every layer has ``train``, ``eval``, ``zero_grad``, ``state_dict`` and
+``load_state_dict``.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from fastnorm import _core, _layer, _statistics
+from fastnorm._types import Activation, Array, Axis
+
+__all__ = [
+    "BatchNorm",
+    "GroupNorm",
+    "InstanceNorm",
+    "LayerNorm",
+    "LocalResponseNorm",
+    "RMSNorm",
+    "SwitchableNorm",
+    "WeightNorm",
+]
+
+
+def _length(value: object, name: str) -> int:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer):
+        raise TypeError(f"{name} must be an integer, got {value!r}")
+    if value < 1:
+        raise ValueError(f"{name} must be positive, got {value}")
+    return int(value)
+
+
+def _shape(value: int | Sequence[int]) -> tuple[int, ...]:
+    lengths = np.atleast_1d(np.array(value, object))
+    if not lengths.size:
+        raise ValueError(f"normalized_shape must have at least one axis, got {value}")
+    return tuple(_length(length, "normalized_shape") for length in lengths)
+
+
+def _affine(
+    shape: int | tuple[int, ...], dtype: DTypeLike, weight: bool, bias: bool = True
+) -> dict[str, Array]:
+    dtype = _core.float_type(dtype)
+    params: dict[str, Array] = {}
+    if weight:
+        params["weight"] = np.ones(shape, dtype)
+    if weight and bias:
+        params["bias"] = np.zeros(shape, dtype)
+    return params
+
+
+class BatchNorm(_layer._RunningNorm):
+    """`fastnorm.batch_norm` with a weight, a bias and running statistics.
+
+    Parameters
+    ----------
+    num_features : int
+        The number of channels.
+    eps : float
+    momentum : float or None
+        The share of each batch in the running statistics. None keeps population statistics: the
+        average of the batch means and of the unbiased batch variances.
+    affine : bool
+        Whether there are a ``weight`` and a ``bias``.
+    layout, activation
+        As in `fastnorm.batch_norm`.
+    dtype : float type
+        Of the parameters and running statistics. The result has the input's type.
+
+    Examples
+    --------
+    >>> layer = fastnorm.nn.BatchNorm(1, eps=0, momentum=None)
+    >>> layer([[0.0], [4.0]]).T
+    array([[-1.,  1.]])
+    >>> layer.state_dict()["running_var"]
+    array([8.], dtype=float32)
+    """
+
+    _functions = (_core.batch_norm, _core.batch_norm_backward)
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = True,
+        *,
+        layout: str = "NCHW",
+        activation: Activation = None,
+        dtype: DTypeLike = np.float32,
+    ) -> None:
+        channels = _length(num_features, "num_features")
+        params = _affine(channels, dtype, affine)
+        super().__init__(channels, params, eps=eps, layout=layout, activation=activation)
+        self._track(momentum, _core.float_type(dtype))
+
+
+class InstanceNorm(_layer._ChannelNorm):
+    """`fastnorm.instance_norm` as a layer. It keeps no running statistics.
+
+    Parameters
+    ----------
+    num_features, eps, affine, layout, activation, dtype
+        As in `BatchNorm`.
+
+    Examples
+    --------
+    >>> fastnorm.nn.InstanceNorm(1, eps=0)([[[1.0, 3.0]]])
+    array([[[-1.,  1.]]])
+    """
+
+    _functions = (_core.instance_norm, _core.instance_norm_backward)
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        *,
+        affine: bool = False,
+        layout: str = "NCHW",
+        activation: Activation = None,
+        dtype: DTypeLike = np.float32,
+    ) -> None:
+        channels = _length(num_features, "num_features")
+        params = _affine(channels, dtype, affine)
+        super().__init__(channels, params, eps=eps, layout=layout, activation=activation)
+
+
+class GroupNorm(_layer._ChannelNorm):
+    """`fastnorm.group_norm` with a weight and a bias for each channel.
+
+    Parameters
+    ----------
+    num_groups, num_channels : int
+        The first must divide the second.
+    eps, affine, layout, activation, dtype
+        As in `BatchNorm`.
+
+    Examples
+    --------
+    >>> fastnorm.nn.GroupNorm(2, 4, eps=0)([[1.0, 3.0, 50.0, 10.0]])
+    array([[-1.,  1.,  1., -1.]])
+    """
+
+    _functions = (_core.group_norm, _core.group_norm_backward)
+
+    def __init__(
+        self,
+        num_groups: int,
+        num_channels: int,
+        eps: float = 1e-5,
+        affine: bool = True,
+        *,
+        layout: str = "NCHW",
+        activation: Activation = None,
+        dtype: DTypeLike = np.float32,
+    ) -> None:
+        channels = _length(num_channels, "num_channels")
+        params = _affine(channels, dtype, affine)
+        super().__init__(
+            channels, params, num_groups=num_groups, eps=eps, layout=layout, activation=activation
+        )
+
+
+class SwitchableNorm(_layer._RunningNorm):
+    """`fastnorm.switchable_norm` with a weight, a bias and logits that start equal.
+
+    Parameters
+    ----------
+    use_batch : bool
+        False mixes only instance and layer statistics, and keeps no running ones.
+    ddof : float
+        Of each plane's variance.
+    num_features, eps, momentum, layout, activation, dtype
+        As in `BatchNorm`. ``momentum=None`` averages the batch part of the statistics.
+
+    Examples
+    --------
+    >>> layer = fastnorm.nn.SwitchableNorm(2)
+    >>> layer.calibrate([[[[0.0, 2.0], [4.0, 8.0]]]])
+    >>> layer.state_dict()["running_mean"]
+    array([1., 6.], dtype=float32)
+    """
+
+    _functions = (_core.switchable_norm, _core.switchable_norm_backward)
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        *,
+        use_batch: bool = True,
+        ddof: float = 0,
+        layout: str = "NCHW",
+        activation: Activation = None,
+        dtype: DTypeLike = np.float32,
+    ) -> None:
+        channels = _length(num_features, "num_features")
+        params = _affine(channels, dtype, True)
+        for key in ("mean_logits", "var_logits"):
+            params[key] = np.ones(3 if use_batch else 2, params["weight"].dtype)
+        super().__init__(channels, params, eps=eps, ddof=ddof, layout=layout, activation=activation)
+        if use_batch:
+            self._track(momentum, params["weight"].dtype)
+
+
+class LayerNorm(_layer._TrailingNorm):
+    """`fastnorm.layer_norm` over the trailing axes, with a weight and a bias of their shape.
+
+    Parameters
+    ----------
+    normalized_shape : int or sequence of int
+        The shape that every input ends in.
+    elementwise_affine : bool
+        Whether there are parameters at all.
+    bias : bool
+        Whether they include a ``bias``.
+    eps, dtype
+        As in `BatchNorm`.
+
+    Examples
+    --------
+    >>> layer = fastnorm.nn.LayerNorm(2, eps=0)
+    >>> layer([[1.0, 5.0]])
+    array([[-1.,  1.]])
+    >>> dx = layer.backward([[2.0, 3.0]])
+    >>> layer.grads["weight"]
+    array([-2.,  3.], dtype=float32)
+    """
+
+    _functions = (_core.layer_norm, _core.layer_norm_backward)
+
+    def __init__(
+        self,
+        normalized_shape: int | Sequence[int],
+        eps: float = 1e-5,
+        elementwise_affine: bool = True,
+        bias: bool = True,
+        *,
+        dtype: DTypeLike = np.float32,
+    ) -> None:
+        shape = _shape(normalized_shape)
+        super().__init__(shape, _affine(shape, dtype, elementwise_affine, bias), eps)
+
+
+class RMSNorm(_layer._TrailingNorm):
+    """`fastnorm.rms_norm` over the trailing axes, with a weight of their shape.
+
+    Parameters
+    ----------
+    eps : float, optional
+        The default is PyTorch's: float64's epsilon where the result is float64, else float32's.
+    normalized_shape, elementwise_affine, dtype
+        As in `LayerNorm`.
+
+    Examples
+    --------
+    >>> fastnorm.nn.RMSNorm(2)([1.0, -7.0])
+    array([ 0.2, -1.4])
+    """
+
+    _functions = (_core.rms_norm, _core.rms_norm_backward)
+
+    def __init__(
+        self,
+        normalized_shape: int | Sequence[int],
+        eps: float | None = None,
+        elementwise_affine: bool = True,
+        *,
+        dtype: DTypeLike = np.float32,
+    ) -> None:
+        shape = _shape(normalized_shape)
+        super().__init__(shape, _affine(shape, dtype, elementwise_affine, bias=False), eps)
+
+    def _arguments(self, x: Array) -> dict[str, Any]:
+        arguments = super()._arguments(x)
+        if arguments["eps"] is None:
+            wide = x.dtype.kind in "biu" or x.itemsize == 8
+            arguments["eps"] = 2.0**-52 if wide else 2.0**-23
+        return arguments
+
+
+class LocalResponseNorm(_layer._Norm):
+    """`fastnorm.local_response_norm` as a layer. It has no parameters.
+
+    Parameters
+    ----------
+    size, alpha, beta, k, layout
+        As in `fastnorm.local_response_norm`.
+
+    Examples
+    --------
+    >>> fastnorm.nn.LocalResponseNorm(1, alpha=1, beta=1)([[1.0, 3.0]])
+    array([[0.5, 0.3]])
+    """
+
+    _functions = (_core.local_response_norm, _core.local_response_norm_backward)
+
+    def __init__(
+        self,
+        size: int | tuple[int, int],
+        alpha: float = 1e-4,
+        beta: float = 0.75,
+        k: float = 1.0,
+        *,
+        layout: str = "NCHW",
+    ) -> None:
+        super().__init__({}, size=size, alpha=alpha, beta=beta, k=k, layout=layout)
+        self._check_options(1)
+
+    def _forward(self, arguments: dict[str, Any]) -> tuple[Array, dict[str, Any]]:
+        return self._functions[0](**arguments), {}
+
+
+class WeightNorm(_layer._Layer):
+    """A weight that is trained as a length ``g`` and a direction ``v``: `fastnorm.weight_norm`.
+
+    Parameters
+    ----------
+    v : array_like
+        The first weight, which is copied. ``g`` starts at its norms, and has its float type.
+    channel_axis : int or None
+        The axis of the output channels, with one value of ``g`` each. None: a single value.
+
+    Examples
+    --------
+    >>> layer = fastnorm.nn.WeightNorm([[3.0, 4.0]])
+    >>> layer.params["g"] *= 2
+    >>> layer()
+    array([[6., 8.]])
+    """
+
+    def __init__(self, v: ArrayLike, *, channel_axis: int | None = 0) -> None:
+        v = _core.real_array(v, "v")
+        dtype = _core.float_type(np.float64 if v.dtype.kind in "biu" else v.dtype)
+        kept = () if channel_axis is None else _core.reduced_axes((channel_axis,), v.ndim)
+        others = tuple(axis for axis in range(v.ndim) if axis not in kept)
+        norms = np.sqrt(np.square(v.astype(np.float64)).sum(others, keepdims=True))
+        g = _layer.converted(norms.squeeze(others), dtype, "the norm of v")
+        super().__init__({"g": g, "v": v.astype(dtype)})
+        self._channel_axis = channel_axis
+        self._pytorch_shape = norms.shape
+
+    def __call__(self) -> Array:
+        """Return the weight, ``g * v / norm(v)``."""
+        g, v = self.params["g"], self.params["v"]
+        w = _core.weight_norm(v, g, channel_axis=self._channel_axis)
+        self._keep(_core.weight_norm_backward, v=v, g=g, channel_axis=self._channel_axis)
+        return w
+
+    def backward(self, dw: ArrayLike) -> None:
+        """Add to `grads` the gradients of ``g`` and ``v``, given that of the last call's weight."""
+        self._propagate(dw)
+
+    def init_from(self, preactivations: ArrayLike, axis: Axis = 0) -> Array:
+        """Rescale ``g`` so that one batch's outputs have unit variance (Salimans and Kingma 2016).
+
+        Parameters
+        ----------
+        preactivations : array_like
+            The batch's outputs under the present weight, without a bias.
+        axis : int, tuple of int or None
+            All of their axes but the channels': ``(0, 2, 3)`` after an NCHW convolution.
+
+        Returns
+        -------
+        ndarray
+            The bias that centres the rescaled outputs. A constant channel keeps its ``g``.
+
+        Examples
+        --------
+        >>> layer = fastnorm.nn.WeightNorm([[2.0]])
+        >>> layer.init_from([[2.0], [10.0]]), layer()
+        (array([-1.5]), array([[0.5]]))
+        """
+        outputs, g = _core.real_array(preactivations, "preactivations"), self.params["g"]
+        if not outputs.size:
+            raise ValueError(f"preactivations must not be empty, got shape {outputs.shape}")
+        mean, var = _statistics.mean_var(outputs, axis, dtype=np.float64)
+        if var.shape != g.shape:
+            raise ValueError(
+                f"preactivations must have shape {g.shape} beside axis={axis}, got {outputs.shape}"
+            )
+        if not np.isfinite(var).all():
+            raise ValueError("preactivations must be finite, got NaN or infinity")
+        std = np.where(var > 0, np.sqrt(var), 1)
+        bias = _layer.converted(-mean / std, g.dtype, "the bias")
+        self._store({"g": g.astype(np.float64) / std})
+        return bias
+
+    def _stored_array(self, key: str, value: Any) -> Array:
+        array = super()._stored_array(key, value)
+        padded = key == "g" and array.shape == self._pytorch_shape
+        return array.reshape(self.params["g"].shape) if padded else array

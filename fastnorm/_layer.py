@@ -117,7 +117,7 @@ class _Norm(_Layer):
     def backward(self, dy: ArrayLike) -> Array:
         """Return the gradient of the last call's `x`, and add the parameters' to `grads`."""
         result = self._propagate(dy)
-        dx: Array = result.dx if isinstance(result, tuple) else result
+        dx: Array = result[0] if isinstance(result, tuple) else result
         return dx
 
     def _arguments(self, x: Array) -> dict[str, Any]:

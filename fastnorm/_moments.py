@@ -45,10 +45,13 @@ class Moments:
 
     def update(self, chunk: ArrayLike) -> Moments:
         """Add a chunk of data, and return this object. An error leaves it as it was."""
+        return self._update(chunk, None)
+
+    def _update(self, chunk: ArrayLike, sample_weight: Array | None) -> Moments:
         chunk = _core.real_array(chunk, "chunk")
         axes = _core.reduced_axes(self._axis, chunk.ndim)
         rows = self._rows_for(axes, _kept_shape(chunk, axes), "chunk")
-        _core.update_moments(rows, chunk, self._axis, None, self._nan_policy)
+        _core.update_moments(rows, chunk, self._axis, sample_weight, self._nan_policy)
         self._axes, self._rows = axes, rows
         return self
 
@@ -60,7 +63,7 @@ class Moments:
             return self
         shape = other._rows.shape[1:]
         axes = _core.reduced_axes(self._axis, len(other._axes) + len(shape))
-        if self._axis is not None and axes != other._axes or self._axis is None and shape:
+        if (self._axis is not None and axes != other._axes) or (self._axis is None and shape):
             raise ValueError(f"other must reduce axis={self._axis}, got axis={other._axis}")
         rows = self._rows_for(axes, shape, "other")
         _core.merge_moments(rows, other._rows)
@@ -112,12 +115,15 @@ class Moments:
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if state["version"] != _PICKLE_VERSION:
-            raise ValueError(
-                f"this Moments was stored in format {state['version']}; upgrade fastnorm to load it"
-            )
+        check_format(self, state["version"], _PICKLE_VERSION)
         self._axis, self._nan_policy, self._axes = state["axis"], state["nan_policy"], state["axes"]
         self._rows = np.frombuffer(state["rows"], "<f8").reshape(ROWS, *state["shape"]).copy()
+
+    def _part(self, index: tuple[slice, ...]) -> Moments:
+        """The statistics of some of the slices."""
+        part = Moments(self._axis, self._nan_policy)
+        part._axes, part._rows = self._axes, self._rows[(slice(None), *index)].copy()
+        return part
 
     def _row(self, index: int) -> Any:
         return np.where(self._rows[COUNT] > 0, self._rows[index], np.nan)[()]
@@ -139,6 +145,12 @@ class Moments:
                 f"got axes {axes} and shape {shape}"
             )
         return self._rows
+
+
+def check_format(owner: object, stored: int, known: int) -> None:
+    if stored != known:
+        name = type(owner).__name__
+        raise ValueError(f"this {name} was stored in format {stored}; upgrade fastnorm to load it")
 
 
 def _kept_shape(x: Array, axes: tuple[int, ...]) -> tuple[int, ...]:

@@ -1,0 +1,130 @@
+"""Hugging Face's norm classes: finding, by experiment, which formula one computes."""
+
+import inspect
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from fastnorm.torch._attempts import is_positive
+from fastnorm.torch._autograd import run
+from fastnorm.torch._layers import is_small
+from fastnorm.torch._operators import LAYER, RMS
+from fastnorm.torch._tensors import HALVES
+
+
+@dataclass(frozen=True, slots=True)
+class Formula:
+    """A shortcut. It serves only the ranks and types that `_agrees` tries."""
+
+    eps_name: str
+    centred: bool
+    axis: int = -1
+    adds_one: bool = False  # Gemma scales by 1 + weight
+    wraps_native: bool = False  # around PyTorch's layer norm, which puts the axis innermost
+
+    @property
+    def ranks(self) -> tuple[int, ...]:
+        return (4,) if self.axis == 1 else (2, 3, 4)
+
+    def __call__(self, module: Any, x: Tensor) -> Tensor | None:
+        return None if self.wraps_native and is_small(x) else self.compute(module, x)
+
+    def compute(self, module: Any, x: Tensor) -> Tensor | None:
+        # Module.__getattr__ is slow. A pruned or parametrized weight is missing here, and is left.
+        weight, eps = module._parameters.get("weight"), getattr(module, self.eps_name)
+        # The classes differ in the type of the result when types are mixed.
+        if weight is None or weight.dtype is not x.dtype or torch.is_autocast_enabled("cpu"):
+            return None
+        if x.dim() not in self.ranks or not is_positive(eps):
+            return None
+        if self.adds_one:
+            weight = 1 + (weight.float() if x.dtype in HALVES else weight)
+        if self.wraps_native:
+            x = x.movedim(self.axis, -1).contiguous().movedim(-1, self.axis)
+        options = {"eps": eps, "axis": (self.axis,)}
+        if not self.centred:
+            return run(RMS, (x, weight), options)
+        bias = getattr(module, "bias", None)
+        return run(LAYER, (x, weight, bias if isinstance(bias, Tensor) else None), options)
+
+
+def is_candidate(module: nn.Module) -> bool:
+    cls = type(module)
+    return (
+        cls.__module__.partition(".")[0] in ("transformers", "transformers_modules")
+        and re.search("(rms|layer)_?norm", cls.__name__, re.IGNORECASE) is not None
+    )
+
+
+def identify(module: nn.Module) -> Formula | None:
+    """The formula that gives a candidate's values, gradients, types and memory order, if any."""
+    parameters = dict(module.named_parameters())
+    if (
+        set(parameters) not in ({"weight"}, {"weight", "bias"})
+        or any(p.dim() != 1 or len(p) < 2 for p in parameters.values())
+        or [*module.children(), *module.buffers()]
+        or len(inspect.signature(module.forward).parameters) != 1  # a gate, or a residual
+    ):
+        return None
+    with (
+        torch.random.fork_rng(devices=[]),  # the forward may draw numbers
+        torch.inference_mode(False),
+        torch.enable_grad(),
+        torch.autocast("cpu", enabled=False),
+    ):
+        return next((each for each in _formulas(module) if _agrees(module, each)), None)
+
+
+def _formulas(module: nn.Module) -> Iterator[Formula]:
+    for name in ("variance_epsilon", "eps", "epsilon"):
+        if is_positive(getattr(module, name, None)):
+            yield Formula(name, centred=False)
+            yield Formula(name, centred=False, adds_one=True)
+            for axis in (-1, 1):
+                yield Formula(name, centred=True, axis=axis, wraps_native=True)
+                yield Formula(name, centred=True, axis=axis)
+
+
+def _agrees(module: Any, formula: Formula) -> bool:
+    # Small values show where eps goes, and large ones show clipping.
+    scales = (getattr(module, formula.eps_name) ** 0.5, 1.0, 1e4)
+    trials = [(rank, torch.float32, scale) for rank in formula.ranks for scale in scales]
+    trials += [(formula.ranks[-1], dtype, 1.0) for dtype in (torch.float64, *HALVES)]
+    generator = torch.Generator().manual_seed(0)
+    for i, (rank, dtype, scale) in enumerate(trials):
+        draw = partial(torch.randn, generator=generator, dtype=dtype, device="cpu")
+        # A twin has no hooks called, and can take telling weights.
+        twin: Any = object.__new__(type(module))
+        weights = {k: nn.Parameter(draw(p.shape)) for k, p in module.named_parameters()}
+        vars(twin).update(vars(module), training=i % 2 == 0)
+        vars(twin)["_parameters"] = {**module._parameters, **weights}
+        shape = [2, 3, 5, 3][:rank]
+        shape[formula.axis] = len(module.weight)
+        x = (draw(shape) + 0.5) * scale
+        if i % 3 == 1:
+            x = x.movedim(1, -1).contiguous().movedim(-1, 1)
+        inputs, dy = [x.requires_grad_(), *weights.values()], draw(shape)
+        try:
+            got = _outcome(partial(formula.compute, twin), inputs, dy)
+            expected = _outcome(twin.forward, inputs, dy)
+        except Exception:  # whatever another's forward raises, it is not this formula
+            return False
+        tolerance = 16 * torch.finfo(dtype).eps if dtype in HALVES else 2e-5
+        if got[0].stride() != expected[0].stride():
+            return False
+        for a, b in zip(got, expected, strict=True):
+            if a.dtype != b.dtype or a.shape != b.shape:
+                return False
+            if not (a - b).abs().max() <= tolerance * b.abs().max():
+                return False
+    return True
+
+
+def _outcome(forward: Callable[[Tensor], Any], inputs: list[Tensor], dy: Tensor) -> list[Tensor]:
+    y = forward(inputs[0])
+    return [y, *torch.autograd.grad(y, inputs, dy)]

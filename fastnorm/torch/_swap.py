@@ -1,0 +1,63 @@
+"""Giving a module a faster forward by changing its class, which leaves all its state alone.
+
+Pickles name `_blank` and the shortcuts, so those must stay importable where they are.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from torch import Tensor, nn
+
+from fastnorm.torch._tensors import usable
+
+# From a module and a usable input to the result, or to None for the module's own forward.
+Shortcut = Callable[[Any, Tensor], Tensor | None]
+
+
+@functools.cache
+def _subclass(original: type[nn.Module], shortcut: Shortcut) -> type[nn.Module]:
+    @functools.wraps(original.forward)
+    def forward(self: nn.Module, *args: Any, **kwargs: Any) -> Any:
+        if len(args) == 1 and not kwargs and usable(args[0]):
+            y = shortcut(self, args[0])
+            if y is not None:
+                return y
+        return original.forward(self, *args, **kwargs)
+
+    def reduce(self: nn.Module, protocol: int) -> tuple[Any, ...]:
+        return _blank, (original, shortcut), self.__getstate__()  # type: ignore[no-untyped-call]
+
+    members = {
+        "forward": forward,
+        "_fastnorm_original": original,
+        "__reduce_ex__": reduce,
+        # TorchScript compiles source, and only the original's is within its language.
+        "__prepare_scriptable__": swap_back,
+        # torch.fx knows leaves by their module, and Hugging Face knows norms by their name.
+        "__module__": original.__module__,
+        "__doc__": original.__doc__,
+    }
+    return type(original.__name__, (original,), members)
+
+
+def _blank(original: type, shortcut: Shortcut) -> nn.Module:
+    return object.__new__(_subclass(original, shortcut))
+
+
+def is_swapped(module: nn.Module) -> bool:
+    return hasattr(type(module), "_fastnorm_original")
+
+
+def swap(module: nn.Module, shortcut: Shortcut) -> None:
+    original: type = type(module)
+    module.__class__ = _subclass(original, shortcut)
+
+
+def swap_back(module: nn.Module) -> nn.Module:
+    own: Any = type(module)
+    if "_fastnorm_original" in vars(own):
+        module.__class__ = own._fastnorm_original
+    elif is_swapped(module):  # a parametrization has since made a subclass for this one module
+        own.__bases__ = (own._fastnorm_original,)
+    return module

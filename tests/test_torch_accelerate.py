@@ -1,0 +1,276 @@
+"""accelerate and restore, on PyTorch's modules and on Hugging Face's."""
+
+import copy
+import importlib
+import logging
+import pickle
+
+import pytest
+
+torch = pytest.importorskip("torch")
+
+from torch import nn  # noqa: E402
+
+from fastnorm.torch import _autograd, _layers, accelerate, restore  # noqa: E402
+
+LEAST = _layers.LEAST_ELEMENTS_WITH_GRAD
+
+
+@pytest.fixture(autouse=True)
+def kernel_calls(monkeypatch):
+    """The kernels that ran, with inputs of every size sent to them."""
+    torch.manual_seed(0)
+    calls, call = [], _autograd.call
+
+    def spy(kernel, arrays, options):
+        result = call(kernel, arrays, options)
+        calls.append(kernel)
+        return result
+
+    monkeypatch.setattr(_autograd, "call", spy)
+    monkeypatch.setattr(_layers, "LEAST_ELEMENTS", 0)
+    monkeypatch.setattr(_layers, "LEAST_ELEMENTS_WITH_GRAD", 0)
+    return calls
+
+
+def shaken(model):
+    with torch.no_grad():
+        for parameter in model.parameters():
+            parameter.add_(torch.randn_like(parameter), alpha=0.3)
+    return model
+
+
+def network():
+    return shaken(
+        nn.Sequential(nn.Conv2d(3, 4, 1), nn.BatchNorm2d(4), nn.ReLU(True), nn.RMSNorm(5))
+    )
+
+
+def assert_same_step(ours, theirs, x):
+    y, expected = ours(x.requires_grad_()), theirs(x)
+    assert y.stride() == expected.stride()
+    torch.testing.assert_close(y, expected)
+    dy = torch.randn_like(y)
+    torch.testing.assert_close(
+        torch.autograd.grad(y, [x, *ours.parameters()], dy),
+        torch.autograd.grad(expected, [x, *theirs.parameters()], dy),
+        rtol=1e-5,
+        atol=1e-4,
+    )
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
+
+
+@pytest.mark.parametrize(
+    ("make", "shape"),
+    [
+        (lambda: nn.LayerNorm((4, 5), bias=False), (3, 4, 5)),
+        (lambda: nn.RMSNorm(5), (3, 4, 5)),
+        (lambda: nn.GroupNorm(2, 4), (3, 4, 5, 2)),
+        (lambda: nn.LocalResponseNorm(3, 0.5), (3, 4, 5, 2)),
+        (lambda: nn.BatchNorm1d(4, momentum=None), (9, 4)),
+        (lambda: nn.BatchNorm1d(4), (3, 4, 5)),
+        (lambda: nn.BatchNorm2d(4, track_running_stats=False), (3, 4, 5, 2)),
+        (lambda: nn.BatchNorm3d(4, affine=False), (3, 4, 5, 2, 2)),
+        (lambda: nn.InstanceNorm1d(4), (4, 5)),
+        (lambda: nn.InstanceNorm2d(4, affine=True, track_running_stats=True), (3, 4, 5, 2)),
+        (lambda: nn.InstanceNorm3d(4, momentum=None, track_running_stats=True), (3, 4, 5, 2, 2)),
+    ],
+)
+def test_modules_behave_as_before(make, shape, kernel_calls):
+    theirs = shaken(make())
+    ours = accelerate(copy.deepcopy(theirs))
+    for step, training in enumerate((True, True, False)):
+        x = torch.randn(shape)
+        if step == 1:
+            x = x.movedim(1, -1).contiguous().movedim(-1, 1)
+        assert_same_step(ours.train(training), theirs.train(training), x)
+    assert len(kernel_calls) == 6
+    assert repr(ours) == repr(theirs)
+    assert type(restore(ours)) is type(theirs)
+
+
+def test_small_and_large_inputs_share_a_graph(monkeypatch, kernel_calls):
+    monkeypatch.setattr(_layers, "LEAST_ELEMENTS_WITH_GRAD", LEAST)
+    theirs = nn.BatchNorm1d(4).double()
+    ours = accelerate(copy.deepcopy(theirs))
+    x = torch.randn(LEAST // 4, 4, dtype=torch.float64)
+    for norm in (ours, theirs):
+        (norm(x[:8]).sin().sum() + norm(x).sin().sum()).backward()
+    assert len(kernel_calls) == 2
+    torch.testing.assert_close(ours.weight.grad, theirs.weight.grad)
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
+
+
+def test_hooks_optimizers_and_copies_keep_working(kernel_calls):
+    ours = network()
+    theirs = copy.deepcopy(ours)
+    optimizers = [torch.optim.SGD(model.parameters(), 0.01) for model in (ours, theirs)]
+    seen = []
+    hook = ours[1].register_forward_hook(lambda module, *_: seen.append(module))
+    assert accelerate(ours) is ours
+    x = torch.randn(2, 3, 4, 5)
+    for model, optimizer in zip((ours, theirs), optimizers, strict=True):
+        model(x).sin().sum().backward()
+        optimizer.step()
+    assert seen == [ours[1]]
+    hook.remove()
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
+    for clone in (copy.deepcopy(ours), pickle.loads(pickle.dumps(ours))):
+        kernel_calls.clear()
+        assert clone[1].weight is not ours[1].weight
+        torch.testing.assert_close(clone(x), theirs(x))
+        restore(clone)(x)
+        assert len(kernel_calls) == 2
+    torch.testing.assert_close(ours[3](x=x), theirs[3](x))
+
+
+def test_restore_after_a_parametrization(kernel_calls):
+    norm = accelerate(nn.LayerNorm(5))
+    nn.utils.parametrize.register_parametrization(norm, "weight", nn.Tanh())
+    x = torch.randn(2, 5)
+    torch.testing.assert_close(norm(x), restore(norm)(x))
+    assert len(kernel_calls) == 1
+
+
+def test_logs_and_warnings(caplog):
+    class OwnLayerNorm(nn.LayerNorm):
+        pass
+
+    model = nn.Sequential(nn.LayerNorm(4), OwnLayerNorm(4))
+    with caplog.at_level(logging.INFO, "fastnorm.torch"):
+        accelerate(model)
+    assert caplog.messages == [
+        "left 1 (OwnLayerNorm): its class is not a known one",
+        "replaced 1 LayerNorm",
+    ]
+    with pytest.warns(UserWarning, match="replaced nothing"):
+        accelerate(model)
+    with pytest.raises(TypeError, match="model must be"):
+        accelerate(model.state_dict())
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.*:DeprecationWarning")
+@pytest.mark.parametrize("how", ["script", "trace", "fx", "compile", "export", "strict_export"])
+def test_captured_models_are_right(how):
+    theirs = network().eval()
+    ours = accelerate(copy.deepcopy(theirs))
+    x, other = torch.randn(2, 2, 3, 4, 5)
+    captured = {
+        "script": lambda: torch.jit.script(ours),
+        "trace": lambda: torch.jit.trace(ours, other),
+        "fx": lambda: torch.fx.symbolic_trace(ours),
+        "compile": lambda: torch.compile(ours, backend="eager", fullgraph=True),
+        "export": lambda: torch.export.export(ours, (other,)).module(),
+        "strict_export": lambda: torch.export.export(ours, (other,), strict=True).module(),
+    }[how]()
+    torch.testing.assert_close(captured(x), theirs(x))
+
+
+def test_encoder_fast_path_is_as_documented(kernel_calls):
+    layer = accelerate(nn.TransformerEncoderLayer(8, 2, 16, batch_first=True).eval())
+    x = torch.randn(2, 3, 8)
+    with torch.no_grad():
+        fused = layer(x)
+        assert not kernel_calls
+        torch.backends.mha.set_fastpath_enabled(False)
+        try:
+            torch.testing.assert_close(layer(x), fused)
+        finally:
+            torch.backends.mha.set_fastpath_enabled(True)
+    assert len(kernel_calls) == 2
+
+
+def hugging_face(model, name):
+    pytest.importorskip("transformers")
+    return getattr(importlib.import_module(f"transformers.models.{model}.modeling_{model}"), name)
+
+
+@pytest.mark.parametrize(
+    ("model", "name", "options"),
+    [
+        ("llama", "LlamaRMSNorm", {}),
+        ("gemma", "GemmaRMSNorm", {}),
+        ("olmo2", "Olmo2RMSNorm", {}),
+        ("t5", "T5LayerNorm", {}),
+        ("cohere", "CohereLayerNorm", {}),
+        ("vitdet", "VitDetLayerNorm", {}),
+        ("convnext", "ConvNextLayerNorm", {"data_format": "channels_first"}),
+        ("convnext", "ConvNextLayerNorm", {"data_format": "channels_last"}),
+    ],
+)
+def test_lookalikes(model, name, options, kernel_calls):
+    theirs = shaken(hugging_face(model, name)(6, **options))
+    ours = copy.deepcopy(theirs)
+    hook = ours.register_forward_hook(lambda *_: pytest.fail("a hook ran"))
+    random_state = torch.get_rng_state()
+    with torch.inference_mode():
+        accelerate(ours)
+    assert torch.equal(torch.get_rng_state(), random_state)
+    assert ours.weight.grad is None
+    hook.remove()
+    ours = pickle.loads(pickle.dumps(ours))
+    kernel_calls.clear()
+    x = torch.randn(2, 6, 6, 6)
+    assert_same_step(ours, theirs, x)
+    assert len(kernel_calls) == 2
+
+    def curvature(norm):
+        (dx,) = torch.autograd.grad(norm(x).sin().sum(), x, create_graph=True)
+        return torch.autograd.grad(dx.sin().sum(), x)
+
+    torch.testing.assert_close(curvature(ours), curvature(theirs), rtol=1e-3, atol=1e-3)
+    for weights in (torch.float32, torch.bfloat16):
+        assert ours.to(weights)(x.bfloat16()).dtype == theirs.to(weights)(x.bfloat16()).dtype
+
+
+def rms(x, eps):
+    return x * (x.square().mean(-1, keepdim=True) + eps).rsqrt()
+
+
+IMPOSTORS = {
+    "eps_outside": lambda m, x: m.weight * x / (x.square().mean(-1, True).sqrt() + m.eps),
+    "other_eps": lambda m, x: m.weight * rms(x, 2 * m.eps),
+    "squared_weight": lambda m, x: m.weight**2 * rms(x, m.eps),
+    "clipped": lambda m, x: m.weight * rms(x.clamp(-1e3, 1e3), m.eps),
+    "dropout": lambda m, x: nn.functional.dropout(m.weight * rms(x, m.eps), 0.5, m.training),
+    "detached": lambda m, x: m.weight * x * (x.detach().square().mean(-1, True) + m.eps).rsqrt(),
+    "widened": lambda m, x: m.weight * rms(x.float(), m.eps),
+    "gated": lambda m, x, gate=None: m.weight * rms(x, m.eps),
+    "pair": lambda m, x: (m.weight * rms(x, m.eps), x),
+}
+
+
+def pretender(forward):
+    members = {"forward": forward, "eps": 1e-6, "__module__": "transformers_modules.example"}
+    norm = type("ExampleRMSNorm", (nn.Module,), members)()
+    norm.weight = nn.Parameter(torch.ones(6))
+    return norm.eval()
+
+
+@pytest.mark.parametrize("name", IMPOSTORS)
+def test_other_formulas_are_left(name):
+    model = nn.ModuleList(map(pretender, (IMPOSTORS[name], lambda m, x: m.weight * rms(x, m.eps))))
+    impostor, genuine = map(type, model)
+    random_state = torch.get_rng_state()
+    accelerate(model)
+    assert type(model[0]) is impostor
+    assert type(model[1]) is not genuine
+    assert torch.equal(torch.get_rng_state(), random_state)
+
+
+def test_tiny_llama(kernel_calls):
+    transformers = pytest.importorskip("transformers")
+    config = transformers.LlamaConfig(
+        vocab_size=32,
+        hidden_size=16,
+        intermediate_size=16,
+        num_hidden_layers=2,
+        num_attention_heads=2,
+    )
+    theirs = shaken(transformers.LlamaForCausalLM(config)).eval()
+    ours = accelerate(copy.deepcopy(theirs))
+    tokens = torch.randint(32, (2, 7))
+    kernel_calls.clear()
+    with torch.no_grad():
+        torch.testing.assert_close(ours(tokens).logits, theirs(tokens).logits)
+    assert len(kernel_calls) == 5

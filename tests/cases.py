@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-from reference import Norm, allowed_units, units, wide
-from samples import noise, parameters
+from reference import Norm, allowed_units, lrn, units
+from samples import from_layout, noise, parameters, to_layout
 
 import fastnorm
 
@@ -66,7 +66,7 @@ class Case:
     def check_forward(self, x, **choices):
         name, options, exact = self.bind(x, **choices)
         y = getattr(fastnorm, name)(x, **options)
-        assert (y.shape, y.dtype) == (x.shape, x.dtype)
+        assert (y.shape, y.dtype) == (x.shape, x.dtype.newbyteorder("="))
         exact.check(y)
 
     def check_backward(self, x, **choices):
@@ -85,9 +85,12 @@ class Case:
                 if like is None:
                     assert gradient is None
                     continue
-                assert (gradient.shape, gradient.dtype) == (like.shape, like.dtype)
+                assert (gradient.shape, gradient.dtype) == (
+                    like.shape,
+                    like.dtype.newbyteorder("="),
+                )
                 coarsest = max(x, like, key=lambda a: -a.itemsize).dtype
-                error = units(gradient.reshape(value.shape).astype(coarsest), value, wide(0) + size)
+                error = units(gradient.reshape(value.shape).astype(coarsest), value, size)
                 assert error <= allowed_units(coarsest, 8, 32), key
 
 
@@ -132,3 +135,17 @@ LARGE = [
     *images("group", (1, 30, 53, 55), 3),
     *images("group", (1, 2200, 3, 7), 2),
 ]
+
+
+def check_lrn(x, layout, before, after, alpha=0.7, beta=0.75, k=1.5):
+    """Forward and backward, for an x that is given as NCHW."""
+    dy = noise(x.shape, x.dtype, seed=1)
+    arguments = (before, after), alpha, beta, k
+    formula = x, before, after, alpha / (before + after + 1), beta, k
+    y = fastnorm.local_response_norm(to_layout(x, layout), *arguments, layout=layout)
+    exact = lrn(*formula)
+    assert units(from_layout(y, layout), exact, np.abs(exact)) <= allowed_units(x.dtype, 6, 16)
+    dx = fastnorm.local_response_norm_backward(
+        to_layout(dy, layout), to_layout(x, layout), *arguments, layout=layout
+    )
+    assert units(from_layout(dx, layout), *lrn(*formula, dy)) <= allowed_units(x.dtype, 8, 32)

@@ -23,7 +23,7 @@ def allowed_units(dtype, single=4, double=16):
 
 def units(got, exact, size):
     """The largest error, in units of eps * size plus the smallest subnormal."""
-    info = ml_dtypes.finfo(got.dtype)
+    info = ml_dtypes.finfo(got.dtype.type)
     assert got.shape == exact.shape
     unit = WIDE(float(info.eps)) * size + WIDE(float(info.smallest_subnormal))
     overflows = np.abs(exact) + unit > float(info.max)
@@ -31,11 +31,15 @@ def units(got, exact, size):
 
 
 def moments(x, axes, centred=True):
-    """Mean, deviations and variance. Taking the extreme off first is exact, whatever the offset."""
+    """Mean, deviations and variance. A rough mean comes off first, so an offset costs nothing."""
     x = wide(x)
     if not centred:
         return np.zeros_like(x.sum(axes, keepdims=True)), x, (x * x).mean(axes, keepdims=True)
-    origin = x.max(axes, keepdims=True)
+    origin = (
+        x.mean(axes, keepdims=True)
+        .astype(np.float64)
+        .clip(x.min(axes, keepdims=True), x.max(axes, keepdims=True))
+    )
     offset = (x - origin).mean(axes, keepdims=True)
     d = (x - origin) - offset
     return origin + offset, d, (d * d).mean(axes, keepdims=True)
@@ -124,20 +128,21 @@ class Norm:
 def switchable(x, mean_logits, var_logits, ddof=0, running=None):
     """For NCHW. The deviations from the mixed mean, the mixed variance, and the batch part."""
     space = tuple(range(2, x.ndim))
-    origin = wide(x).max()
-    mean, d, var = moments(x, space)
-    mean = (wide(x) - origin).mean(space, keepdims=True)
-    var = var * (x[0, 0].size / WIDE(x[0, 0].size - ddof))
-    parts = [(mean, var)]
+    _, d, var = moments(x, space)
+    deviations, variances = [d], [var * (x[0, 0].size / WIDE(x[0, 0].size - ddof))]
     for axis in (1, 0):
-        pooled = mean.mean(axis, keepdims=True)
-        parts.append((pooled, (var + (mean - pooled) ** 2).mean(axis, keepdims=True)))
+        mean, d, pooled = moments(x, (axis, *space))
+        deviations.append(d)
+        variances.append(pooled + (variances[0] - var).mean(axis, keepdims=True))
     if running is not None:
-        given = [wide(a).reshape(parts[2][0].shape) for a in running]
-        parts[2] = given[0] - origin, given[1]
-    a, b = (np.exp(wide(v)) / np.exp(wide(v)).sum() for v in (mean_logits, var_logits))
-    d = d - sum(a[k] * (parts[k][0] - mean) for k in range(len(a)))
-    return d, sum(b[k] * parts[k][1] for k in range(len(b))), (parts[2][0] + origin, parts[2][1])
+        mean, variances[2] = (wide(a).reshape(mean.shape) for a in running)
+        deviations[2] = wide(x) - mean
+
+    def mix(logits, parts):
+        shares = np.exp(wide(logits))
+        return sum(share * part for share, part in zip(shares, parts, strict=False)) / shares.sum()
+
+    return mix(mean_logits, deviations), mix(var_logits, variances), (mean, variances[2])
 
 
 def window_sums(a, before, after):
@@ -157,3 +162,30 @@ def lrn(x, before, after, scale, beta, k, dy=None):
     terms = 2 * WIDE(scale) * beta * direct * x / np.where(base == 0, 1, base)
     size = np.abs(direct) + np.abs(x) * window_sums(np.abs(terms), after, before)
     return direct - x * window_sums(terms, after, before), size
+
+
+def scaled(name, x, axis):
+    """A feature scaling, and the size of its unit."""
+    x = wide(x)
+    if name == "minmax_scale":
+        low, high = x.min(axis, keepdims=True), x.max(axis, keepdims=True)
+        y = (x - low) / np.where(high > low, high - low, 1)
+        return y, y
+    if name == "log_scale":
+        top = np.log1p(np.abs(x).max(axis, keepdims=True))
+        y = np.sign(x) * np.log1p(np.abs(x)) / np.where(top > 0, top, 1)
+        return y, np.abs(y)
+    _, d, var = moments(x, axis)
+    z = d * rstd_of(var)
+    return (z, np.maximum(1, np.abs(z))) if name == "zscore" else (logistic(z), np.ones_like(z))
+
+
+def unit_vectors(x, dy, axes, p):
+    """y and dx, with the size of dx's unit."""
+    x, dy = wide(x), wide(dy)
+    length = (np.abs(x) ** p).sum(axes, keepdims=True) ** (wide(1) / p)
+    inverse = np.where(length == 0, 0, 1 / np.where(length == 0, 1, length))
+    y = x * inverse
+    pull = y if p == 2 else np.sign(x)
+    dx = inverse * (dy - pull * (dy * y).sum(axes, keepdims=True))
+    return y, dx, inverse * (np.abs(dy) + np.abs(pull) * np.abs(dy * y).sum(axes, keepdims=True))

@@ -152,8 +152,8 @@ cdef Spacing spacing(cnp.ndarray a, const Order *order) noexcept:
     return found
 
 
-cdef bint lies_well(cnp.ndarray a, cnp.ndarray x, uint64_t reduced) noexcept:
-    """Whether the kernels can take `a` where it is, beside `x`, at full speed."""
+cdef bint lies_well(cnp.ndarray a, cnp.ndarray x, uint64_t reduced, bint sums_slices) noexcept:
+    """Whether the kernels can take `a` where it is, beside `x`, with a dense array's bits."""
     if not is_native(a):
         return False
     if cnp.PyArray_IS_C_CONTIGUOUS(a) and cnp.PyArray_IS_C_CONTIGUOUS(x):
@@ -163,11 +163,12 @@ cdef bint lies_well(cnp.ndarray a, cnp.ndarray x, uint64_t reduced) noexcept:
     cdef Spacing found = spacing(a, &order)
     if found != PADDED:
         return found == DENSE
-    # Padding within a slice changes the order of its sums, which only x itself may do.
+    # Padding keeps axes from joining, which changes the order of sums across it. A matrix x is
+    # taken as it is even so.
     cdef uint64_t innermost = bit(order.axes[0])
     if order.count == 2:
         return a is x or not (reduced & innermost and reduced & bit(order.axes[1]))
-    return reduced == innermost
+    return reduced == innermost and not sums_slices
 
 
 cdef cnp.ndarray new_like(cnp.ndarray a, cnp.dtype dtype):

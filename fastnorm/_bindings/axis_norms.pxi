@@ -7,8 +7,9 @@ from fastnorm cimport _capi as c
 from fastnorm._results import Gradients, RMSGradients
 
 
-cdef Call axis_call(x, axis, activation, out):
+cdef Call axis_call(x, axis, activation, out, bint sums_slices=False):
     cdef Call call = new_call(x, "x", activation)
+    call.sums_slices = sums_slices
     call.begin(axis_mask(axis, call.x.ndim), out)
     return call
 
@@ -178,11 +179,11 @@ def layer_norm_backward(
     >>> fastnorm.layer_norm_backward([1.0, 2.0], [0.0, 4.0], np.ones(2), eps=0).dweight
     array([-1.,  2.])
     """
-    cdef Call call = axis_call(x, axis, activation, out)
+    cdef Call call = axis_call(x, axis, activation, out, True)
     cdef c.A source = call.source(), upstream = call.companion(dy, "dy"), dw, db
     cdef c.A w = call.parameter(weight, "weight"), b = call.parameter(bias, "bias")
     cdef double epsilon = number(eps, "eps")
-    cdef c.CStats *s = NULL if stats is None else call.recall(stats, kept_shape(call.x, call.axes), 1)
+    cdef c.CStats *s = call.recall(stats, kept_shape(call.x, call.axes), 1)
     result = Gradients(call.y, call.gradient(weight, &dw), call.gradient(bias, &db))
     call.leave(c.fastnorm_layer_norm_backward(
         upstream, source, call.axes, w, b, epsilon, s, call.result, dw, db, call.enter()))
@@ -210,11 +211,11 @@ def rms_norm_backward(
     >>> fastnorm.rms_norm_backward([1.0, 0.0], [3.0, 4.0], eps=0).dx.round(6)
     array([ 0.181019, -0.135765])
     """
-    cdef Call call = axis_call(x, axis, activation, out)
+    cdef Call call = axis_call(x, axis, activation, out, True)
     cdef c.A source = call.source(), upstream = call.companion(dy, "dy"), dw
     cdef c.A w = call.parameter(weight, "weight")
     cdef double epsilon = number(eps, "eps")
-    cdef c.CStats *s = NULL if stats is None else call.recall(stats, kept_shape(call.x, call.axes), 1)
+    cdef c.CStats *s = call.recall(stats, kept_shape(call.x, call.axes), 1)
     result = RMSGradients(call.y, call.gradient(weight, &dw))
     call.leave(c.fastnorm_rms_norm_backward(
         upstream, source, call.axes, w, epsilon, s, call.result, dw, call.enter()))

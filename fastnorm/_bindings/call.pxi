@@ -65,6 +65,7 @@ cdef class Call:
 
     cdef cnp.ndarray x, y
     cdef uint64_t axes
+    cdef bint sums_slices  # into the gradient of a parameter
     cdef c.A result  # y, or what stands in for it
     cdef c.Options options
     cdef c.CStats stats
@@ -101,9 +102,12 @@ cdef class Call:
                     return True
         return False
 
+    cdef inline bint takes(self, cnp.ndarray a) noexcept:
+        return lies_well(a, self.x, self.axes, self.sums_slices)
+
     cdef int reduce(self, uint64_t axes) except -1:
         self.axes = axes
-        if not lies_well(self.x, self.x, axes):
+        if not self.takes(self.x):
             # Order K would make a broadcast axis the innermost.
             order = "C" if 0 in (<object>self.x).strides else "K"
             self.x = self.x.astype(native_type(self.x), order=order)
@@ -132,7 +136,7 @@ cdef class Call:
         y = checked_output(out, name)
         check_shape(y, self.x, name)
         check_type(y, dtype, name)
-        direct = lies_well(y, self.x, self.axes)
+        direct = self.takes(y)
         described[0] = self.writes(y, name, None if direct else new_like(self.x, dtype))
         return y
 
@@ -150,7 +154,7 @@ cdef class Call:
         """An input of x's shape."""
         cdef cnp.ndarray a = real_array(value, name)
         check_shape(a, self.x, name)
-        if not lies_well(a, self.x, self.axes) or self.meets_output(a, True):
+        if not self.takes(a) or self.meets_output(a, True):
             a = copy_like(a, self.x)
         return self.describe(a if a is value else self.keep(a))
 
@@ -195,7 +199,9 @@ cdef class Call:
         self.reported = rows
         return &self.stats
 
-    cdef c.CStats *recall(self, stats, tuple shape, int saved) except NULL:
+    cdef c.CStats *recall(self, stats, tuple shape, int saved) except? NULL:
+        if stats is None:
+            return NULL
         if not isinstance(stats, Stats):
             raise TypeError(
                 f"stats must be what return_stats=True gave, got {type(stats).__name__}")

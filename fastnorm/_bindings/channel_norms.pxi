@@ -23,6 +23,7 @@ cdef Call image_call(x, layout, activation, int least_rank):
 cdef Call channel_call(x, layout, activation, out, int least_rank, bint per_sample):
     cdef Call call = image_call(x, layout, activation, least_rank)
     cdef uint64_t kept = bit(channel_axis_of(call)) | per_sample
+    call.sums_slices = True
     call.begin(all_axes(call.x.ndim) & ~kept, out)
     return call
 
@@ -92,7 +93,8 @@ def batch_norm(
     """
     cdef Call call = channel_call(x, layout, activation, out, 2, False)
     cdef c.Running *running = running_of(
-        call, running_mean, running_var, training, momentum, number(running_ddof, "running_ddof"), True)
+        call, running_mean, running_var, training, momentum,
+        number(running_ddof, "running_ddof"), True)
     cdef c.A source = call.source()
     cdef c.A w = call.parameter(weight, "weight"), b = call.parameter(bias, "bias")
     cdef double epsilon = number(eps, "eps")
@@ -226,7 +228,9 @@ def batch_norm_backward(
     ----------
     dy, out, stats
         As in `layer_norm_backward`.
-    x, running_mean, running_var, weight, bias, training, momentum, eps, running_ddof, layout, activation
+    x, running_mean, running_var, weight, bias
+        The forward call's arrays.
+    training, momentum, eps, running_ddof, layout, activation
         The forward call's arguments.
 
     Returns
@@ -240,11 +244,12 @@ def batch_norm_backward(
     """
     cdef Call call = channel_call(x, layout, activation, out, 2, False)
     cdef c.Running *running = running_of(
-        call, running_mean, running_var, training, momentum, number(running_ddof, "running_ddof"), False)
+        call, running_mean, running_var, training, momentum,
+        number(running_ddof, "running_ddof"), False)
     cdef c.A source = call.source(), upstream = call.companion(dy, "dy"), dw, db
     cdef c.A w = call.parameter(weight, "weight"), b = call.parameter(bias, "bias")
     cdef double epsilon = number(eps, "eps")
-    cdef c.CStats *s = NULL if stats is None else call.recall(stats, kept_shape(call.x, call.axes), 1)
+    cdef c.CStats *s = call.recall(stats, kept_shape(call.x, call.axes), 1)
     result = Gradients(call.y, call.gradient(weight, &dw), call.gradient(bias, &db))
     call.leave(c.fastnorm_batch_norm_backward(
         upstream, source, running, w, b, epsilon, s, call.result, dw, db, call.enter()))
@@ -276,7 +281,7 @@ def instance_norm_backward(
     cdef c.A source = call.source(), upstream = call.companion(dy, "dy"), dw, db
     cdef c.A w = call.parameter(weight, "weight"), b = call.parameter(bias, "bias")
     cdef double epsilon = number(eps, "eps")
-    cdef c.CStats *s = NULL if stats is None else call.recall(stats, kept_shape(call.x, call.axes), 1)
+    cdef c.CStats *s = call.recall(stats, kept_shape(call.x, call.axes), 1)
     result = Gradients(call.y, call.gradient(weight, &dw), call.gradient(bias, &db))
     call.leave(c.fastnorm_instance_norm_backward(
         upstream, source, w, b, epsilon, s, call.result, dw, db, call.enter()))
@@ -311,7 +316,7 @@ def group_norm_backward(
     cdef c.A source = call.source(), upstream = call.companion(dy, "dy"), dw, db
     cdef c.A w = call.parameter(weight, "weight"), b = call.parameter(bias, "bias")
     cdef double epsilon = number(eps, "eps")
-    cdef c.CStats *s = NULL if stats is None else call.recall(stats, group_shape(call, groups), 1)
+    cdef c.CStats *s = call.recall(stats, group_shape(call, groups), 1)
     result = Gradients(call.y, call.gradient(weight, &dw), call.gradient(bias, &db))
     call.leave(c.fastnorm_group_norm_backward(
         upstream, source, groups, w, b, epsilon, s, call.result, dw, db, call.enter()))
@@ -330,7 +335,7 @@ def switchable_norm_backward(
     dy, out, stats
         As in `layer_norm_backward`.
     x, mean_logits, var_logits, running_mean, running_var, weight, bias
-        The forward call's arguments.
+        The forward call's arrays.
     training, momentum, eps, ddof, layout, activation
         The forward call's arguments.
 
@@ -352,7 +357,7 @@ def switchable_norm_backward(
     cdef c.A variances = call.required(var_logits, "var_logits")
     cdef c.A w = call.parameter(weight, "weight"), b = call.parameter(bias, "bias")
     cdef double epsilon = number(eps, "eps")
-    cdef c.CStats *s = NULL if stats is None else call.recall(stats, kept_shape(call.x, call.axes), 3)
+    cdef c.CStats *s = call.recall(stats, kept_shape(call.x, call.axes), 3)
     result = SwitchableGradients(
         call.y, call.gradient(mean_logits, &dmeans), call.gradient(var_logits, &dvariances),
         call.gradient(weight, &dw), call.gradient(bias, &db))

@@ -16,8 +16,8 @@ cdef c.Window window_of_size(size, alpha, beta, k) except *:
     cdef double scale = number(alpha, "alpha")
     if scale > 0:  # any other value goes into the message as it came
         scale /= number(before + after + 1, "size")
-    return c.Window(
-        integer(before, "size"), integer(after, "size"), scale, number(beta, "beta"), number(k, "k"))
+    return c.Window(integer(before, "size"), integer(after, "size"), scale,
+                    number(beta, "beta"), number(k, "k"))
 
 
 cdef c.Window window_of_radius(depth_radius, bias, alpha, beta) except *:
@@ -78,7 +78,7 @@ def local_response_norm(x, size, alpha=1e-4, beta=0.75, k=1.0, *, layout="NCHW",
 
 
 def alexnet_lrn(x, depth_radius=2, bias=2.0, alpha=1e-4, beta=0.75, *, layout, out=None):
-    """Local response normalization as in AlexNet and TensorFlow: ``x / (bias + alpha * sum(x**2)) ** beta``.
+    """LRN as in AlexNet and TensorFlow: ``x / (bias + alpha * sum(x**2)) ** beta``.
 
     Parameters
     ----------

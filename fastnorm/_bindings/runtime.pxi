@@ -52,7 +52,7 @@ def get_num_threads():
 
 
 def borrow_threads(int32_t threads, uintptr_t team):
-    """Until called with zeros, this thread's calls use `threads`, through GOMP_parallel at `team`."""
+    """Until called with zeros, this thread's calls use `threads`, and GOMP_parallel at `team`."""
     set_borrowed_threads(threads, team)
 
 

@@ -57,11 +57,14 @@ def summarize(x, str name, tuple wanted, axis, ddof, keepdims, nan_policy, dtype
         call.stand_ins = [(out, results[0])]
     cdef c.A described[3]
     for i, statistic in enumerate(("mean", "var", "std")):
-        described[i] = call.describe(results[wanted.index(statistic)]) if statistic in wanted else NULL
+        described[i] = NULL
+        if statistic in wanted:
+            described[i] = call.describe(results[wanted.index(statistic)])
     cdef c.A source = call.source()
     cdef double lost = number(ddof, "ddof")
-    call.leave(c.fastnorm_mean_var(
-        source, call.axes, lost, described[0], described[1], described[2], call.enter()), CALLERS_LEVEL)
+    status = c.fastnorm_mean_var(
+        source, call.axes, lost, described[0], described[1], described[2], call.enter())
+    call.leave(status, CALLERS_LEVEL)
     return [out] if out is not None else [result if shape else result[()] for result in results]
 
 
@@ -99,6 +102,6 @@ def scale(
         fitted = moments_in(rows)
     cdef c.CMoments *given = NULL if rows is None else &fitted
     cdef c.A source = call.source()
-    call.leave(
-        c.fastnorm_scale(source, call.axes, &scaling, given, call.result, call.enter()), CALLERS_LEVEL)
+    status = c.fastnorm_scale(source, call.axes, &scaling, given, call.result, call.enter())
+    call.leave(status, CALLERS_LEVEL)
     return call.y

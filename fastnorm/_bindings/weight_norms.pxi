@@ -13,7 +13,9 @@ from fastnorm._results import WeightGradients
 cdef Call weight_call(v, str name, channel_axis, out):
     cdef Call call = new_call(v, name, None)
     cdef int rank = call.x.ndim
-    cdef uint64_t kept = 0 if channel_axis is None else bit(axis_index(channel_axis, rank, "channel_axis"))
+    cdef uint64_t kept = 0
+    if channel_axis is not None:
+        kept = bit(axis_index(channel_axis, rank, "channel_axis"))
     call.begin(all_axes(rank) & ~kept, out)
     return call
 

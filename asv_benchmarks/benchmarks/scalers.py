@@ -1,0 +1,25 @@
+"""The transformers beside scikit-learn's."""
+
+from sklearn import preprocessing
+
+import fastnorm.sklearn
+from fastnorm._bench.workloads import Workload
+
+
+class Scalers:
+    param_names = ("scaler", "library")
+    params = (["StandardScaler", "MinMaxScaler"], ["fastnorm", "scikit-learn"])
+
+    def setup(self, scaler: str, library: str) -> None:
+        self.x = Workload("zscore", (500_000, 32)).inputs()["x"]
+        module = fastnorm.sklearn if library == "fastnorm" else preprocessing
+        self.scaler = getattr(module, scaler)().fit(self.x[:100])
+
+    def time_fit(self, *_: str) -> None:
+        self.scaler.fit(self.x)
+
+    def time_transform(self, *_: str) -> None:
+        self.scaler.transform(self.x)
+
+    def peakmem_fit(self, *_: str) -> None:
+        self.scaler.fit(self.x)

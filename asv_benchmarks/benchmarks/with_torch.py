@@ -1,0 +1,59 @@
+"""The workloads in PyTorch."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fastnorm._bench.workloads import EPS, GROUPS, LRN, Inputs, Workload
+
+
+def torch_call(w: Workload, arrays: Inputs, threads: int) -> Callable[[], Any] | None:
+    """Returns y or dx as a tensor with NCHW axes. None where PyTorch lacks the operation."""
+    import torch
+    from torch.nn import functional as f
+
+    torch.set_num_threads(threads)
+    a = {
+        k: torch.tensor(v.astype(np.float64)).to(getattr(torch, w.dtype)) for k, v in arrays.items()
+    }
+    a |= {k: a[k].movedim(w.channel_axis, 1) for k in ("x", "other") if k in a}
+    x, weight, bias = a["x"], a["weight"], a["bias"]
+
+    def layer_norm(x: torch.Tensor) -> torch.Tensor:
+        if x.ndim == 2:
+            return f.layer_norm(x, weight.shape, weight, bias, EPS)
+        return f.layer_norm(x.movedim(1, -1), weight.shape, weight, bias, EPS).movedim(-1, 1)
+
+    def zscore() -> torch.Tensor:
+        std, mean = torch.std_mean(x, 0, correction=0)
+        return (x - mean) / std
+
+    def minmax_scale() -> torch.Tensor:
+        low, high = torch.aminmax(x, dim=0)
+        return (x - low) / (high - low)
+
+    calls: dict[str, Callable[[], Any]] = {
+        "layer_norm": lambda: layer_norm(x),
+        "rms_norm": lambda: f.rms_norm(x, weight.shape, weight, EPS),
+        "add_layer_norm": lambda: layer_norm(x + a["other"]),
+        "add_rms_norm": lambda: f.rms_norm(x + a["other"], weight.shape, weight, EPS),
+        "batch_norm": lambda: f.batch_norm(x, a["mean"], a["var"], weight, bias, w.training),
+        "instance_norm": lambda: f.instance_norm(x, None, None, weight, bias),
+        "group_norm": lambda: f.group_norm(x, GROUPS, weight, bias),
+        "local_response_norm": lambda: f.local_response_norm(x, **LRN),
+        "weight_norm": lambda: torch._weight_norm(x, weight[:, None], 0),
+        "lp_normalize": lambda: f.normalize(x),
+        "mean_var": lambda: torch.stack(torch.var_mean(x, 0, correction=0)[::-1]),
+        "zscore": zscore,
+        "minmax_scale": minmax_scale,
+    }
+    call = calls.get(w.base)
+    if call and w.activation:
+        activation = getattr(f, w.activation)
+        return lambda: activation(call(), inplace=True)
+    if call and w.backward:
+        leaves = [tensor.requires_grad_() for tensor in (x, weight, bias)]
+        y = call()
+        return lambda: torch.autograd.grad(y, leaves, a["other"], True, allow_unused=True)[0]
+    return call

@@ -1,0 +1,147 @@
+"""Each engine turns a workload into a call and a way to read its result, or into None."""
+
+import ctypes
+import os
+import subprocess
+import tempfile
+from collections.abc import Callable
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import fastnorm
+from fastnorm._bench.command import median_seconds
+from fastnorm._bench.formulas import with_numpy
+from fastnorm._bench.workloads import EPS, GROUPS, LRN, Inputs, Workload
+
+from ..benchmarks.with_torch import torch_call
+
+Prepared = tuple[Callable[[], Any], Callable[[Any], Any] | None] | None
+
+
+def _itself(result: Any) -> Any:
+    return result
+
+
+def _ours(w: Workload, a: Inputs, threads: int, reuse_output: bool) -> Prepared:
+    fastnorm.set_num_threads(threads)
+    return w.call(a, reuse_output), _itself
+
+
+def _numpy(w: Workload, a: Inputs, threads: int) -> Prepared:
+    return (partial(with_numpy, w, a), _itself) if a["x"].itemsize > 2 else None
+
+
+def _torch(w: Workload, a: Inputs, threads: int) -> Prepared:
+    call = torch_call(w, a, threads)
+    return call and (call, lambda y: y.double().movedim(1, w.channel_axis).numpy())
+
+
+def _onnxruntime(w: Workload, a: Inputs, threads: int) -> Prepared:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    import onnxruntime
+    from onnx import helper, numpy_helper
+
+    scale, affine, eps = ["weight"], ["weight", "bias"], {"epsilon": EPS}
+    window = {"size": LRN["size"], "alpha": LRN["alpha"], "beta": LRN["beta"], "bias": LRN["k"]}
+    operator = {
+        "layer_norm": ("LayerNormalization", affine, eps) if len(w.shape) == 2 else None,
+        "rms_norm": ("RMSNormalization", scale, eps),
+        "batch_norm/inference": ("BatchNormalization", [*affine, "mean", "var"], eps),
+        "instance_norm": ("InstanceNormalization", affine, eps),
+        "group_norm": ("GroupNormalization", affine, eps | {"num_groups": GROUPS}),
+        "local_response_norm": ("LRN", [], window),
+    }.get(w.operation)
+    if not operator or w.layout != "NCHW" or w.dtype == "bfloat16":
+        return None
+    name, parameters, attributes = operator
+    element = helper.np_dtype_to_tensor_dtype(a["x"].dtype)
+    graph = helper.make_graph(
+        [helper.make_node(name, ["x", *parameters], ["y"], **attributes)],
+        name,
+        *([helper.make_tensor_value_info(value, element, w.shape)] for value in "xy"),
+        [numpy_helper.from_array(a[key], key) for key in parameters],
+    )
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 23)], ir_version=11)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+    y, bound = np.empty_like(a["x"]), session.io_binding()
+    bound.bind_cpu_input("x", a["x"])
+    bound.bind_output("y", "cpu", 0, y.dtype, y.shape, y.ctypes.data)
+    return partial(session.run_with_iobinding, bound), lambda _: y
+
+
+@cache
+def _library(name: str, *flags: str) -> ctypes.CDLL:
+    with tempfile.TemporaryDirectory() as folder:
+        source, built = Path(__file__).with_name(f"{name}.c"), f"{folder}/{name}.so"
+        subprocess.run(
+            [
+                "cc",
+                "-O3",
+                "-march=native",
+                "-fopenmp",
+                "-shared",
+                "-fPIC",
+                source,
+                "-o",
+                built,
+                *flags,
+            ],
+            check=True,
+        )
+        return ctypes.CDLL(built)
+
+
+def _pointer(a: np.ndarray | None) -> ctypes.c_void_p | None:
+    """Keeps the array alive."""
+    return None if a is None else a.ctypes.data_as(ctypes.c_void_p)
+
+
+def _onednn(w: Workload, a: Inputs, threads: int) -> Prepared:
+    prefix = os.environ.get("ONEDNN_PREFIX")
+    if not prefix or w.dtype == "float64" or w.activation not in (None, "relu"):
+        return None
+    library = _library(
+        "onednn", f"-I{prefix}/include", f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib", "-ldnnl"
+    )
+    x, y = np.moveaxis(a["x"], w.channel_axis, 1), np.empty_like(a["x"])
+    arrays = [x, y, *(a[key].astype(np.float32) for key in ("weight", "bias", "mean", "var"))]
+    count = library.plan(
+        w.function.encode(), w.training, bool(w.activation), w.dtype.encode(), x.ndim,
+        _pointer(np.array(x.shape)), _pointer(np.array(x.strides) // x.itemsize),
+        _pointer(np.array([array.ctypes.data for array in arrays])),
+        GROUPS, ctypes.c_float(EPS), _pointer(np.float32(list(LRN.values()))),
+    )  # fmt: skip
+    return (partial(library.run, count), lambda _: arrays[1]) if count else None
+
+
+def _copy(w: Workload, a: Inputs, threads: int) -> Prepared:
+    """The fastest of cached and streaming stores, on one thread and on all."""
+    size = a["x"].nbytes
+    spaces = [np.empty(size + 64, np.uint8) for _ in range(w.passes[1])]
+    outputs = [space[-space.ctypes.data % 64 :] for space in spaces] + [None, None]
+    move = partial(
+        _library("copy").move,
+        *map(_pointer, [a["x"], a.get("other"), *outputs[:2]]),
+        ctypes.c_size_t(size),
+    )
+    return min(
+        (partial(move, team, stream) for team in {1, threads} for stream in (0, 1)),
+        key=median_seconds,
+    ), None
+
+
+ENGINES: dict[str, Callable[[Workload, Inputs, int], Prepared]] = {
+    "fastnorm": partial(_ours, reuse_output=False),
+    "out=": partial(_ours, reuse_output=True),
+    "copy": _copy,
+    "PyTorch": _torch,
+    "ONNX Runtime": _onnxruntime,
+    "oneDNN": _onednn,
+    "NumPy": _numpy,
+}
+PEERS = list(ENGINES)[3:]

@@ -1,0 +1,1 @@
+"""The `fastnorm bench` command, and the workloads that it shares with the other benchmarks."""

@@ -1,0 +1,106 @@
+"""Each workload as NumPy expressions: the baseline for speed, and in float64 the one for error."""
+
+from typing import Any
+
+import numpy as np
+
+from fastnorm._bench.workloads import EPS, GROUPS, LOGITS, LRN, Inputs, Workload
+from fastnorm._types import Array
+
+
+def with_numpy(w: Workload, a: Inputs) -> Any:
+    """The workload's y or dx, or its pair of statistics."""
+    if w.base == "local_response_norm":
+        return _response(w, a)
+    if w.base in ("weight_norm", "lp_normalize", "fold_batch_norm"):
+        return _by_rows(w, a)
+    return _norm(w, a) if w.base.endswith("_norm") else _scaled(w.base, a["x"])
+
+
+def relative_error(w: Workload, a: Inputs, result: Any) -> float:
+    """The largest difference from float64, over the largest value."""
+    exact = with_numpy(w, {name: array.astype(np.float64) for name, array in a.items()})
+    first = result[0] if isinstance(result, tuple) and not isinstance(exact, tuple) else result
+    got = np.asarray(first).astype(np.float64)
+    return float(np.abs(got - exact).max() / np.abs(exact).max())
+
+
+def _norm(w: Workload, a: Inputs) -> Any:
+    x = a["x"] + a["other"] if w.base.startswith("add_") else a["x"]
+    c, kind = w.channel_axis, w.base.removeprefix("add_").removesuffix("_norm")
+    split = (GROUPS, -1) if kind == "group" else (-1,)
+    x = x.reshape(*x.shape[:c], *split, *x.shape[c + 1 :])
+    var: Any
+    weight, bias, mean, var = (
+        a[name].reshape(*split, *[1] * (len(w.shape) - c - 1))
+        for name in ("weight", "bias", "mean", "var")
+    )
+    inside = tuple(axis for axis in range(1, x.ndim) if axis != c)
+    sources: Any = {
+        "layer": [(c,)],
+        "rms": [(c,)],
+        "batch": [(0, *inside)],
+        "switchable": [inside, (c, *inside), (0, *inside)],
+    }.get(kind, [inside])
+    means: list[Any]
+    shares = (np.exp(LOGITS) / np.exp(LOGITS).sum()).tolist() if kind == "switchable" else [1]
+    if kind == "rms":
+        means, var, bias, centred = [0], (x * x).mean(c, keepdims=True), bias * 0, x
+    elif w.training:
+        means = [x.mean(axes, keepdims=True) for axes in sources]
+        var = sum(s * x.var(axes, keepdims=True) for s, axes in zip(shares, sources, strict=True))
+        centred = x - sum(s * m for s, m in zip(shares, means, strict=True))
+    else:
+        centred = x - mean
+    rstd = 1 / np.sqrt(var + EPS)
+    if not w.backward:
+        y = (centred * rstd * weight + bias).reshape(w.shape)
+        if w.activation == "relu":
+            return np.maximum(y, 0)
+        return y / (1 + np.exp(-y)) if w.activation == "silu" else y
+    dx = direct = a["other"].reshape(x.shape) * weight * rstd
+    pull = direct * centred * (rstd * rstd)
+    for share, axes, own_mean in zip(shares, sources, means, strict=True):
+        through_mean = 0 if kind == "rms" else direct.mean(axes, keepdims=True)
+        dx = dx - share * through_mean - share * pull.mean(axes, keepdims=True) * (x - own_mean)
+    return dx.reshape(w.shape)
+
+
+def _response(w: Workload, a: Inputs) -> Any:
+    x, scale, beta = a["x"], LRN["alpha"] / LRN["size"], LRN["beta"]
+    size, c = int(LRN["size"]), w.channel_axis
+
+    def windows(values: Array) -> Any:
+        padded = np.pad(values, [(size // 2 * (axis == c),) * 2 for axis in range(x.ndim)])
+        return sum(padded[(*[slice(None)] * c, slice(i, i + x.shape[c]))] for i in range(size))
+
+    base = LRN["k"] + scale * windows(x * x)
+    if not w.backward:
+        return x / base**beta
+    direct = a["other"] / base**beta
+    return direct - 2 * scale * beta * x * windows(direct * x / base)
+
+
+def _by_rows(w: Workload, a: Inputs) -> Any:
+    x = a["x"]
+    if w.base == "fold_batch_norm":
+        return x * (a["weight"] / np.sqrt(a["var"] + EPS))[:, None]
+    squares = (x * x).sum(1, keepdims=True)
+    scale = (a["weight"][:, None] if w.base == "weight_norm" else 1) / np.sqrt(squares)
+    if not w.backward:
+        return x * scale
+    return (a["other"] - x * ((a["other"] * x).sum(1, keepdims=True) / squares)) * scale
+
+
+def _scaled(name: str, x: Array) -> Any:
+    if name == "mean_var":
+        return x.mean(0), x.var(0)
+    if name == "arctan_scale":
+        return np.arctan(x) * (2 / np.pi)
+    if name == "log_scale":
+        return np.sign(x) * np.log1p(np.abs(x)) / np.log1p(np.abs(x).max(0))
+    if name == "minmax_scale":
+        low = x.min(0)
+        return (x - low) / (x.max(0) - low)
+    z = (x - x.mean(0)) / x.std(0)
+    return z if name == "zscore" else 1 / (1 + np.exp(-z))

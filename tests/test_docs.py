@@ -1,0 +1,56 @@
+"""The examples in docstrings and docs run, and the command line works."""
+
+import doctest
+import importlib
+import inspect
+import re
+from importlib.metadata import version
+
+import numpy as np
+import pytest
+from processes import TESTS, run_python
+
+import fastnorm
+
+ROOT = TESTS.parent
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+@pytest.mark.parametrize("name", ["", ".nn", ".sklearn", ".dask", ".torch", ".torch.functional"])
+def test_public_names_have_examples_that_run(name):
+    if "torch" in name:
+        pytest.importorskip("torch")
+    module = importlib.import_module(f"fastnorm{name}")
+    for public in (getattr(module, key) for key in module.__all__):
+        if not callable(public):
+            continue
+        inspect.signature(public)
+        names = {"np": np, "fastnorm": fastnorm}
+        test = doctest.DocTestParser().get_doctest(public.__doc__, names, public.__name__, None, 0)
+        outcome = doctest.DocTestRunner().run(test)
+        assert outcome.attempted, public
+        assert not outcome.failed, public
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_pages(page, tmp_path, monkeypatch):
+    text = page.read_text()
+    for link in re.findall(r"\]\((?!https?:)([^)#]+)", text):
+        assert (page.parent / link).exists(), link
+    code = "\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL))
+    if "import torch" in code:
+        pytest.importorskip("torch")
+    monkeypatch.chdir(tmp_path)
+    exec(compile(code, page.name, "exec"), {"__name__": "page"})
+
+
+def test_bench():
+    lines = run_python("-m", "fastnorm", "bench", "instance").stdout.splitlines()
+    rows = [line.split() for line in lines if line.startswith("instance")]
+    assert [row[2] for row in rows] == ["NCHW", "NHWC"] * 2
+    assert all(0 < float(row[-1]) < 1e-6 for row in rows)
+    assert "no operation" in run_python("-m", "fastnorm", "bench", "fft", check=False).stderr
+
+
+def test_one_version():
+    assert fastnorm.__version__ == version("fastnorm-cpu")

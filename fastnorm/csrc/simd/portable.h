@@ -29,7 +29,11 @@ INLINE u32v widen_u8(raw a) {
 }
 INLINE f64v widen_low(f32v a) { return (f64v){a[0], a[1]}; }
 INLINE f64v widen_high(f32v a) { return (f64v){a[2], a[3]}; }
-INLINE f32v narrow_f64(f64v a) { return (f32v){(float)a[0], (float)a[1], 0, 0}; }
+/* Without `volatile`, GCC 12's vectorizer drops the rounding where the result is widened again. */
+INLINE f32v narrow_f64(f64v a) {
+    const volatile f32v rounded = {(float)a[0], (float)a[1], 0, 0};
+    return rounded;
+}
 
 enum { F16_REBIAS = (127 - 15) << 23 };
 

@@ -6,6 +6,7 @@
 
 #include <stdbool.h>
 
+#include "../names.h"
 #include "fastnorm.h"
 
 /* Scratch arrays have this many spare elements, so that kernels may use whole vectors on them. */

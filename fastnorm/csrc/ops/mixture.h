@@ -4,6 +4,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "../names.h"
+
 enum { FN_INSTANCE, FN_LAYER, FN_BATCH, FN_SOURCES };
 
 /* The planes of one sample, or of one channel. Its mean is origin + origin_low + offset. */

@@ -4,6 +4,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "../names.h"
+
 /* The processors' worth of time that the cgroups allow, rounded up; INT32_MAX for no limit.
  * `membership` is the file /proc/self/cgroup, and `root` is where the cgroups are mounted. */
 int32_t fn_cgroup_quota(const char *membership, const char *root);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "../names.h"
 #include "fastnorm.h"
 
 enum { FN_MAX_THREADS = 1024 };

@@ -1,0 +1,66 @@
+cmake_minimum_required(VERSION 3.21)
+
+file(STRINGS include/fastnorm.h version_line REGEX "^#define FASTNORM_VERSION ")
+string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
+project(fastnorm VERSION ${version} LANGUAGES C
+        DESCRIPTION "The normalization methods of deep learning as CPU kernels")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS include/fastnorm.h)
+
+include(GNUInstallDirs)
+find_package(Threads REQUIRED)
+if(NOT DEFINED FASTNORM_OPENMP)
+  find_package(OpenMP COMPONENTS C)
+endif()
+option(FASTNORM_OPENMP "Run large calls on OpenMP's threads" ${OpenMP_C_FOUND})
+option(FASTNORM_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(FASTNORM_INSTALL "Install the library, its header and its packages" ${PROJECT_IS_TOP_LEVEL})
+
+function(fastnorm_set_flags target)
+  set_target_properties(${target} PROPERTIES C_STANDARD 11 C_EXTENSIONS OFF
+                        C_VISIBILITY_PRESET hidden POSITION_INDEPENDENT_CODE ON)
+  target_include_directories(${target} PRIVATE ${fastnorm_SOURCE_DIR}/include)
+  # These follow a parent's flags. Compensated sums need each operation rounded as it is written.
+  target_compile_options(${target} PRIVATE
+                         $<$<CONFIG:>:-O2> -fno-fast-math -ffp-contract=off -fno-math-errno)
+endfunction()
+
+# Only threads.c depends on OpenMP, so the other objects serve every kind of library.
+file(GLOB sources CONFIGURE_DEPENDS fastnorm/csrc/*/*.c)
+list(FILTER sources EXCLUDE REGEX "/runtime/threads\\.c$")
+add_library(fastnorm_objects OBJECT ${sources})
+fastnorm_set_flags(fastnorm_objects)
+
+# Takes the arguments of add_library.
+function(fastnorm_add_library target)
+  add_library(${target} ${ARGN} ${fastnorm_SOURCE_DIR}/fastnorm/csrc/runtime/threads.c
+              $<TARGET_OBJECTS:fastnorm_objects>)
+  fastnorm_set_flags(${target})
+  target_include_directories(${target} INTERFACE $<BUILD_INTERFACE:${fastnorm_SOURCE_DIR}/include>)
+  target_link_libraries(${target} PRIVATE m ${CMAKE_THREAD_LIBS_INIT})
+  if(FASTNORM_OPENMP)
+    # The runtime by its path: a host's compiler may have another one, and a C++ project has no
+    # OpenMP::OpenMP_C.
+    separate_arguments(openmp_flags NATIVE_COMMAND "${OpenMP_C_FLAGS}")
+    target_compile_options(${target} PRIVATE ${openmp_flags})
+    target_include_directories(${target} PRIVATE ${OpenMP_C_INCLUDE_DIRS})
+    target_link_libraries(${target} PRIVATE ${OpenMP_C_LIBRARIES})
+  endif()
+  # Linked under -ffast-math or -Ofast, a shared library flushes the whole process's subnormals.
+  target_link_options(${target} PRIVATE -O2 -fno-fast-math -fno-unsafe-math-optimizations)
+endfunction()
+
+if(FASTNORM_OPENMP)
+  find_package(OpenMP REQUIRED COMPONENTS C)
+endif()
+fastnorm_add_library(fastnorm)
+add_library(fastnorm::fastnorm ALIAS fastnorm)
+set_target_properties(fastnorm PROPERTIES VERSION ${PROJECT_VERSION}
+                      SOVERSION ${PROJECT_VERSION_MAJOR})
+
+if(FASTNORM_INSTALL)
+  include(cmake/install.cmake)
+endif()
+if(FASTNORM_TESTS)
+  enable_testing()
+  add_subdirectory(tests/c)
+endif()

@@ -1,0 +1,88 @@
+/* Every source includes this before it declares anything. */
+#pragma once
+
+#if defined(__FAST_MATH__) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
+#error "fastnorm needs exact rounding, infinities and NaN: add -fno-fast-math"
+#endif
+
+/* A static library cannot hide the symbols that its files share, so they take its prefix. The test
+ * `exports` fails for one that is missing here. */
+#define FN_STATISTICS_NAMES fastnorm_private_statistics_names
+#define fn_advance fastnorm_private_advance
+#define fn_avx2_narrow fastnorm_private_avx2_narrow
+#define fn_avx2_wide fastnorm_private_avx2_wide
+#define fn_avx512_narrow fastnorm_private_avx512_narrow
+#define fn_avx512_wide fastnorm_private_avx512_wide
+#define fn_backward fastnorm_private_backward
+#define fn_begin fastnorm_private_begin
+#define fn_cgroup_quota fastnorm_private_cgroup_quota
+#define fn_check_array fastnorm_private_check_array
+#define fn_check_ddof fastnorm_private_check_ddof
+#define fn_check_moments fastnorm_private_check_moments
+#define fn_check_not_negative fastnorm_private_check_not_negative
+#define fn_check_running fastnorm_private_check_running
+#define fn_check_vector fastnorm_private_check_vector
+#define fn_chosen_target fastnorm_private_chosen_target
+#define fn_cpu_has_avx2 fastnorm_private_cpu_has_avx2
+#define fn_cpu_has_avx512 fastnorm_private_cpu_has_avx512
+#define fn_cross_parameters fastnorm_private_cross_parameters
+#define fn_dense_stride fastnorm_private_dense_stride
+#define fn_describe_panel fastnorm_private_describe_panel
+#define fn_emit_tile fastnorm_private_emit_tile
+#define fn_end fastnorm_private_end
+#define fn_execute fastnorm_private_execute
+#define fn_execute_screened fastnorm_private_execute_screened
+#define fn_fail fastnorm_private_fail
+#define fn_fail_shape fastnorm_private_fail_shape
+#define fn_fill fastnorm_private_fill
+#define fn_find_channel_axis fastnorm_private_find_channel_axis
+#define fn_find_spreads fastnorm_private_find_spreads
+#define fn_forked_with_library fastnorm_private_forked_with_library
+#define fn_forward fastnorm_private_forward
+#define fn_has_shape fastnorm_private_has_shape
+#define fn_is_narrow fastnorm_private_is_narrow
+#define fn_join_folds fastnorm_private_join_folds
+#define fn_join_inner fastnorm_private_join_inner
+#define fn_join_to_parameters fastnorm_private_join_to_parameters
+#define fn_join_weighted fastnorm_private_join_weighted
+#define fn_locate_block fastnorm_private_locate_block
+#define fn_locate_tile fastnorm_private_locate_tile
+#define fn_logical_slice fastnorm_private_logical_slice
+#define fn_make_plan fastnorm_private_make_plan
+#define fn_measure_tile fastnorm_private_measure_tile
+#define fn_mix fastnorm_private_mix
+#define fn_mix_backward fastnorm_private_mix_backward
+#define fn_move_running fastnorm_private_move_running
+#define fn_neon_narrow fastnorm_private_neon_narrow
+#define fn_neon_wide fastnorm_private_neon_wide
+#define fn_normalize fastnorm_private_normalize
+#define fn_parameter_cells fastnorm_private_parameter_cells
+#define fn_portable_narrow fastnorm_private_portable_narrow
+#define fn_portable_wide fastnorm_private_portable_wide
+#define fn_prepare fastnorm_private_prepare
+#define fn_read_moments fastnorm_private_read_moments
+#define fn_read_running fastnorm_private_read_running
+#define fn_read_slices fastnorm_private_read_slices
+#define fn_require fastnorm_private_require
+#define fn_reserve fastnorm_private_reserve
+#define fn_run fastnorm_private_run
+#define fn_run_cells fastnorm_private_run_cells
+#define fn_run_tasks fastnorm_private_run_tasks
+#define fn_run_team fastnorm_private_run_team
+#define fn_set_lines fastnorm_private_set_lines
+#define fn_set_up_worker fastnorm_private_set_up_worker
+#define fn_softmax fastnorm_private_softmax
+#define fn_store_parameter_gradients fastnorm_private_store_parameter_gradients
+#define fn_sum_tile_gradients fastnorm_private_sum_tile_gradients
+#define fn_task_count fastnorm_private_task_count
+#define fn_view_channels fastnorm_private_view_channels
+#define fn_view_data fastnorm_private_view_data
+#define fn_view_find fastnorm_private_view_find
+#define fn_view_keep fastnorm_private_view_keep
+#define fn_view_norm fastnorm_private_view_norm
+#define fn_view_parameters fastnorm_private_view_parameters
+#define fn_view_simplify fastnorm_private_view_simplify
+#define fn_view_split fastnorm_private_view_split
+#define fn_view_take fastnorm_private_view_take
+#define fn_worker_doubles fastnorm_private_worker_doubles
+#define fn_write_slices fastnorm_private_write_slices

@@ -1,0 +1,91 @@
+option(FASTNORM_FUZZER "Build the libFuzzer target; needs Clang" OFF)
+option(FASTNORM_SIMDE "Also test the AVX-512 source on emulated intrinsics" OFF)
+
+set(CMAKE_C_STANDARD 11)
+add_compile_definitions(_DEFAULT_SOURCE)
+add_compile_options($<$<CONFIG:>:-O1> -ffp-contract=off)
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
+
+function(add_support target header_dir)
+  add_library(${target} STATIC ${support_sources})
+  target_include_directories(${target} PUBLIC ${header_dir})
+  target_link_libraries(${target} PUBLIC m Threads::Threads)
+endfunction()
+
+# Takes the libraries to link.
+function(add_program name source)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE ${ARGN})
+endfunction()
+
+# Takes the instruction sets. One that the processor lacks is skipped.
+function(add_kernel_tests program)
+  foreach(isa IN LISTS ARGN)
+    add_test(NAME ${program}.${isa} COMMAND ${program})
+    set_tests_properties(${program}.${isa} PROPERTIES
+                         ENVIRONMENT FASTNORM_ISA=${isa} SKIP_RETURN_CODE 77 LABELS kernels)
+  endforeach()
+endfunction()
+
+add_support(support ${PROJECT_SOURCE_DIR}/include)
+# Private symbols and wrapped allocations can be reached in an archive only.
+fastnorm_add_library(fastnorm_archive STATIC)
+
+set(isas portable)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
+  list(APPEND isas avx2 avx512)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  list(APPEND isas neon)
+endif()
+
+foreach(name accuracy float_mode guard_pages threads)
+  add_program(${name} ${name}.c support fastnorm)
+  add_kernel_tests(${name} ${isas})
+endforeach()
+
+add_program(errors errors.c support fastnorm)
+add_test(NAME errors COMMAND errors)
+add_test(NAME errors.unknown_isa COMMAND errors)
+set_tests_properties(errors.unknown_isa PROPERTIES ENVIRONMENT FASTNORM_ISA=unknown)
+
+add_program(cgroup cgroup.c fastnorm_archive)
+add_test(NAME cgroup COMMAND cgroup)
+
+# A target's own folders come first, so the frozen header hides the current one.
+add_support(frozen_support abi/0.1.0)
+add_program(abi abi.c frozen_support fastnorm)
+target_include_directories(abi PRIVATE abi/0.1.0)
+add_test(NAME abi COMMAND abi)
+
+# These need GNU's linker options and nm.
+if(CMAKE_SYSTEM_NAME STREQUAL Linux)
+  add_program(workspace workspace.c support fastnorm_archive)
+  target_link_options(workspace PRIVATE
+                      LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=aligned_alloc)
+  add_kernel_tests(workspace ${isas})
+
+  foreach(library fastnorm fastnorm_archive)
+    add_test(NAME exports.${library}
+             COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DLIBRARY=$<TARGET_FILE:${library}>
+                     -DHEADER=${PROJECT_SOURCE_DIR}/include/fastnorm.h
+                     -P ${CMAKE_CURRENT_SOURCE_DIR}/exports.cmake)
+  endforeach()
+endif()
+
+if(FASTNORM_FUZZER)
+  add_program(fuzz fuzz.c support fastnorm)
+  target_link_options(fuzz PRIVATE -fsanitize=fuzzer)
+endif()
+
+if(FASTNORM_SIMDE)
+  # These objects come before the archive, whose own versions of them are then never linked.
+  file(GLOB avx512_sources ${PROJECT_SOURCE_DIR}/fastnorm/csrc/targets/avx512_*.c)
+  add_library(emulation OBJECT ${avx512_sources} emulation/cpu.c)
+  fastnorm_set_flags(emulation)
+  target_compile_options(emulation PRIVATE
+                         -O1 -Wno-psabi -include ${CMAKE_CURRENT_SOURCE_DIR}/emulation/intrinsics.h)
+  foreach(name accuracy guard_pages)
+    add_program(simde_${name} ${name}.c emulation support fastnorm_archive)
+    add_kernel_tests(simde_${name} avx512)
+  endforeach()
+endif()

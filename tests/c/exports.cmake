@@ -1,0 +1,35 @@
+# LIBRARY defines the functions of HEADER and no other global, but for private ones in an archive.
+cmake_minimum_required(VERSION 3.21)
+
+file(READ ${HEADER} header)
+string(REGEX MATCHALL "fastnorm_[a-z_]+\\(" declared "${header}")
+list(TRANSFORM declared REPLACE "\\(" "")
+list(REMOVE_DUPLICATES declared)
+
+if(NOT LIBRARY MATCHES "\\.a$")
+  set(dynamic --dynamic)
+endif()
+execute_process(COMMAND ${NM} --extern-only --defined-only ${dynamic} ${LIBRARY}
+                OUTPUT_VARIABLE listing COMMAND_ERROR_IS_FATAL ANY)
+string(REGEX MATCHALL " [A-Za-z] [^\n]+" defined "${listing}")
+list(TRANSFORM defined REPLACE "^ . ([^\n]+)" "\\1")
+if(NOT dynamic)
+  list(FILTER defined EXCLUDE REGEX "^fastnorm_private_")
+endif()
+
+set(extra ${defined})
+list(REMOVE_ITEM extra ${declared})
+set(missing ${declared})
+list(REMOVE_ITEM missing ${defined})
+if(extra OR missing OR NOT declared)
+  message(FATAL_ERROR "${LIBRARY}\nalso defines: ${extra}\nlacks: ${missing}")
+endif()
+
+file(READ ${CMAKE_CURRENT_LIST_DIR}/support/functions.c table)
+file(READ ${CMAKE_CURRENT_LIST_DIR}/abi.c runtime_calls)
+foreach(function IN LISTS declared)
+  string(REPLACE fastnorm_ "" name ${function})
+  if(NOT table MATCHES "F\\(${name}," AND NOT runtime_calls MATCHES "${function}\\(")
+    message(SEND_ERROR "no test calls ${function}")
+  endif()
+endforeach()

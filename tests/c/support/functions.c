@@ -1,0 +1,90 @@
+/* The table of every function that takes arrays. */
+#include "problem.h"
+
+#define A(role) p->arrays[role]
+#define AXES p->setup.axes
+#define EPS p->setup.eps
+#define OPTIONS (&p->setup.options)
+#define STRUCT(pointer) (p->without_structs ? NULL : (pointer))
+#define WINDOW STRUCT(&p->setup.window)
+#define RUNNING                                                                                    \
+    STRUCT((&(fastnorm_running){A(RUNNING_MEAN), A(RUNNING_VAR), p->setup.running.training,        \
+                                p->setup.running.momentum, p->setup.running.ddof}))
+#define DATA(role) (A(role) ? A(role)->data : NULL)
+#define STATS (A(MEAN) ? &(fastnorm_stats){DATA(MEAN), DATA(VAR), DATA(RSTD), DATA(SAVED)} : NULL)
+#define ROWS(role) STRUCT((A(role) ? &(fastnorm_moments){DATA(role), p->slices} : NULL))
+
+enum {
+    FORWARD = BIT(X) | BIT(Y),
+    BACKWARD = FORWARD | BIT(DY),
+    ADDS = BACKWARD | BIT(SUM),
+    AFFINE = BIT(WEIGHT) | BIT(BIAS),
+    DAFFINE = AFFINE | BIT(DWEIGHT) | BIT(DBIAS),
+    SLICES = BIT(MEAN) | BIT(VAR) | BIT(RSTD) | BIT(SAVED),
+    RUNS = BIT(RUNNING_MEAN) | BIT(RUNNING_VAR),
+    LOGITS = BIT(MEAN_LOGITS) | BIT(VAR_LOGITS),
+    DLOGITS = BIT(DMEAN_LOGITS) | BIT(DVAR_LOGITS)
+};
+
+/* Name, family, backward, required roles, optional roles, arguments. A family's first entry is its
+ * plain forward call. */
+/* clang-format off */
+#define EVERY_FUNCTION(F) \
+    F(layer_norm, LAYER, false, FORWARD, AFFINE | SLICES, \
+      A(X), AXES, A(WEIGHT), A(BIAS), EPS, A(Y), STATS) \
+    F(rms_norm, RMS, false, FORWARD, BIT(WEIGHT) | SLICES, \
+      A(X), AXES, A(WEIGHT), EPS, A(Y), STATS) \
+    F(add_layer_norm, LAYER, false, ADDS, AFFINE, \
+      A(X), A(DY), AXES, A(WEIGHT), A(BIAS), EPS, A(Y), A(SUM)) \
+    F(add_rms_norm, RMS, false, ADDS, BIT(WEIGHT), \
+      A(X), A(DY), AXES, A(WEIGHT), EPS, A(Y), A(SUM)) \
+    F(batch_norm, BATCH, false, FORWARD | RUNS, AFFINE | SLICES, \
+      A(X), RUNNING, A(WEIGHT), A(BIAS), EPS, A(Y), STATS) \
+    F(instance_norm, INSTANCE, false, FORWARD, AFFINE | SLICES, \
+      A(X), A(WEIGHT), A(BIAS), EPS, A(Y), STATS) \
+    F(group_norm, GROUP, false, FORWARD, AFFINE | SLICES, \
+      A(X), p->setup.groups, A(WEIGHT), A(BIAS), EPS, A(Y), STATS) \
+    F(switchable_norm, SWITCHABLE, false, FORWARD | LOGITS | RUNS, AFFINE | SLICES, \
+      A(X), A(MEAN_LOGITS), A(VAR_LOGITS), RUNNING, A(WEIGHT), A(BIAS), EPS, A(Y), STATS) \
+    F(local_response_norm, LRN, false, FORWARD, 0, A(X), WINDOW, A(Y)) \
+    F(weight_norm, WEIGHT_NORM, false, FORWARD | BIT(WEIGHT), 0, A(X), AXES, A(WEIGHT), A(Y)) \
+    F(lp_normalize, LP, false, FORWARD, 0, A(X), AXES, p->setup.p, A(Y)) \
+    F(fold_batch_norm, FOLD, false, FORWARD | RUNS | BIT(FOLDED_BIAS), AFFINE | BIT(KERNEL_BIAS), \
+      A(X), p->channel_axis, A(KERNEL_BIAS), RUNNING, A(WEIGHT), A(BIAS), EPS, A(Y), \
+      A(FOLDED_BIAS)) \
+    F(layer_norm_backward, LAYER, true, BACKWARD, DAFFINE | SLICES, \
+      A(DY), A(X), AXES, A(WEIGHT), A(BIAS), EPS, STATS, A(Y), A(DWEIGHT), A(DBIAS)) \
+    F(rms_norm_backward, RMS, true, BACKWARD, BIT(WEIGHT) | BIT(DWEIGHT) | SLICES, \
+      A(DY), A(X), AXES, A(WEIGHT), EPS, STATS, A(Y), A(DWEIGHT)) \
+    F(batch_norm_backward, BATCH, true, BACKWARD | RUNS, DAFFINE | SLICES, \
+      A(DY), A(X), RUNNING, A(WEIGHT), A(BIAS), EPS, STATS, A(Y), A(DWEIGHT), A(DBIAS)) \
+    F(instance_norm_backward, INSTANCE, true, BACKWARD, DAFFINE | SLICES, \
+      A(DY), A(X), A(WEIGHT), A(BIAS), EPS, STATS, A(Y), A(DWEIGHT), A(DBIAS)) \
+    F(group_norm_backward, GROUP, true, BACKWARD, DAFFINE | SLICES, \
+      A(DY), A(X), p->setup.groups, A(WEIGHT), A(BIAS), EPS, STATS, A(Y), A(DWEIGHT), A(DBIAS)) \
+    F(switchable_norm_backward, SWITCHABLE, true, BACKWARD | LOGITS | RUNS, \
+      DAFFINE | DLOGITS | SLICES, \
+      A(DY), A(X), A(MEAN_LOGITS), A(VAR_LOGITS), RUNNING, A(WEIGHT), A(BIAS), EPS, STATS, A(Y), \
+      A(DMEAN_LOGITS), A(DVAR_LOGITS), A(DWEIGHT), A(DBIAS)) \
+    F(local_response_norm_backward, LRN, true, BACKWARD, 0, A(DY), A(X), WINDOW, A(Y)) \
+    F(weight_norm_backward, WEIGHT_NORM, true, BACKWARD | BIT(WEIGHT), BIT(DWEIGHT), \
+      A(DY), A(X), AXES, A(WEIGHT), A(Y), A(DWEIGHT)) \
+    F(lp_normalize_backward, LP, true, BACKWARD, 0, A(DY), A(X), AXES, p->setup.p, A(Y)) \
+    F(mean_var, MEAN_VAR, false, BIT(X), BIT(MEAN) | BIT(VAR) | BIT(STD), \
+      A(X), AXES, p->setup.scaling.ddof, A(MEAN), A(VAR), A(STD)) \
+    F(moments_update, UPDATE, false, BIT(X) | BIT(MOMENTS), BIT(WEIGHT), \
+      ROWS(MOMENTS), A(X), AXES, A(WEIGHT)) \
+    F(moments_merge, MERGE, false, BIT(MOMENTS) | BIT(OTHER_MOMENTS), 0, \
+      ROWS(MOMENTS), ROWS(OTHER_MOMENTS)) \
+    F(scale, SCALE, false, FORWARD, BIT(MOMENTS), \
+      A(X), AXES, STRUCT(&p->setup.scaling), ROWS(MOMENTS), A(Y))
+/* clang-format on */
+
+#define DEFINE(name, family, backward, required, optional, ...)                                    \
+    static fastnorm_status name(const problem *p) { return fastnorm_##name(__VA_ARGS__, OPTIONS); }
+#define ENTRY(name, family, backward, required, optional, ...)                                     \
+    {#name, name, family, backward, required, optional},
+
+EVERY_FUNCTION(DEFINE)
+const function FUNCTIONS[] = {EVERY_FUNCTION(ENTRY)};
+const int FUNCTION_COUNT = COUNT(FUNCTIONS);

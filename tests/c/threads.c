@@ -1,0 +1,43 @@
+/* Every result has the same bits for any number of threads, the host's or OpenMP's. */
+#include "support/pool.h"
+#include "support/problem.h"
+
+static uint64_t bits(const function *f, setup s, int32_t threads,
+                     fastnorm_parallel_for parallel_for, int32_t *most_tasks) {
+    s.options.threads = threads, s.options.parallel_for = parallel_for, s.options.pool = most_tasks;
+    problem *p = make_problem(f, s);
+    run_successfully(p);
+    const uint64_t result = digest(p, written_roles(p));
+    free_problem(p);
+    return result;
+}
+
+/* Returns the most tasks that ran at once. */
+static int32_t check(const function *f, setup s) {
+    static const int32_t counts[] = {2, 3, 16};
+    int32_t most_tasks = 0;
+    s.omitted = f->backward ? BIT(MEAN) : BIT(MOMENTS); /* so that the call measures x itself */
+    const uint64_t expected = bits(f, s, 1, run_on_pthreads, &most_tasks);
+    for (int i = 0; i < COUNT(counts); i++) {
+        CHECK(bits(f, s, counts[i], run_on_pthreads, &most_tasks) == expected, "%s, %d threads",
+              f->name, counts[i]);
+        CHECK(most_tasks <= counts[i], "%s, %d tasks", f->name, most_tasks);
+    }
+    if (fastnorm_has_openmp()) CHECK(bits(f, s, 3, NULL, NULL) == expected, "%s", f->name);
+    return most_tasks;
+}
+
+int main(void) {
+    require_isa();
+    /* Many slices, then few long ones, in each layout. */
+    const setup setups[] = {usual_setup(FASTNORM_F32, FASTNORM_NCHW, 9, 99, 301),
+                            usual_setup(FASTNORM_F64, FASTNORM_NCHW, 1, 1, 100003),
+                            usual_setup(FASTNORM_BF16, FASTNORM_NHWC, 20, 70, 51),
+                            usual_setup(FASTNORM_F64, FASTNORM_NHWC, 1, 2003, 51)};
+    FOR_EACH_FUNCTION(f) {
+        bool was_shared = false;
+        for (int i = 0; i < COUNT(setups); i++) was_shared |= check(f, setups[i]) > 3;
+        CHECK(was_shared || f->family == MERGE, "%s never used many threads", f->name);
+    }
+    return 0;
+}

@@ -1,3 +1,6 @@
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
 import pytest
 from processes import TESTS, run_python, run_script
 
@@ -6,13 +9,22 @@ import fastnorm
 OTHERS = [isa for isa in fastnorm.info()["isas"] if isa != fastnorm.info()["isa"]]
 
 
-@pytest.mark.parametrize("isa", OTHERS)
-def test_kernels_on_another_instruction_set(isa):
+def run_kernel_tests(isa):
     assert run_script("print(fastnorm.info()['isa'])", FASTNORM_ISA=isa) == isa
-    modules = [
-        path for path in TESTS.glob("test_*.py") if "pytest.mark." + "kernels" in path.read_text()
+    marked = [
+        path
+        for path in TESTS.glob("test_*.py")
+        if "pytestmark = " in path.read_text() and path != Path(__file__)
     ]
-    run_python("-m", "pytest", "-qx", "-p", "no:cacheprovider", *modules, FASTNORM_ISA=isa)
+    options = "-qx", "-m", "kernels", "-p", "no:cacheprovider"
+    # Passive, since these processes share the cores.
+    run_python("-m", "pytest", *options, *marked, FASTNORM_ISA=isa, OMP_WAIT_POLICY="passive")
+
+
+@pytest.mark.skipif(not OTHERS, reason="this processor has one instruction set")
+def test_kernels_on_the_other_instruction_sets():
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(run_kernel_tests, OTHERS))
 
 
 def test_the_best_is_the_default():

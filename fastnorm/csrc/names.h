@@ -41,6 +41,7 @@
 #define fn_forward fastnorm_private_forward
 #define fn_has_shape fastnorm_private_has_shape
 #define fn_is_narrow fastnorm_private_is_narrow
+#define fn_should_stream fastnorm_private_should_stream
 #define fn_join_folds fastnorm_private_join_folds
 #define fn_join_inner fastnorm_private_join_inner
 #define fn_join_to_parameters fastnorm_private_join_to_parameters

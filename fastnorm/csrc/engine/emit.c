@@ -1,7 +1,39 @@
 /* The results of one tile. */
 #include <math.h>
+#include <string.h>
 
 #include "worker.h"
+
+static void skip(fn_matrix *m, int64_t rows, int64_t columns) {
+    if (m->data) m->data += rows * m->stride + columns * fn_type_size(m->type);
+}
+
+static void map_rectangle(const fn_kernels *kernels, fn_panel p, int64_t row, int64_t column,
+                          int64_t rows, int64_t width) {
+    skip(&p.x, row, column), skip(&p.dy, row, column), skip(&p.y, row, column);
+    p.coefficients += column * fn_type_size(kernels->real);
+    p.rows = rows, p.width = width;
+    kernels->map(&p);
+}
+
+/* Where the rows of a panel of columns adjoin, each may as well start on y's next cache line and
+ * run into the row below. Then only the panel's two ends have partial lines. */
+static bool emit_from_line_starts(fn_worker *w, const fn_tile *tile, const fn_panel *p) {
+    const fn_job *job = w->job;
+    const int64_t size = fn_type_size(job->kernels->real), head = -(uintptr_t)p->y.data % 64 / size;
+    if (p->by_row || job->plan.crossed || !job->plan.folds_adjoin ||
+        p->y.type != job->kernels->real || p->y.stride != p->width * size || p->y.stride % 64 ||
+        !head || tile->length < 16)
+        return false;
+    for (int i = 0; i < FN_COEFFICIENTS; i++) {
+        char *coefficients = (char *)w->coefficients + i * p->pitch;
+        memcpy(coefficients + p->width * size, coefficients, 64);
+    }
+    map_rectangle(job->kernels, *p, 0, 0, 1, head);
+    map_rectangle(job->kernels, *p, 0, head, p->rows - 1, p->width);
+    map_rectangle(job->kernels, *p, p->rows - 1, head, 1, p->width - head);
+    return true;
+}
 
 void fn_emit_tile(fn_worker *w, const fn_tile *tile) {
     const fn_job *job = w->job;
@@ -9,7 +41,8 @@ void fn_emit_tile(fn_worker *w, const fn_tile *tile) {
     fn_panel panel;
     fn_describe_panel(w, tile, backward ? FN_DX : FN_APPLY, &panel);
     if (!fn_set_lines(w, tile, job->kernels, &panel)) {
-        fn_run_cells(job, tile, &panel, job->kernels, 0, tile->cells);
+        if (!emit_from_line_starts(w, tile, &panel))
+            fn_run_cells(job, tile, &panel, job->kernels, 0, tile->cells);
         return;
     }
     /* First the runs of cells that float32 can take, then the others. */

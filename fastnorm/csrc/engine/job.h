@@ -40,6 +40,7 @@ struct fn_job {
     int32_t tasks;
     bool phased;   /* threads share the parts of each block, and meet after each step */
     int64_t ahead; /* see fn_panel */
+    bool streams;  /* y bypasses the cache */
     int64_t slice_pitch, cell_pitch, sums_pitch, gradient_pitch; /* of scratch arrays, in doubles */
     fn_view view;
 };

@@ -33,7 +33,8 @@ static void first_pivots(fn_worker *w, const fn_tile *tile, const fn_panel *pane
     } else if (panel->operation == FN_WEIGHTED) {
         fn_fill(w->pivots, 0, slices);
     } else {
-        const int64_t wanted = fn_round_up(fn_divide_up(PIVOT_SAMPLE, cells), 16);
+        const int64_t wanted =
+            fn_round_up(fn_divide_up(PIVOT_SAMPLE, cells), panel->by_row ? 16 : 4);
         const int64_t length = fn_min(tile->length, wanted);
         fn_panel head = *panel;
         head.operation = FN_TOTALS;

@@ -5,16 +5,18 @@ enum {
     MOST_PARTS = 256,
     MOST_SHARDS = 64,
     /* Rows */
-    LONGEST_ROW = 8192,
-    TILE_ELEMENTS = 16384,
+    LONGEST_ROW = 32768,
+    LONGEST_CROSSED_ROW = 8192, /* its parameters may be copied to scratch */
+    TILE_ELEMENTS = 65536,
     PART_ELEMENTS = 32768,
-    BLOCK_ELEMENTS = 8192,
+    LEAST_BLOCK = 8192,
+    MOST_BLOCK = 32768,
     SHORT_ROW = 128, /* shorter reduced rows are taken as columns, where the shape allows */
     /* Columns */
     LINE_ELEMENTS = 256,
     TILE_LINES = 256,
     PART_LINES = 512,
-    STRIP_ELEMENTS = 65536,
+    STRIP_ELEMENTS = 32768,
     /* Each element of a copy of the gradients stands for at least this many of the data. */
     ELEMENTS_PER_GRADIENT = 64
 };
@@ -34,7 +36,8 @@ static int64_t plan_rows(fn_plan *plan, fn_view *view, int32_t next_reduced) {
     const bool use_next = next && !(plan->crossed && has_parameters(next)) &&
                           (next_reduced == 1 || next->extent * plan->along.extent >= 4096);
     fn_view_take(view, use_next ? next_reduced : -1, &plan->inner);
-    plan->along_piece = fn_even_piece(plan->along.extent, LONGEST_ROW, 256);
+    plan->along_piece =
+        fn_even_piece(plan->along.extent, plan->crossed ? LONGEST_CROSSED_ROW : LONGEST_ROW, 256);
     plan->along_pieces = fn_divide_up(plan->along.extent, plan->along_piece);
     if (use_next) {
         const int64_t rows = plan->inner.extent;
@@ -46,8 +49,13 @@ static int64_t plan_rows(fn_plan *plan, fn_view *view, int32_t next_reduced) {
     }
     /* Gradients of crossed parameters are summed down a block, which is slow for a few rows. */
     const bool sums_down = plan->along.stride[FN_DWEIGHT] || plan->along.stride[FN_DBIAS];
-    return fn_max(fn_divide_up(BLOCK_ELEMENTS, plan->along.extent * plan->inner.extent),
-                  sums_down ? 16 : 1);
+    /* Larger blocks spread their fixed cost, but there must be enough to share out. */
+    const int64_t elements =
+        fn_min(fn_max(view->slices * view->length / 16, LEAST_BLOCK), MOST_BLOCK);
+    return fn_max(fn_divide_up(elements, plan->along.extent * plan->inner.extent), sums_down ? 16
+                                                                                   : plan->crossed
+                                                                                       ? 4
+                                                                                       : 1);
 }
 
 /* Enough narrow rows to fill whole vectors of any instruction set. */
@@ -73,7 +81,10 @@ static int64_t plan_columns(fn_plan *plan, fn_view *view, int32_t along, int32_t
     if (!plan->crossed) plan->folds = choose_folds(width, plan->along.extent);
     plan->folds_adjoin = fn_continues(&plan->along, innermost, width, FN_DATA_OPERANDS);
     const int64_t lines = plan->along.extent / plan->folds;
-    plan->along_piece = fn_even_piece(lines, TILE_LINES, 16);
+    /* A multiple of four tiles divides evenly among threads. */
+    const int64_t tiles = lines <= PART_LINES ? fn_divide_up(lines, TILE_LINES)
+                                              : fn_round_up(fn_divide_up(lines, TILE_LINES), 4);
+    plan->along_piece = fn_min(fn_round_up(fn_divide_up(lines, tiles), 8), lines);
     /* Rows that fill no last line are a tile of their own. */
     plan->along_pieces =
         fn_divide_up(lines, plan->along_piece) + (plan->along.extent % plan->folds > 0);
@@ -133,7 +144,8 @@ void fn_make_plan(fn_plan *plan, fn_view *view) {
     if (plan->crossed && has_parameters(&plan->lane)) block = 1;
     if (block * plan->inner_piece > MOST_CELLS) block = MOST_CELLS / plan->inner_piece;
     plan->inner_parameters = has_parameters(&plan->inner);
-    plan->lane_piece = fn_even_piece(plan->lane.extent, block, plan->by_row ? 8 : 16);
+    plan->lane_piece =
+        fn_even_piece(plan->lane.extent, block, plan->by_row ? block < 8 ? 4 : 8 : 16);
     plan->lane_pieces = fn_divide_up(plan->lane.extent, plan->lane_piece);
     plan->inner_pieces = fn_divide_up(plan->inner.extent, plan->inner_piece);
     plan->blocks = view->slices ? plan->lane_pieces : 0;
@@ -144,7 +156,8 @@ void fn_make_plan(fn_plan *plan, fn_view *view) {
     if (plan->tiles > 1) {
         const int64_t part =
             plan->by_row ? PART_ELEMENTS : PART_LINES * plan->folds * plan->inner.extent;
-        plan->parts = fn_min(fn_min(fn_max(view->length / part, 1), plan->tiles), MOST_PARTS);
+        const int64_t wanted = view->length <= part ? 1 : fn_round_up(view->length / part, 2);
+        plan->parts = fn_min(fn_min(wanted, plan->tiles), MOST_PARTS);
     }
     if (by_shard || by_part) plan_copies(plan, view, by_shard, by_part);
 }

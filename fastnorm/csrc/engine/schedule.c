@@ -6,14 +6,18 @@
 #include <stdatomic.h>
 #include <string.h>
 
+#include "queue.h"
 #include "worker.h"
 
+enum { NEXT_PAGE = 4096 };
 typedef enum { MEASURE, SUM_GRADIENTS, EMIT } stage;
 
 /* What the tasks of one job share. */
 typedef struct {
     const fn_job *job;
     double *scratch, *gradients, *block_rows, *part_rows;
+    fn_cursor *cursors;
+    fn_queue queue;
     stage stage;
     atomic_int warning;
 } schedule;
@@ -67,6 +71,11 @@ static int64_t shard_start(const fn_plan *plan, int64_t shard) {
     return plan->shards == plan->blocks ? shard : fn_share(plan->blocks, plan->shards, shard);
 }
 
+static void run_units(const fn_call *call, schedule *s, fastnorm_task task, int64_t units) {
+    s->queue = fn_new_queue(s->cursors, s->job->tasks, units, s->stage == EMIT);
+    fn_run_tasks(call, task, s, s->job->tasks);
+}
+
 /* ---- Fused ----------------------------------------------------------------------------------- */
 
 static void run_block(fn_worker *w, schedule *s, int64_t shard, fn_block *block) {
@@ -90,14 +99,15 @@ static void run_fused(void *shared, int32_t task) {
     const fn_plan *plan = &job->plan;
     fn_worker w;
     fn_set_up_worker(&w, job, s->scratch + task * fn_worker_doubles(job));
-    const int64_t last = fn_share(plan->shards, job->tasks, task + 1);
-    for (int64_t shard = fn_share(plan->shards, job->tasks, task); shard < last; shard++)
+    fn_turn turn = {.queue = &s->queue, .task = task};
+    for (int64_t shard; fn_next_unit(&turn, &shard);)
         for (int64_t i = shard_start(plan, shard), end = shard_start(plan, shard + 1); i < end;
              i++) {
             fn_block block;
             fn_locate_block(job, i, w.block_rows, &block);
             run_block(&w, s, shard, &block);
         }
+    if (job->streams) job->kernels->finish_streaming();
 }
 
 /* ---- Phased ---------------------------------------------------------------------------------- */
@@ -112,17 +122,14 @@ static fn_record shared_part_record(const schedule *s, int64_t block, int64_t pa
     return fn_record_at(s->part_rows + index * FASTNORM_MOMENT_ROWS * pitch, pitch);
 }
 
-/* A task has the same parts in every step, so that it finds them in its own cache. */
 static void run_phase(void *shared, int32_t task) {
     const schedule *s = shared;
     const fn_job *job = s->job;
     const fn_plan *plan = &job->plan;
     fn_worker w;
     fn_set_up_worker(&w, job, s->scratch + task * fn_worker_doubles(job));
-    const int64_t first = fn_share(plan->shards * plan->parts, job->tasks, task);
-    const int64_t last = fn_share(plan->shards * plan->parts, job->tasks, task + 1) - 1;
-    for (int64_t turn = first; turn <= last; turn++) {
-        const int64_t unit = s->stage == EMIT ? first + last - turn : turn;
+    fn_turn turn = {.queue = &s->queue, .task = task};
+    for (int64_t unit; fn_next_unit(&turn, &unit);) {
         const int64_t shard = unit / plan->parts, part = unit % plan->parts;
         for (int64_t i = shard_start(plan, shard), end = shard_start(plan, shard + 1); i < end;
              i++) {
@@ -135,13 +142,15 @@ static void run_phase(void *shared, int32_t task) {
                 sweep_part(&w, s, s->stage, &block, shard, part, &record);
         }
     }
+    if (job->streams) job->kernels->finish_streaming();
 }
 
 static void run_phased(const fn_call *call, schedule *s) {
     const fn_job *job = s->job;
+    const int64_t units = job->plan.shards * job->plan.parts;
     for (s->stage = MEASURE; s->stage < EMIT; s->stage++) {
         const int contents = contents_of(job, s->stage);
-        if (contents) fn_run_tasks(call, run_phase, s, job->tasks);
+        if (contents) run_units(call, s, run_phase, units);
         for (int64_t i = 0; i < job->plan.blocks; i++) {
             fn_block block;
             locate_shared_block(s, i, &block);
@@ -152,7 +161,7 @@ static void run_phased(const fn_call *call, schedule *s) {
             conclude(s, s->stage, &block);
         }
     }
-    if (fn_has(&job->view, FN_Y)) fn_run_tasks(call, run_phase, s, job->tasks);
+    if (fn_has(&job->view, FN_Y)) run_units(call, s, run_phase, units);
 }
 
 /* ---- Jobs ------------------------------------------------------------------------------------ */
@@ -197,15 +206,18 @@ int64_t fn_prepare(fn_call *call, fn_job *job) {
     job->tasks = fn_task_count(call, plan->shards * plan->parts, view->slices * view->length);
     job->phased = job->tasks > 1 && plan->parts > 1 && plan->shards < 4 * job->tasks &&
                   plan->shards % job->tasks;
-    job->ahead = job->phased ? 0 : plan->lane_piece * plan->lane.stride[FN_X];
+    job->streams = fn_should_stream(view);
+    const bool next_block = job->recipe.measures && !job->phased && plan->by_row;
+    job->ahead = next_block ? plan->lane_piece * plan->lane.stride[FN_X] : NEXT_PAGE;
     const int64_t shared_rows = FN_BLOCK_ROWS + plan->parts * FASTNORM_MOMENT_ROWS;
-    return (int64_t)sizeof(double) * (job->tasks * fn_worker_doubles(job) + gradient_doubles(job) +
+    return job->tasks * (int64_t)sizeof(fn_cursor) +
+           (int64_t)sizeof(double) * (job->tasks * fn_worker_doubles(job) + gradient_doubles(job) +
                                       shared_rows * shared_row_doubles(job));
 }
 
 void fn_run(fn_call *call, const fn_job *job, char *workspace) {
-    double *next = (double *)workspace;
-    schedule s = {.job = job};
+    schedule s = {.job = job, .cursors = (fn_cursor *)workspace};
+    double *next = (double *)(s.cursors + job->tasks);
     s.scratch = fn_carve(&next, job->tasks * fn_worker_doubles(job));
     s.gradients = fn_carve(&next, gradient_doubles(job));
     s.block_rows = fn_carve(&next, FN_BLOCK_ROWS * shared_row_doubles(job));
@@ -216,7 +228,7 @@ void fn_run(fn_call *call, const fn_job *job, char *workspace) {
     } else if (job->phased)
         run_phased(call, &s);
     else
-        fn_run_tasks(call, run_fused, &s, job->tasks);
+        run_units(call, &s, run_fused, job->plan.shards);
     if (job->gradient_pitch) fn_store_parameter_gradients(job, s.gradients);
     if (s.warning) call->status = s.warning;
 }

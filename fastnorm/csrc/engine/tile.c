@@ -70,7 +70,7 @@ void fn_describe_panel(fn_worker *w, const fn_tile *tile, fn_operation operation
     p->weight = p->bias = NULL;
     p->first = w->first, p->second = w->second, p->count = w->count;
     p->ahead = job->ahead;
-    p->stream = false;
+    p->stream = job->streams && operation != FN_ADD;
 }
 
 static void move_to_cell(fn_matrix *m, bool by_row, int64_t folds, int64_t fold, int64_t cell) {

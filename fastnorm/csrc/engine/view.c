@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+enum { STREAMED_BYTES = 20 << 20 }; /* of all arrays together; near a last-level cache's size */
+
 static const fn_axis BLANK_AXIS = {.extent = 1};
 
 static void count_slices(fn_view *view) {
@@ -191,4 +193,15 @@ bool fn_is_narrow(const fn_view *view) {
         if (a && a->type != FASTNORM_F32 && fn_type_size(a->type) > 2) return false;
     }
     return true;
+}
+
+bool fn_should_stream(const fn_view *view) {
+    const fastnorm_array *y = view->arrays.array[FN_Y];
+    int64_t bytes = 0;
+    for (int k = 0; y && k < FN_DATA_OPERANDS; k++) {
+        const fastnorm_array *a = view->arrays.array[k];
+        if (a && k != FN_Y && a->data == y->data) return false;
+        if (a) bytes += view->slices * view->length * fn_type_size(a->type);
+    }
+    return bytes >= STREAMED_BYTES;
 }

@@ -78,5 +78,8 @@ static inline bool fn_continues(const fn_axis *outer, const fn_axis *inner, int6
 /* Adds the offsets of the index-th position among the reduced axes, or among the kept ones. */
 void fn_advance(int64_t *offset, const fn_view *, bool reduced, int64_t index);
 
+/* Whether y is better kept out of the cache: it is not there already, and would not stay. */
+bool fn_should_stream(const fn_view *);
+
 /* Whether float32 arithmetic serves the data: it holds the inputs, and no result is wider. */
 bool fn_is_narrow(const fn_view *);

@@ -10,7 +10,7 @@
 #endif
 
 const fn_table KERNEL_TABLE = {
-    .panels = {REAL_TYPE, sums, map, lrn, gather, scatter, spread},
+    .panels = {REAL_TYPE, sums, map, finish_streaming, lrn, gather, scatter, spread},
 #if REAL_BITS == 64
     .slices = {choose_pivots, find_moments, merge, find_rstd, find_feedback, find_coefficients,
                all_finite, accumulate},

@@ -6,7 +6,7 @@
 #include "elementary.h"
 #include "storage.h"
 
-enum { MOST_TAPS = 8 };
+enum { MOST_TAPS = 8, LRN_ROWS = VECTOR_BYTES == 64 ? 4 : 2 };
 enum { SQUARES, LEFTOVERS, FACTORS, FEEDBACK };
 
 /* Where a panel lies in a scratch buffer, in reals. */
@@ -61,32 +61,40 @@ OUTLINE windows prepare_windows(const lrn_operands *o, int which, int64_t before
     return (windows){values, leftovers, taps, step};
 }
 
-INLINE vec window_sum(const windows *w, int64_t i) {
-    const vec sum = sum_taps(w->values + i, w->taps, w->step);
-    return w->leftovers ? sum + get(w->leftovers + i) : sum;
+/* The functions below take a few rows at once, step by step. One vector's steps depend on each
+ * other, and are too many for the processor to look past. */
+#define EACH_ROW(i) UNROLL for (int i = 0; i < rows; i++)
+
+INLINE void sum_windows(vec *sums, const windows *w, int64_t place, int64_t pitch, int rows) {
+    const real *values = w->values + place;
+    EACH_ROW(i) sums[i] = get(values + i * pitch);
+    for (int64_t tap = 1; tap < w->taps; tap++) {
+        EACH_ROW(i) sums[i] += get(values + i * pitch + tap * w->step);
+    }
+    if (w->leftovers) {
+        EACH_ROW(i) sums[i] += get(w->leftovers + place + i * pitch);
+    }
 }
 
-/* a^(-3/4). In float32, two corrections of a guess from the exponent's bits beat two roots. */
-INLINE vec inverse_three_quarters(vec a) {
-    if (REAL_BITS == 64) return 1 / (root(a) * root(root(a)));
-    vec q = (vec)(0x4f58cae5 - ((bits)a >> 2)), square = q * q;
-    vec miss = fused(-a * square, square, splat(1));
-    q = fused(q * miss, fused(miss, splat(5. / 32), splat(0.25)), q);
-    square = q * q;
-    miss = fused(-a * square, square, splat(1));
-    const vec cube = square * q;
-    return fused(cube * miss, fused(miss, splat(21. / 32), splat(0.75)), cube);
-}
+INLINE vec quartic_miss(vec a, vec q) { return fused(-a * (q * q), q * q, splat(1)); }
 
-OUTLINE vec other_factor(const lrn_operands *o, vec base) {
-    if (o->panel.window.beta == 0.5) return 1 / root(base);
-    return o->panel.window.beta == 1 ? 1 / base : power(base, o->exponent);
+/* a^(-3/4) in float32: two corrections of a guess from the exponent's bits beat two roots. */
+INLINE void inverse_three_quarters(vec *q, const vec *a, int rows) {
+    vec miss[LRN_ROWS];
+    EACH_ROW(i) q[i] = (vec)(0x4f58cae5 - ((bits)a[i] >> 2));
+    EACH_ROW(i) miss[i] = quartic_miss(a[i], q[i]);
+    EACH_ROW(i) q[i] = fused(q[i] * miss[i], fused(miss[i], splat(5. / 32), splat(0.25)), q[i]);
+    EACH_ROW(i) miss[i] = quartic_miss(a[i], q[i]), q[i] *= q[i] * q[i];
+    EACH_ROW(i) q[i] = fused(q[i] * miss[i], fused(miss[i], splat(21. / 32), splat(0.75)), q[i]);
 }
 
 /* base^-beta. Only float64 meets a base that is zero or out of range. */
-INLINE vec response_factor(const lrn_operands *o, vec squares, vec base) {
-    const vec factor =
-        o->panel.window.beta == 0.75 ? inverse_three_quarters(base) : other_factor(o, base);
+OUTLINE vec any_factor(const lrn_operands *o, vec squares, vec base) {
+    const double beta = o->panel.window.beta;
+    const vec factor = beta == 0.75  ? 1 / (root(base) * root(root(base)))
+                       : beta == 0.5 ? 1 / root(base)
+                       : beta == 1   ? 1 / base
+                                     : power(base, o->exponent);
     if (REAL_BITS == 32) return factor;
     const mask usual = (base >= (real)0x1p-1020) & is_finite(base);
     return pick(usual, factor, only((squares != 0) | (base != 0), splat(NAN)));
@@ -94,40 +102,78 @@ INLINE vec response_factor(const lrn_operands *o, vec squares, vec base) {
 
 typedef enum { SQUARE, RESPOND, WEIGH, DIFFERENTIATE } lrn_pass;
 
-INLINE void lrn_vector(lrn_pass pass, int type, const lrn_operands *o, const windows *w,
-                       vec *largest, int64_t row, int64_t column, int count) {
+typedef struct {
+    lrn_pass pass;
+    int type;
+    bool three_quarters;
+} lrn_variant;
+
+INLINE void put_first(real *to, vec a, int count) { store_float(REAL_TYPE, (char *)to, a, count); }
+
+/* Returns the larger of `largest` and the squares. */
+INLINE vec lrn_vectors(lrn_variant v, const lrn_operands *o, const lrn_operands *shared,
+                       const windows *w, vec largest, int64_t row, int rows, int64_t column,
+                       int count) {
     const fn_lrn_panel *p = &o->panel;
-    const int64_t i = row * o->layout.pitch + column, padded = o->layout.margin + i;
-    const vec x = load(type, &p->x, row, column, count);
-    if (pass == SQUARE) {
-        const vec square = fused(x, x, x - x); /* NaN for infinity */
-        *largest = larger(square, *largest);
-        put(buffer(o, SQUARES) + padded, REAL_BITS == 64 ? mark_nonzero(square, x != 0) : square);
-        return;
+    const int64_t pitch = o->layout.pitch, place = row * pitch + column;
+    real *direct = buffer(o, FACTORS) + place;
+    real *padded = buffer(o, v.pass == SQUARE ? SQUARES : FEEDBACK) + o->layout.margin + place;
+    vec x[LRN_ROWS], sums[LRN_ROWS], base[LRN_ROWS], factor[LRN_ROWS];
+    EACH_ROW(i) x[i] = load(v.type, &p->x, row + i, column, count);
+    if (v.pass == SQUARE) {
+        EACH_ROW(i) {
+            const vec square = fused(x[i], x[i], x[i] - x[i]); /* NaN for infinity */
+            largest = larger(square, largest);
+            put_first(padded + i * pitch,
+                      REAL_BITS == 64 ? mark_nonzero(square, x[i] != 0) : square, count);
+        }
+        return largest;
     }
-    const vec sum = window_sum(w, i), base = fused(sum, splat(o->scale), splat(o->k));
-    if (pass == RESPOND) {
-        store(type, &p->y, row, column, x * response_factor(o, sum, base), count);
-    } else if (pass == WEIGH) {
-        const vec direct = load(type, &p->dy, row, column, count) * response_factor(o, sum, base);
-        put(buffer(o, FACTORS) + i, direct);
-        put(buffer(o, FEEDBACK) + padded,
-            only(first_lanes(count) & (base != 0), direct * (x / base)));
-    } else {
-        const vec dx = fused(x * o->feedback, sum, get(buffer(o, FACTORS) + i));
-        store(type, &p->y, row, column, dx, count);
+    sum_windows(sums, w, place, pitch, rows);
+    if (v.pass == DIFFERENTIATE) {
+        EACH_ROW(i)
+        store(v.type, &p->y, row + i, column,
+              fused(x[i] * o->feedback, sums[i], get(direct + i * pitch)), count);
+        return largest;
     }
+    EACH_ROW(i) base[i] = fused(sums[i], splat(o->scale), splat(o->k));
+    if (v.three_quarters)
+        inverse_three_quarters(factor, base, rows);
+    else
+        EACH_ROW(i) factor[i] = any_factor(shared, sums[i], base[i]);
+    EACH_ROW(i) {
+        prefetch(address(v.type, &p->x, row + i, column), p->ahead);
+        if (v.pass == RESPOND) {
+            store(v.type, &p->y, row + i, column, x[i] * factor[i], count);
+            continue;
+        }
+        prefetch(address(v.type, &p->dy, row + i, column), p->ahead);
+        const vec own = load(v.type, &p->dy, row + i, column, count) * factor[i],
+                  ratio = x[i] / base[i];
+        put_first(direct + i * pitch, own, count);
+        put_first(padded + i * pitch, own * (REAL_BITS == 64 ? only(base[i] != 0, ratio) : ratio),
+                  count);
+    }
+    return largest;
 }
 
-INLINE vec lrn_sweep(lrn_pass pass, int type, const lrn_operands *o, windows w) {
-    const int64_t width = o->panel.width;
-    const int rest = (int)(width & (LANES - 1));
+INLINE vec lrn_rows(lrn_variant v, const lrn_operands *o, const lrn_operands *shared,
+                    const windows *w, vec largest, int64_t row, int rows) {
+    const int rest = (int)(o->panel.width & (LANES - 1));
+    const int64_t whole = o->panel.width - rest;
+    for (int64_t column = 0; column < whole; column += LANES)
+        largest = lrn_vectors(v, o, shared, w, largest, row, rows, column, LANES);
+    return rest ? lrn_vectors(v, o, shared, w, largest, row, rows, whole, rest) : largest;
+}
+
+INLINE vec lrn_sweep(lrn_pass pass, lrn_variant v, const lrn_operands *shared, windows w) {
+    const lrn_operands o = *shared; /* which no store can alias */
     vec largest = {0};
-    for (int64_t row = 0; row < o->panel.rows; row++) {
-        for (int64_t column = 0; column + LANES <= width; column += LANES)
-            lrn_vector(pass, type, o, &w, &largest, row, column, LANES);
-        if (rest) lrn_vector(pass, type, o, &w, &largest, row, width - rest, rest);
-    }
+    int64_t row = 0;
+    v.pass = pass;
+    for (; v.type != ANY_TYPE && row + LRN_ROWS <= o.panel.rows; row += LRN_ROWS)
+        largest = lrn_rows(v, &o, shared, &w, largest, row, LRN_ROWS);
+    for (; row < o.panel.rows; row++) largest = lrn_rows(v, &o, shared, &w, largest, row, 1);
     return largest;
 }
 
@@ -142,34 +188,39 @@ OUTLINE void clear_margins(const lrn_operands *o, int which) {
             put(values + l.margin + row * l.pitch + column, splat(0));
 }
 
-INLINE bool lrn_of_type(int type, const lrn_operands *shared) {
-    const lrn_operands o = *shared;
-    const fastnorm_window *window = &o.panel.window;
-    clear_margins(shared, SQUARES);
-    const vec largest = lrn_sweep(SQUARE, type, &o, (windows){0});
-    if (REAL_BITS == 32 && any(largest > (real)o.panel.square_limit)) return false;
-    const windows squares = prepare_windows(shared, SQUARES, window->before);
-    if (!o.panel.dy.data) {
-        lrn_sweep(RESPOND, type, &o, squares);
+INLINE bool lrn_with(lrn_variant v, const lrn_operands *o) {
+    const fastnorm_window *window = &o->panel.window;
+    clear_margins(o, SQUARES);
+    const vec largest = lrn_sweep(SQUARE, v, o, (windows){0});
+    if (REAL_BITS == 32 && any(largest > (real)o->panel.square_limit)) return false;
+    const windows squares = prepare_windows(o, SQUARES, window->before);
+    if (!o->panel.dy.data) {
+        lrn_sweep(RESPOND, v, o, squares);
         return true;
     }
-    clear_margins(shared, FEEDBACK);
-    lrn_sweep(WEIGH, type, &o, squares);
+    clear_margins(o, FEEDBACK);
+    lrn_sweep(WEIGH, v, o, squares);
     /* A channel feeds the windows of its neighbours on the opposite sides. */
-    lrn_sweep(DIFFERENTIATE, type, &o, prepare_windows(shared, FEEDBACK, window->after));
+    lrn_sweep(DIFFERENTIATE, v, o, prepare_windows(o, FEEDBACK, window->after));
     return true;
 }
 
 static bool lrn(const fn_lrn_panel *p) {
     const fastnorm_window *w = &p->window;
     const int64_t reach = w->before > w->after ? w->before : w->after;
-    const int64_t step = p->by_row ? 1 : p->width, pitch = p->width + (p->by_row ? reach : 0);
+    /* All but short rows start on a whole vector. */
+    const int64_t used = p->width + (p->by_row ? reach : 0);
+    const int64_t pitch = used < 4 * LANES ? used : (used + LANES - 1) & -LANES;
+    const int64_t step = p->by_row ? 1 : pitch, margin = (reach * step + LANES - 1) & -LANES;
     const lrn_operands o = {*p,
-                            {step, pitch, reach * step, p->rows * pitch},
+                            {step, pitch, margin, p->rows * pitch},
                             (real)w->k,
                             (real)w->scale,
                             (real)(-2 * w->scale * w->beta),
                             split(-w->beta)};
     const int type = common_type(&p->x, p->dy.data ? &p->dy : NULL, &p->y);
-    return type == REAL_TYPE ? lrn_of_type(REAL_TYPE, &o) : lrn_of_type(ANY_TYPE, &o);
+    if (type != REAL_TYPE) return lrn_with((lrn_variant){.type = ANY_TYPE}, &o);
+    if (REAL_BITS == 32 && w->beta == 0.75)
+        return lrn_with((lrn_variant){.type = REAL_TYPE, .three_quarters = true}, &o);
+    return lrn_with((lrn_variant){.type = REAL_TYPE}, &o);
 }

@@ -3,6 +3,11 @@
 
 #include "variant.h"
 
+enum {
+    ROWS_AT_ONCE = VECTOR_BYTES == 64 ? 4 : 2, /* as many as have their terms in registers */
+    LONG_ROW_BYTES = 2048
+};
+
 INLINE vec mapped(variant v, const operands *o, terms t, int64_t row, int64_t column, int count) {
     const fn_formula *f = &o->formula;
     const vec x = load(v.type, &o->panel.x, row, column, count);
@@ -22,22 +27,64 @@ INLINE vec mapped(variant v, const operands *o, terms t, int64_t row, int64_t co
     return fused(g, t.scale, fused(d, t.scale2, t.shift2));
 }
 
-INLINE void map_row(variant v, const operands *o, int64_t row) {
-    const fn_panel *p = &o->panel;
-    const terms t = terms_of_row(v, o, row);
-    int64_t column = 0;
-    for (; column + LANES <= p->width; column += LANES) {
-        __builtin_prefetch((char *)((uintptr_t)address(v.type, &p->x, row, column) + p->ahead), 0,
-                           2);
-        store(v.type, &p->y, row, column, mapped(v, o, t, row, column, LANES), LANES);
+/* Whole vectors of `rows` rows at once, which share the loads of their columns' terms. */
+INLINE void map_vectors(variant v, const operands *o, int64_t row, int rows, int64_t start,
+                        int64_t end, bool streams) {
+    const fn_matrix *y = &o->panel.y;
+    terms t[ROWS_AT_ONCE];
+    UNROLL for (int i = 0; i < rows; i++) t[i] = terms_of_row(v, o, row + i);
+    for (int64_t column = start; column < end; column += LANES) {
+        vec results[ROWS_AT_ONCE];
+        UNROLL for (int i = 0; i < rows; i++) results[i] =
+            mapped(v, o, t[i], row + i, column, LANES);
+        /* Only where the loop leaves the cache idle: beside cached stores it costs time. */
+        if (v.curved || (v.type == REAL_TYPE && streams)) {
+            UNROLL for (int i = 0; i < rows; i++) {
+                prefetch(address(v.type, &o->panel.x, row + i, column), o->panel.ahead);
+                if (v.operation == FN_DX)
+                    prefetch(address(v.type, &o->panel.dy, row + i, column), o->panel.ahead);
+            }
+        }
+        if (v.type == REAL_TYPE && streams) {
+            UNROLL for (int i = 0; i < rows; i++)
+                stream(address(v.type, y, row + i, column), (raw)results[i]);
+        } else {
+            UNROLL for (int i = 0; i < rows; i++)
+                store(v.type, y, row + i, column, results[i], LANES);
+        }
     }
-    const int rest = (int)(p->width & (LANES - 1));
-    if (rest) store(v.type, &p->y, row, column, mapped(v, o, t, row, column, rest), rest);
 }
 
-INLINE void map_panel(variant v, const fn_panel *p) {
-    const operands o = operands_of(p);
-    for (int64_t row = 0; row < o.panel.rows; row++) map_row(v, &o, row);
+INLINE void map_panel(variant v, const fn_panel *panel) {
+    const operands o = operands_of(panel);
+    const fn_panel *p = &o.panel;
+    /* Aligning y costs two partial vectors a row, and their cache lines cannot be streamed. */
+    const bool aligns = v.type == REAL_TYPE && p->width * sizeof(real) >= LONG_ROW_BYTES;
+    const bool in_step = p->y.stride % VECTOR_BYTES == 0;
+    const bool streams =
+        v.type == REAL_TYPE && p->stream &&
+        (aligns || ((uintptr_t)p->y.data | p->y.stride | p->width * sizeof(real)) % 64 == 0);
+    const bool shares_terms =
+        !v.curved && v.type != ANY_TYPE && (v.crossed || !v.by_row) && v.operation != FN_ADD;
+    for (int64_t row = 0, rows; row < p->rows; row += rows) {
+        const int head =
+            aligns ? -(uintptr_t)address(v.type, &p->y, row, 0) % VECTOR_BYTES / sizeof(real) : 0;
+        const int tail = (int)((p->width - head) & (LANES - 1));
+        const int64_t end = p->width - tail;
+        rows = shares_terms && row + ROWS_AT_ONCE <= p->rows && (in_step || !streams) ? ROWS_AT_ONCE
+                                                                                      : 1;
+        if (rows > 1)
+            map_vectors(v, &o, row, ROWS_AT_ONCE, head, end, streams);
+        else
+            map_vectors(v, &o, row, 1, head, end, streams);
+        for (int edge = !head; edge < 1 + !!tail; edge++) {
+            const int64_t column = edge ? end : 0;
+            const int count = (edge ? tail : head) & (LANES - 1);
+            for (int64_t i = row; i < row + rows; i++)
+                store(v.type, &p->y, i, column,
+                      mapped(v, &o, terms_of_row(v, &o, i), i, column, count), count);
+        }
+    }
 }
 
 INLINE void map_either_way(variant v, const fn_panel *p) {
@@ -75,3 +122,5 @@ static void map(const fn_panel *p) {
     else
         map_curved_dx(p);
 }
+
+static void finish_streaming(void) { stream_fence(); }

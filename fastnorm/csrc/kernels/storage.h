@@ -22,11 +22,6 @@ INLINE void store_bytes(char *to, raw a, int size, int count) {
         store_first(to, a, size * count);
 }
 
-INLINE raw to_bf16(f32v a) {
-    const u32v rounded = (u32v)a + 0x7fff + ((u32v)a >> 16 & 1);
-    return narrow_u32((rounded | (u32v)(a != a)) >> 16);
-}
-
 #if REAL_BITS == 32
 INLINE vec from_single(f32v a) { return a; }
 INLINE f32v to_single(vec a) { return a; }
@@ -43,8 +38,7 @@ INLINE f32v toward_half(vec a) {
 
 INLINE vec load_float(fastnorm_type type, const char *from, int count) {
     if (type == FASTNORM_F16) return from_single(from_f16(load_bytes(from, 2, count)));
-    if (type == FASTNORM_BF16)
-        return from_single((f32v)(widen_u16(load_bytes(from, 2, count)) << 16));
+    if (type == FASTNORM_BF16) return from_single(from_bf16(load_bytes(from, 2, count)));
     if (type == FASTNORM_F32) return from_single((f32v)load_bytes(from, 4, count));
     return (vec)load_bytes(from, 8, count);
 }
@@ -114,6 +108,11 @@ INLINE void store(int type, const fn_matrix *m, int64_t row, int64_t column, vec
         store_any(m->type, to, a, count);
     else
         store_float(type, to, a, count);
+}
+
+/* Into the second-level cache. The address may lie outside any array. */
+INLINE void prefetch(const char *from, int64_t bytes) {
+    __builtin_prefetch((const char *)((uintptr_t)from + (uintptr_t)bytes), 0, 2);
 }
 
 /* The type of the matrices in use if they agree; otherwise ANY_TYPE. */

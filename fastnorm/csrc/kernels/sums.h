@@ -1,13 +1,19 @@
 /* The two reductions: along rows and down columns.
  *
- * Both take up to 16 vectors at a time, as four chains of four, and add that band to a compensated
+ * Both take a band of up to 16 vectors at a time, as four short chains, and add it to a compensated
  * total. The error therefore does not grow with the length, and the order of additions follows
  * from the panel's shape alone. */
 #pragma once
 
 #include "variant.h"
 
-enum { CHAINS = 4, BAND = 16, DOUBLES = VECTOR_BYTES / 8, STRIP_VECTORS = 2048 / VECTOR_BYTES };
+enum {
+    CHAINS = 4,
+    ROW_BAND = 16,
+    COLUMN_BAND = 8,
+    DOUBLES = VECTOR_BYTES / 8,
+    STRIP_VECTORS = 4096 / VECTOR_BYTES
+};
 
 typedef struct {
     vec first, second, count;
@@ -136,30 +142,70 @@ INLINE void join_lanes(joining how, double *to, const f64v *rows) {
 INLINE partial sum_of_row(variant v, const operands *o, int64_t row) {
     const int64_t width = o->panel.width, banded = width & -(CHAINS * LANES);
     total t = {.value = nothing(v)};
-    for (int64_t column = 0; column < banded; column += BAND * LANES)
-        add_band(v, o, &t, row, column, at_most((banded - column) / LANES, BAND), LANES);
-    if (banded == width) return settle(v, o, t.value);
+    for (int64_t column = 0; column < banded; column += ROW_BAND * LANES)
+        add_band(v, o, &t, row, column, at_most((banded - column) / LANES, ROW_BAND), LANES);
+    if (banded == width) return t.value;
     partial rest = nothing(v);
     for (int64_t column = banded; column < width; column += LANES)
         rest = add_vector(v, o, rest, row, column, (int)at_most(width - column, LANES));
-    return settle(v, o, combine(v, t.value, rest));
+    return combine(v, t.value, rest);
+}
+
+/* Short rows are too few vectors to hide a loop's cost, so the chains are four rows instead. Past
+ * the panel's end, its last row stands in. */
+INLINE void sums_of_short_rows(variant v, const operands *o, int64_t row, partial *sums) {
+    const int64_t width = o->panel.width, whole = width & -LANES;
+    int64_t rows[CHAINS];
+    UNROLL for (int i = 0; i < CHAINS; i++) {
+        rows[i] = at_most(row + i, o->panel.rows - 1);
+        sums[i] = nothing(v);
+        if (whole < width)
+            sums[i] = add_vector(v, o, sums[i], rows[i], whole, (int)(width & (LANES - 1)));
+    }
+    for (int64_t start = 0; start < whole; start += CHAINS * LANES) {
+        partial chains[CHAINS];
+        UNROLL for (int i = 0; i < CHAINS; i++) chains[i] = nothing(v);
+        for (int64_t column = start; column < at_most(start + CHAINS * LANES, whole);
+             column += LANES) {
+            UNROLL for (int i = 0; i < CHAINS; i++) chains[i] =
+                add_vector(v, o, chains[i], rows[i], column, LANES);
+        }
+        UNROLL for (int i = 0; i < CHAINS; i++) sums[i] = combine(v, sums[i], chains[i]);
+    }
 }
 
 INLINE void sum_rows(variant v, const operands *o) {
+    enum { BATCH = DOUBLES > CHAINS ? DOUBLES : CHAINS };
     const bool extremes = v.operation == FN_EXTREMES;
     const joining how_first = extremes ? BY_MIN : BY_SUM, how_second = extremes ? BY_MAX : BY_SUM;
     const fn_panel *p = &o->panel;
-    for (int64_t start = 0; start < p->rows; start += DOUBLES) {
-        f64v first[DOUBLES], second[DOUBLES], count[DOUBLES];
-        for (int i = 0; i < DOUBLES; i++) {
-            const partial s = start + i < p->rows ? sum_of_row(v, o, start + i) : (partial){0};
-            first[i] = as_doubles(how_first, s.first);
-            second[i] = as_doubles(how_second, s.second);
-            count[i] = as_doubles(BY_SUM, s.count);
+    const bool is_short = p->width < ROW_BAND * LANES;
+    for (int64_t start = 0; start < p->rows; start += BATCH) {
+        f64v first[BATCH], second[BATCH], count[BATCH];
+        for (int i = 0, done; i < BATCH; i += done) {
+            partial s[CHAINS];
+            if (start + i >= p->rows) {
+                first[i] = second[i] = count[i] = (f64v){0}, done = 1;
+                continue;
+            }
+            done = is_short ? CHAINS : 1;
+            if (is_short)
+                sums_of_short_rows(v, o, start + i, s);
+            else
+                s[0] = sum_of_row(v, o, start + i);
+            UNROLL for (int k = 0; k < CHAINS; k++) {
+                if (k == done) break;
+                s[k] = settle(v, o, s[k]);
+                first[i + k] = as_doubles(how_first, s[k].first);
+                second[i + k] = as_doubles(how_second, s[k].second);
+                count[i + k] = as_doubles(BY_SUM, s[k].count);
+            }
         }
-        if (has_first(v)) join_lanes(how_first, p->first + start, first);
-        if (has_second(v)) join_lanes(how_second, p->second + start, second);
-        if (has_count(v)) join_lanes(BY_SUM, p->count + start, count);
+        for (int i = 0; i < BATCH; i += DOUBLES) {
+            if (has_first(v)) join_lanes(how_first, p->first + start + i, first + i);
+            if (has_second(v)) join_lanes(how_second, p->second + start + i, second + i);
+            if (has_count(v)) join_lanes(BY_SUM, p->count + start + i, count + i);
+        }
     }
 }
 
@@ -168,6 +214,22 @@ INLINE void sum_rows(variant v, const operands *o) {
 INLINE void put_doubles(double *to, vec a) {
     const f64v doubles[] = {BY_PRECISION(widen_low(a), a), BY_PRECISION(widen_high(a), a)};
     memcpy(to, doubles, LANES * sizeof(double));
+}
+
+/* Processors do not foresee a walk across several short rows, and would wait for each line. Where
+ * the rows adjoin, the next band is fetched in the order in which it lies in memory. */
+INLINE void prefetch_next_band(variant v, const fn_matrix *m, int64_t row, int64_t column,
+                               int64_t width) {
+    if (v.operation == FN_PARAMETERS || v.type == ANY_TYPE) return;
+    const int64_t size = fn_type_size(v.type), band_bytes = COLUMN_BAND * LANES * size;
+    const uintptr_t next = (uintptr_t)m->data + (row + COLUMN_BAND) * m->stride;
+    if (m->stride == width * size) {
+        UNROLL for (int i = 0; i < band_bytes; i += 64)
+            __builtin_prefetch((const char *)(next + column * COLUMN_BAND * size + i));
+    } else if (column * size % 64 == 0) {
+        UNROLL for (int i = 0; i < COLUMN_BAND; i++)
+            __builtin_prefetch((const char *)(next + i * m->stride + column * size));
+    }
 }
 
 /* A band of rows at a time across a whole strip, so that memory is read nearly in order. */
@@ -184,11 +246,15 @@ INLINE void sum_strip(variant v, const operands *o, int64_t start, int64_t end) 
         t->value.count = rest.count, t->value.seen = rest.seen;
         t->first_excess = t->second_excess = t->count_excess = (vec){0};
     }
-    for (int64_t row = 0; row < banded; row += BAND) {
-        const int64_t rows = at_most(banded - row, BAND);
+    for (int64_t row = 0; row < banded; row += COLUMN_BAND) {
+        const int64_t rows = at_most(banded - row, COLUMN_BAND);
         int64_t column = start;
-        for (t = totals; column + LANES <= end; column += LANES, t++)
+        for (t = totals; column + LANES <= end; column += LANES, t++) {
+            prefetch_next_band(v, &p->x, row, column, end - start);
+            if (v.operation == FN_GRADIENTS)
+                prefetch_next_band(v, &p->dy, row, column, end - start);
             add_band(v, o, t, row, column, rows, LANES);
+        }
         if (column < end) add_band(v, o, t, row, column, rows, (int)(end - column) % LANES);
     }
     t = totals;

@@ -78,8 +78,8 @@ typedef struct {
     int64_t pitch;             /* bytes from one of those arrays to the next */
     const void *weight, *bias; /* optional: a real for each position along a cell */
     double *first, *second, *count;
-    int64_t ahead; /* bytes from x to the data that the caller reads next, or 0 */
-    bool stream;   /* y may bypass the cache */
+    int64_t ahead; /* bytes from x and dy to what the caller reads next */
+    bool stream;   /* y may bypass the cache, and then needs `finish_streaming` */
 } fn_panel;
 
 typedef void fn_panel_kernel(const fn_panel *);
@@ -93,12 +93,14 @@ typedef struct {
     double square_limit; /* the largest x^2 that float32 can take */
     char *scratch;       /* FN_LRN_BUFFERS arrays of `capacity` reals */
     int64_t capacity;
+    int64_t ahead; /* as in fn_panel */
 } fn_lrn_panel;
 enum { FN_LRN_BUFFERS = 4 };
 
 typedef struct {
     fastnorm_type real;
     fn_panel_kernel *sums, *map;
+    void (*finish_streaming)(void); /* before another thread may read what this one stored */
     /* False, with nothing stored, if a square is beyond the limit. */
     bool (*lrn)(const fn_lrn_panel *);
     /* Convert between reals and any type at any stride. */

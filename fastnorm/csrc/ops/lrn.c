@@ -3,9 +3,10 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "../engine/queue.h"
 #include "norm.h"
 
-enum { ROW_TILE_ELEMENTS = 2048, COLUMN_TILE_ELEMENTS = 65536, WIDEST_STRIP = 1024 };
+enum { ROW_TILE_ELEMENTS = 2048, COLUMN_TILE_ELEMENTS = 32768, WIDEST_STRIP = 1024 };
 
 typedef struct {
     fn_view view;
@@ -14,7 +15,8 @@ typedef struct {
     const fn_kernels *kernels, *wide;
     int64_t piece, pieces, tiles; /* positions in a tile; tiles along that axis; tiles in all */
     int32_t tasks;
-    char *workspace;
+    fn_queue queue;
+    char *scratch;
 } lrn_job;
 
 static bool check_window(fn_call *call, const fastnorm_window *w) {
@@ -56,11 +58,13 @@ static void plan(fn_call *call, lrn_job *job, const fastnorm_window *window) {
     p->square_limit = square_limit(&p->window);
     const int64_t reach = fn_max(p->window.before, p->window.after), padded = channels + 2 * reach;
     const int64_t strip = fn_min(fn_max(COLUMN_TILE_ELEMENTS / padded, 16), WIDEST_STRIP);
-    job->piece = p->by_row ? fn_even_piece(positions, fn_divide_up(ROW_TILE_ELEMENTS, padded), 1)
+    job->piece = p->by_row ? fn_even_piece(positions, fn_divide_up(ROW_TILE_ELEMENTS, padded), 4)
                            : fn_even_piece(positions, strip, 16);
     job->pieces = fn_divide_up(positions, job->piece);
     job->tiles = view->length ? view->slices / positions * job->pieces : 0;
-    p->capacity = fn_round_up(job->piece * padded + reach + 3 * FN_SPARE, 16);
+    const int64_t lines = p->by_row ? job->piece : padded, line = p->by_row ? padded : job->piece;
+    p->capacity = fn_round_up(lines * (line + FN_SPARE) + reach + 5 * FN_SPARE, 16);
+    p->ahead = job->piece * job->positions.stride[FN_X];
     job->wide = &call->target->wide->panels;
     job->kernels =
         fn_is_narrow(view) && p->square_limit ? &call->target->narrow->panels : job->wide;
@@ -87,19 +91,20 @@ static bool run_positions(const lrn_job *job, const fn_kernels *kernels, fn_lrn_
 static void run_tiles(void *shared, int32_t task) {
     const lrn_job *job = shared;
     fn_lrn_panel p = job->panel;
-    p.scratch = job->workspace + task * task_bytes(job);
-    const int64_t last = fn_share(job->tiles, job->tasks, task + 1);
-    for (int64_t tile = fn_share(job->tiles, job->tasks, task); tile < last; tile++) {
+    p.scratch = job->scratch + task * task_bytes(job);
+    fn_turn turn = {.queue = &job->queue, .task = task};
+    for (int64_t tile; fn_next_unit(&turn, &tile);) {
         int64_t offset[FN_OPERANDS] = {0};
         fn_advance(offset, &job->view, false, tile / job->pieces);
         const int64_t start = tile % job->pieces * job->piece;
         const int64_t count = fn_min(job->piece, job->positions.extent - start);
         if (run_positions(job, job->kernels, &p, offset, start, count)) continue;
-        if (!p.by_row) run_positions(job, job->wide, &p, offset, start, count);
-        /* Rows may belong to different samples, so each decides for itself. */
-        for (int64_t row = start; p.by_row && row < start + count; row++)
-            if (!run_positions(job, job->kernels, &p, offset, row, 1))
-                run_positions(job, job->wide, &p, offset, row, 1);
+        /* Unless channels lie between them, positions may belong to different samples. */
+        const bool apart = p.by_row || job->channels.extent == 1;
+        if (!apart) run_positions(job, job->wide, &p, offset, start, count);
+        for (int64_t position = start; apart && position < start + count; position++)
+            if (!run_positions(job, job->kernels, &p, offset, position, 1))
+                run_positions(job, job->wide, &p, offset, position, 1);
     }
 }
 
@@ -112,8 +117,9 @@ static fastnorm_status respond(fn_norm norm, const fastnorm_window *window,
         fn_find_channel_axis(&call, norm.arrays.array[FN_X], 2, &channel_axis) &&
         fn_view_norm(&call, &job.view, &norm, FASTNORM_AXIS(channel_axis))) {
         plan(&call, &job, window);
-        if (fn_reserve(&call, job.tasks * task_bytes(&job))) {
-            job.workspace = call.workspace;
+        if (fn_reserve(&call, job.tasks * (task_bytes(&job) + (int64_t)sizeof(fn_cursor)))) {
+            job.queue = fn_new_queue((fn_cursor *)call.workspace, job.tasks, job.tiles, false);
+            job.scratch = (char *)(job.queue.cursors + job.tasks);
             fn_run_tasks(&call, run_tiles, &job, job.tasks);
         }
     }

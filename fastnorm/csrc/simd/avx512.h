@@ -38,8 +38,21 @@ INLINE void stream_fence(void) { _mm_sfence(); }
 
 INLINE f32v from_f16(raw a) { return _mm512_cvtph_ps(low_half(a)); }
 INLINE raw to_f16(f32v a) { return as_low_half(_mm512_cvtps_ph(a, _MM_FROUND_TO_NEAREST_INT)); }
-INLINE u32v widen_u16(raw a) { return (u32v)_mm512_cvtepu16_epi32(low_half(a)); }
-INLINE raw narrow_u32(u32v a) { return as_low_half(_mm512_cvtepi32_epi16((__m512i)a)); }
+INLINE f32v from_bf16(raw a) {
+    const u32v to_high_words = (u32v){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15} << 16;
+    return (f32v)_mm512_maskz_permutexvar_epi16(0xaaaaaaaa, (__m512i)to_high_words, (__m512i)a);
+}
+/* Rounds to even. A NaN is cut instead, since a carry could run through it. */
+INLINE raw to_bf16(f32v a) {
+    const u32v high_words = (u32v){0, 1, 2, 3, 4, 5, 6, 7} * 0x40004 + 0x30001;
+    const __m512i bits = (__m512i)a;
+    const __m512i carry =
+        _mm512_mask_blend_epi32(_mm512_test_epi32_mask(bits, _mm512_set1_epi32(0x10000)),
+                                _mm512_set1_epi32(0x7fff), _mm512_set1_epi32(0x8000));
+    const __m512i rounded =
+        _mm512_mask_add_epi32(bits, _mm512_cmp_ps_mask(a, a, _CMP_ORD_Q), bits, carry);
+    return (raw)_mm512_permutexvar_epi16((__m512i)high_words, rounded);
+}
 INLINE u32v widen_u8(raw a) {
     return (u32v)_mm512_cvtepu8_epi32(_mm512_castsi512_si128((__m512i)a));
 }

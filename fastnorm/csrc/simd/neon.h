@@ -21,3 +21,5 @@ INLINE u32v widen_u8(raw a) { return widen_u16((raw)vmovl_u8(vget_low_u8((uint8x
 INLINE f64v widen_low(f32v a) { return vcvt_f64_f32(vget_low_f32(a)); }
 INLINE f64v widen_high(f32v a) { return vcvt_high_f64_f32(a); }
 INLINE f32v narrow_f64(f64v a) { return vcombine_f32(vcvt_f32_f64(a), vdup_n_f32(0)); }
+
+#include "bfloat16.h"

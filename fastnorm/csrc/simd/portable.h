@@ -57,3 +57,5 @@ INLINE raw to_f16(f32v a) {
     half = where((raw)(size < 0x1p16f), half, (raw)beyond);
     return narrow_u32((u32v)half | ((u32v)a >> 16 & 0x8000));
 }
+
+#include "bfloat16.h"

@@ -6,7 +6,7 @@
  *   load_first, store_first touch only the first `bytes` bytes; a load fills the rest with zeros
  *   load_half, store_half   the low half of a register
  *   stream, stream_fence    an aligned store that bypasses the cache
- *   from_f16, to_f16, widen_u16, narrow_u32, widen_u8, widen_low, widen_high, narrow_f64
+ *   from_f16, to_f16, from_bf16, to_bf16, widen_u8, widen_low, widen_high, narrow_f64
  *   EVENS_*, ODDS_*         the even and odd lanes of two vectors, as shuffle indices
  */
 #pragma once

@@ -79,10 +79,6 @@ FUSED(fused_doubles, simde__m512d, 8, __builtin_fma)
 #define _mm512_cvtph_ps widen_f16
 #undef _mm512_cvtps_ph
 #define _mm512_cvtps_ph(a, rounding) round_to_f16(a)
-#undef _mm512_cvtepi32_epi16
-#define _mm512_cvtepi32_epi16(a) ((simde__m256i)CONVERT(a, 16, uint32_t, uint16_t))
-#undef _mm512_cvtepu16_epi32
-#define _mm512_cvtepu16_epi32(a) ((simde__m512i)CONVERT(a, 16, uint16_t, uint32_t))
 #undef _mm512_cvtepu8_epi32
 #define _mm512_cvtepu8_epi32(a) ((simde__m512i)CONVERT(a, 16, uint8_t, uint32_t))
 #undef _mm512_cvtpd_ps

@@ -1,0 +1,60 @@
+/* Shares units of work among tasks.
+ *
+ * Each task starts on a range of its own, the same in every call, so that it finds the data in its
+ * own cache. When that is done it helps its neighbours, since cores rarely run at one speed. */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdbool.h>
+
+#include "integers.h"
+
+typedef struct {
+    _Alignas(64) atomic_llong taken;
+} fn_cursor;
+
+typedef struct {
+    fn_cursor *cursors; /* one for each task */
+    int64_t units, run; /* in all, and taken at a time */
+    int32_t tasks;
+    bool backwards; /* through each range */
+} fn_queue;
+
+/* One task's place. It starts as {queue, task}. */
+typedef struct {
+    const fn_queue *queue;
+    int32_t task, helped;
+    int64_t next, end;
+} fn_turn;
+
+static inline fn_queue fn_new_queue(fn_cursor *cursors, int32_t tasks, int64_t units,
+                                    bool backwards) {
+    enum { RUNS_IN_A_RANGE = 16 };
+    for (int32_t i = 0; i < tasks; i++) atomic_init(&cursors[i].taken, 0);
+    const int64_t run = tasks == 1 ? units : fn_divide_up(units, tasks * RUNS_IN_A_RANGE);
+    return (fn_queue){cursors, units, run, tasks, backwards};
+}
+
+/* False when none is left. */
+static inline bool fn_next_unit(fn_turn *turn, int64_t *unit) {
+    enum { MOST_HELPED = 3 };
+    const fn_queue *q = turn->queue;
+    const int64_t step = q->backwards ? -1 : 1;
+    while (turn->next == turn->end) {
+        if (turn->helped == q->tasks || turn->helped > MOST_HELPED) return false;
+        const int32_t owner = q->tasks == 1 ? 0 : (turn->task + turn->helped) % q->tasks;
+        const int64_t first = fn_share(q->units, q->tasks, owner);
+        const int64_t size = fn_share(q->units, q->tasks, owner + 1) - first;
+        const int64_t taken =
+            q->tasks == 1
+                ? 0
+                : atomic_fetch_add_explicit(&q->cursors[owner].taken, q->run, memory_order_relaxed);
+        const int64_t count = fn_max(fn_min(q->run, size - taken), 0);
+        turn->helped += taken + count >= size;
+        turn->next = q->backwards ? first + size - 1 - taken : first + taken;
+        turn->end = turn->next + step * count;
+    }
+    *unit = turn->next;
+    turn->next += step;
+    return true;
+}

@@ -10,8 +10,9 @@ import fastnorm as fn
 from fastnorm._bench.command import median_seconds
 
 ELEMENTS = 1 << 21
+UNCACHED = 1 << 24  # growth is measured from here, so that both sizes come from memory
 WIDTHS, SIDES = range(1, 131), range(1, 40, 2)
-DATA = np.random.default_rng(0).standard_normal(10 * ELEMENTS, np.float32)
+DATA = np.random.default_rng(0).standard_normal(10 * UNCACHED, np.float32)
 RESULTS = np.empty_like(DATA)
 
 
@@ -74,7 +75,8 @@ def main() -> None:
         ratio, step = max(
             (max(costs[a] / costs[b], costs[b] / costs[a]), (a, b)) for a, b in pairwise(costs)
         )
-        larger = picoseconds(function, shape(max(costs)), 10 * ELEMENTS) / costs[max(costs)]
+        small, large = (picoseconds(function, shape(max(costs)), n * UNCACHED) for n in (1, 10))
+        larger = 10 * large / small
         least, most = min(costs.values()), max(costs.values())
         print(f"{name:32}{least:8.0f}{most:8.0f}{larger:9.1f}x  {ratio:.1f}x at {step}")
 

@@ -111,6 +111,7 @@ SMALL = [
     Case("rms", (2, 37, 19), 1),
     Case("batch", (70, 5)),
     Case("group", (3, 12), 2),
+    Case("group", (2, 1300), 13),
     *images("batch", (5, 3, 7, 9)),
     *images("batch", (2, 5, 3, 4, 13)),
     *images("infer", (2, 19, 5, 7)),

@@ -19,7 +19,7 @@ bool fn_view_data(fn_call *call, fn_view *view, const fn_arrays *arrays, uint64_
         return fn_fail(call, FASTNORM_ERROR_SHAPE, "axes names an axis beyond the %d of %s",
                        x->rank, arrays->names[FN_X]);
     view->arrays = *arrays;
-    view->rank = x->rank;
+    view->rank = x->rank, view->grouped = false;
     for (int32_t i = 0; i < x->rank; i++) {
         fn_axis *axis = &view->axes[i];
         *axis = BLANK_AXIS;
@@ -92,7 +92,7 @@ void fn_view_split(fn_view *view, int32_t axis, int64_t groups) {
     *members = *whole;
     members->extent = whole->extent / groups;
     members->reduced = true;
-    whole->extent = groups;
+    whole->extent = groups, view->grouped = groups > 1;
     for (int k = 0; k < FN_OPERANDS; k++) whole->stride[k] *= members->extent;
     count_slices(view);
 }

@@ -20,7 +20,7 @@ typedef struct {
 /* The window at position i is leftovers[i] plus `taps` values, `step` apart, from values[i]. */
 typedef struct {
     const real *values, *leftovers;
-    int64_t taps, step;
+    int64_t taps, step, before;
 } windows;
 
 typedef struct {
@@ -28,6 +28,7 @@ typedef struct {
     layout layout;
     real k, scale, feedback;
     split_exponent exponent;
+    const real *channel_numbers; /* i modulo the period */
 } lrn_operands;
 
 INLINE real *buffer(const lrn_operands *o, int which) {
@@ -47,7 +48,7 @@ OUTLINE windows prepare_windows(const lrn_operands *o, int which, int64_t before
     real *values = buffer(o, which) + o->layout.margin - before * o->layout.step;
     real *leftovers = buffer(o, LEFTOVERS);
     int64_t taps = window->before + window->after + 1, step = o->layout.step;
-    if (taps <= MOST_TAPS) return (windows){values, NULL, taps, step};
+    if (taps <= MOST_TAPS || o->panel.period) return (windows){values, NULL, taps, step, before};
     memset(leftovers, 0, (length + LANES) * sizeof(real));
     for (; taps > MOST_TAPS; taps /= MOST_TAPS, step *= MOST_TAPS) {
         const int64_t odd = taps % MOST_TAPS;
@@ -58,7 +59,7 @@ OUTLINE windows prepare_windows(const lrn_operands *o, int which, int64_t before
         for (int64_t i = 0; i < needed; i += LANES)
             put(values + i, sum_taps(values + i, MOST_TAPS, step));
     }
-    return (windows){values, leftovers, taps, step};
+    return (windows){values, leftovers, taps, step, before};
 }
 
 /* The functions below take a few rows at once, step by step. One vector's steps depend on each
@@ -74,6 +75,16 @@ INLINE void sum_windows(vec *sums, const windows *w, int64_t place, int64_t pitc
     if (w->leftovers) {
         EACH_ROW(i) sums[i] += get(w->leftovers + place + i * pitch);
     }
+}
+
+/* For a row of many short runs of channels, with no zeros between them. */
+OUTLINE vec sum_within_run(const lrn_operands *o, const real *values, int64_t taps, int64_t before,
+                           uint32_t column) {
+    vec channel = get(o->channel_numbers + column % (uint32_t)o->panel.period) - (real)before,
+        sum = {0};
+    for (int64_t tap = 0; tap < taps; tap++, channel += 1)
+        sum += only((channel >= 0) & (channel < (real)o->panel.period), get(values + tap));
+    return sum;
 }
 
 INLINE vec quartic_miss(vec a, vec q) { return fused(-a * (q * q), q * q, splat(1)); }
@@ -129,7 +140,10 @@ INLINE vec lrn_vectors(lrn_variant v, const lrn_operands *o, const lrn_operands 
         }
         return largest;
     }
-    sum_windows(sums, w, place, pitch, rows);
+    if (rows == 1 && p->period)
+        sums[0] = sum_within_run(shared, w->values + place, w->taps, w->before, (uint32_t)column);
+    else
+        sum_windows(sums, w, place, pitch, rows);
     if (v.pass == DIFFERENTIATE) {
         EACH_ROW(i)
         store(v.type, &p->y, row + i, column,
@@ -171,7 +185,7 @@ INLINE vec lrn_sweep(lrn_pass pass, lrn_variant v, const lrn_operands *shared, w
     vec largest = {0};
     int64_t row = 0;
     v.pass = pass;
-    for (; v.type != ANY_TYPE && row + LRN_ROWS <= o.panel.rows; row += LRN_ROWS)
+    for (; v.type != ANY_TYPE && !o.panel.period && row + LRN_ROWS <= o.panel.rows; row += LRN_ROWS)
         largest = lrn_rows(v, &o, shared, &w, largest, row, LRN_ROWS);
     for (; row < o.panel.rows; row++) largest = lrn_rows(v, &o, shared, &w, largest, row, 1);
     return largest;
@@ -212,12 +226,16 @@ static bool lrn(const fn_lrn_panel *p) {
     const int64_t used = p->width + (p->by_row ? reach : 0);
     const int64_t pitch = used < 4 * LANES ? used : (used + LANES - 1) & -LANES;
     const int64_t step = p->by_row ? 1 : pitch, margin = (reach * step + LANES - 1) & -LANES;
+    real channel_numbers[2 * FN_LRN_SHORT_RUN];
+    for (int i = 0; p->period && i < 2 * FN_LRN_SHORT_RUN; i++)
+        channel_numbers[i] = i < p->period ? (real)i : channel_numbers[i - p->period];
     const lrn_operands o = {*p,
                             {step, pitch, margin, p->rows * pitch},
                             (real)w->k,
                             (real)w->scale,
                             (real)(-2 * w->scale * w->beta),
-                            split(-w->beta)};
+                            split(-w->beta),
+                            channel_numbers};
     const int type = common_type(&p->x, p->dy.data ? &p->dy : NULL, &p->y);
     if (type != REAL_TYPE) return lrn_with((lrn_variant){.type = ANY_TYPE}, &o);
     if (REAL_BITS == 32 && w->beta == 0.75)

@@ -89,13 +89,15 @@ typedef struct {
     bool by_row;
     int64_t rows, width;
     fn_matrix x, dy, y; /* dy has no data in the forward pass */
+    /* If not 0, each row is runs of this many channels, one after the other. */
+    int64_t period;
     fastnorm_window window;
     double square_limit; /* the largest x^2 that float32 can take */
     char *scratch;       /* FN_LRN_BUFFERS arrays of `capacity` reals */
     int64_t capacity;
     int64_t ahead; /* as in fn_panel */
 } fn_lrn_panel;
-enum { FN_LRN_BUFFERS = 4 };
+enum { FN_LRN_BUFFERS = 4, FN_LRN_SHORT_RUN = 16 /* a period is below this */ };
 
 typedef struct {
     fastnorm_type real;

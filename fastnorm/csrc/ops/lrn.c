@@ -52,6 +52,7 @@ static void plan(fn_call *call, lrn_job *job, const fastnorm_window *window) {
     fn_view_take(view, fn_view_find(view, 0, true), &job->channels);
     fn_view_take(view, fn_view_find(view, 0, false), &job->positions);
     const int64_t channels = job->channels.extent, positions = fn_max(job->positions.extent, 1);
+    p->period = p->by_row && channels < FN_LRN_SHORT_RUN ? channels : 0;
     p->window = *window;
     p->window.before = fn_min(window->before, channels - 1);
     p->window.after = fn_min(window->after, channels - 1);
@@ -85,6 +86,8 @@ static bool run_positions(const lrn_job *job, const fn_kernels *kernels, fn_lrn_
     }
     p->rows = p->by_row ? count : job->channels.extent;
     p->width = p->by_row ? job->channels.extent : count;
+    if (p->period && fn_continues(&job->positions, &job->channels, p->period, FN_DATA_OPERANDS))
+        p->width *= count, p->rows = 1;
     return kernels->lrn(p);
 }
 

@@ -49,6 +49,7 @@ def compare(title, model, task, rounds):
     norms, wholes = ([], []), ([], [])
     for turn in range(rounds + 1):
         predictions = []
+        models[1].load_state_dict(models[0].state_dict())  # training amplifies any rounding
         for i in (0, 1) if turn % 2 else (1, 0):  # in turns, so that both meet the same noise
             clocks[i].seconds, started = 0.0, time.perf_counter()
             predictions.append(task(models[i]))

@@ -29,6 +29,7 @@ def kernel_calls(monkeypatch):
 
     monkeypatch.setattr(_autograd, "call", spy)
     monkeypatch.setattr(_layers, "LEAST_ELEMENTS", 0)
+    monkeypatch.setattr(_layers, "LEAST_FIXED_BATCH_ELEMENTS", 0)
     monkeypatch.setattr(_layers, "LEAST_ELEMENTS_WITH_GRAD", 0)
     return calls
 

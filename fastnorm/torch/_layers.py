@@ -11,6 +11,8 @@ from fastnorm.torch._swap import Shortcut
 # is done before the trip through NumPy, or through a Python autograd function, has paid off.
 LEAST_ELEMENTS = 1 << 16
 LEAST_ELEMENTS_WITH_GRAD = 1 << 17
+# In inference, PyTorch's batch norm is nearly a copy already.
+LEAST_FIXED_BATCH_ELEMENTS = 1 << 21
 
 
 def is_small(x: Tensor) -> bool:
@@ -37,7 +39,9 @@ def local_response_norm(m: nn.LocalResponseNorm, x: Tensor) -> Tensor | None:
     return _attempts.local_response_norm(x, m.size, m.alpha, m.beta, m.k)
 
 
-def batch_norm(m: nn.BatchNorm2d, x: Tensor) -> Tensor:
+def batch_norm(m: nn.BatchNorm2d, x: Tensor) -> Tensor | None:
+    if not (m.training or torch.is_grad_enabled()) and x.numel() < LEAST_FIXED_BATCH_ELEMENTS:
+        return None
     m._check_input_dim(x)
     mean, var, share = m.running_mean, m.running_var, m.momentum or 0.0
     training = m.training or (mean is None and var is None)

@@ -21,7 +21,7 @@ function(fastnorm_set_flags target)
   target_include_directories(${target} PRIVATE ${fastnorm_SOURCE_DIR}/include)
   # These follow a parent's flags. Compensated sums need each operation rounded as it is written.
   target_compile_options(${target} PRIVATE
-                         $<$<CONFIG:>:-O2> -fno-fast-math -ffp-contract=off -fno-math-errno)
+                         $<$<CONFIG:>:-O2> -ffp-contract=off -fno-fast-math -fno-math-errno)
 endfunction()
 
 # Only threads.c depends on OpenMP, so the other objects serve every kind of library.

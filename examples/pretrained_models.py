@@ -7,11 +7,13 @@ import argparse
 import copy
 import statistics
 import time
+from collections.abc import Callable
 
 import numpy as np
 import torch
 import transformers
 from sklearn.datasets import load_sample_images
+from torch import Tensor, nn
 
 from fastnorm.torch import accelerate
 
@@ -22,27 +24,27 @@ SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 class NormClock:
     """Adds up the time in a model's norm layers, forward and backward."""
 
-    def __init__(self, model):
+    def __init__(self, model: nn.Module) -> None:
         self.seconds = self.started = 0.0
         for module in model.modules():
             if "Norm" in type(module).__name__:
                 module.register_forward_pre_hook(self.start)
                 module.register_forward_hook(self.stop_forward)
 
-    def start(self, *_):
+    def start(self, *_: object) -> None:
         self.started = time.perf_counter()
 
-    def stop(self, *_):
+    def stop(self, *_: object) -> None:
         self.seconds += time.perf_counter() - self.started
 
-    def stop_forward(self, module, inputs, output):
+    def stop_forward(self, module: nn.Module, inputs: object, output: Tensor) -> None:
         self.stop()
         if output.grad_fn is not None:  # batch norm's backward is this one node
             output.grad_fn.register_prehook(self.start)
             output.grad_fn.register_hook(self.stop)
 
 
-def compare(title, model, task, rounds):
+def compare(title: str, model: nn.Module, task: Callable[[nn.Module], Tensor], rounds: int) -> None:
     """`task` runs a model and returns its predictions."""
     models = copy.deepcopy(model), accelerate(copy.deepcopy(model))
     clocks = [NormClock(each) for each in models]
@@ -63,7 +65,7 @@ def compare(title, model, task, rounds):
         print(f"  {name} {before:8.1f} ms -> {after:8.1f} ms  {before / after:5.2f}x")
 
 
-def photographs():
+def photographs() -> Tensor:
     """Two 224 x 224 images, scaled as ImageNet's are."""
     pixels = torch.from_numpy(np.stack(load_sample_images().images)[:, :, 106:533] / 255)
     scaled = (pixels - torch.tensor([0.485, 0.456, 0.406])) / torch.tensor([0.229, 0.224, 0.225])
@@ -71,16 +73,16 @@ def photographs():
     return torch.nn.functional.interpolate(images, 224, mode="bilinear", antialias=True)
 
 
-def resnet(rounds):
+def resnet(rounds: int) -> None:
     model, images = transformers.ResNetForImageClassification.from_pretrained(RESNET), photographs()
 
     @torch.no_grad()
-    def classify(model):
+    def classify(model: nn.Module) -> Tensor:
         return model(images).logits.argmax(1)
 
     labels = classify(model)
 
-    def train(model):
+    def train(model: nn.Module) -> Tensor:
         model.zero_grad()
         output = model(images, labels=labels)
         output.loss.backward()
@@ -91,7 +93,7 @@ def resnet(rounds):
     compare("ResNet-50, training step", model.train(), train, rounds)
 
 
-def smollm(rounds, length):
+def smollm(rounds: int, length: int) -> None:
     try:
         model = transformers.AutoModelForCausalLM.from_pretrained(SMOLLM, dtype=torch.float32)
         tokenizer = transformers.AutoTokenizer.from_pretrained(SMOLLM)
@@ -110,13 +112,13 @@ def smollm(rounds, length):
         model, prompt = transformers.LlamaForCausalLM(config), torch.arange(3, 9)[None]
         title = "SmolLM2-135M with random weights"
 
-    def decode(model):
+    def decode(model: nn.Module) -> Tensor:
         return model.generate(prompt, do_sample=False, min_new_tokens=length, max_new_tokens=length)
 
     compare(f"{title}, decoding {length} tokens", model.eval(), decode, rounds)
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "--quick", action="store_true", help="one round: a check, not a measurement"

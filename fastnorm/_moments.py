@@ -38,6 +38,7 @@ class Moments:
 
     def __init__(self, axis: Axis = 0, nan_policy: NanPolicy = "propagate") -> None:
         _core.check_nan_policy(nan_policy)
+        _core.reduced_axes(axis, 64)  # refuses what no rank would take
         self._axis = axis
         self._nan_policy = nan_policy
         self._axes: tuple[int, ...] | None = None  # known from the first chunk on

@@ -21,6 +21,7 @@ BAD_ARGUMENTS = [
     ("layer", {"axis": -(10**30)}, AxisError, "axis"),
     ("layer", {"axis": ()}, ValueError, "axis"),
     ("layer", {"axis": (3, -1)}, ValueError, "twice"),
+    ("layer", {"axis": [1, 2]}, TypeError, "a tuple"),
     ("layer", {"axis": 1.0}, TypeError, "axis"),
     ("layer", {"weight": np.ones(4)}, ValueError, r"weight must have shape \(5,\).* got \(4,\)"),
     ("layer", {"bias": np.ones((2, 2, 1, 5))}, ValueError, "bias"),
@@ -162,6 +163,8 @@ def test_bad_gradient_inputs():
         fastnorm.layer_norm_backward(X, X, stats=stats)
     with pytest.raises(ValueError, match="same norm"):
         backward("switchable", X, X, stats=stats)
+    with pytest.raises(ValueError, match="same norm"):
+        fastnorm.rms_norm_backward(X, X, stats=fastnorm.layer_norm(X, return_stats=True)[1])
     with pytest.raises(TypeError, match="stats"):
         fastnorm.layer_norm_backward(X, X, stats=(stats.mean, stats.rstd))
 

@@ -157,6 +157,8 @@ def test_moments_refuse_what_does_not_fit():
         moments.update(np.ones((2, 4)))
     with pytest.raises(ValueError, match="other must"):
         moments.merge(fastnorm.Moments(axis=1).update(np.ones((3, 3))))
+    with pytest.raises(TypeError, match="axis must"):
+        fastnorm.Moments("rows")
     with pytest.raises(TypeError, match="other must"):
         moments.merge(np.ones(3))
     with pytest.raises(ValueError, match="upgrade"):

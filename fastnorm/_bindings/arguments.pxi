@@ -78,6 +78,8 @@ cdef uint64_t axis_mask(axis, int rank) except? 0:
     if axis is None:
         return all_axes(rank)
     if not isinstance(axis, tuple):
+        if isinstance(axis, list):
+            raise TypeError(f"axis must be an integer, a tuple or None, got the list {axis}")
         return bit(axis_index(axis, rank, "axis"))
     for each in axis:
         one = bit(axis_index(each, rank, "axis"))

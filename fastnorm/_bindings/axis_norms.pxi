@@ -82,7 +82,7 @@ def rms_norm(x, weight=None, eps=1e-6, *, axis=-1, activation=None, out=None, re
     cdef Call call = axis_call(x, axis, activation, out)
     cdef c.A source = call.source(), w = call.parameter(weight, "weight")
     cdef double epsilon = number(eps, "eps")
-    cdef c.CStats *s = call.report(kept_shape(call.x, call.axes), 1) if return_stats else NULL
+    cdef c.CStats *s = call.report(kept_shape(call.x, call.axes), 0) if return_stats else NULL
     return call.finish(
         c.fastnorm_rms_norm(source, call.axes, w, epsilon, call.result, s, call.enter()))
 
@@ -215,7 +215,7 @@ def rms_norm_backward(
     cdef c.A source = call.source(), upstream = call.companion(dy, "dy"), dw
     cdef c.A w = call.parameter(weight, "weight")
     cdef double epsilon = number(eps, "eps")
-    cdef c.CStats *s = call.recall(stats, kept_shape(call.x, call.axes), 1)
+    cdef c.CStats *s = call.recall(stats, kept_shape(call.x, call.axes), 0)
     result = RMSGradients(call.y, call.gradient(weight, &dw))
     call.leave(c.fastnorm_rms_norm_backward(
         upstream, source, call.axes, w, epsilon, s, call.result, dw, call.enter()))

@@ -195,7 +195,8 @@ cdef class Call:
         cdef cnp.ndarray rows = np.empty((3 + saved, *shape))
         cdef double *first = <double *>rows.data
         cdef int64_t slices = cnp.PyArray_SIZE(rows) // (3 + saved)
-        self.stats = c.CStats(first, first + slices, first + 2 * slices, first + 3 * slices)
+        self.stats = c.CStats(
+            first, first + slices, first + 2 * slices, first + 3 * slices if saved else NULL)
         self.reported = rows
         return &self.stats
 
@@ -209,7 +210,8 @@ cdef class Call:
         self.stats.rstd = self.doubles(stats.rstd, shape, "stats.rstd")
         if len(stats._saved) != saved:
             raise ValueError("stats must come from the same norm's forward call")
-        self.stats.saved = self.doubles(stats._saved, (saved, *shape), "stats")
+        if saved:
+            self.stats.saved = self.doubles(stats._saved, (saved, *shape), "stats")
         return &self.stats
 
     cdef inline c.Options *enter(self) noexcept:

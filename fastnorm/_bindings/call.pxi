@@ -195,8 +195,9 @@ cdef class Call:
         cdef cnp.ndarray rows = np.empty((3 + saved, *shape))
         cdef double *first = <double *>rows.data
         cdef int64_t slices = cnp.PyArray_SIZE(rows) // (3 + saved)
-        self.stats = c.CStats(
-            first, first + slices, first + 2 * slices, first + 3 * slices if saved else NULL)
+        self.stats = c.CStats(first, first + slices, first + 2 * slices, NULL)
+        if saved:
+            self.stats.saved = first + 3 * slices
         self.reported = rows
         return &self.stats
 

@@ -105,13 +105,14 @@ void fn_run_cells(const fn_job *job, const fn_tile *tile, const fn_panel *whole,
 static void join(fn_worker *w, fn_operation operation, double *values, bool by_row, int64_t rows,
                  int64_t width) {
     const bool maximum = operation == FN_EXTREMES && values != w->first;
-    fn_panel p;
-    p.operation = operation, p.by_row = by_row, p.rows = rows, p.width = width;
-    p.x = (fn_matrix){(char *)values, width * (int64_t)sizeof(double), FASTNORM_F64};
-    p.formula = &w->job->recipe.formula;
-    p.weight = p.bias = NULL;
-    p.first = maximum ? w->count : values;
-    p.second = maximum ? values : w->count;
+    const fn_panel p = {.operation = operation,
+                        .by_row = by_row,
+                        .rows = rows,
+                        .width = width,
+                        .x = {(char *)values, width * (int64_t)sizeof(double), FASTNORM_F64},
+                        .formula = &w->job->recipe.formula,
+                        .first = maximum ? w->count : values,
+                        .second = maximum ? values : w->count};
     w->job->wide->sums(&p);
 }
 

@@ -10,6 +10,8 @@ static const real GELU_LINEAR = 1.5957691216057308, GELU_CUBIC = 0.0713548162726
 INLINE vec times_logistic(vec factor, vec z) { return factor / (1 + exponential(-z)); }
 INLINE vec gelu_argument(vec z) { return z * fused(z * z, splat(GELU_CUBIC), splat(GELU_LINEAR)); }
 
+INLINE bool is_range(int32_t curve) { return curve == FN_RANGE || curve == FN_CLIPPED_RANGE; }
+
 /* z is x - min. Dividing by `span` gives exactly 1 at the maximum; its reciprocal would not. */
 INLINE vec to_range(const fn_formula *f, vec z, vec span) {
     const vec low = splat((real)f->low), high = splat((real)f->high), t = z / span;
@@ -24,9 +26,12 @@ INLINE vec to_log(vec z, vec log_of_largest, vec largest) {
                         pick(a == largest, splat(1), pick(a > largest, t, smaller(splat(1), t))));
 }
 
-OUTLINE vec long_curve(int32_t curve, vec z, vec scale2, vec shift2) {
+OUTLINE vec curve_at(const fn_formula *f, vec z, vec scale2, vec shift2) {
     vec bell;
-    switch (curve) {
+    switch (f->curve) {
+    case FASTNORM_SILU: return times_logistic(z, z);
+    case FN_RANGE:
+    case FN_CLIPPED_RANGE: return to_range(f, z, scale2);
     case FASTNORM_GELU: return z * normal_cdf(z, &bell);
     case FASTNORM_GELU_TANH: return times_logistic(z, gelu_argument(z));
     case FN_LOG: return to_log(z, scale2, shift2);
@@ -37,12 +42,6 @@ OUTLINE vec long_curve(int32_t curve, vec z, vec scale2, vec shift2) {
     case FN_TAN: return quarter_tan(z) * scale2;
     default: return fused(z, scale2, shift2);
     }
-}
-
-INLINE vec curve_at(const fn_formula *f, vec z, vec scale2, vec shift2) {
-    if (f->curve == FASTNORM_SILU) return times_logistic(z, z);
-    if (f->curve == FN_RANGE || f->curve == FN_CLIPPED_RANGE) return to_range(f, z, scale2);
-    return long_curve(f->curve, z, scale2, shift2);
 }
 
 OUTLINE vec smooth_slope(int32_t curve, vec z) {

@@ -6,7 +6,7 @@
 #include "elementary.h"
 #include "storage.h"
 
-enum { MOST_TAPS = 8, LRN_ROWS = VECTOR_BYTES == 64 ? 4 : 2 };
+enum { MOST_TAPS = 8, LRN_VECTORS = 4 };
 enum { SQUARES, LEFTOVERS, FACTORS, FEEDBACK };
 
 /* Where a panel lies in a scratch buffer, in reals. */
@@ -62,19 +62,29 @@ OUTLINE windows prepare_windows(const lrn_operands *o, int which, int64_t before
     return (windows){values, leftovers, taps, step, before};
 }
 
-/* The functions below take a few rows at once, step by step. One vector's steps depend on each
- * other, and are too many for the processor to look past. */
-#define EACH_ROW(i) UNROLL for (int i = 0; i < rows; i++)
+/* The functions below take a few vectors at once, step by step. One vector's steps depend on each
+ * other, and are too many for the processor to look past. They are one vector, or two of each of
+ * two rows. */
+#define EACH_VECTOR(i) UNROLL for (int i = 0; i < vectors; i++)
+#define ROW(i) (i / 2)
+#define OFFSET(i) (i % 2 * LANES)
 
-INLINE void sum_windows(vec *sums, const windows *w, int64_t place, int64_t pitch, int rows) {
-    const real *values = w->values + place;
-    EACH_ROW(i) sums[i] = get(values + i * pitch);
-    for (int64_t tap = 1; tap < w->taps; tap++) {
-        EACH_ROW(i) sums[i] += get(values + i * pitch + tap * w->step);
+/* One position in every array of a pass. */
+typedef struct {
+    place x, dy, y, values, leftovers, direct, padded;
+} lrn_cursor;
+
+INLINE vec get_at(place at, int offset) { return get((const real *)at + offset); }
+
+INLINE void sum_windows(vec *sums, const windows *w, const lrn_cursor *c, int vectors) {
+    place taps[] = {c[0].values, c[1].values};
+    const int64_t step = w->step * (int64_t)sizeof(real);
+    EACH_VECTOR(i) sums[i] = get_at(taps[ROW(i)], OFFSET(i));
+    for (int64_t left = w->taps - 1; left; left--) {
+        taps[0] = stepped(taps[0], step), taps[1] = stepped(taps[1], step);
+        EACH_VECTOR(i) sums[i] += get_at(taps[ROW(i)], OFFSET(i));
     }
-    if (w->leftovers) {
-        EACH_ROW(i) sums[i] += get(w->leftovers + place + i * pitch);
-    }
+    if (w->leftovers) EACH_VECTOR(i) sums[i] += get_at(c[ROW(i)].leftovers, OFFSET(i));
 }
 
 /* For a row of many short runs of channels, with no zeros between them. */
@@ -90,13 +100,13 @@ OUTLINE vec sum_within_run(const lrn_operands *o, const real *values, int64_t ta
 INLINE vec quartic_miss(vec a, vec q) { return fused(-a * (q * q), q * q, splat(1)); }
 
 /* a^(-3/4) in float32: two corrections of a guess from the exponent's bits beat two roots. */
-INLINE void inverse_three_quarters(vec *q, const vec *a, int rows) {
-    vec miss[LRN_ROWS];
-    EACH_ROW(i) q[i] = (vec)(0x4f58cae5 - ((bits)a[i] >> 2));
-    EACH_ROW(i) miss[i] = quartic_miss(a[i], q[i]);
-    EACH_ROW(i) q[i] = fused(q[i] * miss[i], fused(miss[i], splat(5. / 32), splat(0.25)), q[i]);
-    EACH_ROW(i) miss[i] = quartic_miss(a[i], q[i]), q[i] *= q[i] * q[i];
-    EACH_ROW(i) q[i] = fused(q[i] * miss[i], fused(miss[i], splat(21. / 32), splat(0.75)), q[i]);
+INLINE void inverse_three_quarters(vec *q, const vec *a, int vectors) {
+    vec miss[LRN_VECTORS];
+    EACH_VECTOR(i) q[i] = (vec)(0x4f58cae5 - ((bits)a[i] >> 2));
+    EACH_VECTOR(i) miss[i] = quartic_miss(a[i], q[i]);
+    EACH_VECTOR(i) q[i] = fused(q[i] * miss[i], fused(miss[i], splat(5. / 32), splat(0.25)), q[i]);
+    EACH_VECTOR(i) miss[i] = quartic_miss(a[i], q[i]), q[i] *= q[i] * q[i];
+    EACH_VECTOR(i) q[i] = fused(q[i] * miss[i], fused(miss[i], splat(21. / 32), splat(0.75)), q[i]);
 }
 
 /* base^-beta. Only float64 meets a base that is zero or out of range. */
@@ -119,75 +129,107 @@ typedef struct {
     bool three_quarters;
 } lrn_variant;
 
-INLINE void put_first(real *to, vec a, int count) { store_float(REAL_TYPE, (char *)to, a, count); }
+INLINE void put_first(place to, int offset, vec a, int count) {
+    store_float(REAL_TYPE, (char *)((real *)to + offset), a, count);
+}
 
 /* Returns the larger of `largest` and the squares. */
 INLINE vec lrn_vectors(lrn_variant v, const lrn_operands *o, const lrn_operands *shared,
-                       const windows *w, vec largest, int64_t row, int rows, int64_t column,
-                       int count) {
+                       const windows *w, vec largest, const lrn_cursor *c, int vectors,
+                       int64_t column, int count) {
     const fn_lrn_panel *p = &o->panel;
-    const int64_t pitch = o->layout.pitch, place = row * pitch + column;
-    real *direct = buffer(o, FACTORS) + place;
-    real *padded = buffer(o, v.pass == SQUARE ? SQUARES : FEEDBACK) + o->layout.margin + place;
-    vec x[LRN_ROWS], sums[LRN_ROWS], base[LRN_ROWS], factor[LRN_ROWS];
-    EACH_ROW(i) x[i] = load(v.type, &p->x, row + i, column, count);
+    vec sums[LRN_VECTORS], base[LRN_VECTORS], factor[LRN_VECTORS];
+#define LOAD(array, i) load(v.type, &p->array, c[ROW(i)].array, OFFSET(i), count)
     if (v.pass == SQUARE) {
-        EACH_ROW(i) {
-            const vec square = fused(x[i], x[i], x[i] - x[i]); /* NaN for infinity */
+        EACH_VECTOR(i) {
+            const vec x = LOAD(x, i), square = fused(x, x, x - x); /* NaN for infinity */
+            sums[i] = REAL_BITS == 64 ? mark_nonzero(square, x != 0) : square;
             largest = larger(square, largest);
-            put_first(padded + i * pitch,
-                      REAL_BITS == 64 ? mark_nonzero(square, x[i] != 0) : square, count);
         }
+        EACH_VECTOR(i) put_first(c[ROW(i)].padded, OFFSET(i), sums[i], count);
         return largest;
     }
-    if (rows == 1 && p->period)
-        sums[0] = sum_within_run(shared, w->values + place, w->taps, w->before, (uint32_t)column);
+    if (vectors == 1 && p->period)
+        sums[0] = sum_within_run(shared, (real *)c->values, w->taps, w->before, (uint32_t)column);
     else
-        sum_windows(sums, w, place, pitch, rows);
+        sum_windows(sums, w, c, vectors);
     if (v.pass == DIFFERENTIATE) {
-        EACH_ROW(i)
-        store(v.type, &p->y, row + i, column,
-              fused(x[i] * o->feedback, sums[i], get(direct + i * pitch)), count);
+        EACH_VECTOR(i)
+        sums[i] = fused(LOAD(x, i) * o->feedback, sums[i], get_at(c[ROW(i)].direct, OFFSET(i)));
+        EACH_VECTOR(i) store(v.type, &p->y, c[ROW(i)].y, OFFSET(i), sums[i], count);
         return largest;
     }
-    EACH_ROW(i) base[i] = fused(sums[i], splat(o->scale), splat(o->k));
+    EACH_VECTOR(i) base[i] = fused(sums[i], splat(o->scale), splat(o->k));
     if (v.three_quarters)
-        inverse_three_quarters(factor, base, rows);
+        inverse_three_quarters(factor, base, vectors);
     else
-        EACH_ROW(i) factor[i] = any_factor(shared, sums[i], base[i]);
-    EACH_ROW(i) {
-        prefetch(address(v.type, &p->x, row + i, column), p->ahead);
+        EACH_VECTOR(i) factor[i] = any_factor(shared, sums[i], base[i]);
+    EACH_VECTOR(i) {
+        const int64_t bytes = OFFSET(i) * element_bytes(v.type, &p->x);
+        if (bytes % 64 == 0) prefetch(c[ROW(i)].x + bytes + p->ahead);
+        if (bytes % 64 == 0 && v.pass == WEIGH) prefetch(c[ROW(i)].dy + bytes + p->ahead);
+        factor[i] *= v.pass == RESPOND ? LOAD(x, i) : LOAD(dy, i);
+    }
+    EACH_VECTOR(i) {
         if (v.pass == RESPOND) {
-            store(v.type, &p->y, row + i, column, x[i] * factor[i], count);
+            store(v.type, &p->y, c[ROW(i)].y, OFFSET(i), factor[i], count);
             continue;
         }
-        prefetch(address(v.type, &p->dy, row + i, column), p->ahead);
-        const vec own = load(v.type, &p->dy, row + i, column, count) * factor[i],
-                  ratio = x[i] / base[i];
-        put_first(direct + i * pitch, own, count);
-        put_first(padded + i * pitch, own * (REAL_BITS == 64 ? only(base[i] != 0, ratio) : ratio),
-                  count);
+        const vec ratio = LOAD(x, i) / base[i];
+        put_first(c[ROW(i)].direct, OFFSET(i), factor[i], count);
+        put_first(c[ROW(i)].padded, OFFSET(i),
+                  factor[i] * (REAL_BITS == 64 ? only(base[i] != 0, ratio) : ratio), count);
     }
     return largest;
 }
 
-INLINE vec lrn_rows(lrn_variant v, const lrn_operands *o, const lrn_operands *shared,
-                    const windows *w, vec largest, int64_t row, int rows) {
-    const int rest = (int)(o->panel.width & (LANES - 1));
-    const int64_t whole = o->panel.width - rest;
-    for (int64_t column = 0; column < whole; column += LANES)
-        largest = lrn_vectors(v, o, shared, w, largest, row, rows, column, LANES);
-    return rest ? lrn_vectors(v, o, shared, w, largest, row, rows, whole, rest) : largest;
+INLINE lrn_cursor lrn_cursor_at(lrn_variant v, const lrn_operands *o, const windows *w, int64_t row,
+                                int64_t column) {
+    const fn_lrn_panel *p = &o->panel;
+    const int64_t bytes = (row * o->layout.pitch + column) * (int64_t)sizeof(real);
+    const real *padded = buffer(o, v.pass == SQUARE ? SQUARES : FEEDBACK) + o->layout.margin;
+    return (lrn_cursor){place_in(v.type, &p->x, row, column),
+                        place_in(v.type, &p->dy, row, column),
+                        place_in(v.type, &p->y, row, column),
+                        (place)w->values + bytes,
+                        (place)w->leftovers + bytes,
+                        (place)buffer(o, FACTORS) + bytes,
+                        (place)padded + bytes};
+}
+
+INLINE void lrn_move(lrn_variant v, const fn_lrn_panel *p, lrn_cursor *c, int64_t columns) {
+    const int64_t bytes = columns * (int64_t)sizeof(real);
+    *c = (lrn_cursor){stepped(c->x, columns * element_bytes(v.type, &p->x)),
+                      stepped(c->dy, columns * element_bytes(v.type, &p->dy)),
+                      stepped(c->y, columns * element_bytes(v.type, &p->y)),
+                      stepped(c->values, bytes),
+                      stepped(c->leftovers, bytes),
+                      stepped(c->direct, bytes),
+                      stepped(c->padded, bytes)};
 }
 
 INLINE vec lrn_sweep(lrn_pass pass, lrn_variant v, const lrn_operands *shared, windows w) {
     const lrn_operands o = *shared; /* which no store can alias */
+    const fn_lrn_panel *p = &o.panel;
+    const int64_t paired_rows = v.type == ANY_TYPE || p->period ? 0 : p->rows & -2;
+    const int64_t paired_width = p->width & -(2 * LANES);
     vec largest = {0};
-    int64_t row = 0;
     v.pass = pass;
-    for (; v.type != ANY_TYPE && !o.panel.period && row + LRN_ROWS <= o.panel.rows; row += LRN_ROWS)
-        largest = lrn_rows(v, &o, shared, &w, largest, row, LRN_ROWS);
-    for (; row < o.panel.rows; row++) largest = lrn_rows(v, &o, shared, &w, largest, row, 1);
+    for (int64_t row = 0; row < paired_rows; row += 2) {
+        lrn_cursor c[] = {lrn_cursor_at(v, &o, &w, row, 0), lrn_cursor_at(v, &o, &w, row + 1, 0)};
+        for (int64_t left = paired_width; left; left -= 2 * LANES) {
+            largest = lrn_vectors(v, &o, shared, &w, largest, c, LRN_VECTORS, 0, LANES);
+            lrn_move(v, p, c, 2 * LANES), lrn_move(v, p, c + 1, 2 * LANES);
+        }
+    }
+    for (int64_t row = paired_width == p->width ? paired_rows : 0; row < p->rows; row++) {
+        int64_t column = row < paired_rows ? paired_width : 0;
+        lrn_cursor c[2] = {lrn_cursor_at(v, &o, &w, row, column)};
+        for (; column + LANES <= p->width; column += LANES, lrn_move(v, p, c, LANES))
+            largest = lrn_vectors(v, &o, shared, &w, largest, c, 1, column, LANES);
+        if (column < p->width)
+            largest = lrn_vectors(v, &o, shared, &w, largest, c, 1, column, p->width & (LANES - 1));
+    }
     return largest;
 }
 

@@ -3,22 +3,15 @@
 
 #include "variant.h"
 
-enum {
-    ROWS_AT_ONCE = VECTOR_BYTES == 64 ? 4 : 2, /* as many as have their terms in registers */
-    LONG_ROW_BYTES = 2048
-};
+enum { LONG_ROW_BYTES = 2048 };
 
-INLINE vec mapped(variant v, const operands *o, terms t, int64_t row, int64_t column, int count) {
+/* All but the curve of FN_APPLY. */
+INLINE vec mapped(variant v, const operands *o, terms t, cursor c, int offset, int count) {
     const fn_formula *f = &o->formula;
-    const vec x = load(v.type, &o->panel.x, row, column, count);
-    t = with_columns(v, o, t, column, count);
+    const vec x = load(v.type, &o->panel.x, c.x, offset, count);
     vec d = x - t.centre;
-    if (v.operation == FN_APPLY) {
-        const vec z = affine(v, t, d);
-        if (v.curved) return curve_at(f, z, t.scale2, t.shift2);
-        return larger(splat(f->curve == FASTNORM_RELU ? 0 : -INFINITY), z);
-    }
-    const vec dy = load(v.type, &o->panel.dy, row, column, count);
+    if (v.operation == FN_APPLY) return affine(v, t, d);
+    const vec dy = load(v.type, &o->panel.dy, c.dy, offset, count);
     if (v.operation == FN_ADD) return x + dy;
     vec g = upstream(v, o, t, d, dy);
     if (v.crossed) g *= t.weight;
@@ -27,32 +20,92 @@ INLINE vec mapped(variant v, const operands *o, terms t, int64_t row, int64_t co
     return fused(g, t.scale, fused(d, t.scale2, t.shift2));
 }
 
-/* Whole vectors of `rows` rows at once, which share the loads of their columns' terms. */
-INLINE void map_vectors(variant v, const operands *o, int64_t row, int rows, int64_t start,
-                        int64_t end, bool streams) {
-    const fn_matrix *y = &o->panel.y;
-    terms t[ROWS_AT_ONCE];
-    UNROLL for (int i = 0; i < rows; i++) t[i] = terms_of_row(v, o, row + i);
-    for (int64_t column = start; column < end; column += LANES) {
-        vec results[ROWS_AT_ONCE];
-        UNROLL for (int i = 0; i < rows; i++) results[i] =
-            mapped(v, o, t[i], row + i, column, LANES);
+INLINE void prefetch_ahead(variant v, const operands *o, cursor c, int64_t bytes) {
+    prefetch(c.x + bytes + o->panel.ahead);
+    if (v.operation == FN_DX) prefetch(c.dy + bytes + o->panel.ahead);
+}
+
+INLINE void map_vector(variant v, const operands *o, terms t, cursor c, int count) {
+    t = with_columns(v, t, c, 0, count);
+    vec y = mapped(v, o, t, c, 0, count);
+    if (v.operation == FN_APPLY && v.curved) y = curve_at(o->panel.formula, y, t.scale2, t.shift2);
+    if (v.operation == FN_APPLY && !v.curved && o->formula.curve) y = larger(splat(0), y);
+    if (v.curved) prefetch_ahead(v, o, c, 0);
+    store(v.type, &o->panel.y, c.y, 0, y, count);
+}
+
+/* A group is two vectors of two rows, where that shares the loads of their columns' terms. */
+INLINE int rows_in_group(variant v) {
+    return (v.crossed || !v.by_row) && v.operation != FN_ADD ? 2 : 1;
+}
+
+/* A call within the loop would cost it its registers, so only the short curves take groups. */
+INLINE bool takes_groups(variant v, const operands *o) {
+    if (v.type == ANY_TYPE) return false;
+    const int32_t curve = o->formula.curve;
+    return !v.curved ||
+           (v.operation == FN_APPLY && (curve == FASTNORM_SILU || (!v.crossed && is_range(curve))));
+}
+
+/* Whole groups from `column` on; returns where they end. The two rows may be the same one. */
+INLINE int64_t map_groups(variant v, const operands *o, const int64_t *rows, int64_t column,
+                          bool streams, bool backwards) {
+    const int across = GROUP / rows_in_group(v);
+    const int64_t groups = (uint64_t)(o->panel.width - column) / (across * LANES);
+    const int64_t end = column + groups * across * LANES,
+                  step = (backwards ? -1 : 1) * across * LANES;
+    if (backwards) column = end + step;
+    cursor c[] = {cursor_at(v, o, rows[0], column), cursor_at(v, o, rows[1], column)};
+    const terms of_rows[] = {terms_of_row(v, c[0], 0), terms_of_row(v, c[1], 0)};
+    for (int64_t left = groups; left; left--) {
+        terms t[GROUP];
+        vec y[GROUP];
+#define AT(i) c[i / across], i % across *LANES
+        EACH_IN_GROUP(i) {
+            t[i] = with_columns(v, of_rows[i / across], c[0], i % across * LANES, LANES);
+            y[i] = mapped(v, o, t[i], AT(i), LANES);
+        }
+        if (v.operation == FN_APPLY && !v.curved) {
+            if (o->formula.curve) EACH_IN_GROUP(i) y[i] = larger(splat(0), y[i]);
+        } else if (v.operation == FN_APPLY) {
+            if (v.crossed || o->formula.curve == FASTNORM_SILU)
+                EACH_IN_GROUP(i) y[i] = times_logistic(y[i], y[i]);
+            else
+                EACH_IN_GROUP(i) y[i] = to_range(&o->formula, y[i], t[i].scale2);
+        }
         /* Only where the loop leaves the cache idle: beside cached stores it costs time. */
         if (v.curved || (v.type == REAL_TYPE && streams)) {
-            UNROLL for (int i = 0; i < rows; i++) {
-                prefetch(address(v.type, &o->panel.x, row + i, column), o->panel.ahead);
-                if (v.operation == FN_DX)
-                    prefetch(address(v.type, &o->panel.dy, row + i, column), o->panel.ahead);
+            EACH_IN_GROUP(i) {
+                const int64_t bytes = i % across * LANES * fn_type_size(v.type);
+                if (bytes % 64 == 0) prefetch_ahead(v, o, c[i / across], bytes);
             }
         }
-        if (v.type == REAL_TYPE && streams) {
-            UNROLL for (int i = 0; i < rows; i++)
-                stream(address(v.type, y, row + i, column), (raw)results[i]);
-        } else {
-            UNROLL for (int i = 0; i < rows; i++)
-                store(v.type, y, row + i, column, results[i], LANES);
-        }
+        if (v.type == REAL_TYPE && streams)
+            EACH_IN_GROUP(i) stream((char *)c[i / across].y + i % across * VECTOR_BYTES, (raw)y[i]);
+        else
+            EACH_IN_GROUP(i)
+            store(v.type, &o->panel.y, c[i / across].y, i % across * LANES, y[i], LANES);
+        c[0] = moved(v, o, c[0], 0, step), c[1] = moved(v, o, c[1], 0, step);
     }
+    return end;
+}
+
+/* What the groups left of a row: before `head`, and from `tail` on. */
+INLINE void map_rest(variant v, const operands *o, int64_t row, int64_t head, int64_t tail) {
+    for (int side = !head; side < 2; side++) {
+        cursor c = cursor_at(v, o, row, side ? tail : 0);
+        const terms t = terms_of_row(v, c, 0);
+        int64_t left = side ? o->panel.width - tail : head;
+        for (; left >= LANES; left -= LANES, c = moved(v, o, c, 0, LANES))
+            map_vector(v, o, t, c, LANES);
+        if (left) map_vector(v, o, t, c, (int)left & (LANES - 1));
+    }
+}
+
+/* A load waits for earlier stores whose addresses agree in the low 12 bits, and a streamed store
+ * takes long. Arrays that were allocated one after the other often lie just so. */
+INLINE bool is_just_before(const fn_matrix *a, const fn_matrix *b) {
+    return a->data && b->data && ((place)b->data - (place)a->data - 1) % 4096 < 512;
 }
 
 INLINE void map_panel(variant v, const fn_panel *panel) {
@@ -60,30 +113,21 @@ INLINE void map_panel(variant v, const fn_panel *panel) {
     const fn_panel *p = &o.panel;
     /* Aligning y costs two partial vectors a row, and their cache lines cannot be streamed. */
     const bool aligns = v.type == REAL_TYPE && p->width * sizeof(real) >= LONG_ROW_BYTES;
-    const bool in_step = p->y.stride % VECTOR_BYTES == 0;
+    const fn_matrix *other = v.operation == FN_APPLY ? &p->x : &p->dy;
+    const bool trails = is_just_before(&p->x, &p->y) || is_just_before(other, &p->y);
+    const bool leads = is_just_before(&p->y, &p->x) || is_just_before(&p->y, other);
     const bool streams =
-        v.type == REAL_TYPE && p->stream &&
+        v.type == REAL_TYPE && p->stream && !(trails && leads) &&
         (aligns || ((uintptr_t)p->y.data | p->y.stride | p->width * sizeof(real)) % 64 == 0);
-    const bool shares_terms =
-        !v.curved && v.type != ANY_TYPE && (v.crossed || !v.by_row) && v.operation != FN_ADD;
-    for (int64_t row = 0, rows; row < p->rows; row += rows) {
-        const int head =
-            aligns ? -(uintptr_t)address(v.type, &p->y, row, 0) % VECTOR_BYTES / sizeof(real) : 0;
-        const int tail = (int)((p->width - head) & (LANES - 1));
-        const int64_t end = p->width - tail;
-        rows = shares_terms && row + ROWS_AT_ONCE <= p->rows && (in_step || !streams) ? ROWS_AT_ONCE
-                                                                                      : 1;
-        if (rows > 1)
-            map_vectors(v, &o, row, ROWS_AT_ONCE, head, end, streams);
-        else
-            map_vectors(v, &o, row, 1, head, end, streams);
-        for (int edge = !head; edge < 1 + !!tail; edge++) {
-            const int64_t column = edge ? end : 0;
-            const int count = (edge ? tail : head) & (LANES - 1);
-            for (int64_t i = row; i < row + rows; i++)
-                store(v.type, &p->y, i, column,
-                      mapped(v, &o, terms_of_row(v, &o, i), i, column, count), count);
-        }
+    /* Rows stream together only if they start equally far from a cache line. */
+    const int apart = rows_in_group(v) == 1 ? 0 : !streams || p->y.stride % 64 == 0;
+    for (int64_t row = 0; row < p->rows; row += apart + 1) {
+        const int64_t rows[] = {row, at_most(row + apart, p->rows - 1)};
+        const int head = aligns ? -place_in(v.type, &p->y, row, 0) % 64 / sizeof(real) : 0;
+        const int64_t end =
+            takes_groups(v, &o) ? map_groups(v, &o, rows, head, streams, streams && trails) : head;
+        if (head || end < p->width)
+            for (int64_t i = row; i <= rows[1]; i++) map_rest(v, &o, i, head, end);
     }
 }
 

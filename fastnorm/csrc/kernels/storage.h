@@ -93,27 +93,42 @@ OUTLINE void store_any(fastnorm_type type, char *to, vec a, int count) {
     store_float(type == FASTNORM_F64 ? REAL_TYPE : type, to, a, count);
 }
 
-INLINE char *address(int type, const fn_matrix *m, int64_t row, int64_t column) {
-    return m->data + row * m->stride + column * fn_type_size(type == ANY_TYPE ? m->type : type);
+/* An address that steps through an array. As an integer it may pass the end, or start from NULL. */
+typedef uintptr_t place;
+
+INLINE int64_t element_bytes(int type, const fn_matrix *m) {
+    return fn_type_size(type == ANY_TYPE ? m->type : type);
 }
 
-INLINE vec load(int type, const fn_matrix *m, int64_t row, int64_t column, int count) {
-    const char *from = address(type, m, row, column);
+INLINE place place_in(int type, const fn_matrix *m, int64_t row, int64_t column) {
+    return (place)m->data + row * m->stride + column * element_bytes(type, m);
+}
+
+/* The empty statement hides the sum, so that a loop keeps one register for each array and reaches
+ * its vectors by constant offsets. Left alone, GCC derives more addresses than there are registers.
+ */
+INLINE place stepped(place at, int64_t bytes) {
+    at += bytes;
+    __asm__("" : "+r"(at));
+    return at;
+}
+
+/* These two take the vector that starts `offset` elements after `at`. */
+INLINE vec load(int type, const fn_matrix *m, place at, int offset, int count) {
+    const char *from = (const char *)at + offset * element_bytes(type, m);
     return type == ANY_TYPE ? load_any(m->type, from, count) : load_float(type, from, count);
 }
 
-INLINE void store(int type, const fn_matrix *m, int64_t row, int64_t column, vec a, int count) {
-    char *to = address(type, m, row, column);
+INLINE void store(int type, const fn_matrix *m, place at, int offset, vec a, int count) {
+    char *to = (char *)at + offset * element_bytes(type, m);
     if (type == ANY_TYPE)
         store_any(m->type, to, a, count);
     else
         store_float(type, to, a, count);
 }
 
-/* Into the second-level cache. The address may lie outside any array. */
-INLINE void prefetch(const char *from, int64_t bytes) {
-    __builtin_prefetch((const char *)((uintptr_t)from + (uintptr_t)bytes), 0, 2);
-}
+/* Into the second-level cache. */
+INLINE void prefetch(place at) { __builtin_prefetch((const char *)at, 0, 2); }
 
 /* The type of the matrices in use if they agree; otherwise ANY_TYPE. */
 INLINE int common_type(const fn_matrix *x, const fn_matrix *dy, const fn_matrix *y) {

@@ -1,17 +1,17 @@
 /* The two reductions: along rows and down columns.
  *
- * Both take a band of up to 16 vectors at a time, as four short chains, and add it to a compensated
- * total. The error therefore does not grow with the length, and the order of additions follows
- * from the panel's shape alone. */
+ * Both sum a group of four vectors as one chain, add up to four chains into a band, and add the
+ * bands to a compensated total. The error therefore does not grow with the length, and the order of
+ * additions follows from the panel's shape alone. */
 #pragma once
 
+#include "lanes.h"
 #include "variant.h"
 
 enum {
-    CHAINS = 4,
-    ROW_BAND = 16,
-    COLUMN_BAND = 8,
-    DOUBLES = VECTOR_BYTES / 8,
+    ROW_CHAINS = 4,
+    COLUMN_CHAINS = 2,
+    COLUMN_BAND = COLUMN_CHAINS * GROUP,
     STRIP_VECTORS = 4096 / VECTOR_BYTES
 };
 
@@ -35,15 +35,16 @@ INLINE bool has_squares(variant v) {
 }
 INLINE bool sums_along_rows(variant v) { return v.by_row != (v.operation == FN_PARAMETERS); }
 
+/* Unlike 0, -0 changes nothing that it is added to, so the compiler drops that addition. */
 INLINE partial nothing(variant v) {
-    if (v.operation != FN_EXTREMES) return (partial){0};
+    if (v.operation != FN_EXTREMES) return (partial){splat(-0.0), splat(-0.0), splat(-0.0), {0}};
     return (partial){.first = splat(INFINITY), .second = splat(-INFINITY)};
 }
 
-INLINE partial add_vector(variant v, const operands *o, partial s, int64_t row, int64_t column,
+/* Adds the vector that is `offset` elements to the right of `c`. */
+INLINE partial add_vector(variant v, const operands *o, partial s, terms t, cursor c, int offset,
                           int count) {
-    const terms t = with_columns(v, o, terms_of_row(v, o, row), column, count);
-    const vec x = load(v.type, &o->panel.x, row, column, count);
+    const vec x = load(v.type, &o->panel.x, c.x, offset, count);
     const mask live = first_lanes(count);
     vec d = only(live, x - t.centre);
     if (v.operation == FN_TOTALS) {
@@ -63,7 +64,7 @@ INLINE partial add_vector(variant v, const operands *o, partial s, int64_t row, 
         const vec value = pick(live, x, splat(NAN));
         s.first = smaller(value, s.first), s.second = larger(value, s.second), s.seen |= x != x;
     } else {
-        vec g = upstream(v, o, t, d, load(v.type, &o->panel.dy, row, column, count));
+        vec g = upstream(v, o, t, d, load(v.type, &o->panel.dy, c.dy, offset, count));
         if (v.crossed && v.operation == FN_GRADIENTS) g *= t.weight;
         s.first += only(live, g);
         s.second = pick(live, fused(g, fused(d, t.scale2, t.shift2), s.second), s.second);
@@ -84,18 +85,33 @@ INLINE void add_compensated(vec *sum, vec *excess, vec term) {
     *sum = next;
 }
 
-/* Adds `vectors` vectors, a multiple of CHAINS, starting at the given position. */
-INLINE void add_band(variant v, const operands *o, total *t, int64_t row, int64_t column,
-                     int64_t vectors, int count) {
-    const int down = !sums_along_rows(v), across = down ? 0 : LANES;
-    partial a = nothing(v), b = a, c = a, d = a;
-    for (int64_t i = 0; i < vectors; i += CHAINS) {
-        a = add_vector(v, o, a, row + i * down, column + i * across, count);
-        b = add_vector(v, o, b, row + (i + 1) * down, column + (i + 1) * across, count);
-        c = add_vector(v, o, c, row + (i + 2) * down, column + (i + 2) * across, count);
-        d = add_vector(v, o, d, row + (i + 3) * down, column + (i + 3) * across, count);
+/* The terms that stay the same in the direction of the sum. */
+INLINE terms fixed_terms(variant v, cursor c, int count) {
+    return with_terms(v, (terms){0}, sums_along_rows(v), c, 0, count);
+}
+
+/* Adds `vectors` vectors in the direction of the sum, and moves the cursor past them. */
+INLINE partial add_chain(variant v, const operands *o, partial s, terms fixed, cursor *c,
+                         int vectors, int count) {
+    UNROLL for (int i = 0; i < vectors; i++) {
+        const int offset = sums_along_rows(v) ? i * LANES : 0;
+        const terms t = with_terms(v, fixed, !sums_along_rows(v), *c, offset, count);
+        s = add_vector(v, o, s, t, *c, offset, count);
+        if (!sums_along_rows(v)) *c = moved(v, o, *c, 1, 0);
     }
-    const partial band = combine(v, combine(v, a, b), combine(v, c, d));
+    if (sums_along_rows(v)) *c = moved(v, o, *c, 0, vectors * LANES);
+    return s;
+}
+
+INLINE partial sum_band(variant v, const operands *o, terms fixed, cursor *c, int64_t chains,
+                        int count) {
+    partial band = nothing(v);
+    do band = combine(v, band, add_chain(v, o, nothing(v), fixed, c, GROUP, count));
+    while (--chains);
+    return band;
+}
+
+INLINE void add_band(variant v, total *t, partial band) {
     if (v.operation == FN_EXTREMES) {
         t->value = combine(v, t->value, band);
         return;
@@ -107,7 +123,7 @@ INLINE void add_band(variant v, const operands *o, total *t, int64_t row, int64_
 }
 
 INLINE partial settle(variant v, const operands *o, partial s) {
-    if (has_squares(v)) s.second = mark_nonzero(s.second, (bits)s.seen << 1 != 0);
+    if (has_squares(v)) s.second = mark_nonzero(s.second, (vec)s.seen != 0);
     if (v.operation == FN_EXTREMES && !o->formula.omit_nan)
         s.first = (vec)((mask)s.first | s.seen), s.second = (vec)((mask)s.second | s.seen);
     return s;
@@ -115,147 +131,91 @@ INLINE partial settle(variant v, const operands *o, partial s) {
 
 /* ---- Along rows ------------------------------------------------------------------------------ */
 
-typedef enum { BY_SUM, BY_MIN, BY_MAX } joining;
-
-INLINE f64v join(joining how, f64v a, f64v b) {
-    if (how == BY_SUM) return a + b;
-    return (f64v)((i64v)(how == BY_MIN ? min_64(a, b) : max_64(a, b)) | (a != a));
-}
-
-INLINE f64v as_doubles(joining how, vec a) {
-    return (void)how, BY_PRECISION(join(how, widen_low(a), widen_high(a)), a);
-}
-
-/* Lane i of the result joins all lanes of rows[i]: a transposition, halving at each step. */
-INLINE void join_lanes(joining how, double *to, const f64v *rows) {
-    f64v level[DOUBLES];
-    UNROLL for (int i = 0; i < DOUBLES; i++) level[i] = rows[i];
-    UNROLL for (int left = DOUBLES / 2; left > 0; left /= 2) {
-        UNROLL for (int i = 0; i < left; i++) {
-            const f64v a = level[2 * i], b = level[2 * i + 1];
-            level[i] = join(how, SHUFFLE(i64v, a, b, EVENS_64), SHUFFLE(i64v, a, b, ODDS_64));
-        }
-    }
-    memcpy(to, level, sizeof(f64v));
-}
-
-INLINE partial sum_of_row(variant v, const operands *o, int64_t row) {
-    const int64_t width = o->panel.width, banded = width & -(CHAINS * LANES);
+INLINE partial sum_of_row(variant v, const operands *o, cursor c) {
+    const uint64_t width = o->panel.width;
+    const terms fixed = fixed_terms(v, c, 1);
+    int64_t chains = width / (GROUP * LANES);
     total t = {.value = nothing(v)};
-    for (int64_t column = 0; column < banded; column += ROW_BAND * LANES)
-        add_band(v, o, &t, row, column, at_most((banded - column) / LANES, ROW_BAND), LANES);
-    if (banded == width) return t.value;
-    partial rest = nothing(v);
-    for (int64_t column = banded; column < width; column += LANES)
-        rest = add_vector(v, o, rest, row, column, (int)at_most(width - column, LANES));
-    return combine(v, t.value, rest);
-}
-
-/* Short rows are too few vectors to hide a loop's cost, so the chains are four rows instead. Past
- * the panel's end, its last row stands in. */
-INLINE void sums_of_short_rows(variant v, const operands *o, int64_t row, partial *sums) {
-    const int64_t width = o->panel.width, whole = width & -LANES;
-    int64_t rows[CHAINS];
-    UNROLL for (int i = 0; i < CHAINS; i++) {
-        rows[i] = at_most(row + i, o->panel.rows - 1);
-        sums[i] = nothing(v);
-        if (whole < width)
-            sums[i] = add_vector(v, o, sums[i], rows[i], whole, (int)(width & (LANES - 1)));
+    for (; chains > ROW_CHAINS; chains -= ROW_CHAINS)
+        add_band(v, &t, sum_band(v, o, fixed, &c, ROW_CHAINS, LANES));
+    partial last = chains ? sum_band(v, o, fixed, &c, chains, LANES) : nothing(v);
+    if (width % (GROUP * LANES)) {
+        partial rest = nothing(v);
+        for (int left = width / LANES % GROUP; left; left--)
+            rest = add_chain(v, o, rest, fixed, &c, 1, LANES);
+        if (width % LANES) rest = add_chain(v, o, rest, fixed, &c, 1, width % LANES);
+        last = combine(v, last, rest);
     }
-    for (int64_t start = 0; start < whole; start += CHAINS * LANES) {
-        partial chains[CHAINS];
-        UNROLL for (int i = 0; i < CHAINS; i++) chains[i] = nothing(v);
-        for (int64_t column = start; column < at_most(start + CHAINS * LANES, whole);
-             column += LANES) {
-            UNROLL for (int i = 0; i < CHAINS; i++) chains[i] =
-                add_vector(v, o, chains[i], rows[i], column, LANES);
-        }
-        UNROLL for (int i = 0; i < CHAINS; i++) sums[i] = combine(v, sums[i], chains[i]);
-    }
+    return combine(v, t.value, last);
 }
 
 INLINE void sum_rows(variant v, const operands *o) {
-    enum { BATCH = DOUBLES > CHAINS ? DOUBLES : CHAINS };
     const bool extremes = v.operation == FN_EXTREMES;
-    const joining how_first = extremes ? BY_MIN : BY_SUM, how_second = extremes ? BY_MAX : BY_SUM;
     const fn_panel *p = &o->panel;
-    const bool is_short = p->width < ROW_BAND * LANES;
-    for (int64_t start = 0; start < p->rows; start += BATCH) {
-        f64v first[BATCH], second[BATCH], count[BATCH];
-        for (int i = 0, done; i < BATCH; i += done) {
-            partial s[CHAINS];
-            if (start + i >= p->rows) {
-                first[i] = second[i] = count[i] = (f64v){0}, done = 1;
-                continue;
-            }
-            done = is_short ? CHAINS : 1;
-            if (is_short)
-                sums_of_short_rows(v, o, start + i, s);
-            else
-                s[0] = sum_of_row(v, o, start + i);
-            UNROLL for (int k = 0; k < CHAINS; k++) {
-                if (k == done) break;
-                s[k] = settle(v, o, s[k]);
-                first[i + k] = as_doubles(how_first, s[k].first);
-                second[i + k] = as_doubles(how_second, s[k].second);
-                count[i + k] = as_doubles(BY_SUM, s[k].count);
-            }
+    cursor c = cursor_at(v, o, 0, 0);
+    for (int64_t start = 0; start < p->rows; start += JOINED_ROWS) {
+        vec first[JOINED_ROWS], second[JOINED_ROWS], count[JOINED_ROWS];
+        for (int i = 0; i < JOINED_ROWS; i++, c = moved(v, o, c, 1, 0)) {
+            const partial s = start + i < p->rows ? settle(v, o, sum_of_row(v, o, c)) : nothing(v);
+            first[i] = s.first, second[i] = s.second, count[i] = s.count;
         }
-        for (int i = 0; i < BATCH; i += DOUBLES) {
-            if (has_first(v)) join_lanes(how_first, p->first + start + i, first + i);
-            if (has_second(v)) join_lanes(how_second, p->second + start + i, second + i);
-            if (has_count(v)) join_lanes(BY_SUM, p->count + start + i, count + i);
-        }
+        if (has_first(v)) join_lanes(extremes ? BY_MIN : BY_SUM, p->first + start, first);
+        if (has_second(v)) join_lanes(extremes ? BY_MAX : BY_SUM, p->second + start, second);
+        if (has_count(v)) join_lanes(BY_SUM, p->count + start, count);
     }
 }
 
 /* ---- Down columns ---------------------------------------------------------------------------- */
 
-INLINE void put_doubles(double *to, vec a) {
-    const f64v doubles[] = {BY_PRECISION(widen_low(a), a), BY_PRECISION(widen_high(a), a)};
-    memcpy(to, doubles, LANES * sizeof(double));
-}
-
 /* Processors do not foresee a walk across several short rows, and would wait for each line. Where
  * the rows adjoin, the next band is fetched in the order in which it lies in memory. */
-INLINE void prefetch_next_band(variant v, const fn_matrix *m, int64_t row, int64_t column,
+INLINE void prefetch_next_band(variant v, const fn_matrix *m, place at, int64_t column,
                                int64_t width) {
     if (v.operation == FN_PARAMETERS || v.type == ANY_TYPE) return;
     const int64_t size = fn_type_size(v.type), band_bytes = COLUMN_BAND * LANES * size;
-    const uintptr_t next = (uintptr_t)m->data + (row + COLUMN_BAND) * m->stride;
+    place next = at + COLUMN_BAND * m->stride;
     if (m->stride == width * size) {
-        UNROLL for (int i = 0; i < band_bytes; i += 64)
-            __builtin_prefetch((const char *)(next + column * COLUMN_BAND * size + i));
+        next = stepped(next, column * (COLUMN_BAND - 1) * size);
+        UNROLL for (int i = 0; i < band_bytes; i += 64) __builtin_prefetch((const char *)next + i);
     } else if (column * size % 64 == 0) {
-        UNROLL for (int i = 0; i < COLUMN_BAND; i++)
-            __builtin_prefetch((const char *)(next + i * m->stride + column * size));
+        UNROLL for (int i = 0; i < COLUMN_BAND; i++, next = stepped(next, m->stride))
+            __builtin_prefetch((const char *)next);
     }
+}
+
+INLINE void add_band_of_columns(variant v, const operands *o, total *t, cursor c, int64_t chains,
+                                int count) {
+    add_band(v, t, sum_band(v, o, fixed_terms(v, c, count), &c, chains, count));
 }
 
 /* A band of rows at a time across a whole strip, so that memory is read nearly in order. */
 INLINE void sum_strip(variant v, const operands *o, int64_t start, int64_t end) {
     const fn_panel *p = &o->panel;
-    const int64_t banded = p->rows & -CHAINS;
+    const int64_t banded = p->rows & -GROUP, width = end - start;
     total totals[STRIP_VECTORS];
     total *t = totals;
     for (int64_t column = start; column < end; column += LANES, t++) {
+        const int count = (int)at_most(end - column, LANES);
         partial rest = nothing(v);
-        for (int64_t row = banded; row < p->rows; row++)
-            rest = add_vector(v, o, rest, row, column, (int)at_most(end - column, LANES));
+        for (int64_t row = banded; row < p->rows; row++) {
+            cursor c = cursor_at(v, o, row, column);
+            rest = add_chain(v, o, rest, fixed_terms(v, c, count), &c, 1, count);
+        }
         t->value.first = rest.first, t->value.second = rest.second;
         t->value.count = rest.count, t->value.seen = rest.seen;
         t->first_excess = t->second_excess = t->count_excess = (vec){0};
     }
     for (int64_t row = 0; row < banded; row += COLUMN_BAND) {
-        const int64_t rows = at_most(banded - row, COLUMN_BAND);
-        int64_t column = start;
-        for (t = totals; column + LANES <= end; column += LANES, t++) {
-            prefetch_next_band(v, &p->x, row, column, end - start);
-            if (v.operation == FN_GRADIENTS)
-                prefetch_next_band(v, &p->dy, row, column, end - start);
-            add_band(v, o, t, row, column, rows, LANES);
+        const int64_t chains = (uint64_t)at_most(banded - row, COLUMN_BAND) / GROUP;
+        cursor c = cursor_at(v, o, row, start);
+        t = totals;
+        for (int64_t column = 0; column + LANES <= width; column += LANES, t++) {
+            prefetch_next_band(v, &p->x, c.x, column, width);
+            if (v.operation == FN_GRADIENTS) prefetch_next_band(v, &p->dy, c.dy, column, width);
+            add_band_of_columns(v, o, t, c, chains, LANES);
+            c = moved(v, o, c, 0, LANES);
         }
-        if (column < end) add_band(v, o, t, row, column, rows, (int)(end - column) % LANES);
+        if (width % LANES) add_band_of_columns(v, o, t, c, chains, width & (LANES - 1));
     }
     t = totals;
     for (int64_t column = start; column < end; column += LANES, t++) {

@@ -48,9 +48,7 @@ INLINE vec with_sign_of(vec sign, vec size) { return pick((mask)splat(-0.0), sig
 INLINE mask is_finite(vec a) { return magnitude(a) < splat(INFINITY); }
 
 /* Raises a square that underflowed to the smallest subnormal, so that it is not taken for 0. */
-INLINE vec mark_nonzero(vec square, mask nonzero) {
-    return (vec)((mask)square | ((square == 0) & nonzero & 1));
-}
+INLINE vec mark_nonzero(vec square, mask nonzero) { return larger((vec)(nonzero & 1), square); }
 
 INLINE mask first_lanes(int64_t count) {
     static const integer numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};

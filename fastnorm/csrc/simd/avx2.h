@@ -4,10 +4,10 @@
 #define VECTOR_BYTES 32
 #include "pieces.h"
 
-#define EVENS_32 0, 2, 4, 6, 8, 10, 12, 14
-#define ODDS_32 1, 3, 5, 7, 9, 11, 13, 15
-#define EVENS_64 0, 2, 4, 6
-#define ODDS_64 1, 3, 5, 7
+#define EVENS_32 0, 2, 8, 10, 4, 6, 12, 14
+#define ODDS_32 1, 3, 9, 11, 5, 7, 13, 15
+#define EVENS_64 0, 4, 2, 6
+#define ODDS_64 1, 5, 3, 7
 
 INLINE f32v fma_32(f32v a, f32v b, f32v c) { return _mm256_fmadd_ps(a, b, c); }
 INLINE f64v fma_64(f64v a, f64v b, f64v c) { return _mm256_fmadd_pd(a, b, c); }

@@ -4,10 +4,10 @@
 #define VECTOR_BYTES 64
 #include "types.h"
 
-#define EVENS_32 0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30
-#define ODDS_32 1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31
-#define EVENS_64 0, 2, 4, 6, 8, 10, 12, 14
-#define ODDS_64 1, 3, 5, 7, 9, 11, 13, 15
+#define EVENS_32 0, 2, 16, 18, 4, 6, 20, 22, 8, 10, 24, 26, 12, 14, 28, 30
+#define ODDS_32 1, 3, 17, 19, 5, 7, 21, 23, 9, 11, 25, 27, 13, 15, 29, 31
+#define EVENS_64 0, 8, 2, 10, 4, 12, 6, 14
+#define ODDS_64 1, 9, 3, 11, 5, 13, 7, 15
 
 INLINE f32v fma_32(f32v a, f32v b, f32v c) { return _mm512_fmadd_ps(a, b, c); }
 INLINE f64v fma_64(f64v a, f64v b, f64v c) { return _mm512_fmadd_pd(a, b, c); }

@@ -60,10 +60,9 @@ INLINE int64_t map_groups(variant v, const operands *o, const int64_t *rows, int
     for (int64_t left = groups; left; left--) {
         terms t[GROUP];
         vec y[GROUP];
-#define AT(i) c[i / across], i % across *LANES
         EACH_IN_GROUP(i) {
             t[i] = with_columns(v, of_rows[i / across], c[0], i % across * LANES, LANES);
-            y[i] = mapped(v, o, t[i], AT(i), LANES);
+            y[i] = mapped(v, o, t[i], c[i / across], i % across * LANES, LANES);
         }
         if (v.operation == FN_APPLY && !v.curved) {
             if (o->formula.curve) EACH_IN_GROUP(i) y[i] = larger(splat(0), y[i]);
@@ -80,11 +79,12 @@ INLINE int64_t map_groups(variant v, const operands *o, const int64_t *rows, int
                 if (bytes % 64 == 0) prefetch_ahead(v, o, c[i / across], bytes);
             }
         }
-        if (v.type == REAL_TYPE && streams)
+        if (v.type == REAL_TYPE && streams) {
             EACH_IN_GROUP(i) stream((char *)c[i / across].y + i % across * VECTOR_BYTES, (raw)y[i]);
-        else
-            EACH_IN_GROUP(i)
-            store(v.type, &o->panel.y, c[i / across].y, i % across * LANES, y[i], LANES);
+        } else {
+            UNROLL for (int i = 0; i < GROUP; i += 2)
+                store_two(v.type, &o->panel.y, c[i / across].y, i % across * LANES, y + i);
+        }
         c[0] = moved(v, o, c[0], 0, step), c[1] = moved(v, o, c[1], 0, step);
     }
     return end;

@@ -127,6 +127,17 @@ INLINE void store(int type, const fn_matrix *m, place at, int offset, vec a, int
         store_float(type, to, a, count);
 }
 
+INLINE void store_two(int type, const fn_matrix *m, place at, int offset, const vec *two) {
+#if defined(HAS_TWO_TO_BF16) && REAL_BITS == 32
+    if (type == FASTNORM_BF16) {
+        put((real *)((uint16_t *)at + offset), (vec)two_to_bf16(two[0], two[1]));
+        return;
+    }
+#endif
+    store(type, m, at, offset, two[0], LANES);
+    store(type, m, at, offset + LANES, two[1], LANES);
+}
+
 /* Into the second-level cache. */
 INLINE void prefetch(place at) { __builtin_prefetch((const char *)at, 0, 2); }
 

@@ -85,30 +85,32 @@ INLINE void add_compensated(vec *sum, vec *excess, vec term) {
     *sum = next;
 }
 
-/* The terms that stay the same in the direction of the sum. */
-INLINE terms fixed_terms(variant v, cursor c, int count) {
-    return with_terms(v, (terms){0}, sums_along_rows(v), c, 0, count);
-}
+/* A sum down columns may take two vectors side by side, which share their rows' terms. */
+#define EACH_SIDE(k) UNROLL for (int k = 0; k < sides; k++)
 
-/* Adds `vectors` vectors in the direction of the sum, and moves the cursor past them. */
-INLINE partial add_chain(variant v, const operands *o, partial s, terms fixed, cursor *c,
-                         int vectors, int count) {
-    UNROLL for (int i = 0; i < vectors; i++) {
-        const int offset = sums_along_rows(v) ? i * LANES : 0;
-        const terms t = with_terms(v, fixed, !sums_along_rows(v), *c, offset, count);
-        s = add_vector(v, o, s, t, *c, offset, count);
-        if (!sums_along_rows(v)) *c = moved(v, o, *c, 1, 0);
+/* Adds `length` vectors in the direction of the sum, and moves the cursor past them. `fixed` has
+ * the terms that stay the same in that direction. */
+INLINE void add_chains(variant v, const operands *o, partial *s, int sides, const terms *fixed,
+                       cursor *c, int length, int count) {
+    const bool along = sums_along_rows(v);
+    UNROLL for (int i = 0; i < length; i++) {
+        EACH_SIDE(k) {
+            const terms t = with_terms(v, fixed[k], !along, *c, along ? i * LANES : 0, count);
+            s[k] = add_vector(v, o, s[k], t, *c, (along ? i : k) * LANES, count);
+        }
+        if (!along) *c = moved(v, o, *c, 1, 0);
     }
-    if (sums_along_rows(v)) *c = moved(v, o, *c, 0, vectors * LANES);
-    return s;
+    if (along) *c = moved(v, o, *c, 0, length * LANES);
 }
 
-INLINE partial sum_band(variant v, const operands *o, terms fixed, cursor *c, int64_t chains,
-                        int count) {
-    partial band = nothing(v);
-    do band = combine(v, band, add_chain(v, o, nothing(v), fixed, c, GROUP, count));
-    while (--chains);
-    return band;
+INLINE void sum_bands(variant v, const operands *o, partial *bands, int sides, const terms *fixed,
+                      cursor *c, int64_t chains, int count) {
+    EACH_SIDE(k) bands[k] = nothing(v);
+    do {
+        partial s[] = {nothing(v), nothing(v)};
+        add_chains(v, o, s, sides, fixed, c, GROUP, count);
+        EACH_SIDE(k) bands[k] = combine(v, bands[k], s[k]);
+    } while (--chains);
 }
 
 INLINE void add_band(variant v, total *t, partial band) {
@@ -133,20 +135,22 @@ INLINE partial settle(variant v, const operands *o, partial s) {
 
 INLINE partial sum_of_row(variant v, const operands *o, cursor c) {
     const uint64_t width = o->panel.width;
-    const terms fixed = fixed_terms(v, c, 1);
+    const terms fixed = terms_of_row(v, c, 0);
     int64_t chains = width / (GROUP * LANES);
     total t = {.value = nothing(v)};
-    for (; chains > ROW_CHAINS; chains -= ROW_CHAINS)
-        add_band(v, &t, sum_band(v, o, fixed, &c, ROW_CHAINS, LANES));
-    partial last = chains ? sum_band(v, o, fixed, &c, chains, LANES) : nothing(v);
-    if (width % (GROUP * LANES)) {
-        partial rest = nothing(v);
-        for (int left = width / LANES % GROUP; left; left--)
-            rest = add_chain(v, o, rest, fixed, &c, 1, LANES);
-        if (width % LANES) rest = add_chain(v, o, rest, fixed, &c, 1, width % LANES);
-        last = combine(v, last, rest);
+    partial band = nothing(v), rest = nothing(v);
+    for (; chains > ROW_CHAINS; chains -= ROW_CHAINS) {
+        sum_bands(v, o, &band, 1, &fixed, &c, ROW_CHAINS, LANES);
+        add_band(v, &t, band);
     }
-    return combine(v, t.value, last);
+    if (chains) sum_bands(v, o, &band, 1, &fixed, &c, chains, LANES);
+    if (width % (GROUP * LANES)) {
+        for (int left = width / LANES % GROUP; left; left--)
+            add_chains(v, o, &rest, 1, &fixed, &c, 1, LANES);
+        if (width % LANES) add_chains(v, o, &rest, 1, &fixed, &c, 1, width % LANES);
+        band = combine(v, band, rest);
+    }
+    return combine(v, t.value, band);
 }
 
 INLINE void sum_rows(variant v, const operands *o) {
@@ -169,29 +173,36 @@ INLINE void sum_rows(variant v, const operands *o) {
 
 /* Processors do not foresee a walk across several short rows, and would wait for each line. Where
  * the rows adjoin, the next band is fetched in the order in which it lies in memory. */
-INLINE void prefetch_next_band(variant v, const fn_matrix *m, place at, int64_t column,
+INLINE void prefetch_next_band(variant v, const fn_matrix *m, place at, int64_t column, int columns,
                                int64_t width) {
     if (v.operation == FN_PARAMETERS || v.type == ANY_TYPE) return;
-    const int64_t size = fn_type_size(v.type), band_bytes = COLUMN_BAND * LANES * size;
+    const int64_t size = fn_type_size(v.type), band_bytes = COLUMN_BAND * columns * size;
     place next = at + COLUMN_BAND * m->stride;
     if (m->stride == width * size) {
         next = stepped(next, column * (COLUMN_BAND - 1) * size);
         UNROLL for (int i = 0; i < band_bytes; i += 64) __builtin_prefetch((const char *)next + i);
     } else if (column * size % 64 == 0) {
-        UNROLL for (int i = 0; i < COLUMN_BAND; i++, next = stepped(next, m->stride))
-            __builtin_prefetch((const char *)next);
+        UNROLL for (int row = 0; row < COLUMN_BAND; row++, next = stepped(next, m->stride)) {
+            UNROLL for (int i = 0; i < columns * size; i += 64)
+                __builtin_prefetch((const char *)next + i);
+        }
     }
 }
 
-INLINE void add_band_of_columns(variant v, const operands *o, total *t, cursor c, int64_t chains,
-                                int count) {
-    add_band(v, t, sum_band(v, o, fixed_terms(v, c, count), &c, chains, count));
+INLINE void add_bands_down(variant v, const operands *o, total *t, int sides, cursor c,
+                           int64_t chains, int count) {
+    terms fixed[2];
+    partial bands[2];
+    EACH_SIDE(k) fixed[k] = with_columns(v, (terms){0}, c, k * LANES, count);
+    sum_bands(v, o, bands, sides, fixed, &c, chains, count);
+    EACH_SIDE(k) add_band(v, t + k, bands[k]);
 }
 
 /* A band of rows at a time across a whole strip, so that memory is read nearly in order. */
 INLINE void sum_strip(variant v, const operands *o, int64_t start, int64_t end) {
     const fn_panel *p = &o->panel;
     const int64_t banded = p->rows & -GROUP, width = end - start;
+    const int sides = v.type == ANY_TYPE || v.curved ? 1 : 2;
     total totals[STRIP_VECTORS];
     total *t = totals;
     for (int64_t column = start; column < end; column += LANES, t++) {
@@ -199,7 +210,8 @@ INLINE void sum_strip(variant v, const operands *o, int64_t start, int64_t end) 
         partial rest = nothing(v);
         for (int64_t row = banded; row < p->rows; row++) {
             cursor c = cursor_at(v, o, row, column);
-            rest = add_chain(v, o, rest, fixed_terms(v, c, count), &c, 1, count);
+            const terms fixed = with_columns(v, (terms){0}, c, 0, count);
+            add_chains(v, o, &rest, 1, &fixed, &c, 1, count);
         }
         t->value.first = rest.first, t->value.second = rest.second;
         t->value.count = rest.count, t->value.seen = rest.seen;
@@ -209,13 +221,16 @@ INLINE void sum_strip(variant v, const operands *o, int64_t start, int64_t end) 
         const int64_t chains = (uint64_t)at_most(banded - row, COLUMN_BAND) / GROUP;
         cursor c = cursor_at(v, o, row, start);
         t = totals;
-        for (int64_t column = 0; column + LANES <= width; column += LANES, t++) {
-            prefetch_next_band(v, &p->x, c.x, column, width);
-            if (v.operation == FN_GRADIENTS) prefetch_next_band(v, &p->dy, c.dy, column, width);
-            add_band_of_columns(v, o, t, c, chains, LANES);
-            c = moved(v, o, c, 0, LANES);
+        int64_t column = 0;
+        for (; column + sides * LANES <= width; column += sides * LANES, t += sides) {
+            prefetch_next_band(v, &p->x, c.x, column, sides * LANES, width);
+            if (v.operation == FN_GRADIENTS)
+                prefetch_next_band(v, &p->dy, c.dy, column, sides * LANES, width);
+            add_bands_down(v, o, t, sides, c, chains, LANES);
+            c = moved(v, o, c, 0, sides * LANES);
         }
-        if (width % LANES) add_band_of_columns(v, o, t, c, chains, width & (LANES - 1));
+        for (; column < width; column += LANES, t++, c = moved(v, o, c, 0, LANES))
+            add_bands_down(v, o, t, 1, c, chains, (int)at_most(width - column, LANES));
     }
     t = totals;
     for (int64_t column = start; column < end; column += LANES, t++) {

@@ -44,13 +44,27 @@ INLINE void stream_fence(void) { _mm_sfence(); }
 
 INLINE f32v from_f16(raw a) { return _mm256_cvtph_ps(low_half(a)); }
 INLINE raw to_f16(f32v a) { return as_low_half(_mm256_cvtps_ph(a, _MM_FROUND_TO_NEAREST_INT)); }
-INLINE u32v widen_u16(raw a) { return (u32v)_mm256_cvtepu16_epi32(low_half(a)); }
-INLINE raw narrow_u32(u32v a) {
-    return as_low_half(_mm_packus_epi32(low_half((raw)a), high_half((raw)a)));
+INLINE f32v from_bf16(raw a) {
+    const u32v to_high_words = (u32v){0, 1, 2, 3, 4, 5, 6, 7} * 0x2020000 + 0x1008080;
+    return (f32v)_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(low_half(a)),
+                                     (__m256i)to_high_words);
 }
+/* Rounds to even in 16-bit lanes. One of the two saturating additions keeps a NaN's bits. */
+#define HAS_TWO_TO_BF16
+INLINE raw two_to_bf16(f32v a, f32v b) {
+    const __m256i low_words_first = (__m256i)(raw){0x0d0c090805040100, 0x0f0e0b0a07060302,
+                                                   0x0d0c090805040100, 0x0f0e0b0a07060302};
+    const __m256i first = _mm256_shuffle_epi8((__m256i)a, low_words_first);
+    const __m256i second = _mm256_shuffle_epi8((__m256i)b, low_words_first);
+    const __m256i low = _mm256_unpacklo_epi64(first, second),
+                  high = _mm256_unpackhi_epi64(first, second);
+    const __m256i one = _mm256_set1_epi16(1), half = _mm256_set1_epi16(INT16_MIN);
+    const __m256i carry = _mm256_min_epu16(_mm256_subs_epu16(low | (high & one), half), one);
+    const __m256i rounded = _mm256_adds_epi16(high, carry) | _mm256_adds_epu16(high, carry);
+    return (raw)_mm256_permute4x64_epi64(rounded, 0xd8);
+}
+INLINE raw to_bf16(f32v a) { return two_to_bf16(a, a); }
 INLINE u32v widen_u8(raw a) { return (u32v)_mm256_cvtepu8_epi32(low_half(a)); }
 INLINE f64v widen_low(f32v a) { return _mm256_cvtps_pd(_mm256_castps256_ps128(a)); }
 INLINE f64v widen_high(f32v a) { return _mm256_cvtps_pd(_mm256_extractf128_ps(a, 1)); }
 INLINE f32v narrow_f64(f64v a) { return _mm256_zextps128_ps256(_mm256_cvtpd_ps(a)); }
-
-#include "bfloat16.h"

@@ -26,7 +26,7 @@ from fastnorm import nn
 
 NORMS = ("batch norm", "group norm", "switchable norm")
 CHANNELS = (1, 16, 32, 32)
-RATES = (0.1, 0.3, 0.9)  # at a batch of 32, and in proportion at the others
+RATES = (0.3, 0.9, 2.7)  # at a batch of 32, and in proportion at the others
 PARTS = ("instance", "layer", "batch")
 
 

@@ -60,6 +60,9 @@ def draw(axes: Axes, scaling: str, steps: float, rate: float) -> None:
     distance = np.sqrt(np.einsum("...i,ij,...j", grid, hessian, grid))
     axes.contour(*np.moveaxis(grid + best, -1, 0), distance, 12, colors="0.75", linewidths=0.8)
     axes.plot(*np.transpose(path), ".-", linewidth=0.4 if steps > 50 else 1.5, markersize=3)
+    if steps > 50:
+        inset = axes.inset_axes((0.06, 0.6, 0.45, 0.28), title="the first 12", xticks=[], yticks=[])
+        inset.plot(*np.transpose(path[:13]), ".-")
     axes.plot(*first, "ko", *best, "r*")
     axes.set(title=f"{scaling}: {steps} steps", xlabel="weight of age", box_aspect=1)
 

@@ -25,7 +25,7 @@ from fastnorm import nn
 
 DEPTH, WIDTH, BATCH = 10, 64, 32
 VARIANTS = ("no norm", "no norm, data start", "batch norm", "layer norm", "weight norm")
-GAINS = (1, 4, 8)  # LeCun's start, Glorot's for sigmoids, and twice that
+GAINS = (1, 4, 8, 16)  # LeCun's start, Glorot's for sigmoids, and larger ones
 
 
 class WeightNormDense(Dense):
@@ -61,7 +61,11 @@ def network(variant: str, gain: float, seed: int, x: Array) -> Classifier:
         dense = kind(rng, WIDTH, WIDTH, gain)
         if variant in ("weight norm", "no norm, data start"):
             start_from_data(dense, Classifier(layers).logits(x))
-        layers += [dense, norm(WIDTH), Sigmoid()] if norm else [dense, Sigmoid()]
+        layers.append(dense)
+        if norm:
+            layers.append(norm(WIDTH))
+            layers[-1].params["weight"] *= gain  # the norm cancels the dense layer's gain
+        layers.append(Sigmoid())
     return Classifier([*layers, Dense(rng, WIDTH, 10, 1)])
 
 

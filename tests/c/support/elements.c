@@ -8,12 +8,11 @@ const float_limits LIMITS[] = {{FLT_EPSILON, FLT_TRUE_MIN, FLT_MAX},
                                {0x1p-10, 0x1p-24, 65504},
                                {0x1p-7, 0x1p-133, 0x1.fep127}};
 
-#define INTEGERS(EACH)                                                                             \
-    EACH(U8, uint8_t)                                                                              \
-    EACH(I8, int8_t)                                                                               \
-    EACH(U16, uint16_t)                                                                            \
-    EACH(I16, int16_t) EACH(U32, uint32_t) EACH(I32, int32_t) EACH(U64, uint64_t)                  \
-        EACH(I64, int64_t)
+/* clang-format off */
+#define INTEGERS(EACH) \
+    EACH(U8, uint8_t) EACH(U16, uint16_t) EACH(U32, uint32_t) EACH(U64, uint64_t) \
+    EACH(I8, int8_t) EACH(I16, int16_t) EACH(I32, int32_t) EACH(I64, int64_t)
+/* clang-format on */
 #define SIZE(name, type)                                                                           \
     case FASTNORM_##name: return sizeof(type);
 /* As in the library, an integer is first rounded to float64. */

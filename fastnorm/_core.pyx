@@ -1,4 +1,4 @@
-# cython: language_level=3, binding=True, auto_pickle=False
+# cython: language_level=3, binding=True, auto_pickle=False, autotestdict=False
 """The bindings: arrays in, checks, allocation, errors out. All arithmetic is behind fastnorm.h.
 
 They form one module so that the process has one copy of the C core, and one thread count.

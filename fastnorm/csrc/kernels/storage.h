@@ -138,7 +138,7 @@ INLINE void store_two(int type, const fn_matrix *m, place at, int offset, const 
     store(type, m, at, offset + LANES, two[1], LANES);
 }
 
-/* Into the second-level cache. */
+/* Into the second-level cache, which can wait for many more lines at once than the first. */
 INLINE void prefetch(place at) { __builtin_prefetch((const char *)at, 0, 2); }
 
 /* The type of the matrices in use if they agree; otherwise ANY_TYPE. */

@@ -12,6 +12,7 @@ enum {
     ROW_CHAINS = 4,
     COLUMN_CHAINS = 2,
     COLUMN_BAND = COLUMN_CHAINS * GROUP,
+    BANDS_AHEAD = 2,
     STRIP_VECTORS = 4096 / VECTOR_BYTES
 };
 
@@ -172,19 +173,18 @@ INLINE void sum_rows(variant v, const operands *o) {
 /* ---- Down columns ---------------------------------------------------------------------------- */
 
 /* Processors do not foresee a walk across several short rows, and would wait for each line. Where
- * the rows adjoin, the next band is fetched in the order in which it lies in memory. */
-INLINE void prefetch_next_band(variant v, const fn_matrix *m, place at, int64_t column, int columns,
-                               int64_t width) {
+ * the rows adjoin, a later band is fetched in the order in which it lies in memory. */
+INLINE void prefetch_band(variant v, const fn_matrix *m, place at, int64_t column, int columns,
+                          int64_t width) {
     if (v.operation == FN_PARAMETERS || v.type == ANY_TYPE) return;
     const int64_t size = fn_type_size(v.type), band_bytes = COLUMN_BAND * columns * size;
-    place next = at + COLUMN_BAND * m->stride;
+    place next = at + BANDS_AHEAD * COLUMN_BAND * m->stride;
     if (m->stride == width * size) {
         next = stepped(next, column * (COLUMN_BAND - 1) * size);
-        UNROLL for (int i = 0; i < band_bytes; i += 64) __builtin_prefetch((const char *)next + i);
+        UNROLL for (int i = 0; i < band_bytes; i += 64) prefetch(next + i);
     } else if (column * size % 64 == 0) {
         UNROLL for (int row = 0; row < COLUMN_BAND; row++, next = stepped(next, m->stride)) {
-            UNROLL for (int i = 0; i < columns * size; i += 64)
-                __builtin_prefetch((const char *)next + i);
+            UNROLL for (int i = 0; i < columns * size; i += 64) prefetch(next + i);
         }
     }
 }
@@ -223,9 +223,9 @@ INLINE void sum_strip(variant v, const operands *o, int64_t start, int64_t end) 
         t = totals;
         int64_t column = 0;
         for (; column + sides * LANES <= width; column += sides * LANES, t += sides) {
-            prefetch_next_band(v, &p->x, c.x, column, sides * LANES, width);
+            prefetch_band(v, &p->x, c.x, column, sides * LANES, width);
             if (v.operation == FN_GRADIENTS)
-                prefetch_next_band(v, &p->dy, c.dy, column, sides * LANES, width);
+                prefetch_band(v, &p->dy, c.dy, column, sides * LANES, width);
             add_bands_down(v, o, t, sides, c, chains, LANES);
             c = moved(v, o, c, 0, sides * LANES);
         }

@@ -53,9 +53,9 @@ def from_layout(x, layout):
 
 
 def placed(x, byte_offset):
-    """A dense copy that starts this many bytes after a cache line does."""
-    raw = np.empty(x.nbytes + 128, np.uint8)
-    start = -raw.ctypes.data % 64 + byte_offset
+    """A dense copy that starts this many bytes after a page does."""
+    raw = np.empty(x.nbytes + 8192, np.uint8)
+    start = -raw.ctypes.data % 4096 + byte_offset
     copy = raw[start : start + x.nbytes].view(x.dtype).reshape(x.shape)
     copy[...] = x
     return copy

@@ -11,7 +11,6 @@ static void skip(fn_matrix *m, int64_t rows, int64_t columns) {
 static void map_rectangle(const fn_kernels *kernels, fn_panel p, int64_t row, int64_t column,
                           int64_t rows, int64_t width) {
     skip(&p.x, row, column), skip(&p.dy, row, column), skip(&p.y, row, column);
-    p.coefficients += column * fn_type_size(kernels->real);
     p.rows = rows, p.width = width;
     kernels->map(&p);
 }
@@ -25,11 +24,13 @@ static bool emit_from_line_starts(fn_worker *w, const fn_tile *tile, const fn_pa
         p->y.type != job->kernels->real || p->y.stride != p->width * size || p->y.stride % 64 ||
         !head || tile->length < 16)
         return false;
+    map_rectangle(job->kernels, *p, 0, 0, 1, head);
+    /* The coefficients turn with the rows, and so stay on whole lines too. */
     for (int i = 0; i < FN_COEFFICIENTS; i++) {
         char *coefficients = (char *)w->coefficients + i * p->pitch;
         memcpy(coefficients + p->width * size, coefficients, 64);
+        memmove(coefficients, coefficients + head * size, p->width * size);
     }
-    map_rectangle(job->kernels, *p, 0, 0, 1, head);
     map_rectangle(job->kernels, *p, 0, head, p->rows - 1, p->width);
     map_rectangle(job->kernels, *p, p->rows - 1, head, 1, p->width - head);
     return true;

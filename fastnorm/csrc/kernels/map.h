@@ -119,15 +119,17 @@ INLINE void map_panel(variant v, const fn_panel *panel) {
     const bool streams =
         v.type == REAL_TYPE && p->stream && !(trails && leads) &&
         (aligns || ((uintptr_t)p->y.data | p->y.stride | p->width * sizeof(real)) % 64 == 0);
-    /* Rows stream together only if they start equally far from a cache line. */
-    const int apart = rows_in_group(v) == 1 ? 0 : !streams || p->y.stride % 64 == 0;
-    for (int64_t row = 0; row < p->rows; row += apart + 1) {
-        const int64_t rows[] = {row, at_most(row + apart, p->rows - 1)};
+    /* A group's rows come from the two halves of the panel, so that each half is walked in memory
+     * order. They stream together only if they start equally far from a cache line. */
+    const int64_t stride = p->y.stride | 64, period = streams ? 64 / (stride & -stride) : 1;
+    const int64_t apart = rows_in_group(v) == 1 ? 0 : p->rows / 2 & -period;
+    for (int64_t row = apart; row < p->rows; row++) {
+        const int64_t rows[] = {row < 2 * apart ? row - apart : row, row};
         const int head = aligns ? -place_in(v.type, &p->y, row, 0) % 64 / sizeof(real) : 0;
         const int64_t end =
             takes_groups(v, &o) ? map_groups(v, &o, rows, head, streams, streams && trails) : head;
         if (head || end < p->width)
-            for (int64_t i = row; i <= rows[1]; i++) map_rest(v, &o, i, head, end);
+            for (int i = rows[0] == row; i < 2; i++) map_rest(v, &o, rows[i], head, end);
     }
 }
 

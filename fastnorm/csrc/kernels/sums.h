@@ -13,7 +13,8 @@ enum {
     COLUMN_CHAINS = 2,
     COLUMN_BAND = COLUMN_CHAINS * GROUP,
     BANDS_AHEAD = 2,
-    STRIP_VECTORS = 4096 / VECTOR_BYTES
+    PAGE_BYTES = 4096,
+    STRIP_VECTORS = PAGE_BYTES / VECTOR_BYTES
 };
 
 typedef struct {
@@ -104,11 +105,21 @@ INLINE void add_chains(variant v, const operands *o, partial *s, int sides, cons
     if (along) *c = moved(v, o, *c, 0, length * LANES);
 }
 
+/* Processors stop foreseeing at the end of a page, which shows once the data is out of cache. */
+INLINE void prefetch_chain(variant v, const operands *o, cursor c) {
+    if (!v.by_row || v.operation == FN_PARAMETERS || v.type == ANY_TYPE || !o->panel.stream) return;
+    UNROLL for (int i = 0; i < GROUP * LANES * fn_type_size(v.type); i += 64) {
+        prefetch(c.x + PAGE_BYTES + i);
+        if (v.operation == FN_GRADIENTS) prefetch(c.dy + PAGE_BYTES + i);
+    }
+}
+
 INLINE void sum_bands(variant v, const operands *o, partial *bands, int sides, const terms *fixed,
                       cursor *c, int64_t chains, int count) {
     EACH_SIDE(k) bands[k] = nothing(v);
     do {
         partial s[] = {nothing(v), nothing(v)};
+        prefetch_chain(v, o, *c);
         add_chains(v, o, s, sides, fixed, c, GROUP, count);
         EACH_SIDE(k) bands[k] = combine(v, bands[k], s[k]);
     } while (--chains);

@@ -79,7 +79,7 @@ typedef struct {
     const void *weight, *bias; /* optional: a real for each position along a cell */
     double *first, *second, *count;
     int64_t ahead; /* bytes from x and dy to what the caller reads next */
-    bool stream;   /* y may bypass the cache, and then needs `finish_streaming` */
+    bool stream;   /* the arrays outgrow the cache: y may bypass it, and needs `finish_streaming` */
 } fn_panel;
 
 typedef void fn_panel_kernel(const fn_panel *);

@@ -59,22 +59,16 @@ def test_alignment(name, dtype):
 def test_results_that_bypass_the_cache(name, width, dtype):
     """From 20 MiB on, stores depend on where each array starts, unless the call is in place."""
     rows = (11 << 20) // (3 * width * np.dtype(dtype).itemsize) | 1
-    x, dy = (noise((3, rows, width), dtype, seed) for seed in (0, 1))
-    if name != "layer":
-        x, dy = x.swapaxes(1, 2), dy.swapaxes(1, 2)
+    values, upstream = (noise((3, rows, width), dtype, seed) for seed in (0, 1))
+    blank = np.zeros_like(values)
 
     def at(a, offset):
-        return (
-            placed(a, offset)
-            if name == "layer"
-            else placed(a.swapaxes(1, 2), offset).swapaxes(1, 2)
-        )
+        return np.moveaxis(placed(a, offset), -1, -1 if name == "layer" else 1)
 
-    y, dx = at(x, 0), at(dy, 0)
-    expected = forward(name, y, out=y), *backward(name, dx, x, out=dx)
+    y, dx = at(values, 0), at(upstream, 0)
+    expected = forward(name, y, out=y), *backward(name, dx, at(values, 0), out=dx)
     for x_at, dy_at, out_at in [(0, 0, 0), (16, 16, 88), (16, 1024, 2072), (0, 256, 128)]:
-        x, dy, blank = at(x, x_at), at(dy, dy_at), np.zeros_like(x)
-        y, dx = at(blank, out_at), at(blank, out_at)
+        x, dy, y, dx = at(values, x_at), at(upstream, dy_at), at(blank, out_at), at(blank, out_at)
         assert_same_bits((forward(name, x, out=y), *backward(name, dy, x, out=dx)), expected)
 
 

@@ -9,7 +9,6 @@
 #include "queue.h"
 #include "worker.h"
 
-enum { NEXT_PAGE = 4096 };
 typedef enum { MEASURE, SUM_GRADIENTS, EMIT } stage;
 
 /* What the tasks of one job share. */
@@ -208,7 +207,7 @@ int64_t fn_prepare(fn_call *call, fn_job *job) {
                   plan->shards % job->tasks;
     job->streams = fn_should_stream(view);
     const bool next_block = job->recipe.measures && !job->phased && plan->by_row;
-    job->ahead = next_block ? plan->lane_piece * plan->lane.stride[FN_X] : NEXT_PAGE;
+    job->ahead = next_block ? plan->lane_piece * plan->lane.stride[FN_X] : FN_PAGE_BYTES;
     const int64_t shared_rows = FN_BLOCK_ROWS + plan->parts * FASTNORM_MOMENT_ROWS;
     return job->tasks * (int64_t)sizeof(fn_cursor) +
            (int64_t)sizeof(double) * (job->tasks * fn_worker_doubles(job) + gradient_doubles(job) +

@@ -20,17 +20,12 @@ INLINE vec mapped(variant v, const operands *o, terms t, cursor c, int offset, i
     return fused(g, t.scale, fused(d, t.scale2, t.shift2));
 }
 
-INLINE void prefetch_ahead(variant v, const operands *o, cursor c, int64_t bytes) {
-    prefetch(c.x + bytes + o->panel.ahead);
-    if (v.operation == FN_DX) prefetch(c.dy + bytes + o->panel.ahead);
-}
-
 INLINE void map_vector(variant v, const operands *o, terms t, cursor c, int count) {
     t = with_columns(v, t, c, 0, count);
     vec y = mapped(v, o, t, c, 0, count);
     if (v.operation == FN_APPLY && v.curved) y = curve_at(o->panel.formula, y, t.scale2, t.shift2);
     if (v.operation == FN_APPLY && !v.curved && o->formula.curve) y = larger(splat(0), y);
-    if (v.curved) prefetch_ahead(v, o, c, 0);
+    if (v.curved) prefetch_inputs(v, c, o->panel.ahead);
     store(v.type, &o->panel.y, c.y, 0, y, count);
 }
 
@@ -76,7 +71,7 @@ INLINE int64_t map_groups(variant v, const operands *o, const int64_t *rows, int
         if (v.curved || (v.type == REAL_TYPE && streams)) {
             EACH_IN_GROUP(i) {
                 const int64_t bytes = i % across * LANES * fn_type_size(v.type);
-                if (bytes % 64 == 0) prefetch_ahead(v, o, c[i / across], bytes);
+                if (bytes % 64 == 0) prefetch_inputs(v, c[i / across], o->panel.ahead + bytes);
             }
         }
         if (v.type == REAL_TYPE && streams) {
@@ -105,7 +100,7 @@ INLINE void map_rest(variant v, const operands *o, int64_t row, int64_t head, in
 /* A load waits for earlier stores whose addresses agree in the low 12 bits, and a streamed store
  * takes long. Arrays that were allocated one after the other often lie just so. */
 INLINE bool is_just_before(const fn_matrix *a, const fn_matrix *b) {
-    return a->data && b->data && ((place)b->data - (place)a->data - 1) % 4096 < 512;
+    return a->data && b->data && ((place)b->data - (place)a->data - 1) % FN_PAGE_BYTES < 512;
 }
 
 INLINE void map_panel(variant v, const fn_panel *panel) {

@@ -13,8 +13,7 @@ enum {
     COLUMN_CHAINS = 2,
     COLUMN_BAND = COLUMN_CHAINS * GROUP,
     BANDS_AHEAD = 2,
-    PAGE_BYTES = 4096,
-    STRIP_VECTORS = PAGE_BYTES / VECTOR_BYTES
+    STRIP_VECTORS = FN_PAGE_BYTES / VECTOR_BYTES
 };
 
 typedef struct {
@@ -108,10 +107,8 @@ INLINE void add_chains(variant v, const operands *o, partial *s, int sides, cons
 /* Processors stop foreseeing at the end of a page, which shows once the data is out of cache. */
 INLINE void prefetch_chain(variant v, const operands *o, cursor c) {
     if (!v.by_row || v.operation == FN_PARAMETERS || v.type == ANY_TYPE || !o->panel.stream) return;
-    UNROLL for (int i = 0; i < GROUP * LANES * fn_type_size(v.type); i += 64) {
-        prefetch(c.x + PAGE_BYTES + i);
-        if (v.operation == FN_GRADIENTS) prefetch(c.dy + PAGE_BYTES + i);
-    }
+    UNROLL for (int i = 0; i < GROUP * LANES * fn_type_size(v.type); i += 64)
+        prefetch_inputs(v, c, FN_PAGE_BYTES + i);
 }
 
 INLINE void sum_bands(variant v, const operands *o, partial *bands, int sides, const terms *fixed,

@@ -12,6 +12,8 @@
 /* Scratch arrays have this many spare elements, so that kernels may use whole vectors on them. */
 enum { FN_SPARE = 16 };
 
+enum { FN_PAGE_BYTES = 4096 };
+
 static inline int64_t fn_type_size(fastnorm_type type) {
     static const int8_t sizes[] = {4, 8, 2, 2, 1, 1, 2, 2, 4, 4, 8, 8, 1};
     return sizes[type];

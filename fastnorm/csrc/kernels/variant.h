@@ -81,6 +81,11 @@ INLINE cursor cursor_at(variant v, const operands *o, int64_t row, int64_t colum
     return moved(v, o, origin, row, column);
 }
 
+INLINE void prefetch_inputs(variant v, cursor c, int64_t bytes) {
+    prefetch(c.x + bytes);
+    if (v.operation == FN_GRADIENTS || v.operation == FN_DX) prefetch(c.dy + bytes);
+}
+
 typedef struct {
     vec centre, scale, shift, scale2, shift2, weight, bias;
 } terms;

@@ -261,7 +261,7 @@ INLINE bool lrn_with(lrn_variant v, const lrn_operands *o) {
     return true;
 }
 
-static bool lrn(const fn_lrn_panel *p) {
+bool KERNEL(lrn)(const fn_lrn_panel *p) {
     const fastnorm_window *w = &p->window;
     const int64_t reach = w->before > w->after ? w->before : w->after;
     /* All but short rows start on a whole vector. */

@@ -152,7 +152,7 @@ OUTLINE void map_curved_dx(const fn_panel *p) {
     map_each_type((variant){.operation = FN_DX, .curved = true}, p);
 }
 
-static void map(const fn_panel *p) {
+void KERNEL(map)(const fn_panel *p) {
     const fn_formula *f = p->formula;
     if (p->operation == FN_ADD)
         map_add(p);
@@ -163,5 +163,3 @@ static void map(const fn_panel *p) {
     else
         map_curved_dx(p);
 }
-
-static void finish_streaming(void) { stream_fence(); }

@@ -309,7 +309,7 @@ OUTLINE void sum_curved_parameters(const fn_panel *p) {
     sum_gradient((variant){.operation = FN_PARAMETERS, .crossed = true, .curved = true}, p);
 }
 
-static void sums(const fn_panel *p) {
+void KERNEL(sums)(const fn_panel *p) {
     const bool curved = p->formula->curve != FASTNORM_IDENTITY;
     switch (p->operation) {
     case FN_TOTALS: sum_totals(p); break;

@@ -9,6 +9,11 @@
 #define OUTLINE static __attribute__((noinline))
 #define UNROLL _Pragma("GCC unroll 8")
 
+/* The name of a kernel that registry.h lists, which is another in each target. */
+#define KERNEL(name) PREFIXED(KERNEL_TABLE, name)
+#define PREFIXED(table, name) PASTED(table, name)
+#define PASTED(table, name) table##_##name
+
 #if REAL_BITS == 32
 typedef float real;
 typedef int32_t integer;

@@ -7,14 +7,24 @@
 
 #include "../runtime/cpu.h"
 
+#define TARGET_portable {"portable", &fn_portable_narrow, &fn_portable_wide, NULL}
+#define TARGET_avx2 {"avx2", &fn_avx2_narrow, &fn_avx2_wide, fn_cpu_has_avx2}
+#define TARGET_avx512 {"avx512", &fn_avx512_narrow, &fn_avx512_wide, fn_cpu_has_avx512}
+#define TARGET_neon {"neon", &fn_neon_narrow, &fn_neon_wide, NULL}
+
 /* Each needs all that the ones before it need. */
 static const fn_target targets[] = {
-    {"portable", &fn_portable_narrow, &fn_portable_wide, NULL},
-#ifdef __x86_64__
-    {"avx2", &fn_avx2_narrow, &fn_avx2_wide, fn_cpu_has_avx2},
-    {"avx512", &fn_avx512_narrow, &fn_avx512_wide, fn_cpu_has_avx512},
+#ifdef FN_ONE_TARGET /* for tools/develop.py */
+    FN_ONE_TARGET,
+#elif defined(__x86_64__)
+    TARGET_portable,
+    TARGET_avx2,
+    TARGET_avx512,
 #elif defined(__aarch64__)
-    {"neon", &fn_neon_narrow, &fn_neon_wide, NULL},
+    TARGET_portable,
+    TARGET_neon,
+#else
+    TARGET_portable,
 #endif
 };
 

@@ -1,0 +1,21 @@
+/* The table of one target's kernels. The small ones are compiled with it. */
+#pragma once
+
+#include "copies.h"
+#if REAL_BITS == 64
+#include "slices.h"
+#endif
+
+fn_panel_kernel KERNEL(sums), KERNEL(map);
+bool KERNEL(lrn)(const fn_lrn_panel *);
+
+static void finish_streaming(void) { stream_fence(); }
+
+const fn_table KERNEL_TABLE = {
+    .panels = {REAL_TYPE, KERNEL(sums), KERNEL(map), finish_streaming, KERNEL(lrn), gather, scatter,
+               spread},
+#if REAL_BITS == 64
+    .slices = {choose_pivots, find_moments, merge, find_rstd, find_feedback, find_coefficients,
+               all_finite, accumulate},
+#endif
+};

@@ -22,6 +22,7 @@ function(fastnorm_set_flags target)
   # These follow a parent's flags. Compensated sums need each operation rounded as it is written.
   target_compile_options(${target} PRIVATE
                          $<$<CONFIG:>:-O2> -ffp-contract=off -fno-fast-math -fno-math-errno)
+  target_compile_definitions(${target} PRIVATE $<$<CONFIG:Debug>:FASTNORM_DEBUG>)
 endfunction()
 
 # Only threads.c depends on OpenMP, so the other objects serve every kind of library.

@@ -42,7 +42,7 @@
 #define fn_has_shape fastnorm_private_has_shape
 #define fn_is_narrow fastnorm_private_is_narrow
 #define fn_should_stream fastnorm_private_should_stream
-#define fn_join_folds fastnorm_private_join_folds
+#define fn_join_splices fastnorm_private_join_splices
 #define fn_join_inner fastnorm_private_join_inner
 #define fn_join_to_parameters fastnorm_private_join_to_parameters
 #define fn_join_weighted fastnorm_private_join_weighted
@@ -54,6 +54,7 @@
 #define fn_mix fastnorm_private_mix
 #define fn_mix_backward fastnorm_private_mix_backward
 #define fn_move_running fastnorm_private_move_running
+#define fn_needs_wide fastnorm_private_needs_wide
 #define fn_neon_narrow fastnorm_private_neon_narrow
 #define fn_neon_wide fastnorm_private_neon_wide
 #define fn_normalize fastnorm_private_normalize

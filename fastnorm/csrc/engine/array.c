@@ -48,7 +48,7 @@ static bool check_placement(fn_call *call, const fastnorm_array *a, const char *
 
 bool fn_check_array(fn_call *call, const fastnorm_array *a, const char *name, fn_role role) {
     if (!a) return fn_require(call, a, name);
-    if (a->type < 0 || a->type > (role == FN_INPUT ? FASTNORM_BOOL : FASTNORM_BF16))
+    if (role == FN_INPUT ? a->type < 0 || a->type > FASTNORM_BOOL : !fn_is_float(a->type))
         return fn_fail(call, FASTNORM_ERROR_TYPE, "%s must have a %s type, got type %d", name,
                        role == FN_INPUT ? "known" : "float", a->type);
     if (a->rank < 0 || a->rank > FASTNORM_MAX_RANK)

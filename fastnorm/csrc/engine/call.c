@@ -7,11 +7,7 @@
 
 #include "../runtime/threads.h"
 
-enum {
-    CACHE_LINE = 64,
-    PARALLEL_ELEMENTS = 1 << 15, /* below this, waking a team costs more than it saves */
-    FIRST_OPTIONS_BYTES = offsetof(fastnorm_options, detail) + sizeof(char *)
-};
+enum { CACHE_LINE = 64, FIRST_OPTIONS_BYTES = offsetof(fastnorm_options, detail) + sizeof(char *) };
 
 const char *fastnorm_version(void) { return FASTNORM_VERSION; }
 
@@ -90,9 +86,9 @@ bool fn_begin(fn_call *call, const fastnorm_options *options, int takes) {
 }
 
 int32_t fn_task_count(fn_call *call, int64_t units, int64_t elements) {
-    if (units <= 1 || elements < PARALLEL_ELEMENTS) return 1;
+    if (units <= 1 || elements < FN_PARALLEL_ELEMENTS) return 1;
     if (!call->threads) call->threads = fastnorm_get_num_threads();
-    return (int32_t)fn_min(fn_min(call->threads, units), elements / (PARALLEL_ELEMENTS / 2));
+    return (int32_t)fn_min(fn_min(call->threads, units), elements / (FN_PARALLEL_ELEMENTS / 2));
 }
 
 void fn_run_tasks(const fn_call *call, fastnorm_task task, void *argument, int32_t count) {

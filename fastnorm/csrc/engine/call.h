@@ -4,6 +4,7 @@
 
 #include "../targets/select.h"
 #include "integers.h"
+#include "tuning.h"
 
 typedef struct {
     fastnorm_options options;

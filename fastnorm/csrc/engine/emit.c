@@ -1,5 +1,4 @@
 /* The results of one tile. */
-#include <math.h>
 #include <string.h>
 
 #include "worker.h"
@@ -16,16 +15,16 @@ static void map_rectangle(const fn_kernels *kernels, fn_panel p, int64_t row, in
 }
 
 /* Where the rows of a panel of columns adjoin, each may as well start on y's next cache line and
- * run into the row below. Then only the panel's two ends have partial lines. */
-static bool emit_from_line_starts(fn_worker *w, const fn_tile *tile, const fn_panel *p) {
+ * run into the row below. Then only the panel's two ends have partial cache lines. */
+static bool emit_from_cache_line_starts(fn_worker *w, const fn_tile *tile, const fn_panel *p) {
     const fn_job *job = w->job;
     const int64_t size = fn_type_size(job->kernels->real), head = -(uintptr_t)p->y.data % 64 / size;
-    if (p->by_row || job->plan.crossed || !job->plan.folds_adjoin ||
+    if (p->by_row || job->plan.crossed || !job->plan.splices_adjoin ||
         p->y.type != job->kernels->real || p->y.stride != p->width * size || p->y.stride % 64 ||
         !head || tile->length < 16)
         return false;
     map_rectangle(job->kernels, *p, 0, 0, 1, head);
-    /* The coefficients turn with the rows, and so stay on whole lines too. */
+    /* The coefficients turn with the rows, and so stay on whole cache lines too. */
     for (int i = 0; i < FN_COEFFICIENTS; i++) {
         char *coefficients = (char *)w->coefficients + i * p->pitch;
         memcpy(coefficients + p->width * size, coefficients, 64);
@@ -38,20 +37,18 @@ static bool emit_from_line_starts(fn_worker *w, const fn_tile *tile, const fn_pa
 
 void fn_emit_tile(fn_worker *w, const fn_tile *tile) {
     const fn_job *job = w->job;
-    const bool backward = fn_has(&job->view, FN_DY) && !fn_has(&job->view, FN_SUM);
     fn_panel panel;
-    fn_describe_panel(w, tile, backward ? FN_DX : FN_APPLY, &panel);
+    fn_describe_panel(w, tile, job->recipe.emits == FN_EMITS_DX ? FN_DX : FN_APPLY, &panel);
     if (!fn_set_lines(w, tile, job->kernels, &panel)) {
-        if (!emit_from_line_starts(w, tile, &panel))
+        if (!emit_from_cache_line_starts(w, tile, &panel))
             fn_run_cells(job, tile, &panel, job->kernels, 0, tile->cells);
         return;
     }
     /* First the runs of cells that float32 can take, then the others. */
-    const float *centres = (const float *)w->coefficients;
     for (int wide = 0; wide < 2; wide++) {
         if (wide) fn_set_lines(w, tile, job->wide, &panel);
         for (int64_t start = 0, end; start < tile->cells; start = end + 1) {
-            for (end = start; end < tile->cells && (isinf(centres[end]) != 0) == wide;) end++;
+            for (end = start; end < tile->cells && fn_needs_wide(w, tile, end) == wide;) end++;
             if (end > start)
                 fn_run_cells(job, tile, &panel, wide ? job->wide : job->kernels, start,
                              end - start);

@@ -5,29 +5,34 @@
 #include "worker.h"
 
 /* Leaves in `first` and `second` a sum for each cell with its own parameters, or for each position
- * along the cells. */
-static void sum_with(fn_worker *w, const fn_tile *tile, fn_operation operation,
+ * along the cells. True if some cells need the wide kernels. */
+static bool sum_with(fn_worker *w, const fn_tile *tile, fn_operation operation,
                      const fn_kernels *kernels) {
     fn_panel panel;
     fn_describe_panel(w, tile, operation, &panel);
-    fn_set_lines(w, tile, kernels, &panel);
+    const bool unfit = fn_set_lines(w, tile, kernels, &panel);
     fn_run_cells(w->job, tile, &panel, kernels, 0, tile->cells);
-    if (operation == FN_PARAMETERS) return;
+    if (operation == FN_PARAMETERS) return unfit;
     fn_join_to_parameters(w, tile, w->first);
     fn_join_to_parameters(w, tile, w->second);
+    return unfit;
 }
 
-/* Takes the float64 sums where float32 overflowed. */
+/* Takes the float64 sums where float32 overflowed, or could not hold a cell's coefficients. */
 static void sum_in_range(fn_worker *w, const fn_tile *tile, fn_operation operation, int64_t count) {
     const fn_job *job = w->job;
-    sum_with(w, tile, operation, job->kernels);
-    if (job->kernels == job->wide || job->slices->all_finite(w->first, w->second, count)) return;
+    const bool unfit = sum_with(w, tile, operation, job->kernels);
+    if (job->kernels == job->wide ||
+        (!unfit && job->slices->all_finite(w->first, w->second, count)))
+        return;
     memcpy(w->saved_first, w->first, count * sizeof(double));
     memcpy(w->saved_second, w->second, count * sizeof(double));
     sum_with(w, tile, operation, job->wide);
-    for (int64_t i = 0; i < count; i++)
-        if (isfinite(w->saved_first[i] + w->saved_second[i]))
+    for (int64_t i = 0; i < count; i++) {
+        const bool spoiled = operation == FN_PARAMETERS ? unfit : w->unfit[i];
+        if (!spoiled && isfinite(w->saved_first[i] + w->saved_second[i]))
             w->first[i] = w->saved_first[i], w->second[i] = w->saved_second[i];
+    }
 }
 
 /* Adds `runs` runs of `count` sums, a step of `axis` apart, into dweight and dbias. */
@@ -36,9 +41,9 @@ static void add_to_parameters(fn_worker *w, const fn_tile *tile, int64_t runs, i
     for (int k = FN_DWEIGHT; k <= FN_DBIAS; k++) {
         if (!fn_has(&w->job->view, k)) continue;
         const double *sums = k == FN_DWEIGHT ? w->second : w->first;
-        double *to = w->gradients[k - FN_DWEIGHT] + tile->offset[k];
+        double *to = w->gradients[k == FN_DBIAS] + tile->offset[k];
         for (int64_t run = 0; run < runs; run++)
-            w->job->slices->accumulate(to + run * w->job->plan.lane.stride[k], axis->stride[k],
+            w->job->slices->accumulate(to + run * w->job->plan.across.stride[k], axis->stride[k],
                                        sums + run * count, count);
     }
 }
@@ -53,7 +58,7 @@ void fn_sum_tile_gradients(fn_worker *w, const fn_tile *tile, const fn_record *b
     if (plan->inner_parameters)
         add_to_parameters(w, tile, slices, tile->inner, &plan->inner);
     else if (!plan->crossed)
-        add_to_parameters(w, tile, 1, slices, &plan->lane);
+        add_to_parameters(w, tile, 1, slices, &plan->across);
     fn_join_weighted(w, tile, w->first);
     fn_join_weighted(w, tile, w->second);
     memcpy(result->sum, w->first, slices * sizeof(double));

@@ -1,6 +1,6 @@
 /* What an operation asks of the engine. For each block of slices, in this order and each optional:
  *
- *   1. measure x, then call `conclude`, which sets the lines to apply;
+ *   1. add the residual, measure x, then call `conclude`, which sets the lines to apply;
  *   2. sum the gradients, then call `conclude_gradients`, which sets the line of dx;
  *   3. store y or dx.
  */
@@ -12,18 +12,25 @@ typedef struct {
     int64_t slices;
     int64_t offset[FN_OPERANDS];
     fn_record record;
-    /* With the record's mean, the lines of fn_lines. */
-    double *gain, *slope, *intercept;
+    /* Conclusions set these. With the record's mean, z = (x - mean) * gain * weight + bias. */
+    double *gain;
+    double *dx_slope, *dx_intercept;   /* what dx takes from x - mean, through the statistics */
+    double *curve_scale, *curve_shift; /* for a curve of feature scaling; see curve_at */
+    double *var, *std;                 /* on their way to the caller */
     fastnorm_status warning;
 } fn_block;
 
 typedef struct fn_job fn_job;
 typedef void fn_conclusion(const fn_job *, fn_block *);
 
+typedef enum { FN_EMITS_NOTHING, FN_EMITS_Y, FN_EMITS_DX } fn_emission;
+
 typedef struct {
+    bool adds_residual;   /* x + residual is stored as FN_SUM, which then stands for x */
     int measures;         /* FN_HAS_MOMENTS, FN_HAS_EXTREMES, both or neither */
     fn_operation moments; /* FN_DEVIATIONS, FN_SQUARES, FN_MAGNITUDES or FN_WEIGHTED */
     bool sums_gradients;
+    fn_emission emits;
     bool in_float64; /* whatever the types */
     bool reports;    /* `conclude` writes something even for slices with no elements */
     fn_formula formula;

@@ -13,8 +13,8 @@ static const void *gathered(fn_worker *w, const fn_tile *tile, const fn_kernels 
     const char *source = (const char *)array->data + tile->offset[operand];
     if (w->job->plan.crossed && array->type == kernels->real && stride == fn_type_size(array->type))
         return source;
-    fn_gathered *g = &w->parameters[operand - FN_WEIGHT];
-    const int64_t run_stride = w->job->plan.lane.stride[operand];
+    fn_gathered *g = &w->parameters[operand == FN_BIAS];
+    const int64_t run_stride = w->job->plan.across.stride[operand];
     if (run_stride == stride * count) count *= runs, runs = 1;
     if (g->source == source && g->count == runs * count && g->real == kernels->real)
         return g->values;
@@ -41,11 +41,11 @@ static const double *cell_parameter(fn_worker *w, const fn_tile *tile, int opera
     if (plan->inner_parameters)
         return gathered(w, tile, w->job->wide, operand, slices, tile->inner,
                         plan->inner.stride[operand]);
-    return gathered(w, tile, w->job->wide, operand, 1, slices, plan->lane.stride[operand]);
+    return gathered(w, tile, w->job->wide, operand, 1, slices, plan->across.stride[operand]);
 }
 
 void fn_join_to_parameters(fn_worker *w, const fn_tile *tile, double *values) {
-    fn_join_folds(w, tile, FN_TOTALS, values);
+    fn_join_splices(w, tile, FN_TOTALS, values);
     if (!w->job->plan.inner_parameters) fn_join_inner(w, tile, FN_TOTALS, values);
 }
 
@@ -67,13 +67,15 @@ bool fn_set_lines(fn_worker *w, const fn_tile *tile, const fn_kernels *kernels, 
                       NULL,
                       NULL};
     if (p->operation == FN_GRADIENTS || p->operation == FN_PARAMETERS)
-        lines.slope = block->gain;
-    else if (p->operation == FN_DX || p->formula->curve >= FN_RANGE)
-        lines.slope = block->slope, lines.intercept = block->intercept;
+        lines.gain2 = block->gain;
+    else if (p->operation == FN_DX)
+        lines.gain2 = block->dx_slope, lines.bias2 = block->dx_intercept;
+    else if (!fn_is_activation(p->formula->curve))
+        lines.gain2 = block->curve_scale, lines.bias2 = block->curve_shift;
     const int64_t own = fn_parameter_cells(job, tile), count = block->slices * own;
     if (own > 1) {
-        const double **per_slice[] = {&lines.mean, &lines.mean_low, &lines.gain, &lines.slope,
-                                      &lines.intercept};
+        const double **per_slice[] = {&lines.mean, &lines.mean_low, &lines.gain, &lines.gain2,
+                                      &lines.bias2};
         for (int i = 0; i < FN_COEFFICIENTS && *per_slice[i]; i++) {
             double *cells = w->spread_lines + i * job->cell_pitch;
             job->wide->spread(cells, *per_slice[i], block->slices, own, 1);
@@ -82,11 +84,19 @@ bool fn_set_lines(fn_worker *w, const fn_tile *tile, const fn_kernels *kernels, 
     }
     char *final = (char *)(kernels == job->kernels ? w->coefficients : w->wide_coefficients);
     char *rounded = count == tile->cells ? final : (char *)w->unspread;
-    const bool unfit = job->slices->coefficients(rounded, p->pitch, kernels->real, &lines, count);
-    for (int i = 0; rounded != final && i < (lines.slope ? FN_COEFFICIENTS : FN_SCALE2); i++)
+    int64_t *flags = kernels == job->kernels ? w->unfit : w->wide_unfit;
+    const bool unfit =
+        job->slices->coefficients(rounded, p->pitch, flags, kernels->real, &lines, count);
+    for (int i = 0; rounded != final && i < (lines.gain2 ? FN_COEFFICIENTS : FN_SCALE2); i++)
         kernels->spread(final + i * p->pitch, rounded + i * p->pitch, count,
-                        own > 1 ? 1 : tile->inner, tile->folds);
+                        own > 1 ? 1 : tile->inner, tile->splices);
     p->coefficients = final;
     fn_cross_parameters(w, tile, kernels, p);
     return unfit;
+}
+
+bool fn_needs_wide(const fn_worker *w, const fn_tile *tile, int64_t cell) {
+    if (tile->splices > 1) cell %= tile->block->slices * tile->inner;
+    const bool shared = !w->job->plan.inner_parameters && tile->inner > 1;
+    return w->unfit[shared ? cell / tile->inner : cell];
 }

@@ -4,15 +4,11 @@
 
 #include "worker.h"
 
-enum {
-    /* The mean of this many values is all but never half a deviation from that of the rest. */
-    PIVOT_SAMPLE = 64,
-    MOST_PASSES = 4
-};
+enum { MOST_PASSES = 4 };
 
 static void join_cells(fn_worker *w, const fn_tile *tile, fn_operation operation, double *values) {
     if (tile->cells == tile->block->slices) return;
-    fn_join_folds(w, tile, operation, values);
+    fn_join_splices(w, tile, operation, values);
     fn_join_inner(w, tile, operation, values);
 }
 
@@ -27,14 +23,14 @@ static void join_sums(fn_worker *w, const fn_tile *tile, double *values) {
 /* The mean so far, or that of the tile's first values. */
 static void first_pivots(fn_worker *w, const fn_tile *tile, const fn_panel *panel,
                          const fn_kernels *kernels, const fn_record *before) {
-    const int64_t slices = tile->block->slices, cells = tile->folds * tile->inner;
+    const int64_t slices = tile->block->slices, cells = tile->splices * tile->inner;
     if (before) {
         w->job->slices->pivots(w->pivots, kernels->real, before->mean, 1, slices);
     } else if (panel->operation == FN_WEIGHTED) {
         fn_fill(w->pivots, 0, slices);
     } else {
         const int64_t wanted =
-            fn_round_up(fn_divide_up(PIVOT_SAMPLE, cells), panel->by_row ? 16 : 4);
+            fn_round_up(fn_divide_up(FN_PIVOT_SAMPLE, cells), panel->by_row ? 16 : 4);
         const int64_t length = fn_min(tile->length, wanted);
         fn_panel head = *panel;
         head.operation = FN_TOTALS;
@@ -49,7 +45,8 @@ static void first_pivots(fn_worker *w, const fn_tile *tile, const fn_panel *pane
 /* True if some slice's sums left the range of the kernels. A pass is repeated for all slices, but
  * one whose pivot stayed gets the same bits again. */
 static bool sum_moments(fn_worker *w, const fn_tile *tile, const fn_kernels *kernels,
-                        fn_operation operation, const fn_record *before, const fn_record *result) {
+                        fn_operation operation, const fn_record *before, const fn_record *result,
+                        int64_t *beyond) {
     const fn_job *job = w->job;
     const int64_t slices = tile->block->slices;
     const bool weighted = operation == FN_WEIGHTED,
@@ -57,9 +54,10 @@ static bool sum_moments(fn_worker *w, const fn_tile *tile, const fn_kernels *ker
     const fn_sums sums = {centred ? w->first : NULL,
                           w->second,
                           weighted ? w->count : NULL,
-                          (double)(tile->folds * tile->inner * tile->length),
+                          (double)(tile->splices * tile->inner * tile->length),
                           w->pivots,
-                          kernels->real};
+                          kernels->real,
+                          beyond};
     fn_panel panel;
     fn_describe_panel(w, tile, operation, &panel);
     if (job->recipe.moments == FN_WEIGHTED) fn_cross_parameters(w, tile, kernels, &panel);
@@ -68,7 +66,7 @@ static bool sum_moments(fn_worker *w, const fn_tile *tile, const fn_kernels *ker
         if (tile->cells == slices)
             panel.coefficients = (const char *)w->pivots;
         else if (centred)
-            kernels->spread(w->coefficients, w->pivots, slices, tile->inner, tile->folds);
+            kernels->spread(w->coefficients, w->pivots, slices, tile->inner, tile->splices);
         fn_run_cells(job, tile, &panel, kernels, 0, tile->cells);
         if (centred) join_sums(w, tile, w->first);
         if (weighted) join_sums(w, tile, w->count);
@@ -108,9 +106,10 @@ static void redo_moments(fn_worker *w, const fn_tile *tile, const fn_record *bef
     const fn_record *redo = &w->redo_record;
     const fn_operation operation = job->recipe.formula.omit_nan ? FN_WEIGHTED : job->recipe.moments;
     const bool differs = job->kernels != job->wide || operation != job->recipe.moments;
-    const bool still_beyond = !differs || sum_moments(w, tile, job->wide, operation, before, redo);
+    const bool still_beyond =
+        !differs || sum_moments(w, tile, job->wide, operation, before, redo, w->redo_beyond);
     for (int64_t i = 0; differs && i < tile->block->slices; i++) {
-        if (!isnan(result->m2[i])) continue;
+        if (!w->beyond[i]) continue;
         result->count[i] = redo->count[i], result->m2[i] = redo->m2[i];
         result->mean[i] = redo->mean[i], result->mean_low[i] = redo->mean_low[i];
     }
@@ -121,13 +120,13 @@ void fn_measure_tile(fn_worker *w, const fn_tile *tile, const fn_record *before,
                      const fn_record *result) {
     const fn_job *job = w->job;
     const fn_recipe *recipe = &job->recipe;
-    if (fn_has(&job->view, FN_SUM)) {
+    if (recipe->adds_residual) {
         fn_panel panel;
         fn_describe_panel(w, tile, FN_ADD, &panel);
         fn_run_cells(job, tile, &panel, job->kernels, 0, tile->cells);
     }
     if ((recipe->measures & FN_HAS_MOMENTS) &&
-        sum_moments(w, tile, job->kernels, recipe->moments, before, result))
+        sum_moments(w, tile, job->kernels, recipe->moments, before, result, w->beyond))
         redo_moments(w, tile, before, result);
     if (recipe->measures & FN_HAS_EXTREMES) {
         find_extremes(w, tile);

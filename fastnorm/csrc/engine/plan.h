@@ -14,15 +14,15 @@ typedef struct {
     bool crossed;          /* a parameter varies along the cells */
     bool inner_parameters; /* a parameter varies between the cells of one slice */
     /* These three are taken out of the view, which keeps the other axes. */
-    fn_axis along; /* reduced, within a cell */
-    fn_axis inner; /* reduced, from cell to cell of one slice */
-    fn_axis lane;  /* kept, from slice to slice of one block */
-    /* Columns only: this many narrow rows count as one line, of as many times the cells. */
-    int64_t folds;
-    bool folds_adjoin; /* no padding between those rows */
+    fn_axis along;  /* reduced, within a cell */
+    fn_axis inner;  /* reduced, from cell to cell of one slice */
+    fn_axis across; /* kept, from slice to slice of one block */
+    /* Columns only: this many short rows count as one, of as many times the cells. */
+    int64_t splices;
+    bool splices_adjoin; /* no padding between those rows */
     /* The most that one tile has of each axis, and the number of such pieces. */
-    int64_t along_piece, inner_piece, lane_piece;
-    int64_t along_pieces, inner_pieces, lane_pieces;
+    int64_t along_piece, inner_piece, across_piece;
+    int64_t along_pieces, inner_pieces, across_pieces;
     int64_t blocks, tiles, parts, shards;
     int64_t shard_copies, part_copies; /* of the parameters' gradients: 1, or one for each */
 } fn_plan;

@@ -8,6 +8,7 @@
 #include <stdbool.h>
 
 #include "integers.h"
+#include "tuning.h"
 
 typedef struct {
     _Alignas(64) atomic_llong taken;
@@ -29,19 +30,17 @@ typedef struct {
 
 static inline fn_queue fn_new_queue(fn_cursor *cursors, int32_t tasks, int64_t units,
                                     bool backwards) {
-    enum { RUNS_IN_A_RANGE = 16 };
     for (int32_t i = 0; i < tasks; i++) atomic_init(&cursors[i].taken, 0);
-    const int64_t run = tasks == 1 ? units : fn_divide_up(units, tasks * RUNS_IN_A_RANGE);
+    const int64_t run = tasks == 1 ? units : fn_divide_up(units, tasks * FN_RUNS_IN_A_RANGE);
     return (fn_queue){cursors, units, run, tasks, backwards};
 }
 
 /* False when none is left. */
 static inline bool fn_next_unit(fn_turn *turn, int64_t *unit) {
-    enum { MOST_HELPED = 3 };
     const fn_queue *q = turn->queue;
     const int64_t step = q->backwards ? -1 : 1;
     while (turn->next == turn->end) {
-        if (turn->helped == q->tasks || turn->helped > MOST_HELPED) return false;
+        if (turn->helped == q->tasks || turn->helped > FN_MOST_HELPED) return false;
         const int32_t owner = q->tasks == 1 ? 0 : (turn->task + turn->helped) % q->tasks;
         const int64_t first = fn_share(q->units, q->tasks, owner);
         const int64_t size = fn_share(q->units, q->tasks, owner + 1) - first;

@@ -10,6 +10,8 @@
 #include "worker.h"
 
 typedef enum { MEASURE, SUM_GRADIENTS, EMIT } stage;
+enum { REDUCTIONS = 2 };
+static const stage REDUCTION[REDUCTIONS] = {MEASURE, SUM_GRADIENTS};
 
 /* What the tasks of one job share. */
 typedef struct {
@@ -79,7 +81,8 @@ static void run_units(const fn_call *call, schedule *s, fastnorm_task task, int6
 
 static void run_block(fn_worker *w, schedule *s, int64_t shard, fn_block *block) {
     const fn_job *job = w->job;
-    for (stage now = MEASURE; now < EMIT; now++) {
+    for (int step = 0; step < REDUCTIONS; step++) {
+        const stage now = REDUCTION[step];
         const int contents = contents_of(job, now);
         for (int64_t part = 0; contents && part < job->plan.parts; part++) {
             sweep_part(w, s, now, block, shard, part, part ? &w->part_record : &block->record);
@@ -88,7 +91,7 @@ static void run_block(fn_worker *w, schedule *s, int64_t shard, fn_block *block)
         conclude(s, now, block);
     }
     /* Backwards, since the last parts are the ones still in the cache. */
-    for (int64_t part = job->plan.parts; fn_has(&job->view, FN_Y) && part--;)
+    for (int64_t part = job->plan.parts; job->recipe.emits != FN_EMITS_NOTHING && part--;)
         emit_part(w, block, part);
 }
 
@@ -147,7 +150,8 @@ static void run_phase(void *shared, int32_t task) {
 static void run_phased(const fn_call *call, schedule *s) {
     const fn_job *job = s->job;
     const int64_t units = job->plan.shards * job->plan.parts;
-    for (s->stage = MEASURE; s->stage < EMIT; s->stage++) {
+    for (int step = 0; step < REDUCTIONS; step++) {
+        s->stage = REDUCTION[step];
         const int contents = contents_of(job, s->stage);
         if (contents) run_units(call, s, run_phase, units);
         for (int64_t i = 0; i < job->plan.blocks; i++) {
@@ -160,7 +164,8 @@ static void run_phased(const fn_call *call, schedule *s) {
             conclude(s, s->stage, &block);
         }
     }
-    if (fn_has(&job->view, FN_Y)) run_units(call, s, run_phase, units);
+    s->stage = EMIT;
+    if (job->recipe.emits != FN_EMITS_NOTHING) run_units(call, s, run_phase, units);
 }
 
 /* ---- Jobs ------------------------------------------------------------------------------------ */
@@ -194,8 +199,9 @@ int64_t fn_prepare(fn_call *call, fn_job *job) {
     job->wide = &call->target->wide->panels;
     job->slices = &call->target->wide->slices;
     job->kernels = !job->recipe.in_float64 && fn_is_narrow(view) ? job->narrow : job->wide;
-    job->slice_pitch = fn_round_up(plan->lane_piece, 8) + FN_SPARE;
-    job->cell_pitch = fn_round_up(plan->folds * plan->lane_piece * plan->inner_piece, 8) + FN_SPARE;
+    job->slice_pitch = fn_round_up(plan->across_piece, 8) + FN_SPARE;
+    job->cell_pitch =
+        fn_round_up(plan->splices * plan->across_piece * plan->inner_piece, 8) + FN_SPARE;
     job->sums_pitch =
         fn_max(job->cell_pitch, plan->crossed * fn_round_up(plan->along_piece, 8) + FN_SPARE);
     job->gradient_pitch = 0;
@@ -203,11 +209,11 @@ int64_t fn_prepare(fn_call *call, fn_job *job) {
         if (fn_has(view, k)) job->gradient_pitch += fn_element_count(view->arrays.array[k]);
     job->gradient_pitch = fn_round_up(job->gradient_pitch, 8);
     job->tasks = fn_task_count(call, plan->shards * plan->parts, view->slices * view->length);
-    job->phased = job->tasks > 1 && plan->parts > 1 && plan->shards < 4 * job->tasks &&
-                  plan->shards % job->tasks;
+    job->phased = job->tasks > 1 && plan->parts > 1 &&
+                  plan->shards < FN_FUSED_SHARDS * job->tasks && plan->shards % job->tasks;
     job->streams = fn_should_stream(view);
     const bool next_block = job->recipe.measures && !job->phased && plan->by_row;
-    job->ahead = next_block ? plan->lane_piece * plan->lane.stride[FN_X] : FN_PAGE_BYTES;
+    job->ahead = next_block ? plan->across_piece * plan->across.stride[FN_X] : FN_PAGE_BYTES;
     const int64_t shared_rows = FN_BLOCK_ROWS + plan->parts * FASTNORM_MOMENT_ROWS;
     return job->tasks * (int64_t)sizeof(fn_cursor) +
            (int64_t)sizeof(double) * (job->tasks * fn_worker_doubles(job) + gradient_doubles(job) +

@@ -15,31 +15,36 @@ static int64_t next_digit(int64_t *index, int64_t radix) {
 
 void fn_locate_block(const fn_job *job, int64_t index, double *rows, fn_block *block) {
     const fn_plan *plan = &job->plan;
-    const int64_t start = next_digit(&index, plan->lane_pieces) * plan->lane_piece;
-    block->slices = fn_min(plan->lane_piece, plan->lane.extent - start);
-    for (int k = 0; k < FN_OPERANDS; k++) block->offset[k] = start * plan->lane.stride[k];
+    const int64_t start = next_digit(&index, plan->across_pieces) * plan->across_piece;
+    block->slices = fn_min(plan->across_piece, plan->across.extent - start);
+    for (int k = 0; k < FN_OPERANDS; k++) block->offset[k] = start * plan->across.stride[k];
     if (index) fn_advance(block->offset, &job->view, false, index);
     block->record = fn_record_at(rows, job->slice_pitch);
-    block->gain = rows + FASTNORM_MOMENT_ROWS * job->slice_pitch;
-    block->slope = block->gain + job->slice_pitch;
-    block->intercept = block->slope + job->slice_pitch;
+    const int64_t pitch = job->slice_pitch;
+    rows += FASTNORM_MOMENT_ROWS * pitch;
+    block->gain = fn_carve(&rows, pitch);
+    block->dx_slope = fn_carve(&rows, pitch), block->dx_intercept = fn_carve(&rows, pitch);
+    block->curve_scale = fn_carve(&rows, pitch), block->curve_shift = fn_carve(&rows, pitch);
+    block->var = fn_carve(&rows, pitch), block->std = fn_carve(&rows, pitch);
     block->warning = FASTNORM_OK;
 }
 
 void fn_locate_tile(const fn_job *job, const fn_block *block, int64_t index, fn_tile *tile) {
     const fn_plan *plan = &job->plan;
-    const int64_t lines = plan->folds == 1 ? plan->along.extent : plan->along.extent / plan->folds;
-    const int64_t line = fn_min(next_digit(&index, plan->along_pieces) * plan->along_piece, lines);
+    const int64_t extent =
+        plan->splices == 1 ? plan->along.extent : plan->along.extent / plan->splices;
+    const int64_t start =
+        fn_min(next_digit(&index, plan->along_pieces) * plan->along_piece, extent);
     const int64_t inner_start = next_digit(&index, plan->inner_pieces) * plan->inner_piece;
-    const bool leftover = line == lines;
+    const bool leftover = start == extent;
     tile->block = block;
-    tile->folds = leftover ? 1 : plan->folds;
+    tile->splices = leftover ? 1 : plan->splices;
     tile->inner = fn_min(plan->inner_piece, plan->inner.extent - inner_start);
-    tile->cells = tile->folds * block->slices * tile->inner;
-    tile->length = leftover ? plan->along.extent - lines * plan->folds
-                            : fn_min(plan->along_piece, lines - line);
+    tile->cells = tile->splices * block->slices * tile->inner;
+    tile->length = leftover ? plan->along.extent - extent * plan->splices
+                            : fn_min(plan->along_piece, extent - start);
     for (int k = 0; k < FN_OPERANDS; k++) tile->offset[k] = block->offset[k];
-    if (line) step(tile->offset, &plan->along, line * plan->folds);
+    if (start) step(tile->offset, &plan->along, start * plan->splices);
     if (inner_start) step(tile->offset, &plan->inner, inner_start);
     if (index) fn_advance(tile->offset, &job->view, true, index);
 }
@@ -48,10 +53,10 @@ static fn_matrix matrix(const fn_job *job, const fn_tile *tile, int operand) {
     const fn_plan *plan = &job->plan;
     const fastnorm_array *array = job->view.arrays.array[operand];
     if (!array) return (fn_matrix){0};
-    const fn_axis *cells = plan->inner.extent > 1 ? &plan->inner : &plan->lane;
+    const fn_axis *cells = plan->inner.extent > 1 ? &plan->inner : &plan->across;
     const fn_axis *rows = plan->by_row ? cells : &plan->along;
     return (fn_matrix){(char *)array->data + tile->offset[operand],
-                       rows->stride[operand] * tile->folds, array->type};
+                       rows->stride[operand] * tile->splices, array->type};
 }
 
 void fn_describe_panel(fn_worker *w, const fn_tile *tile, fn_operation operation, fn_panel *p) {
@@ -60,9 +65,9 @@ void fn_describe_panel(fn_worker *w, const fn_tile *tile, fn_operation operation
     p->by_row = job->plan.by_row;
     p->rows = p->by_row ? tile->cells : tile->length;
     p->width = p->by_row ? tile->length : tile->cells;
-    /* Once x + residual is stored, it stands for x. */
-    p->x = matrix(job, tile, fn_has(&job->view, FN_SUM) && operation != FN_ADD ? FN_SUM : FN_X);
+    p->x = matrix(job, tile, job->recipe.adds_residual && operation != FN_ADD ? FN_SUM : FN_X);
     p->dy = matrix(job, tile, FN_DY);
+    p->residual = matrix(job, tile, FN_RESIDUAL);
     p->y = matrix(job, tile, operation == FN_ADD ? FN_SUM : FN_Y);
     p->formula = &job->recipe.formula;
     p->coefficients = (const char *)w->coefficients;
@@ -73,29 +78,31 @@ void fn_describe_panel(fn_worker *w, const fn_tile *tile, fn_operation operation
     p->stream = job->streams && operation != FN_ADD;
 }
 
-static void move_to_cell(fn_matrix *m, bool by_row, int64_t folds, int64_t fold, int64_t cell) {
+static void move_to_cell(fn_matrix *m, bool by_row, int64_t splices, int64_t splice, int64_t cell) {
     if (m->data)
-        m->data += m->stride / folds * fold + cell * (by_row ? m->stride : fn_type_size(m->type));
+        m->data +=
+            m->stride / splices * splice + cell * (by_row ? m->stride : fn_type_size(m->type));
 }
 
 void fn_run_cells(const fn_job *job, const fn_tile *tile, const fn_panel *whole,
                   const fn_kernels *kernels, int64_t first_cell, int64_t cells) {
-    fn_panel_kernel *kernel = whole->operation < FN_APPLY ? kernels->sums : kernels->map;
-    const bool unbroken = tile->folds == 1 || job->plan.folds_adjoin;
+    fn_panel_kernel *kernel = fn_stores(whole->operation) ? kernels->map : kernels->sums;
+    const bool unbroken = tile->splices == 1 || job->plan.splices_adjoin;
     if (unbroken && cells == tile->cells) {
         kernel(whole);
         return;
     }
-    /* Padded rows are folded all the same, one fold at a time, to give a dense array's bits. */
-    const int64_t fold_cells = unbroken ? tile->cells : tile->cells / tile->folds;
+    /* Padded rows are spliced all the same, one splice at a time, to give a dense array's bits. */
+    const int64_t splice_cells = unbroken ? tile->cells : tile->cells / tile->splices;
     for (int64_t cell = first_cell, run; cell < first_cell + cells; cell += run) {
-        const int64_t fold = cell / fold_cells, within = cell % fold_cells;
+        const int64_t splice = cell / splice_cells, within = cell % splice_cells;
         fn_panel p = *whole;
-        run = fn_min(fold_cells - within, first_cell + cells - cell);
+        run = fn_min(splice_cells - within, first_cell + cells - cell);
         *(p.by_row ? &p.rows : &p.width) = run;
-        move_to_cell(&p.x, p.by_row, tile->folds, fold, within);
-        move_to_cell(&p.dy, p.by_row, tile->folds, fold, within);
-        move_to_cell(&p.y, p.by_row, tile->folds, fold, within);
+        move_to_cell(&p.x, p.by_row, tile->splices, splice, within);
+        move_to_cell(&p.dy, p.by_row, tile->splices, splice, within);
+        move_to_cell(&p.residual, p.by_row, tile->splices, splice, within);
+        move_to_cell(&p.y, p.by_row, tile->splices, splice, within);
         p.coefficients += cell * fn_type_size(kernels->real);
         p.first += cell, p.second += cell, p.count += cell;
         kernel(&p);
@@ -116,9 +123,9 @@ static void join(fn_worker *w, fn_operation operation, double *values, bool by_r
     w->job->wide->sums(&p);
 }
 
-void fn_join_folds(fn_worker *w, const fn_tile *tile, fn_operation operation, double *values) {
-    if (tile->folds > 1)
-        join(w, operation, values, false, tile->folds, tile->block->slices * tile->inner);
+void fn_join_splices(fn_worker *w, const fn_tile *tile, fn_operation operation, double *values) {
+    if (tile->splices > 1)
+        join(w, operation, values, false, tile->splices, tile->block->slices * tile->inner);
 }
 
 void fn_join_inner(fn_worker *w, const fn_tile *tile, fn_operation operation, double *values) {

@@ -2,8 +2,6 @@
 
 #include <stdlib.h>
 
-enum { STREAMED_BYTES = 20 << 20 }; /* of all arrays together; near a last-level cache's size */
-
 static const fn_axis BLANK_AXIS = {.extent = 1};
 
 static void count_slices(fn_view *view) {
@@ -26,11 +24,11 @@ bool fn_view_data(fn_call *call, fn_view *view, const fn_arrays *arrays, uint64_
         axis->extent = x->shape[i], axis->stride[FN_X] = fn_stride(x, i);
         axis->reduced = reduced_axes >> i & 1;
     }
-    for (int k = FN_DY; k < FN_DATA_OPERANDS; k++) {
+    for (int k = 0; k < FN_DATA_OPERANDS; k++) {
         const fastnorm_array *a = arrays->array[k];
-        if (!a) continue;
-        if (!fn_check_array(call, a, arrays->names[k], k == FN_DY ? FN_INPUT : FN_RESULT))
-            return false;
+        if (!a || k == FN_X) continue;
+        const fn_role role = k == FN_Y || k == FN_SUM ? FN_RESULT : FN_INPUT;
+        if (!fn_check_array(call, a, arrays->names[k], role)) return false;
         if (!fn_has_shape(a, x->rank, x->shape))
             return fn_fail_shape(call, a, arrays->names[k], x->rank, x->shape, "");
         for (int32_t i = 0; i < x->rank; i++) view->axes[i].stride[k] = fn_stride(a, i);
@@ -46,7 +44,7 @@ static bool broadcasts(const fastnorm_array *a, const fastnorm_array *x) {
 }
 
 static bool view_parameter(fn_call *call, fn_view *view, int k, uint64_t axes, bool may_broadcast) {
-    const int gradient_k = k + FN_DWEIGHT - FN_WEIGHT;
+    const int gradient_k = k == FN_WEIGHT ? FN_DWEIGHT : FN_DBIAS;
     const fastnorm_array *x = view->arrays.array[FN_X], *a = view->arrays.array[k];
     const fastnorm_array *gradient = view->arrays.array[gradient_k];
     if (!a && !gradient) return true;
@@ -80,7 +78,7 @@ bool fn_view_parameters(fn_call *call, fn_view *view, uint64_t axes, bool may_br
 }
 
 void fn_view_keep(fn_view *view, unsigned operands) {
-    for (int k = 0; k < FN_SLICE; k++) {
+    for (int k = 0; k < FN_ARRAYS; k++) {
         if (operands >> k & 1) continue;
         view->arrays.array[k] = NULL;
         for (int32_t i = 0; i < view->rank; i++) view->axes[i].stride[k] = 0;
@@ -203,5 +201,5 @@ bool fn_should_stream(const fn_view *view) {
         if (a && k != FN_Y && a->data == y->data) return false;
         if (a) bytes += view->slices * view->length * fn_type_size(a->type);
     }
-    return bytes >= STREAMED_BYTES;
+    return bytes >= FN_STREAMED_BYTES;
 }

@@ -4,22 +4,26 @@
 #include "array.h"
 
 enum {
+    /* The FN_DATA_OPERANDS have x's shape. */
     FN_X,
-    FN_DY, /* or the residual */
-    FN_Y,  /* or dx */
+    FN_DY,
+    FN_RESIDUAL,
+    FN_Y, /* the result: y, or dx */
     FN_SUM,
-    FN_WEIGHT,
+    FN_DATA_OPERANDS,
+    FN_WEIGHT = FN_DATA_OPERANDS,
     FN_BIAS,
-    FN_DWEIGHT, /* strides count elements from here on, not bytes */
+    /* The strides of these three count elements, not bytes. */
+    FN_DWEIGHT,
     FN_DBIAS,
-    FN_SLICE, /* no array: the number of the slice, in memory order */
-    FN_OPERANDS,
-    FN_DATA_OPERANDS = FN_WEIGHT /* those of x's shape */
+    FN_ARRAYS,
+    FN_SLICE = FN_ARRAYS, /* no array: the number of the slice, in memory order */
+    FN_OPERANDS
 };
 
 typedef struct {
-    const fastnorm_array *array[FN_SLICE]; /* NULL where absent */
-    const char *const *names;              /* for messages */
+    const fastnorm_array *array[FN_ARRAYS]; /* NULL where absent */
+    const char *const *names;               /* for messages */
 } fn_arrays;
 
 typedef struct {

@@ -2,8 +2,8 @@
 #include "worker.h"
 
 int64_t fn_worker_doubles(const fn_job *job) {
-    return (FN_BLOCK_ROWS + 3 * FASTNORM_MOMENT_ROWS + 1) * job->slice_pitch +
-           (4 * FN_COEFFICIENTS + 1) * job->cell_pitch + 6 * job->sums_pitch;
+    return (FN_BLOCK_ROWS + 3 * FASTNORM_MOMENT_ROWS + 3) * job->slice_pitch +
+           (4 * FN_COEFFICIENTS + 3) * job->cell_pitch + 6 * job->sums_pitch;
 }
 
 void fn_set_up_worker(fn_worker *w, const fn_job *job, double *next) {
@@ -11,6 +11,10 @@ void fn_set_up_worker(fn_worker *w, const fn_job *job, double *next) {
     w->job = job;
     w->block_rows = fn_carve(&next, FN_BLOCK_ROWS * slices);
     w->pivots = fn_carve(&next, slices);
+    w->beyond = (int64_t *)fn_carve(&next, slices);
+    w->redo_beyond = (int64_t *)fn_carve(&next, slices);
+    w->unfit = (int64_t *)fn_carve(&next, cells);
+    w->wide_unfit = (int64_t *)fn_carve(&next, cells);
     w->coefficients = fn_carve(&next, FN_COEFFICIENTS * cells);
     w->first = fn_carve(&next, sums), w->second = fn_carve(&next, sums);
     w->count = fn_carve(&next, cells);

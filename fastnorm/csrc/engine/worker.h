@@ -6,8 +6,8 @@
 typedef struct {
     const fn_block *block;
     int64_t offset[FN_OPERANDS];
-    /* Cells come in this order: folds, then the block's slices, then inner. */
-    int64_t folds, inner, cells;
+    /* Cells come in this order: splices, then the block's slices, then inner. */
+    int64_t splices, inner, cells;
     int64_t length; /* of each cell */
 } fn_tile;
 
@@ -24,13 +24,15 @@ typedef struct {
     double *block_rows;
     fn_record part_record, tile_record, redo_record;
     double *pivots;
+    int64_t *beyond, *redo_beyond; /* for each slice, see fn_sums */
+    int64_t *unfit, *wide_unfit;   /* for each cell with parameters of its own; see fn_needs_wide */
     double *first, *second, *count, *saved_first, *saved_second;        /* sums */
     double *coefficients, *wide_coefficients, *unspread, *spread_lines; /* five arrays each */
     fn_gathered parameters[2];
     double *gradients[2]; /* the copy of dweight and of dbias to add into */
 } fn_worker;
 
-enum { FN_BLOCK_ROWS = FASTNORM_MOMENT_ROWS + 3 };
+enum { FN_BLOCK_ROWS = FASTNORM_MOMENT_ROWS + 7 };
 
 /* worker.c */
 int64_t fn_worker_doubles(const fn_job *);
@@ -49,7 +51,7 @@ void fn_run_cells(const fn_job *, const fn_tile *, const fn_panel *, const fn_ke
                   int64_t first_cell, int64_t cells);
 /* These join the values of cells in place: FN_TOTALS adds, FN_EXTREMES takes the minimum of
  * `first` and the maximum of any other array. */
-void fn_join_folds(fn_worker *, const fn_tile *, fn_operation, double *values);
+void fn_join_splices(fn_worker *, const fn_tile *, fn_operation, double *values);
 void fn_join_inner(fn_worker *, const fn_tile *, fn_operation, double *values);
 
 /* lines.c */
@@ -62,6 +64,8 @@ void fn_join_weighted(fn_worker *, const fn_tile *, double *values);
 void fn_cross_parameters(fn_worker *, const fn_tile *, const fn_kernels *, fn_panel *);
 /* Gives the panel its coefficients and parameters. True if some cells need the wide kernels. */
 bool fn_set_lines(fn_worker *, const fn_tile *, const fn_kernels *, fn_panel *);
+/* Which those are, after it was last called with the narrow kernels. */
+bool fn_needs_wide(const fn_worker *, const fn_tile *, int64_t cell);
 
 /* The steps. A sweep over a part gives each tile the record of those before it, or NULL. */
 typedef void fn_sweep(fn_worker *, const fn_tile *, const fn_record *before,

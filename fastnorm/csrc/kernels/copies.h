@@ -18,7 +18,7 @@ static void scatter(char *to, int64_t stride, fastnorm_type type, const void *fr
     }
 }
 
-static void spread(void *to, const void *from, int64_t count, int64_t repeats, int64_t folds) {
+static void spread(void *to, const void *from, int64_t count, int64_t repeats, int64_t splices) {
     real *cells = to;
     const real *values = from;
     if (repeats == 1)
@@ -28,7 +28,7 @@ static void spread(void *to, const void *from, int64_t count, int64_t repeats, i
             const vec value = splat(values[i]);
             for (int64_t j = 0; j < repeats; j += LANES) put(cells + i * repeats + j, value);
         }
-    const int64_t total = count * repeats * folds;
+    const int64_t total = count * repeats * splices;
     for (int64_t done = count * repeats; done < total; done *= 2)
         memcpy(cells + done, cells, at_most(done, total - done) * sizeof(real));
 }

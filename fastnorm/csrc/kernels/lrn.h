@@ -250,7 +250,7 @@ INLINE bool lrn_with(lrn_variant v, const lrn_operands *o) {
     const vec largest = lrn_sweep(SQUARE, v, o, (windows){0});
     if (REAL_BITS == 32 && any(largest > (real)o->panel.square_limit)) return false;
     const windows squares = prepare_windows(o, SQUARES, window->before);
-    if (!o->panel.dy.data) {
+    if (!o->panel.backward) {
         lrn_sweep(RESPOND, v, o, squares);
         return true;
     }
@@ -263,11 +263,15 @@ INLINE bool lrn_with(lrn_variant v, const lrn_operands *o) {
 
 bool KERNEL(lrn)(const fn_lrn_panel *p) {
     const fastnorm_window *w = &p->window;
+    FN_ASSERT(p->rows > 0 && p->width > 0 && p->x.data && p->y.data && p->scratch);
+    FN_ASSERT(p->backward == (p->dy.data != NULL));
+    FN_ASSERT(p->period < FN_LRN_SHORT_RUN && (!p->period || p->by_row));
     const int64_t reach = w->before > w->after ? w->before : w->after;
     /* All but short rows start on a whole vector. */
     const int64_t used = p->width + (p->by_row ? reach : 0);
     const int64_t pitch = used < 4 * LANES ? used : (used + LANES - 1) & -LANES;
     const int64_t step = p->by_row ? 1 : pitch, margin = (reach * step + LANES - 1) & -LANES;
+    FN_ASSERT(2 * margin + p->rows * pitch + 2 * LANES <= p->capacity);
     real channel_numbers[2 * FN_LRN_SHORT_RUN];
     for (int i = 0; p->period && i < 2 * FN_LRN_SHORT_RUN; i++)
         channel_numbers[i] = i < p->period ? (real)i : channel_numbers[i - p->period];
@@ -278,7 +282,7 @@ bool KERNEL(lrn)(const fn_lrn_panel *p) {
                             (real)(-2 * w->scale * w->beta),
                             split(-w->beta),
                             channel_numbers};
-    const int type = common_type(&p->x, p->dy.data ? &p->dy : NULL, &p->y);
+    const int type = common_type(&p->x, p->backward ? &p->dy : NULL, &p->y);
     if (type != REAL_TYPE) return lrn_with((lrn_variant){.type = ANY_TYPE}, &o);
     if (REAL_BITS == 32 && w->beta == 0.75)
         return lrn_with((lrn_variant){.type = REAL_TYPE, .three_quarters = true}, &o);

@@ -5,14 +5,20 @@
 
 enum { LONG_ROW_BYTES = 2048 };
 
+/* The input beside x, if there is one. */
+INLINE const fn_matrix *second_input(variant v, const fn_panel *p) {
+    return v.operation == FN_ADD ? &p->residual : v.operation == FN_DX ? &p->dy : &p->x;
+}
+
 /* All but the curve of FN_APPLY. */
 INLINE vec mapped(variant v, const operands *o, terms t, cursor c, int offset, int count) {
     const fn_formula *f = &o->formula;
     const vec x = load(v.type, &o->panel.x, c.x, offset, count);
     vec d = x - t.centre;
     if (v.operation == FN_APPLY) return affine(v, t, d);
+    if (v.operation == FN_ADD)
+        return x + load(v.type, &o->panel.residual, c.residual, offset, count);
     const vec dy = load(v.type, &o->panel.dy, c.dy, offset, count);
-    if (v.operation == FN_ADD) return x + dy;
     vec g = upstream(v, o, t, d, dy);
     if (v.crossed) g *= t.weight;
     if (v.curved && f->feedback == FN_BY_NOTHING) return g * t.scale;
@@ -45,10 +51,10 @@ INLINE bool takes_groups(variant v, const operands *o) {
 /* Whole groups from `column` on; returns where they end. The two rows may be the same one. */
 INLINE int64_t map_groups(variant v, const operands *o, const int64_t *rows, int64_t column,
                           bool streams, bool backwards) {
-    const int across = GROUP / rows_in_group(v);
-    const int64_t groups = (uint64_t)(o->panel.width - column) / (across * LANES);
-    const int64_t end = column + groups * across * LANES,
-                  step = (backwards ? -1 : 1) * across * LANES;
+    const int side_by_side = GROUP / rows_in_group(v);
+    const int64_t groups = (uint64_t)(o->panel.width - column) / (side_by_side * LANES);
+    const int64_t end = column + groups * side_by_side * LANES,
+                  step = (backwards ? -1 : 1) * side_by_side * LANES;
     if (backwards) column = end + step;
     cursor c[] = {cursor_at(v, o, rows[0], column), cursor_at(v, o, rows[1], column)};
     const terms of_rows[] = {terms_of_row(v, c[0], 0), terms_of_row(v, c[1], 0)};
@@ -56,8 +62,9 @@ INLINE int64_t map_groups(variant v, const operands *o, const int64_t *rows, int
         terms t[GROUP];
         vec y[GROUP];
         EACH_IN_GROUP(i) {
-            t[i] = with_columns(v, of_rows[i / across], c[0], i % across * LANES, LANES);
-            y[i] = mapped(v, o, t[i], c[i / across], i % across * LANES, LANES);
+            t[i] =
+                with_columns(v, of_rows[i / side_by_side], c[0], i % side_by_side * LANES, LANES);
+            y[i] = mapped(v, o, t[i], c[i / side_by_side], i % side_by_side * LANES, LANES);
         }
         if (v.operation == FN_APPLY && !v.curved) {
             if (o->formula.curve) EACH_IN_GROUP(i) y[i] = larger(splat(0), y[i]);
@@ -70,15 +77,17 @@ INLINE int64_t map_groups(variant v, const operands *o, const int64_t *rows, int
         /* Only where the loop leaves the cache idle: beside cached stores it costs time. */
         if (v.curved || (v.type == REAL_TYPE && streams)) {
             EACH_IN_GROUP(i) {
-                const int64_t bytes = i % across * LANES * fn_type_size(v.type);
-                if (bytes % 64 == 0) prefetch_inputs(v, c[i / across], o->panel.ahead + bytes);
+                const int64_t bytes = i % side_by_side * LANES * fn_type_size(v.type);
+                if (bytes % 64 == 0)
+                    prefetch_inputs(v, c[i / side_by_side], o->panel.ahead + bytes);
             }
         }
         if (v.type == REAL_TYPE && streams) {
-            EACH_IN_GROUP(i) stream((char *)c[i / across].y + i % across * VECTOR_BYTES, (raw)y[i]);
+            EACH_IN_GROUP(i)
+            stream((char *)c[i / side_by_side].y + i % side_by_side * VECTOR_BYTES, (raw)y[i]);
         } else {
-            UNROLL for (int i = 0; i < GROUP; i += 2)
-                store_two(v.type, &o->panel.y, c[i / across].y, i % across * LANES, y + i);
+            UNROLL for (int i = 0; i < GROUP; i += 2) store_two(
+                v.type, &o->panel.y, c[i / side_by_side].y, i % side_by_side * LANES, y + i);
         }
         c[0] = moved(v, o, c[0], 0, step), c[1] = moved(v, o, c[1], 0, step);
     }
@@ -108,7 +117,7 @@ INLINE void map_panel(variant v, const fn_panel *panel) {
     const fn_panel *p = &o.panel;
     /* Aligning y costs two partial vectors a row, and their cache lines cannot be streamed. */
     const bool aligns = v.type == REAL_TYPE && p->width * sizeof(real) >= LONG_ROW_BYTES;
-    const fn_matrix *other = v.operation == FN_APPLY ? &p->x : &p->dy;
+    const fn_matrix *other = second_input(v, p);
     const bool trails = is_just_before(&p->x, &p->y) || is_just_before(other, &p->y);
     const bool leads = is_just_before(&p->y, &p->x) || is_just_before(&p->y, other);
     const bool streams =
@@ -135,7 +144,7 @@ INLINE void map_crossed_or_not(variant v, const fn_panel *p) {
     EITHER(map_either_way, v, crossed, p->weight || p->bias, p);
 }
 INLINE void map_each_type(variant v, const fn_panel *p) {
-    const int type = common_type(&p->x, v.operation == FN_APPLY ? NULL : &p->dy, &p->y);
+    const int type = common_type(&p->x, second_input(v, p), &p->y);
     if (v.operation == FN_ADD)
         EACH_TYPE(map_panel, v, type, p);
     else
@@ -154,10 +163,14 @@ OUTLINE void map_curved_dx(const fn_panel *p) {
 
 void KERNEL(map)(const fn_panel *p) {
     const fn_formula *f = p->formula;
+    FN_ASSERT(fn_stores(p->operation) && p->rows >= 0 && p->width > 0 && p->x.data && p->y.data);
+    FN_ASSERT(fn_is_float(p->y.type) && (REAL_BITS == 64 || p->y.type != FASTNORM_F64));
+    FN_ASSERT(p->operation == FN_ADD ? p->residual.data != NULL : p->coefficients != NULL);
+    FN_ASSERT(p->operation != FN_DX || (p->dy.data && fn_is_activation(f->curve)));
     if (p->operation == FN_ADD)
         map_add(p);
     else if (p->operation == FN_APPLY)
-        (f->curve <= FASTNORM_RELU ? map_linear : map_curved)(p);
+        (f->curve == FASTNORM_IDENTITY || f->curve == FASTNORM_RELU ? map_linear : map_curved)(p);
     else if (f->curve == FASTNORM_IDENTITY && f->feedback == FN_BY_DEVIATION)
         map_plain_dx(p);
     else

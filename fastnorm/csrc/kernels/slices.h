@@ -39,6 +39,7 @@ static void choose_pivots(void *pivots, fastnorm_type type, const double *values
 
 static int find_moments(const fn_record *tile, const fn_sums *sums, const fn_record *before,
                         int64_t slices) {
+    FN_ASSERT(sums->second && sums->beyond && (!sums->first || sums->pivots));
     const fn_sums s = *sums;
     const fn_record r = *tile;
     /* Below this mean square, float32's subnormal roundings would show. */
@@ -64,7 +65,7 @@ static int find_moments(const fn_record *tile, const fn_sums *sums, const fn_rec
             any_poor |= poor;
         }
         const mask beyond = ~is_finite(squares) | ((squares > 0) & (squares < tiny));
-        any_beyond |= beyond;
+        any_beyond |= beyond, memcpy(s.beyond + i, &beyond, sizeof beyond);
         put(r.count + i, n), put(r.mean + i, mean.high), put(r.mean_low + i, mean.low);
         put(r.m2 + i, pick(beyond, splat(NAN), m2)), put(r.m2_low + i, splat(0));
     }
@@ -134,8 +135,10 @@ INLINE mask unfit_line(vec scale, vec shift) {
     return (size > FLT_MAX) | ((size < FLT_MIN) & (size > 0)) | (magnitude(shift) > FLT_MAX);
 }
 
-static bool find_coefficients(char *to, int64_t pitch, fastnorm_type type, const fn_lines *lines,
-                              int64_t count) {
+static bool find_coefficients(char *to, int64_t pitch, int64_t *unfit_cells, fastnorm_type type,
+                              const fn_lines *lines, int64_t count) {
+    FN_ASSERT(lines->mean && lines->mean_low && lines->gain && (lines->gain2 || !lines->bias2));
+    FN_ASSERT(count * fn_type_size(type) <= pitch);
     const fn_lines l = *lines;
     mask any_unfit = {0};
     for (int64_t i = 0; i < count; i += LANES) {
@@ -148,9 +151,9 @@ static bool find_coefficients(char *to, int64_t pitch, fastnorm_type type, const
         mask unfit = unfit_line(scale, shift) | (magnitude(mean) > 0x1p102);
         put_reals(type, to + FN_SCALE * pitch, i, scale);
         put_reals(type, to + FN_SHIFT * pitch, i, shift);
-        if (l.slope) {
-            const vec slope = get(l.slope + i);
-            const vec intercept = fused(rest, slope, get_or(l.intercept, i, 0));
+        if (l.gain2) {
+            const vec slope = get(l.gain2 + i);
+            const vec intercept = fused(rest, slope, get_or(l.bias2, i, 0));
             /* The last two mean that dy * weight may overflow, though dx does not. */
             unfit |= unfit_line(slope, intercept) | (magnitude(intercept) > gain * 0x1p90) |
                      (magnitude(slope) > gain * gain * 0x1p90);
@@ -158,8 +161,8 @@ static bool find_coefficients(char *to, int64_t pitch, fastnorm_type type, const
             put_reals(type, to + FN_SHIFT2 * pitch, i, intercept);
         }
         unfit &= first_lanes(type == FASTNORM_F32 ? count - i : 0);
-        put_reals(type, to + FN_CENTRE * pitch, i, pick(unfit, splat(INFINITY), centre));
-        any_unfit |= unfit;
+        put_reals(type, to + FN_CENTRE * pitch, i, centre);
+        any_unfit |= unfit, memcpy(unfit_cells + i, &unfit, sizeof unfit);
     }
     return any(any_unfit);
 }

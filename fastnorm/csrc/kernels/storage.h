@@ -28,11 +28,11 @@ INLINE f32v to_single(vec a) { return a; }
 INLINE f32v toward_half(vec a) { return a; }
 #else
 INLINE vec from_single(f32v a) { return widen_low(a); }
-INLINE f32v to_single(vec a) { return narrow_f64(a); }
+INLINE f32v to_single(vec a) { return to_f32(a); }
 /* Rounds to odd, so that the second rounding, to a half type, gives what a single one would. */
 INLINE f32v toward_half(vec a) {
     const uint64_t dropped = (1 << 29) - 1;
-    return narrow_f64((vec)(((bits)a | (((bits)a & dropped) + dropped)) & ~dropped));
+    return to_f32((vec)(((bits)a | (((bits)a & dropped) + dropped)) & ~dropped));
 }
 #endif
 
@@ -83,7 +83,7 @@ OUTLINE vec load_any(fastnorm_type type, const char *from, int count) {
         const vec a = from_single(__builtin_convertvector(bytes, f32v));
         return type == FASTNORM_BOOL ? smaller(a, splat(1)) : a;
     }
-    if (type > FASTNORM_BF16 || (type == FASTNORM_F64 && REAL_BITS == 32))
+    if (!fn_is_float(type) || (type == FASTNORM_F64 && REAL_BITS == 32))
         return load_rare(type, from, count);
     return load_float(type, from, count);
 }
@@ -138,10 +138,10 @@ INLINE void store_two(int type, const fn_matrix *m, place at, int offset, const 
     store(type, m, at, offset + LANES, two[1], LANES);
 }
 
-/* Into the second-level cache, which can wait for many more lines at once than the first. */
+/* Into the second-level cache, which can wait for many more loads at once than the first. */
 INLINE void prefetch(place at) { __builtin_prefetch((const char *)at, 0, 2); }
 
 /* The type of the matrices in use if they agree; otherwise ANY_TYPE. */
-INLINE int common_type(const fn_matrix *x, const fn_matrix *dy, const fn_matrix *y) {
-    return (dy && dy->type != x->type) || (y && y->type != x->type) ? ANY_TYPE : x->type;
+INLINE int common_type(const fn_matrix *x, const fn_matrix *other, const fn_matrix *y) {
+    return (other && other->type != x->type) || (y && y->type != x->type) ? ANY_TYPE : x->type;
 }

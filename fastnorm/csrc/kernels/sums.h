@@ -180,8 +180,8 @@ INLINE void sum_rows(variant v, const operands *o) {
 
 /* ---- Down columns ---------------------------------------------------------------------------- */
 
-/* Processors do not foresee a walk across several short rows, and would wait for each line. Where
- * the rows adjoin, a later band is fetched in the order in which it lies in memory. */
+/* Processors do not foresee a walk across several short rows, and would wait for each cache line.
+ * Where the rows adjoin, a later band is fetched in the order in which it lies in memory. */
 INLINE void prefetch_band(variant v, const fn_matrix *m, place at, int64_t column, int columns,
                           int64_t width) {
     if (v.operation == FN_PARAMETERS || v.type == ANY_TYPE) return;
@@ -311,6 +311,10 @@ OUTLINE void sum_curved_parameters(const fn_panel *p) {
 
 void KERNEL(sums)(const fn_panel *p) {
     const bool curved = p->formula->curve != FASTNORM_IDENTITY;
+    FN_ASSERT(!fn_stores(p->operation) && p->rows > 0 && p->width > 0 && p->x.data && p->first &&
+              p->second);
+    FN_ASSERT(!fn_reads_dy(p->operation) || (p->dy.data && fn_is_activation(p->formula->curve)));
+    FN_ASSERT(p->operation != FN_WEIGHTED || (REAL_BITS == 64 && p->count));
     switch (p->operation) {
     case FN_TOTALS: sum_totals(p); break;
     case FN_DEVIATIONS: sum_deviations(p); break;

@@ -9,6 +9,20 @@
 #include "../names.h"
 #include "fastnorm.h"
 
+/* A kernel opens with its contract, which builds with FASTNORM_DEBUG check. */
+#ifdef FASTNORM_DEBUG
+#define FN_ASSERT(condition)                                                                       \
+    ((condition) ? (void)0 : fn_break_contract(#condition, __FILE__, __LINE__))
+#include <stdio.h>
+#include <stdlib.h>
+static inline void fn_break_contract(const char *condition, const char *file, int line) {
+    fprintf(stderr, "%s:%d: %s does not hold\n", file, line, condition);
+    abort();
+}
+#else
+#define FN_ASSERT(condition) ((void)sizeof(!(condition)))
+#endif
+
 /* Scratch arrays have this many spare elements, so that kernels may use whole vectors on them. */
 enum { FN_SPARE = 16 };
 
@@ -17,6 +31,11 @@ enum { FN_PAGE_BYTES = 4096 };
 static inline int64_t fn_type_size(fastnorm_type type) {
     static const int8_t sizes[] = {4, 8, 2, 2, 1, 1, 2, 2, 4, 4, 8, 8, 1};
     return sizes[type];
+}
+
+static inline bool fn_is_float(fastnorm_type type) {
+    return type == FASTNORM_F32 || type == FASTNORM_F64 || type == FASTNORM_F16 ||
+           type == FASTNORM_BF16;
 }
 
 /* ---- Panels: array data ---------------------------------------------------------------------- */
@@ -41,8 +60,15 @@ typedef enum {
     /* For `map`, which stores into y. */
     FN_APPLY, /* curve(z) */
     FN_DX,    /* g * weight * scale + d * scale2 + shift2 */
-    FN_ADD    /* x + dy */
+    FN_ADD    /* x + residual */
 } fn_operation;
+
+static inline bool fn_stores(fn_operation operation) {
+    return operation == FN_APPLY || operation == FN_DX || operation == FN_ADD;
+}
+static inline bool fn_reads_dy(fn_operation operation) {
+    return operation == FN_GRADIENTS || operation == FN_PARAMETERS || operation == FN_DX;
+}
 
 /* Activations are curves too, under their public values. Scaling curves are in curves.h. */
 enum {
@@ -56,6 +82,11 @@ enum {
     FN_LOGIT,
     FN_TAN
 };
+
+static inline bool fn_is_activation(int32_t curve) {
+    return curve == FASTNORM_IDENTITY || curve == FASTNORM_RELU || curve == FASTNORM_SILU ||
+           curve == FASTNORM_GELU || curve == FASTNORM_GELU_TANH;
+}
 
 /* What stands for d in the second term of FN_DX. */
 typedef enum { FN_BY_DEVIATION, FN_BY_SIGN, FN_BY_NOTHING } fn_feedback;
@@ -74,7 +105,7 @@ typedef struct {
     fn_operation operation;
     bool by_row; /* cells are rows */
     int64_t rows, width;
-    fn_matrix x, dy, y;
+    fn_matrix x, dy, residual, y;
     const fn_formula *formula;
     const char *coefficients;  /* FN_COEFFICIENTS scratch arrays, with a real for each cell */
     int64_t pitch;             /* bytes from one of those arrays to the next */
@@ -88,9 +119,9 @@ typedef void fn_panel_kernel(const fn_panel *);
 
 /* Local response norm of a panel that holds all channels: along each row, or down each column. */
 typedef struct {
-    bool by_row;
+    bool by_row, backward;
     int64_t rows, width;
-    fn_matrix x, dy, y; /* dy has no data in the forward pass */
+    fn_matrix x, dy, y;
     /* If not 0, each row is runs of this many channels, one after the other. */
     int64_t period;
     fastnorm_window window;
@@ -110,8 +141,8 @@ typedef struct {
     /* Convert between reals and any type at any stride. */
     void (*gather)(void *to, const char *from, int64_t stride, fastnorm_type, int64_t count);
     void (*scatter)(char *to, int64_t stride, fastnorm_type, const void *from, int64_t count);
-    /* Writes each real `repeats` times, and the whole run `folds` times. */
-    void (*spread)(void *to, const void *from, int64_t count, int64_t repeats, int64_t folds);
+    /* Writes each real `repeats` times, and the whole run `splices` times. */
+    void (*spread)(void *to, const void *from, int64_t count, int64_t repeats, int64_t splices);
 } fn_kernels;
 
 /* ---- Slices: float64 scratch arrays with a value for each ------------------------------------ */
@@ -136,13 +167,15 @@ typedef struct {
     double count;
     void *pivots;
     fastnorm_type real;
+    int64_t *beyond; /* receives nonzero where the sums left the range of `real` */
 } fn_sums;
 enum { FN_POOR_PIVOT = 1, FN_OUT_OF_RANGE = 2 };
 
-/* Two lines through each slice's mean: gain * weight, bias; and slope, intercept. */
+/* Two lines in d = x - mean, which become a panel's (scale, shift) and (scale2, shift2):
+ * d * gain * weight + bias, and d * gain2 + bias2. */
 typedef struct {
     const double *mean, *mean_low, *gain;
-    const double *weight, *bias, *slope, *intercept; /* optional */
+    const double *weight, *bias, *gain2, *bias2; /* optional */
 } fn_lines;
 
 typedef struct {
@@ -150,7 +183,7 @@ typedef struct {
     void (*pivots)(void *pivots, fastnorm_type real, const double *values, double factor,
                    int64_t slices);
     /* Turns sums into moments, and says what was wrong with them. It moves a pivot that is poor,
-     * judged with the optional moments `before` this tile, and gives a NaN m2 out of range. */
+     * judged with the optional moments `before` this tile. Out of range, m2 is NaN. */
     int (*moments)(const fn_record *tile, const fn_sums *, const fn_record *before, int64_t slices);
     void (*merge)(const fn_record *into, const fn_record *from, int contents, int64_t slices);
     /* 1 / sqrt(m2 / divisor + eps); 0 where the sum is, NaN where it left float64's range. */
@@ -158,10 +191,10 @@ typedef struct {
     /* The line of dx that comes from each slice's own statistics. */
     void (*feedback)(double *slope, double *intercept, const double *rstd, const fn_record *,
                      double dot_factor, double sum_factor, int64_t slices);
-    /* Rounds lines to a panel's coefficients. Where float32 cannot hold them the centre is
-     * infinite, and the result true. */
-    bool (*coefficients)(char *to, int64_t pitch, fastnorm_type real, const fn_lines *,
-                         int64_t count);
+    /* Rounds lines to a panel's coefficients. `unfit` receives nonzero where float32 cannot hold
+     * them; true if there are any such. */
+    bool (*coefficients)(char *to, int64_t pitch, int64_t *unfit, fastnorm_type real,
+                         const fn_lines *, int64_t count);
     bool (*all_finite)(const double *a, const double *b, int64_t count);
     /* to[i * step] += from[i]. `to` needs no spare elements. */
     void (*accumulate)(double *to, int64_t step, const double *from, int64_t count);

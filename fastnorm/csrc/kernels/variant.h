@@ -40,7 +40,7 @@ INLINE operands operands_of(const fn_panel *p) {
 /* One position in every operand. What a variant does not use is dropped by the compiler, here and
  * in `terms`. */
 typedef struct {
-    place x, dy, y, weight, bias;
+    place x, dy, residual, y, weight, bias;
     place centre, scale, shift, scale2, shift2;
 } cursor;
 
@@ -49,9 +49,12 @@ INLINE cursor moved(variant v, const operands *o, cursor c, int64_t rows, int64_
     const int64_t along = v.by_row ? columns : rows;
     const int64_t cell_bytes = (v.by_row ? rows : columns) * (int64_t)sizeof(real);
     c.x = stepped(c.x, rows * p->x.stride + columns * element_bytes(v.type, &p->x));
-    if (v.operation >= FN_GRADIENTS && v.operation != FN_APPLY)
+    if (fn_reads_dy(v.operation))
         c.dy = stepped(c.dy, rows * p->dy.stride + columns * element_bytes(v.type, &p->dy));
-    if (v.operation >= FN_APPLY)
+    if (v.operation == FN_ADD)
+        c.residual = stepped(c.residual, rows * p->residual.stride +
+                                             columns * element_bytes(v.type, &p->residual));
+    if (fn_stores(v.operation))
         c.y = stepped(c.y, rows * p->y.stride + columns * element_bytes(v.type, &p->y));
     if (!__builtin_constant_p(along) || along) {
         c.weight = stepped(c.weight, along * o->weight_step);
@@ -70,6 +73,7 @@ INLINE cursor cursor_at(variant v, const operands *o, int64_t row, int64_t colum
     const place first = (place)p->coefficients;
     const cursor origin = {(place)p->x.data,
                            (place)p->dy.data,
+                           (place)p->residual.data,
                            (place)p->y.data,
                            (place)o->weight,
                            (place)o->bias,

@@ -2,9 +2,10 @@
 #include "norm.h"
 #include "running.h"
 
-static const char *const KERNEL_NAMES[FN_SLICE] = {"kernel", "", "folded_kernel", "", "weight"};
-static const char *const BIAS_NAMES[FN_SLICE] = {"kernel_bias", "",    "folded_bias", "",
-                                                 "weight",      "bias"};
+static const char *const KERNEL_NAMES[FN_ARRAYS] = {
+    [FN_X] = "kernel", [FN_Y] = "folded_kernel", [FN_WEIGHT] = "weight"};
+static const char *const BIAS_NAMES[FN_ARRAYS] = {
+    [FN_X] = "kernel_bias", [FN_Y] = "folded_bias", [FN_WEIGHT] = "weight", [FN_BIAS] = "bias"};
 
 static void conclude_bias(const fn_job *job, fn_block *block) {
     const fn_norm *norm = job->recipe.context;
@@ -44,9 +45,10 @@ fastnorm_status fastnorm_fold_batch_norm(const fastnorm_array *kernel, int32_t c
     scaling.arrays.names = KERNEL_NAMES, shifting.arrays.names = BIAS_NAMES;
     scaling.running = shifting.running = &inference;
     fn_job of_kernel, of_bias;
-    of_kernel.recipe = (fn_recipe){.conclude = conclude_kernel, .context = &scaling};
-    of_bias.recipe =
-        (fn_recipe){.in_float64 = true, .conclude = conclude_bias, .context = &shifting};
+    of_kernel.recipe =
+        (fn_recipe){.emits = FN_EMITS_Y, .conclude = conclude_kernel, .context = &scaling};
+    of_bias.recipe = (fn_recipe){
+        .emits = FN_EMITS_Y, .in_float64 = true, .conclude = conclude_bias, .context = &shifting};
     if (fn_check_running(&call, &inference, channels, false) &&
         fn_view_norm(&call, &of_kernel.view, &scaling, fn_all_axes(kernel) & ~kept) &&
         fn_view_parameters(&call, &of_kernel.view, kept, false) &&

@@ -1,14 +1,14 @@
 /* Layer and RMS norm, with or without a residual: any axes, and parameters along them. */
 #include "norm.h"
 
-static fastnorm_status over_axes(fn_norm *norm, fn_operation moments, uint64_t axes, bool adds,
+static fastnorm_status over_axes(fn_norm *norm, fn_operation moments, uint64_t axes,
                                  const fastnorm_options *options) {
     fn_call call;
     fn_job job;
     norm->moments = moments;
     if (fn_begin(&call, options, FN_TAKES_ACTIVATION) &&
-        (!adds || (fn_require(&call, norm->arrays.array[FN_DY], "residual") &&
-                   fn_require(&call, norm->arrays.array[FN_SUM], "sum"))) &&
+        (!norm->adds_residual || (fn_require(&call, norm->arrays.array[FN_RESIDUAL], "residual") &&
+                                  fn_require(&call, norm->arrays.array[FN_SUM], "sum"))) &&
         fn_view_norm(&call, &job.view, norm, axes) &&
         fn_view_parameters(&call, &job.view, axes, true))
         fn_normalize(&call, &job, norm);
@@ -20,14 +20,14 @@ fastnorm_status fastnorm_layer_norm(const fastnorm_array *x, uint64_t axes,
                                     double eps, const fastnorm_array *y,
                                     const fastnorm_stats *stats, const fastnorm_options *options) {
     fn_norm norm = fn_forward(x, weight, bias, eps, y, stats);
-    return over_axes(&norm, FN_DEVIATIONS, axes, false, options);
+    return over_axes(&norm, FN_DEVIATIONS, axes, options);
 }
 
 fastnorm_status fastnorm_rms_norm(const fastnorm_array *x, uint64_t axes,
                                   const fastnorm_array *weight, double eps, const fastnorm_array *y,
                                   const fastnorm_stats *stats, const fastnorm_options *options) {
     fn_norm norm = fn_forward(x, weight, NULL, eps, y, stats);
-    return over_axes(&norm, FN_SQUARES, axes, false, options);
+    return over_axes(&norm, FN_SQUARES, axes, options);
 }
 
 fastnorm_status fastnorm_add_layer_norm(const fastnorm_array *x, const fastnorm_array *residual,
@@ -36,8 +36,9 @@ fastnorm_status fastnorm_add_layer_norm(const fastnorm_array *x, const fastnorm_
                                         const fastnorm_array *y, const fastnorm_array *sum,
                                         const fastnorm_options *options) {
     fn_norm norm = fn_forward(x, weight, bias, eps, y, NULL);
-    norm.arrays.array[FN_DY] = residual, norm.arrays.array[FN_SUM] = sum;
-    return over_axes(&norm, FN_DEVIATIONS, axes, true, options);
+    norm.adds_residual = true;
+    norm.arrays.array[FN_RESIDUAL] = residual, norm.arrays.array[FN_SUM] = sum;
+    return over_axes(&norm, FN_DEVIATIONS, axes, options);
 }
 
 fastnorm_status fastnorm_add_rms_norm(const fastnorm_array *x, const fastnorm_array *residual,
@@ -45,8 +46,9 @@ fastnorm_status fastnorm_add_rms_norm(const fastnorm_array *x, const fastnorm_ar
                                       const fastnorm_array *y, const fastnorm_array *sum,
                                       const fastnorm_options *options) {
     fn_norm norm = fn_forward(x, weight, NULL, eps, y, NULL);
-    norm.arrays.array[FN_DY] = residual, norm.arrays.array[FN_SUM] = sum;
-    return over_axes(&norm, FN_SQUARES, axes, true, options);
+    norm.adds_residual = true;
+    norm.arrays.array[FN_RESIDUAL] = residual, norm.arrays.array[FN_SUM] = sum;
+    return over_axes(&norm, FN_SQUARES, axes, options);
 }
 
 fastnorm_status fastnorm_layer_norm_backward(
@@ -54,7 +56,7 @@ fastnorm_status fastnorm_layer_norm_backward(
     const fastnorm_array *bias, double eps, const fastnorm_stats *stats, const fastnorm_array *dx,
     const fastnorm_array *dweight, const fastnorm_array *dbias, const fastnorm_options *options) {
     fn_norm norm = fn_backward(dy, x, weight, bias, eps, stats, dx, dweight, dbias);
-    return over_axes(&norm, FN_DEVIATIONS, axes, false, options);
+    return over_axes(&norm, FN_DEVIATIONS, axes, options);
 }
 
 fastnorm_status fastnorm_rms_norm_backward(const fastnorm_array *dy, const fastnorm_array *x,
@@ -63,5 +65,5 @@ fastnorm_status fastnorm_rms_norm_backward(const fastnorm_array *dy, const fastn
                                            const fastnorm_array *dweight,
                                            const fastnorm_options *options) {
     fn_norm norm = fn_backward(dy, x, weight, NULL, eps, stats, dx, dweight, NULL);
-    return over_axes(&norm, FN_SQUARES, axes, false, options);
+    return over_axes(&norm, FN_SQUARES, axes, options);
 }

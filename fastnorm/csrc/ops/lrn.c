@@ -6,8 +6,6 @@
 #include "../engine/queue.h"
 #include "norm.h"
 
-enum { ROW_TILE_ELEMENTS = 2048, COLUMN_TILE_ELEMENTS = 32768, WIDEST_STRIP = 1024 };
-
 typedef struct {
     fn_view view;
     fn_axis channels, positions; /* taken out of the view */
@@ -44,7 +42,7 @@ static int64_t task_bytes(const lrn_job *job) {
     return FN_LRN_BUFFERS * job->panel.capacity * (int64_t)sizeof(double);
 }
 
-static void plan(fn_call *call, lrn_job *job, const fastnorm_window *window) {
+static void plan(fn_call *call, lrn_job *job, const fastnorm_window *window, bool backward) {
     fn_view *view = &job->view;
     fn_lrn_panel *p = &job->panel;
     fn_view_simplify(view);
@@ -54,17 +52,18 @@ static void plan(fn_call *call, lrn_job *job, const fastnorm_window *window) {
     const int64_t channels = job->channels.extent, positions = fn_max(job->positions.extent, 1);
     p->period = p->by_row && channels < FN_LRN_SHORT_RUN ? channels : 0;
     p->window = *window;
+    p->backward = backward;
     p->window.before = fn_min(window->before, channels - 1);
     p->window.after = fn_min(window->after, channels - 1);
     p->square_limit = square_limit(&p->window);
     const int64_t reach = fn_max(p->window.before, p->window.after), padded = channels + 2 * reach;
-    const int64_t strip = fn_min(fn_max(COLUMN_TILE_ELEMENTS / padded, 16), WIDEST_STRIP);
-    job->piece = p->by_row ? fn_even_piece(positions, fn_divide_up(ROW_TILE_ELEMENTS, padded), 4)
+    const int64_t strip = fn_min(fn_max(FN_LRN_COLUMN_TILE / padded, 16), FN_LRN_WIDEST_STRIP);
+    job->piece = p->by_row ? fn_even_piece(positions, fn_divide_up(FN_LRN_ROW_TILE, padded), 4)
                            : fn_even_piece(positions, strip, 16);
     job->pieces = fn_divide_up(positions, job->piece);
     job->tiles = view->length ? view->slices / positions * job->pieces : 0;
-    const int64_t lines = p->by_row ? job->piece : padded, line = p->by_row ? padded : job->piece;
-    p->capacity = fn_round_up(lines * (line + FN_SPARE) + reach + 5 * FN_SPARE, 16);
+    const int64_t rows = p->by_row ? job->piece : padded, width = p->by_row ? padded : job->piece;
+    p->capacity = fn_round_up(rows * (width + FN_SPARE) + reach + 5 * FN_SPARE, 16);
     p->ahead = job->piece * job->positions.stride[FN_X];
     job->wide = &call->target->wide->panels;
     job->kernels =
@@ -75,8 +74,9 @@ static void plan(fn_call *call, lrn_job *job, const fastnorm_window *window) {
 /* False if the positions need the wide kernels. */
 static bool run_positions(const lrn_job *job, const fn_kernels *kernels, fn_lrn_panel *p,
                           const int64_t *offset, int64_t start, int64_t count) {
-    fn_matrix *matrices[] = {[FN_X] = &p->x, [FN_DY] = &p->dy, [FN_Y] = &p->y};
-    for (int k = FN_X; k <= FN_Y; k++) {
+    fn_matrix *matrices[FN_DATA_OPERANDS] = {[FN_X] = &p->x, [FN_DY] = &p->dy, [FN_Y] = &p->y};
+    for (int k = 0; k < FN_DATA_OPERANDS; k++) {
+        if (!matrices[k]) continue;
         const fastnorm_array *array = job->view.arrays.array[k];
         *matrices[k] = (fn_matrix){0};
         if (array)
@@ -119,7 +119,7 @@ static fastnorm_status respond(fn_norm norm, const fastnorm_window *window,
     if (fn_begin(&call, options, FN_TAKES_NEITHER) && check_window(&call, window) &&
         fn_find_channel_axis(&call, norm.arrays.array[FN_X], 2, &channel_axis) &&
         fn_view_norm(&call, &job.view, &norm, FASTNORM_AXIS(channel_axis))) {
-        plan(&call, &job, window);
+        plan(&call, &job, window, norm.backward);
         if (fn_reserve(&call, job.tasks * (task_bytes(&job) + (int64_t)sizeof(fn_cursor)))) {
             job.queue = fn_new_queue((fn_cursor *)call.workspace, job.tasks, job.tiles, false);
             job.scratch = (char *)(job.queue.cursors + job.tasks);

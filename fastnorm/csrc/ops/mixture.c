@@ -60,9 +60,8 @@ static void softmax_backward(double *gradients, const double *shares, int count)
 static void gather_gradients(const fn_mixture *m, double *dmean_shares, double *dvar_shares) {
     for (int64_t n = 0, i = 0; n < m->samples; n++)
         for (int64_t c = 0; c < m->channels; c++, i++) {
-            const double dmean = m->sum_or_intercept[i] *= -m->rstd[i];
-            const double dvar = m->dot_or_slope[i] =
-                -0.5 * m->dot_or_slope[i] * m->rstd[i] * m->rstd[i];
+            const double dmean = m->dmean[i] = m->sum[i] * -m->rstd[i];
+            const double dvar = m->dvar[i] = -0.5 * m->dot[i] * m->rstd[i] * m->rstd[i];
             for (int k = FN_LAYER; k < m->sources; k++) {
                 fn_pool *pool = pool_of(m, k, n, c);
                 const double planes = (double)(k == FN_LAYER ? m->channels : m->samples);
@@ -80,8 +79,8 @@ void fn_mix_backward(const fn_mixture *m, double *dmean_logits, double *dvar_log
     const int live_sources = m->fixed_batch ? FN_BATCH : m->sources;
     for (int64_t n = 0, i = 0; n < m->samples; n++)
         for (int64_t c = 0; c < m->channels; c++, i++) {
-            double dmean = m->mean_share[FN_INSTANCE] * m->sum_or_intercept[i];
-            double dvar = m->var_share[FN_INSTANCE] * m->dot_or_slope[i];
+            double dmean = m->mean_share[FN_INSTANCE] * m->dmean[i];
+            double dvar = m->var_share[FN_INSTANCE] * m->dvar[i];
             for (int k = FN_LAYER; k < live_sources; k++) {
                 const fn_pool *pool = pool_of(m, k, n, c);
                 dmean += m->mean_share[k] * pool->dmean -
@@ -92,7 +91,7 @@ void fn_mix_backward(const fn_mixture *m, double *dmean_logits, double *dvar_log
             const double to_mixed =
                 (m->mean[i] - m->own_mean[i]) + (m->mean_low[i] - m->own_mean_low[i]);
             const bool flat = m->rstd[i] == 0;
-            m->dot_or_slope[i] = flat ? 0 : slope;
-            m->sum_or_intercept[i] = flat ? 0 : dmean / m->length + slope * to_mixed;
+            m->dx_slope[i] = flat ? 0 : slope;
+            m->dx_intercept[i] = flat ? 0 : dmean / m->length + slope * to_mixed;
         }
 }

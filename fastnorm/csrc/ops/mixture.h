@@ -23,8 +23,21 @@ typedef struct {
     fn_pool *layers, *batches;
     /* One value for each plane: its own moments, and the mixed ones. */
     double *own_mean, *own_mean_low, *own_var, *mean, *mean_low, *var, *rstd;
-    /* The sums of FN_GRADIENTS, which fn_mix_backward turns into the line of dx. */
-    double *sum_or_intercept, *dot_or_slope;
+    /* Two more, which hold one thing after another. */
+    union {
+        struct {
+            double *sum, *dot; /* of FN_GRADIENTS, for fn_mix_backward */
+        };
+        struct {
+            double *dmean, *dvar; /* within it: the gradients of the mixed moments */
+        };
+        struct {
+            double *dx_intercept, *dx_slope; /* what it leaves */
+        };
+        struct {
+            double *batch_mean, *batch_var; /* of each channel, in a forward call */
+        };
+    };
 } fn_mixture;
 
 void fn_softmax(double *values, int count);

@@ -4,33 +4,29 @@
 
 #include "running.h"
 
-static const char *const FORWARD_NAMES[FN_SLICE] = {"x", "residual", "y", "sum", "weight", "bias"};
-static const char *const BACKWARD_NAMES[FN_SLICE] = {"x",      "dy",   "dx",      "",
-                                                     "weight", "bias", "dweight", "dbias"};
+static const char *const FORWARD_NAMES[FN_ARRAYS] = {
+    [FN_X] = "x",     [FN_RESIDUAL] = "residual", [FN_Y] = "y",
+    [FN_SUM] = "sum", [FN_WEIGHT] = "weight",     [FN_BIAS] = "bias"};
+static const char *const BACKWARD_NAMES[FN_ARRAYS] = {
+    [FN_X] = "x",       [FN_DY] = "dy",           [FN_Y] = "dx",       [FN_WEIGHT] = "weight",
+    [FN_BIAS] = "bias", [FN_DWEIGHT] = "dweight", [FN_DBIAS] = "dbias"};
 
 fn_norm fn_forward(const fastnorm_array *x, const fastnorm_array *weight,
                    const fastnorm_array *bias, double eps, const fastnorm_array *y,
                    const fastnorm_stats *stats) {
-    return (fn_norm){{{x, NULL, y, NULL, weight, bias, NULL, NULL}, FORWARD_NAMES},
-                     false,
-                     FN_DEVIATIONS,
-                     false,
-                     eps,
-                     stats,
-                     NULL};
+    const fn_arrays arrays = {{[FN_X] = x, [FN_Y] = y, [FN_WEIGHT] = weight, [FN_BIAS] = bias},
+                              FORWARD_NAMES};
+    return (fn_norm){.arrays = arrays, .moments = FN_DEVIATIONS, .eps = eps, .stats = stats};
 }
 
 fn_norm fn_backward(const fastnorm_array *dy, const fastnorm_array *x, const fastnorm_array *weight,
                     const fastnorm_array *bias, double eps, const fastnorm_stats *stats,
                     const fastnorm_array *dx, const fastnorm_array *dweight,
                     const fastnorm_array *dbias) {
-    return (fn_norm){{{x, dy, dx, NULL, weight, bias, dweight, dbias}, BACKWARD_NAMES},
-                     true,
-                     FN_DEVIATIONS,
-                     false,
-                     eps,
-                     stats,
-                     NULL};
+    fn_norm norm = fn_forward(x, weight, bias, eps, dx, stats);
+    norm.backward = true, norm.arrays.names = BACKWARD_NAMES, norm.arrays.array[FN_DY] = dy;
+    norm.arrays.array[FN_DWEIGHT] = dweight, norm.arrays.array[FN_DBIAS] = dbias;
+    return norm;
 }
 
 bool fn_view_norm(fn_call *call, fn_view *view, const fn_norm *norm, uint64_t reduced_axes) {
@@ -72,10 +68,9 @@ void fn_read_running(const fn_job *job, fn_block *block, const fastnorm_running 
     job->slices->rstd(block->gain, block->record.m2, 1, eps, block->slices);
 }
 
-/* In the spare array `slope`. */
 static const double *variances(fn_block *block, double divisor) {
-    for (int64_t i = 0; i < block->slices; i++) block->slope[i] = block->record.m2[i] / divisor;
-    return block->slope;
+    for (int64_t i = 0; i < block->slices; i++) block->var[i] = block->record.m2[i] / divisor;
+    return block->var;
 }
 
 static void report(const fn_job *job, fn_block *block, const fn_norm *norm) {
@@ -115,14 +110,14 @@ static void conclude_gradients(const fn_job *job, fn_block *block) {
     const fn_norm *norm = job->recipe.context;
     const double share = 1 / divisor(job, norm);
     if (is_fixed(norm)) {
-        fn_fill(block->slope, 0, block->slices);
-        fn_fill(block->intercept, 0, block->slices);
+        fn_fill(block->dx_slope, 0, block->slices);
+        fn_fill(block->dx_intercept, 0, block->slices);
     } else if (norm->moments == FN_MAGNITUDES) {
         for (int64_t i = 0; i < block->slices; i++)
-            block->slope[i] = -block->record.dot[i] * block->gain[i], block->intercept[i] = 0;
+            block->dx_slope[i] = -block->record.dot[i] * block->gain[i], block->dx_intercept[i] = 0;
     } else {
-        job->slices->feedback(block->slope, block->intercept, block->gain, &block->record, share,
-                              norm->moments == FN_DEVIATIONS ? share : 0, block->slices);
+        job->slices->feedback(block->dx_slope, block->dx_intercept, block->gain, &block->record,
+                              share, norm->moments == FN_DEVIATIONS ? share : 0, block->slices);
     }
 }
 
@@ -135,9 +130,11 @@ void fn_normalize(fn_call *call, fn_job *job, const fn_norm *norm) {
         return;
     const fn_feedback own = norm->moments == FN_MAGNITUDES ? FN_BY_SIGN : FN_BY_DEVIATION;
     job->recipe = (fn_recipe){
+        .adds_residual = norm->adds_residual,
         .measures = given || fixed ? 0 : FN_HAS_MOMENTS,
         .moments = norm->moments,
         .sums_gradients = norm->backward && (has_gradients || !fixed),
+        .emits = norm->backward ? FN_EMITS_DX : FN_EMITS_Y,
         .reports = !norm->backward && norm->stats,
         .formula = {.curve = call->options.activation, .feedback = fixed ? FN_BY_NOTHING : own},
         .conclude = conclude,

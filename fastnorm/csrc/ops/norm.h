@@ -6,7 +6,7 @@
 
 typedef struct {
     fn_arrays arrays;
-    bool backward;
+    bool backward, adds_residual;
     fn_operation moments; /* FN_DEVIATIONS, FN_SQUARES or FN_MAGNITUDES */
     bool by_length;       /* divides by the slice's length as a vector, not by a mean */
     double eps;

@@ -1,5 +1,5 @@
 /* Feature scaling. Each method is y = curve((x - mean) * gain), and its curve may use the slice's
- * slope and intercept. */
+ * curve_scale and curve_shift. */
 #include <float.h>
 #include <math.h>
 
@@ -11,7 +11,7 @@ typedef struct {
 } scaler;
 
 typedef struct {
-    double mean, mean_low, gain, slope, intercept;
+    double mean, mean_low, gain, curve_scale, curve_shift;
 } lines;
 
 static const lines SPOILED = {0, 0, NAN, 1, 0};
@@ -48,7 +48,7 @@ static void conclude(const fn_job *job, fn_block *block) {
     const fastnorm_scaling *s = context->scaling;
     const fn_record *r = &block->record;
     if (context->fitted) fn_read_moments(job, block, context->fitted);
-    if (uses_moments(s->method)) fn_find_spreads(block, s->ddof, NULL, block->gain);
+    if (uses_moments(s->method)) fn_find_spreads(block, s->ddof, NULL, block->std);
     for (int64_t i = 0; i < block->slices; i++) {
         const bool by_extremes = s->method == FASTNORM_MINMAX || s->method == FASTNORM_LOG;
         if (by_extremes && r->min[i] > r->max[i]) block->warning = FASTNORM_WARNING_TOO_FEW;
@@ -56,9 +56,9 @@ static void conclude(const fn_job *job, fn_block *block) {
                         : s->method == FASTNORM_MINMAX ? range_lines(s, r->min[i], r->max[i])
                         : s->method == FASTNORM_LOG
                             ? log_lines(s, r->min[i], r->max[i])
-                            : standard_lines(s, r->mean[i], r->mean_low[i], block->gain[i]);
+                            : standard_lines(s, r->mean[i], r->mean_low[i], block->std[i]);
         r->mean[i] = l.mean, r->mean_low[i] = l.mean_low, block->gain[i] = l.gain;
-        block->slope[i] = l.slope, block->intercept[i] = l.intercept;
+        block->curve_scale[i] = l.curve_scale, block->curve_shift[i] = l.curve_shift;
     }
 }
 
@@ -92,6 +92,7 @@ static fn_recipe recipe_for(const scaler *context) {
     return (fn_recipe){
         .measures = context->fitted || s->method == FASTNORM_ARCTAN ? 0 : own,
         .moments = FN_DEVIATIONS,
+        .emits = FN_EMITS_Y,
         .in_float64 = curve == FN_RANGE && fabs(s->low) + fabs(s->high) > FLT_MAX,
         .formula = {.curve = curve == FN_RANGE && s->clip ? FN_CLIPPED_RANGE : curve,
                     .low = s->low,

@@ -4,7 +4,8 @@
 #include <float.h>
 #include <math.h>
 
-const char *const FN_STATISTICS_NAMES[FN_SLICE] = {"x", "", "y", "", "sample_weight"};
+const char *const FN_STATISTICS_NAMES[FN_ARRAYS] = {
+    [FN_X] = "x", [FN_Y] = "y", [FN_WEIGHT] = "sample_weight"};
 
 static void screen_for_nan(const fn_job *job, fn_block *block) {
     (void)job;
@@ -30,8 +31,7 @@ static int64_t prepare_screen(fn_call *call, fn_job *screen, const fastnorm_arra
 void fn_execute_screened(fn_call *call, fn_job *job) {
     const fastnorm_array *x = job->view.arrays.array[FN_X],
                          *weights = job->view.arrays.array[FN_WEIGHT];
-    const bool refuses_nan =
-        call->options.nan_policy == FASTNORM_NAN_RAISE && x->type <= FASTNORM_BF16;
+    const bool refuses_nan = call->options.nan_policy == FASTNORM_NAN_RAISE && fn_is_float(x->type);
     job->recipe.formula.omit_nan = call->options.nan_policy == FASTNORM_NAN_OMIT;
     fn_job of_x, of_weights;
     int64_t bytes = fn_prepare(call, job);
@@ -73,7 +73,7 @@ typedef struct {
 
 static void summarize(const fn_job *job, fn_block *block) {
     const summary *s = job->recipe.context;
-    double *var = s->var.data ? block->slope : NULL, *std = s->std.data ? block->gain : NULL;
+    double *var = s->var.data ? block->var : NULL, *std = s->std.data ? block->std : NULL;
     fn_find_spreads(block, var || std ? s->ddof : 0, var, std);
     for (int64_t i = 0; block->warning && i < block->slices; i++)
         if (block->record.count[i] == 0) block->record.mean[i] = NAN;

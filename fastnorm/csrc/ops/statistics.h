@@ -3,7 +3,7 @@
 
 #include "../engine/job.h"
 
-extern const char *const FN_STATISTICS_NAMES[FN_SLICE];
+extern const char *const FN_STATISTICS_NAMES[FN_ARRAYS];
 
 /* Runs the job under the call's NaN policy, once its sample weights are known to be valid. */
 void fn_execute_screened(fn_call *, fn_job *);

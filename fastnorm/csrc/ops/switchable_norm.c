@@ -44,10 +44,11 @@ static bool check_statistics(fn_call *call, const switchable *s, int64_t length)
 
 static void keep_moments(const fn_job *job, fn_block *block) {
     const fn_mixture *m = job->recipe.context;
-    for (int64_t i = 0; i < block->slices; i++) block->record.m2[i] /= m->length - m->ddof;
+    for (int64_t i = 0; i < block->slices; i++)
+        block->var[i] = block->record.m2[i] / (m->length - m->ddof);
     fn_write_slices(job, block, fn_doubles(m->own_mean), block->record.mean);
     fn_write_slices(job, block, fn_doubles(m->own_mean_low), block->record.mean_low);
-    fn_write_slices(job, block, fn_doubles(m->own_var), block->record.m2);
+    fn_write_slices(job, block, fn_doubles(m->own_var), block->var);
 }
 
 static void use_mixture(const fn_job *job, fn_block *block) {
@@ -59,14 +60,14 @@ static void use_mixture(const fn_job *job, fn_block *block) {
 
 static void keep_sums(const fn_job *job, fn_block *block) {
     const fn_mixture *m = job->recipe.context;
-    fn_write_slices(job, block, fn_doubles(m->sum_or_intercept), block->record.sum);
-    fn_write_slices(job, block, fn_doubles(m->dot_or_slope), block->record.dot);
+    fn_write_slices(job, block, fn_doubles(m->sum), block->record.sum);
+    fn_write_slices(job, block, fn_doubles(m->dot), block->record.dot);
 }
 
 static void use_line_of_dx(const fn_job *job, fn_block *block) {
     const fn_mixture *m = job->recipe.context;
-    fn_read_slices(job, block, block->intercept, fn_doubles(m->sum_or_intercept));
-    fn_read_slices(job, block, block->slope, fn_doubles(m->dot_or_slope));
+    fn_read_slices(job, block, block->dx_intercept, fn_doubles(m->dx_intercept));
+    fn_read_slices(job, block, block->dx_slope, fn_doubles(m->dx_slope));
 }
 
 /* ---- The mixture ----------------------------------------------------------------------------- */
@@ -81,9 +82,9 @@ static int64_t mixture_bytes(const fn_mixture *m) {
 }
 
 static void place_mixture(fn_mixture *m, char *memory) {
-    double **arrays[PLANE_ARRAYS] = {&m->own_mean, &m->own_mean_low,     &m->own_var,
-                                     &m->mean,     &m->mean_low,         &m->var,
-                                     &m->rstd,     &m->sum_or_intercept, &m->dot_or_slope};
+    double **arrays[PLANE_ARRAYS] = {&m->own_mean, &m->own_mean_low, &m->own_var,
+                                     &m->mean,     &m->mean_low,     &m->var,
+                                     &m->rstd,     &m->sum,          &m->dot};
     for (int k = 0; k < PLANE_ARRAYS; k++) *arrays[k] = (double *)memory + k * plane_pitch(m);
     m->layers = (fn_pool *)((double *)memory + PLANE_ARRAYS * plane_pitch(m));
     m->batches = m->layers + m->samples;
@@ -122,12 +123,13 @@ static void report(fn_call *call, const switchable *s) {
         memcpy(stats->saved + k * planes, m->own_mean + k * plane_pitch(m),
                planes * sizeof(double));
     if (m->sources <= FN_BATCH || m->fixed_batch || !s->norm.running->mean || !m->length) return;
-    double *means = m->sum_or_intercept, *vars = m->dot_or_slope; /* unused in a forward call */
     for (int64_t c = 0; c < m->channels; c++) {
         const fn_pool *batch = &m->batches[c];
-        means[c] = batch->origin + (batch->origin_low + batch->offset), vars[c] = batch->var;
+        m->batch_mean[c] = batch->origin + (batch->origin_low + batch->offset);
+        m->batch_var[c] = batch->var;
     }
-    call->status = fn_move_running(&s->wide->panels, s->norm.running, 0, m->channels, means, vars);
+    call->status = fn_move_running(&s->wide->panels, s->norm.running, 0, m->channels, m->batch_mean,
+                                   m->batch_var);
 }
 
 /* ---- The call -------------------------------------------------------------------------------- */
@@ -161,7 +163,8 @@ static void run(fn_call *call, switchable *s, const fn_view *view) {
                            .conclude_gradients = keep_sums,
                            .context = m});
     derive_job(&emit, view, ~(unsigned)GRADIENTS,
-               (fn_recipe){.formula = formula,
+               (fn_recipe){.emits = backward ? FN_EMITS_DX : FN_EMITS_Y,
+                           .formula = formula,
                            .conclude = use_mixture,
                            .conclude_gradients = backward ? use_line_of_dx : NULL,
                            .context = m});

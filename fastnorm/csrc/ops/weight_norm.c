@@ -1,8 +1,9 @@
 /* Weight norm and lp_normalize: each slice divided by its length as a vector. */
 #include "norm.h"
 
-static const char *const FORWARD_NAMES[FN_SLICE] = {"v", "", "w", "", "g"};
-static const char *const BACKWARD_NAMES[FN_SLICE] = {"v", "dw", "dv", "", "g", "", "dg"};
+static const char *const FORWARD_NAMES[FN_ARRAYS] = {[FN_X] = "v", [FN_Y] = "w", [FN_WEIGHT] = "g"};
+static const char *const BACKWARD_NAMES[FN_ARRAYS] = {
+    [FN_X] = "v", [FN_DY] = "dw", [FN_Y] = "dv", [FN_WEIGHT] = "g", [FN_DWEIGHT] = "dg"};
 
 static fastnorm_status by_length(fn_norm norm, uint64_t axes, int32_t p, bool has_gain,
                                  const fastnorm_options *options) {

@@ -67,4 +67,4 @@ INLINE raw to_bf16(f32v a) { return two_to_bf16(a, a); }
 INLINE u32v widen_u8(raw a) { return (u32v)_mm256_cvtepu8_epi32(low_half(a)); }
 INLINE f64v widen_low(f32v a) { return _mm256_cvtps_pd(_mm256_castps256_ps128(a)); }
 INLINE f64v widen_high(f32v a) { return _mm256_cvtps_pd(_mm256_extractf128_ps(a, 1)); }
-INLINE f32v narrow_f64(f64v a) { return _mm256_zextps128_ps256(_mm256_cvtpd_ps(a)); }
+INLINE f32v to_f32(f64v a) { return _mm256_zextps128_ps256(_mm256_cvtpd_ps(a)); }

@@ -58,4 +58,4 @@ INLINE u32v widen_u8(raw a) {
 }
 INLINE f64v widen_low(f32v a) { return _mm512_cvtps_pd(_mm512_castps512_ps256(a)); }
 INLINE f64v widen_high(f32v a) { return _mm512_cvtps_pd(_mm512_extractf32x8_ps(a, 1)); }
-INLINE f32v narrow_f64(f64v a) { return _mm512_zextps256_ps512(_mm512_cvtpd_ps(a)); }
+INLINE f32v to_f32(f64v a) { return _mm512_zextps256_ps512(_mm512_cvtpd_ps(a)); }

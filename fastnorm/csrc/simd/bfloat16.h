@@ -1,4 +1,4 @@
-/* bfloat16 from widen_u16 and narrow_u32, for instruction sets with nothing better. */
+/* bfloat16 from widen_u16 and pack_u16, for instruction sets with nothing better. */
 #pragma once
 
 #include "types.h"
@@ -8,5 +8,5 @@ INLINE f32v from_bf16(raw a) { return (f32v)(widen_u16(a) << 16); }
 /* Rounds to even. A NaN is cut instead, since a carry could run through it. */
 INLINE raw to_bf16(f32v a) {
     const u32v carry = (0x7fff + ((u32v)a >> 16 & 1)) & (u32v)(a == a);
-    return narrow_u32(((u32v)a + carry) >> 16);
+    return pack_u16(((u32v)a + carry) >> 16);
 }

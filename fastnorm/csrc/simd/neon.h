@@ -16,10 +16,10 @@ INLINE raw as_low_half(uint16x4_t a) { return (raw)vcombine_u16(a, vdup_n_u16(0)
 INLINE f32v from_f16(raw a) { return vcvt_f32_f16(vreinterpret_f16_u16(low_half(a))); }
 INLINE raw to_f16(f32v a) { return as_low_half(vreinterpret_u16_f16(vcvt_f16_f32(a))); }
 INLINE u32v widen_u16(raw a) { return vmovl_u16(low_half(a)); }
-INLINE raw narrow_u32(u32v a) { return as_low_half(vmovn_u32(a)); }
+INLINE raw pack_u16(u32v a) { return as_low_half(vmovn_u32(a)); }
 INLINE u32v widen_u8(raw a) { return widen_u16((raw)vmovl_u8(vget_low_u8((uint8x16_t)a))); }
 INLINE f64v widen_low(f32v a) { return vcvt_f64_f32(vget_low_f32(a)); }
 INLINE f64v widen_high(f32v a) { return vcvt_high_f64_f32(a); }
-INLINE f32v narrow_f64(f64v a) { return vcombine_f32(vcvt_f32_f64(a), vdup_n_f32(0)); }
+INLINE f32v to_f32(f64v a) { return vcombine_f32(vcvt_f32_f64(a), vdup_n_f32(0)); }
 
 #include "bfloat16.h"

@@ -20,7 +20,7 @@ INLINE f64v sqrt_64(f64v a) { return (f64v){sqrt(a[0]), sqrt(a[1])}; }
 INLINE u32v widen_u16(raw a) {
     return (u32v)SHUFFLE(u16v, (u16v)a, (u16v){0}, 0, 8, 1, 9, 2, 10, 3, 11);
 }
-INLINE raw narrow_u32(u32v a) {
+INLINE raw pack_u16(u32v a) {
     return (raw)SHUFFLE(u16v, (u16v)a, (u16v)a, 0, 2, 4, 6, 8, 10, 12, 14);
 }
 INLINE u32v widen_u8(raw a) {
@@ -30,7 +30,7 @@ INLINE u32v widen_u8(raw a) {
 INLINE f64v widen_low(f32v a) { return (f64v){a[0], a[1]}; }
 INLINE f64v widen_high(f32v a) { return (f64v){a[2], a[3]}; }
 /* Without `volatile`, GCC 12's vectorizer drops the rounding where the result is widened again. */
-INLINE f32v narrow_f64(f64v a) {
+INLINE f32v to_f32(f64v a) {
     const volatile f32v rounded = {(float)a[0], (float)a[1], 0, 0};
     return rounded;
 }
@@ -55,7 +55,7 @@ INLINE raw to_f16(f32v a) {
     const u32v beyond = 0x7c00 | ((u32v)(size != size) & 0x200);
     raw half = where((raw)(size < 0x1p-14f), (raw)subnormal, (raw)normal);
     half = where((raw)(size < 0x1p16f), half, (raw)beyond);
-    return narrow_u32((u32v)half | ((u32v)a >> 16 & 0x8000));
+    return pack_u16((u32v)half | ((u32v)a >> 16 & 0x8000));
 }
 
 #include "bfloat16.h"

@@ -1,0 +1,70 @@
+/* Every threshold and size that decides how a call is cut up, with its reason. None depends on the
+ * processor: those marked "order" fix the order of sums, and so the last bits of results.
+ * tests/c/paths.c holds which path each kind of shape takes. */
+#pragma once
+
+enum {
+    /* ---- Threads and memory ---- */
+    /* Below this, waking a team costs more than it saves. A task gets at least half as many. */
+    FN_PARALLEL_ELEMENTS = 1 << 15,
+    /* A task takes its range in this many runs, so that a neighbour can help with the last. */
+    FN_RUNS_IN_A_RANGE = 16,
+    /* Further neighbours are unlikely to have work left, and asking each costs a cache miss. */
+    FN_MOST_HELPED = 3,
+    /* Arrays of this size in all would not stay in a last-level cache, so results bypass it. */
+    FN_STREAMED_BYTES = 20 << 20,
+
+    /* ---- Gradients of parameters (order) ---- */
+    /* An element of a float64 copy stands for at least this many of the data. */
+    FN_ELEMENTS_PER_GRADIENT = 64,
+    /* The copies are added on one thread. */
+    FN_MOST_SHARDS = 64,
+
+    /* ---- The general engine, both ways (order) ---- */
+    /* A tile's coefficients stay in the first-level cache. */
+    FN_MOST_CELLS = 1024,
+    /* Parts are merged on one thread. */
+    FN_MOST_PARTS = 256,
+    /* The mean of this many values is all but never half a deviation from that of the rest. */
+    FN_PIVOT_SAMPLE = 64,
+    /* Shorter reduced rows are taken as columns, given this many to sum down. */
+    FN_SHORT_ROW = 128,
+    FN_SHORTEST_COLUMN = 4,
+
+    /* ---- The general engine, by rows ---- */
+    /* Order: a tile stays in the second-level cache, and so do crossed parameters in scratch. */
+    FN_TILE_ELEMENTS = 65536,
+    FN_LONGEST_TILE_ROW = 32768,
+    FN_LONGEST_CROSSED_ROW = 8192,
+    /* Order: enough work for a merge and a turn in the queue to vanish beside it. */
+    FN_PART_ELEMENTS = 32768,
+    /* Order: with a kept axis between its rows, a smaller slice shares panels with others. */
+    FN_LEAST_OWN_PANEL = 4096,
+    /* Larger blocks spread their fixed cost, but there must be enough to share out. */
+    FN_LEAST_BLOCK = 8192,
+    FN_MOST_BLOCK = 32768,
+    FN_WANTED_BLOCKS = 16,
+    /* Rows share the loads of crossed parameters, whose gradients are summed down the block. */
+    FN_LEAST_CROSSED_ROWS = 4,
+    FN_LEAST_GRADIENT_ROWS = 16,
+
+    /* ---- The general engine, by columns ---- */
+    /* Order: shorter rows are spliced up to this length, while this many remain to sum down. */
+    FN_SPLICED_ELEMENTS = 256,
+    FN_LEAST_SPLICED_ROWS = 16,
+    /* Order: a tile's sums are short enough for float32, and a part's worth a merge. */
+    FN_TILE_ROWS = 256,
+    FN_PART_ROWS = 512,
+    /* A block of short columns stays in the cache between its passes. */
+    FN_STRIP_ELEMENTS = 32768,
+
+    /* ---- The general engine's schedule ---- */
+    /* With fewer shards for each task, an uneven share costs more than the phases do. */
+    FN_FUSED_SHARDS = 4,
+
+    /* ---- Local response norm ---- */
+    /* A tile's buffers stay in the first-level cache by rows, and in the second by columns. */
+    FN_LRN_ROW_TILE = 2048,
+    FN_LRN_COLUMN_TILE = 32768,
+    FN_LRN_WIDEST_STRIP = 1024
+};

@@ -9,6 +9,7 @@
  * `exports` fails for one that is missing here. */
 #define FN_STATISTICS_NAMES fastnorm_private_statistics_names
 #define fn_advance fastnorm_private_advance
+#define fn_affordable_copies fastnorm_private_affordable_copies
 #define fn_avx2_narrow fastnorm_private_avx2_narrow
 #define fn_avx2_wide fastnorm_private_avx2_wide
 #define fn_avx512_narrow fastnorm_private_avx512_narrow
@@ -36,17 +37,22 @@
 #define fn_fail_shape fastnorm_private_fail_shape
 #define fn_fill fastnorm_private_fill
 #define fn_find_channel_axis fastnorm_private_find_channel_axis
+#define fn_find_dense_rows fastnorm_private_find_dense_rows
+#define fn_find_rows fastnorm_private_find_rows
 #define fn_find_spreads fastnorm_private_find_spreads
+#define fn_flush_row_gradients fastnorm_private_flush_row_gradients
 #define fn_forked_with_library fastnorm_private_forked_with_library
 #define fn_forward fastnorm_private_forward
+#define fn_gradient_pitch fastnorm_private_gradient_pitch
 #define fn_has_shape fastnorm_private_has_shape
 #define fn_is_narrow fastnorm_private_is_narrow
-#define fn_should_stream fastnorm_private_should_stream
-#define fn_join_splices fastnorm_private_join_splices
 #define fn_join_inner fastnorm_private_join_inner
+#define fn_join_splices fastnorm_private_join_splices
 #define fn_join_to_parameters fastnorm_private_join_to_parameters
 #define fn_join_weighted fastnorm_private_join_weighted
+#define fn_lay_out_rows fastnorm_private_lay_out_rows
 #define fn_locate_block fastnorm_private_locate_block
+#define fn_locate_gradients fastnorm_private_locate_gradients
 #define fn_locate_tile fastnorm_private_locate_tile
 #define fn_logical_slice fastnorm_private_logical_slice
 #define fn_make_plan fastnorm_private_make_plan
@@ -58,6 +64,7 @@
 #define fn_neon_narrow fastnorm_private_neon_narrow
 #define fn_neon_wide fastnorm_private_neon_wide
 #define fn_normalize fastnorm_private_normalize
+#define fn_normalize_axes fastnorm_private_normalize_axes
 #define fn_parameter_cells fastnorm_private_parameter_cells
 #define fn_portable_narrow fastnorm_private_portable_narrow
 #define fn_portable_wide fastnorm_private_portable_wide
@@ -69,12 +76,14 @@
 #define fn_reserve fastnorm_private_reserve
 #define fn_run fastnorm_private_run
 #define fn_run_cells fastnorm_private_run_cells
+#define fn_run_row_block fastnorm_private_run_row_block
+#define fn_run_rows fastnorm_private_run_rows
 #define fn_run_tasks fastnorm_private_run_tasks
 #define fn_run_team fastnorm_private_run_team
 #define fn_set_lines fastnorm_private_set_lines
 #define fn_set_up_worker fastnorm_private_set_up_worker
 #define fn_softmax fastnorm_private_softmax
-#define fn_store_parameter_gradients fastnorm_private_store_parameter_gradients
+#define fn_store_gradients fastnorm_private_store_gradients
 #define fn_sum_tile_gradients fastnorm_private_sum_tile_gradients
 #define fn_task_count fastnorm_private_task_count
 #define fn_view_channels fastnorm_private_view_channels

@@ -5,6 +5,8 @@
 #include "support/pool.h"
 #include "support/problem.h"
 
+enum { MOST_STACK_BYTES = 33000 }; /* a small call on rows needs no allocation */
+
 static volatile bool starved;
 static volatile int refusals;
 
@@ -29,10 +31,16 @@ static fastnorm_status run_starved(const problem *p) {
 static void check(const function *f, setup s) {
     problem *p = make_problem(f, s);
     const uint64_t before = digest(p, EVERY_ROLE);
-    CHECK(run_starved(p) == FASTNORM_ERROR_MEMORY, "%s", describe(p));
     const size_t bytes = query_workspace(p);
     CHECK(digest(p, EVERY_ROLE) == before, "%s", describe(p));
-    run_successfully(p);
+    const fastnorm_status status = run_starved(p);
+    if (refusals) {
+        CHECK(status == FASTNORM_ERROR_MEMORY && digest(p, EVERY_ROLE) == before, "%s",
+              describe(p));
+        run_successfully(p);
+    } else {
+        CHECK(status == FASTNORM_OK && bytes <= MOST_STACK_BYTES, "%s", describe(p));
+    }
     const uint64_t expected = digest(p, EVERY_ROLE);
     free_problem(p);
     /* NaN at an aligned address, and huge numbers where aligning wastes the most. */
@@ -62,6 +70,8 @@ int main(void) {
             }
             setup s = usual_setup(FASTNORM_F32, layout, 2, 129, 131);
             s.options.threads = 2, s.options.parallel_for = run_backwards;
+            check(f, s);
+            s = usual_setup(FASTNORM_BF16, layout, 2, 1, 5001), s.spread = 1e38;
             check(f, s);
         }
     }

@@ -29,4 +29,11 @@ void fn_run_tasks(const fn_call *, fastnorm_task, void *argument, int32_t count)
 
 /* Comes after all checks, and once only. It is false for a workspace query too. */
 bool fn_reserve(fn_call *, int64_t bytes);
+/* The same, but takes the caller's aligned `spare` bytes rather than allocate. NULL for false. */
+static inline char *fn_reserve_or_use(fn_call *call, int64_t bytes, char *spare,
+                                      int64_t spare_bytes) {
+    if (bytes <= spare_bytes && !call->options.workspace && !call->options.workspace_query)
+        return spare;
+    return fn_reserve(call, bytes) ? call->workspace : NULL;
+}
 fastnorm_status fn_end(fn_call *);

@@ -68,16 +68,3 @@ void fn_sum_tile_gradients(fn_worker *w, const fn_tile *tile, const fn_record *b
         add_to_parameters(w, tile, 1, tile->length, &plan->along);
     }
 }
-
-void fn_store_parameter_gradients(const fn_job *job, double *copies) {
-    for (int64_t i = 1; i < job->plan.shard_copies * job->plan.part_copies; i++)
-        job->slices->accumulate(copies, 1, copies + i * job->gradient_pitch, job->gradient_pitch);
-    for (int k = FN_DWEIGHT; k <= FN_DBIAS; k++) {
-        const fastnorm_array *gradient = job->view.arrays.array[k];
-        if (!gradient) continue;
-        const int64_t count = fn_element_count(gradient);
-        job->wide->scatter(gradient->data, fn_type_size(gradient->type), gradient->type, copies,
-                           count);
-        copies += count;
-    }
-}

@@ -11,6 +11,19 @@ static inline int64_t fn_round_up(int64_t a, int64_t power_of_two) {
     return (a + power_of_two - 1) & -power_of_two;
 }
 
+/* A power of two divides evenly among the usual numbers of threads. */
+static inline int64_t fn_round_down_to_power(int64_t a) {
+    return (int64_t)1 << (63 - __builtin_clzll(a));
+}
+
+/* Takes the lowest digit off a mixed-radix index. Most calls need no division. */
+static inline int64_t fn_next_digit(int64_t *index, int64_t radix) {
+    if (radix == 1) return 0;
+    const int64_t digit = *index < radix ? *index : *index % radix;
+    *index = *index < radix ? 0 : *index / radix;
+    return digit;
+}
+
 /* Where the index-th of `parts` nearly equal runs of `total` starts. */
 static inline int64_t fn_share(int64_t total, int64_t parts, int64_t index) {
     if (parts == 1) return index * total;

@@ -1,5 +1,7 @@
 #include "plan.h"
 
+#include "gradient_copies.h"
+
 static bool has_parameters(const fn_axis *axis) {
     return axis->stride[FN_WEIGHT] || axis->stride[FN_BIAS] || axis->stride[FN_DWEIGHT] ||
            axis->stride[FN_DBIAS];
@@ -97,17 +99,13 @@ static bool shares_gradients(const fn_view *view, bool reduced) {
 
 /* Threads that add into the same gradient need copies of it, which must stay small. */
 static void plan_copies(fn_plan *plan, const fn_view *view, bool by_shard, bool by_part) {
-    int64_t largest = 1;
-    for (int k = FN_DWEIGHT; k <= FN_DBIAS; k++)
-        if (fn_has(view, k)) largest = fn_max(largest, fn_element_count(view->arrays.array[k]));
-    const int64_t affordable = view->slices * view->length / largest / FN_ELEMENTS_PER_GRADIENT;
-    const int64_t copies = fn_max(fn_min(affordable, FN_MOST_PARTS), 1);
+    const int64_t copies =
+        fn_min(fn_affordable_copies(&view->arrays, view->slices * view->length), FN_MOST_PARTS);
     if (by_part) plan->part_copies = plan->parts = fn_min(plan->parts, copies);
     if (by_shard) {
         const int64_t shards =
             fn_min(fn_min(copies / plan->part_copies, FN_MOST_SHARDS), plan->blocks);
-        /* A power of two divides evenly among the usual numbers of threads. */
-        plan->shard_copies = plan->shards = (int64_t)1 << (63 - __builtin_clzll(shards));
+        plan->shard_copies = plan->shards = fn_round_down_to_power(shards);
     }
 }
 

@@ -35,25 +35,32 @@ static inline fn_queue fn_new_queue(fn_cursor *cursors, int32_t tasks, int64_t u
     return (fn_queue){cursors, units, run, tasks, backwards};
 }
 
-/* False when none is left. */
-static inline bool fn_next_unit(fn_turn *turn, int64_t *unit) {
+/* Sets the units from `next` to `end`. False when none is left. */
+static inline bool fn_next_run(fn_turn *turn) {
     const fn_queue *q = turn->queue;
-    const int64_t step = q->backwards ? -1 : 1;
-    while (turn->next == turn->end) {
-        if (turn->helped == q->tasks || turn->helped > FN_MOST_HELPED) return false;
+    while (turn->helped < q->tasks && turn->helped <= FN_MOST_HELPED) {
         const int32_t owner = q->tasks == 1 ? 0 : (turn->task + turn->helped) % q->tasks;
         const int64_t first = fn_share(q->units, q->tasks, owner);
         const int64_t size = fn_share(q->units, q->tasks, owner + 1) - first;
+        /* A range of one run is left to its owner, which spares both a trip between the caches. */
         const int64_t taken =
-            q->tasks == 1
-                ? 0
-                : atomic_fetch_add_explicit(&q->cursors[owner].taken, q->run, memory_order_relaxed);
-        const int64_t count = fn_max(fn_min(q->run, size - taken), 0);
+            size > q->run
+                ? atomic_fetch_add_explicit(&q->cursors[owner].taken, q->run, memory_order_relaxed)
+            : turn->helped ? size
+                           : 0;
+        const int64_t count = fn_min(q->run, size - taken);
         turn->helped += taken + count >= size;
+        if (count <= 0) continue;
         turn->next = q->backwards ? first + size - 1 - taken : first + taken;
-        turn->end = turn->next + step * count;
+        turn->end = turn->next + (q->backwards ? -count : count);
+        return true;
     }
+    return false;
+}
+
+static inline bool fn_next_unit(fn_turn *turn, int64_t *unit) {
+    if (turn->next == turn->end && !fn_next_run(turn)) return false;
     *unit = turn->next;
-    turn->next += step;
+    turn->next += turn->queue->backwards ? -1 : 1;
     return true;
 }

@@ -6,6 +6,7 @@
 #include <stdatomic.h>
 #include <string.h>
 
+#include "gradient_copies.h"
 #include "queue.h"
 #include "worker.h"
 
@@ -34,11 +35,10 @@ static void sweep_part(fn_worker *w, const schedule *s, stage now, const fn_bloc
     const fn_job *job = w->job;
     const fn_plan *plan = &job->plan;
     if (now == SUM_GRADIENTS) {
-        const fastnorm_array *dweight = job->view.arrays.array[FN_DWEIGHT];
         const int64_t copy =
             shard % plan->shard_copies * plan->part_copies + part % plan->part_copies;
-        w->gradients[0] = s->gradients + copy * job->gradient_pitch;
-        w->gradients[1] = w->gradients[0] + (dweight ? fn_element_count(dweight) : 0);
+        fn_locate_gradients(&job->view.arrays, s->gradients + copy * job->gradient_pitch,
+                            w->gradients);
     }
     fn_sweep *sweep = now == MEASURE ? fn_measure_tile : fn_sum_tile_gradients;
     const int64_t first = fn_share(plan->tiles, plan->parts, part);
@@ -182,8 +182,12 @@ static void report_empty_slices(schedule *s) {
     }
 }
 
+static int64_t gradient_copies(const fn_job *job) {
+    return job->plan.shard_copies * job->plan.part_copies;
+}
+
 static int64_t gradient_doubles(const fn_job *job) {
-    return job->plan.shard_copies * job->plan.part_copies * job->gradient_pitch;
+    return gradient_copies(job) * job->gradient_pitch;
 }
 
 /* One scratch array for each block that the tasks share. */
@@ -204,14 +208,11 @@ int64_t fn_prepare(fn_call *call, fn_job *job) {
         fn_round_up(plan->splices * plan->across_piece * plan->inner_piece, 8) + FN_SPARE;
     job->sums_pitch =
         fn_max(job->cell_pitch, plan->crossed * fn_round_up(plan->along_piece, 8) + FN_SPARE);
-    job->gradient_pitch = 0;
-    for (int k = FN_DWEIGHT; k <= FN_DBIAS; k++)
-        if (fn_has(view, k)) job->gradient_pitch += fn_element_count(view->arrays.array[k]);
-    job->gradient_pitch = fn_round_up(job->gradient_pitch, 8);
+    job->gradient_pitch = fn_gradient_pitch(&view->arrays);
     job->tasks = fn_task_count(call, plan->shards * plan->parts, view->slices * view->length);
     job->phased = job->tasks > 1 && plan->parts > 1 &&
                   plan->shards < FN_FUSED_SHARDS * job->tasks && plan->shards % job->tasks;
-    job->streams = fn_should_stream(view);
+    job->streams = fn_should_stream(&view->arrays, view->slices * view->length);
     const bool next_block = job->recipe.measures && !job->phased && plan->by_row;
     job->ahead = next_block ? plan->across_piece * plan->across.stride[FN_X] : FN_PAGE_BYTES;
     const int64_t shared_rows = FN_BLOCK_ROWS + plan->parts * FASTNORM_MOMENT_ROWS;
@@ -234,7 +235,8 @@ void fn_run(fn_call *call, const fn_job *job, char *workspace) {
         run_phased(call, &s);
     else
         run_units(call, &s, run_fused, job->plan.shards);
-    if (job->gradient_pitch) fn_store_parameter_gradients(job, s.gradients);
+    if (job->gradient_pitch)
+        fn_store_gradients(call->target, &job->view.arrays, s.gradients, gradient_copies(job));
     if (s.warning) call->status = s.warning;
 }
 

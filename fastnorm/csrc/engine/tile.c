@@ -5,17 +5,9 @@ static void step(int64_t *offset, const fn_axis *axis, int64_t count) {
     for (int k = 0; k < FN_OPERANDS; k++) offset[k] += count * axis->stride[k];
 }
 
-/* Takes the lowest digit off a mixed-radix index. Most calls need no division. */
-static int64_t next_digit(int64_t *index, int64_t radix) {
-    if (radix == 1) return 0;
-    const int64_t digit = *index < radix ? *index : *index % radix;
-    *index = *index < radix ? 0 : *index / radix;
-    return digit;
-}
-
 void fn_locate_block(const fn_job *job, int64_t index, double *rows, fn_block *block) {
     const fn_plan *plan = &job->plan;
-    const int64_t start = next_digit(&index, plan->across_pieces) * plan->across_piece;
+    const int64_t start = fn_next_digit(&index, plan->across_pieces) * plan->across_piece;
     block->slices = fn_min(plan->across_piece, plan->across.extent - start);
     for (int k = 0; k < FN_OPERANDS; k++) block->offset[k] = start * plan->across.stride[k];
     if (index) fn_advance(block->offset, &job->view, false, index);
@@ -34,8 +26,8 @@ void fn_locate_tile(const fn_job *job, const fn_block *block, int64_t index, fn_
     const int64_t extent =
         plan->splices == 1 ? plan->along.extent : plan->along.extent / plan->splices;
     const int64_t start =
-        fn_min(next_digit(&index, plan->along_pieces) * plan->along_piece, extent);
-    const int64_t inner_start = next_digit(&index, plan->inner_pieces) * plan->inner_piece;
+        fn_min(fn_next_digit(&index, plan->along_pieces) * plan->along_piece, extent);
+    const int64_t inner_start = fn_next_digit(&index, plan->inner_pieces) * plan->inner_piece;
     const bool leftover = start == extent;
     tile->block = block;
     tile->splices = leftover ? 1 : plan->splices;

@@ -17,8 +17,29 @@ enum {
     /* ---- Gradients of parameters (order) ---- */
     /* An element of a float64 copy stands for at least this many of the data. */
     FN_ELEMENTS_PER_GRADIENT = 64,
+    /* A few copies may cost more, so that a small batch is shared out too. */
+    FN_FEW_GRADIENTS = 4,
+    FN_ELEMENTS_PER_FEW_GRADIENTS = 16,
     /* The copies are added on one thread. */
     FN_MOST_SHARDS = 64,
+
+    /* ---- The row kernels ---- */
+    /* Order: a longer row may have to be shared among tasks, and its scratch outgrows the cache. */
+    FN_SHORTEST_ROW = 2,
+    FN_LONGEST_ROW = 32768,
+    /* A kernel's first and last rows overlap with no other, so it should get many at a time. */
+    FN_LEAST_ROW_RUN = 65536,
+    FN_MOST_BLOCK_ROWS = 1024,
+    /* A block stays in the first-level cache between its conversions, and after its residual sum.
+     */
+    FN_STAGED_ELEMENTS = 2048,
+    FN_ADDED_ELEMENTS = 4096,
+    /* One that a backward call must measure first stays in the second-level cache. */
+    FN_MEASURED_ELEMENTS = 16384,
+    /* Fewer rows do not repay a copy of their parameters. */
+    FN_FEW_ROWS = 4,
+    /* Less scratch lies on the stack: a token takes little longer than malloc and free. */
+    FN_STACK_SCRATCH_BYTES = 32768,
 
     /* ---- The general engine, both ways (order) ---- */
     /* A tile's coefficients stay in the first-level cache. */

@@ -17,7 +17,7 @@ bool fn_view_data(fn_call *call, fn_view *view, const fn_arrays *arrays, uint64_
         return fn_fail(call, FASTNORM_ERROR_SHAPE, "axes names an axis beyond the %d of %s",
                        x->rank, arrays->names[FN_X]);
     view->arrays = *arrays;
-    view->rank = x->rank, view->grouped = false;
+    view->rank = x->rank, view->grouped = view->simplified = false;
     for (int32_t i = 0; i < x->rank; i++) {
         fn_axis *axis = &view->axes[i];
         *axis = BLANK_AXIS;
@@ -138,6 +138,8 @@ static void join_axes(fn_view *view) {
 }
 
 void fn_view_simplify(fn_view *view) {
+    if (view->simplified) return;
+    view->simplified = true;
     if (view->slices == 0 || view->length == 0) {
         view->rank = 1, view->kept_rank = 0;
         view->axes[0] = (fn_axis){view->slices, {[FN_SLICE] = 1}, false};
@@ -191,15 +193,4 @@ bool fn_is_narrow(const fn_view *view) {
         if (a && a->type != FASTNORM_F32 && fn_type_size(a->type) > 2) return false;
     }
     return true;
-}
-
-bool fn_should_stream(const fn_view *view) {
-    const fastnorm_array *y = view->arrays.array[FN_Y];
-    int64_t bytes = 0;
-    for (int k = 0; y && k < FN_DATA_OPERANDS; k++) {
-        const fastnorm_array *a = view->arrays.array[k];
-        if (a && k != FN_Y && a->data == y->data) return false;
-        if (a) bytes += view->slices * view->length * fn_type_size(a->type);
-    }
-    return bytes >= FN_STREAMED_BYTES;
 }

@@ -37,6 +37,7 @@ typedef struct {
     int64_t slices, length; /* the number of slices, and of elements in each */
     int32_t rank, kept_rank;
     bool grouped; /* fn_view_split has made several groups */
+    bool simplified;
     fn_axis axes[FASTNORM_MAX_RANK + 1];
     /* The kept axes in memory order, with their steps in the caller's row-major order of slices.
      * There are none if the two orders agree. */
@@ -84,7 +85,17 @@ static inline bool fn_continues(const fn_axis *outer, const fn_axis *inner, int6
 void fn_advance(int64_t *offset, const fn_view *, bool reduced, int64_t index);
 
 /* Whether y is better kept out of the cache: it is not there already, and would not stay. */
-bool fn_should_stream(const fn_view *);
+static inline bool fn_should_stream(const fn_arrays *arrays, int64_t elements) {
+    if (elements * FN_DATA_OPERANDS * (int64_t)sizeof(double) < FN_STREAMED_BYTES) return false;
+    const fastnorm_array *y = arrays->array[FN_Y];
+    int64_t bytes = 0;
+    for (int k = 0; y && k < FN_DATA_OPERANDS; k++) {
+        const fastnorm_array *a = arrays->array[k];
+        if (a && k != FN_Y && a->data == y->data) return false;
+        if (a) bytes += elements * fn_type_size(a->type);
+    }
+    return bytes >= FN_STREAMED_BYTES;
+}
 
 /* Whether float32 arithmetic serves the data: it holds the inputs, and no result is wider. */
 bool fn_is_narrow(const fn_view *);

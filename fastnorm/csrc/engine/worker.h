@@ -72,4 +72,3 @@ typedef void fn_sweep(fn_worker *, const fn_tile *, const fn_record *before,
                       const fn_record *result);
 fn_sweep fn_measure_tile, fn_sum_tile_gradients;
 void fn_emit_tile(fn_worker *, const fn_tile *);
-void fn_store_parameter_gradients(const fn_job *, double *copies);

@@ -10,5 +10,7 @@
 #include "lrn.h"
 #include "map.h"
 #include "registry.h"
+#include "rows_backward.h"
+#include "rows_forward.h"
 #include "sums.h"
 #endif

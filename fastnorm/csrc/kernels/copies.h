@@ -1,17 +1,40 @@
-/* Moves parameters and statistics between the caller's arrays and scratch. */
+/* Moves values between the caller's arrays and scratch. */
 #pragma once
 
 #include "storage.h"
 
+/* These two take the whole vectors of adjacent floats, and return how many elements that is. */
+INLINE int64_t gather_floats(fastnorm_type type, real *to, const char *from, int64_t count) {
+    for (int64_t i = 0; i + LANES <= count; i += LANES)
+        put(to + i, load_float(type, from + i * fn_type_size(type), LANES));
+    return count & -LANES;
+}
+
+INLINE int64_t scatter_floats(fastnorm_type type, char *to, const real *from, int64_t count) {
+    for (int64_t i = 0; i + LANES <= count; i += LANES)
+        store_float(type, to + i * fn_type_size(type), get(from + i), LANES);
+    return count & -LANES;
+}
+
+#define EACH_FLOAT(loop, type, ...)                                                                \
+    ((type) == REAL_TYPE       ? loop(REAL_TYPE, __VA_ARGS__)                                      \
+     : (type) == FASTNORM_F32  ? loop(FASTNORM_F32, __VA_ARGS__)                                   \
+     : (type) == FASTNORM_F16  ? loop(FASTNORM_F16, __VA_ARGS__)                                   \
+     : (type) == FASTNORM_BF16 ? loop(FASTNORM_BF16, __VA_ARGS__)                                  \
+                               : 0)
+
 static void gather(void *to, const char *from, int64_t stride, fastnorm_type type, int64_t count) {
     const int64_t step = stride == fn_type_size(type) ? LANES : 1;
-    for (int64_t i = 0; i < count; i += step)
+    const int64_t done = step == 1 ? 0 : EACH_FLOAT(gather_floats, type, to, from, count);
+    for (int64_t i = done; i < count; i += step)
         put((real *)to + i, load_any(type, from + i * stride, (int)at_most(count - i, step)));
 }
 
 static void scatter(char *to, int64_t stride, fastnorm_type type, const void *from, int64_t count) {
     const int64_t step = stride == fn_type_size(type) ? LANES : 1;
-    for (int64_t i = 0; i < count; i += step) {
+    FN_ASSERT(fn_is_float(type) && (REAL_BITS == 64 || type != FASTNORM_F64));
+    const int64_t done = step == 1 ? 0 : EACH_FLOAT(scatter_floats, type, to, from, count);
+    for (int64_t i = done; i < count; i += step) {
         const int lanes = (int)at_most(count - i, step);
         const vec a = load_float(REAL_TYPE, (const char *)((const real *)from + i), lanes);
         store_any(type, to + i * stride, a, lanes);

@@ -1,10 +1,20 @@
-/* From a vector for each of a few rows to a float64 for each. */
+/* Sums in the lanes of vectors, and from a vector for each of a few rows to a float64 for each. */
 #pragma once
 
 #include "vector.h"
 
 enum { JOINED_ROWS = 16 / sizeof(real) };
 typedef enum { BY_SUM, BY_MIN, BY_MAX } joining;
+
+/* A float64 for each of the joined rows. */
+typedef double piece __attribute__((vector_size(JOINED_ROWS * sizeof(double))));
+
+/* `excess` is what rounding has added so far. */
+INLINE void add_compensated(vec *sum, vec *excess, vec term) {
+    const vec corrected = term - *excess, next = *sum + corrected;
+    *excess = (next - *sum) - corrected;
+    *sum = next;
+}
 
 INLINE void put_doubles(double *to, vec a) {
     const f64v low = BY_PRECISION(widen_low(a), a), high = BY_PRECISION(widen_high(a), a);
@@ -27,16 +37,20 @@ INLINE vec join_neighbours(joining how, vec a, vec b) {
 }
 
 /* Shuffles within 16 bytes are cheap everywhere. They leave a value for each row in each such piece
- * of one vector, and the pieces are added in float64. */
-INLINE void join_lanes(joining how, double *to, const vec *rows) {
-    typedef double piece __attribute__((vector_size(JOINED_ROWS * sizeof(double))));
-    typedef int64_t piece_mask __attribute__((vector_size(sizeof(piece))));
+ * of one vector. */
+INLINE vec join_within_pieces(joining how, const vec *rows) {
     vec joined = join_neighbours(how, rows[0], rows[1]);
 #if REAL_BITS == 32
     joined = join_neighbours(how, joined, join_neighbours(how, rows[2], rows[3]));
 #endif
+    return joined;
+}
+
+/* The pieces are added in float64. */
+INLINE void join_lanes(joining how, double *to, const vec *rows) {
+    typedef int64_t piece_mask __attribute__((vector_size(sizeof(piece))));
     piece pieces[VECTOR_BYTES / 16];
-    put_doubles((double *)pieces, joined);
+    put_doubles((double *)pieces, join_within_pieces(how, rows));
     piece result = pieces[0];
     UNROLL for (int i = 1; i < VECTOR_BYTES / 16; i++) {
         const piece next = pieces[i];

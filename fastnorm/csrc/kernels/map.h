@@ -86,8 +86,10 @@ INLINE int64_t map_groups(variant v, const operands *o, const int64_t *rows, int
             EACH_IN_GROUP(i)
             stream((char *)c[i / side_by_side].y + i % side_by_side * VECTOR_BYTES, (raw)y[i]);
         } else {
-            UNROLL for (int i = 0; i < GROUP; i += 2) store_two(
-                v.type, &o->panel.y, c[i / side_by_side].y, i % side_by_side * LANES, y + i);
+            UNROLL for (int i = 0; i < GROUP; i += 2) store_two_floats(
+                v.type,
+                (char *)c[i / side_by_side].y + i % side_by_side * LANES * fn_type_size(v.type),
+                y + i);
         }
         c[0] = moved(v, o, c[0], 0, step), c[1] = moved(v, o, c[1], 0, step);
     }

@@ -6,14 +6,18 @@
 #include "slices.h"
 #endif
 
+fn_row_kernel KERNEL(rows_forward), KERNEL(rows_backward);
+void KERNEL(rows_through_activation)(const fn_rows *);
+void KERNEL(settle_row_gradients)(fn_row_gradients *, int64_t);
 fn_panel_kernel KERNEL(sums), KERNEL(map);
 bool KERNEL(lrn)(const fn_lrn_panel *);
 
 static void finish_streaming(void) { stream_fence(); }
 
 const fn_table KERNEL_TABLE = {
-    .panels = {REAL_TYPE, KERNEL(sums), KERNEL(map), finish_streaming, KERNEL(lrn), gather, scatter,
-               spread},
+    .panels = {REAL_TYPE, KERNEL(rows_forward), KERNEL(rows_backward),
+               KERNEL(rows_through_activation), KERNEL(settle_row_gradients), KERNEL(sums),
+               KERNEL(map), finish_streaming, KERNEL(lrn), gather, scatter, spread},
 #if REAL_BITS == 64
     .slices = {choose_pivots, find_moments, merge, find_rstd, find_feedback, find_coefficients,
                all_finite, accumulate},

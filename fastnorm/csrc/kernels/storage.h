@@ -54,6 +54,17 @@ INLINE void store_float(fastnorm_type type, char *to, vec a, int count) {
         store_bytes(to, (raw)a, 8, count);
 }
 
+INLINE void store_two_floats(fastnorm_type type, char *to, const vec *two) {
+#if defined(HAS_TWO_TO_BF16) && REAL_BITS == 32
+    if (type == FASTNORM_BF16) {
+        put((real *)to, (vec)two_to_bf16(two[0], two[1]));
+        return;
+    }
+#endif
+    store_float(type, to, two[0], LANES);
+    store_float(type, to + LANES * fn_type_size(type), two[1], LANES);
+}
+
 #define RETURN_CONVERTED(element)                                                                  \
     do {                                                                                           \
         element __attribute__((vector_size(LANES * sizeof(element)))) lanes = {0};                 \
@@ -125,17 +136,6 @@ INLINE void store(int type, const fn_matrix *m, place at, int offset, vec a, int
         store_any(m->type, to, a, count);
     else
         store_float(type, to, a, count);
-}
-
-INLINE void store_two(int type, const fn_matrix *m, place at, int offset, const vec *two) {
-#if defined(HAS_TWO_TO_BF16) && REAL_BITS == 32
-    if (type == FASTNORM_BF16) {
-        put((real *)((uint16_t *)at + offset), (vec)two_to_bf16(two[0], two[1]));
-        return;
-    }
-#endif
-    store(type, m, at, offset, two[0], LANES);
-    store(type, m, at, offset + LANES, two[1], LANES);
 }
 
 /* Into the second-level cache, which can wait for many more loads at once than the first. */

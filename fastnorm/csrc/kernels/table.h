@@ -132,8 +132,17 @@ typedef struct {
 } fn_lrn_panel;
 enum { FN_LRN_BUFFERS = 4, FN_LRN_SHORT_RUN = 16 /* a period is below this */ };
 
+typedef struct fn_rows fn_rows; /* rows.h */
+typedef struct fn_row_gradients fn_row_gradients;
+/* Returns how many rows it handed back. */
+typedef int64_t fn_row_kernel(const fn_rows *);
+
 typedef struct {
     fastnorm_type real;
+    fn_row_kernel *rows_forward, *rows_backward;
+    /* Stores dy times the activation's slope in y, which is scratch. All three hold reals. */
+    void (*rows_through_activation)(const fn_rows *);
+    void (*settle_row_gradients)(fn_row_gradients *, int64_t width);
     fn_panel_kernel *sums, *map;
     void (*finish_streaming)(void); /* before another thread may read what this one stored */
     /* False, with nothing stored, if a square is beyond the limit. */

@@ -4,14 +4,11 @@
 static fastnorm_status over_axes(fn_norm *norm, fn_operation moments, uint64_t axes,
                                  const fastnorm_options *options) {
     fn_call call;
-    fn_job job;
     norm->moments = moments;
     if (fn_begin(&call, options, FN_TAKES_ACTIVATION) &&
         (!norm->adds_residual || (fn_require(&call, norm->arrays.array[FN_RESIDUAL], "residual") &&
-                                  fn_require(&call, norm->arrays.array[FN_SUM], "sum"))) &&
-        fn_view_norm(&call, &job.view, norm, axes) &&
-        fn_view_parameters(&call, &job.view, axes, true))
-        fn_normalize(&call, &job, norm);
+                                  fn_require(&call, norm->arrays.array[FN_SUM], "sum"))))
+        fn_normalize_axes(&call, norm, axes, axes);
     return fn_end(&call);
 }
 

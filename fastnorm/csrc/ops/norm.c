@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "../engine/row_job.h"
 #include "running.h"
 
 static const char *const FORWARD_NAMES[FN_ARRAYS] = {
@@ -121,13 +122,16 @@ static void conclude_gradients(const fn_job *job, fn_block *block) {
     }
 }
 
+static bool check_stats(fn_call *call, const fn_norm *norm, const fn_view *view) {
+    return !norm->backward || !norm->stats || !view->slices ||
+           (fn_require(call, norm->stats->mean, "stats.mean") &&
+            fn_require(call, norm->stats->rstd, "stats.rstd"));
+}
+
 void fn_normalize(fn_call *call, fn_job *job, const fn_norm *norm) {
     const bool given = norm->backward && norm->stats, fixed = is_fixed(norm);
     const bool has_gradients = fn_has(&job->view, FN_DWEIGHT) || fn_has(&job->view, FN_DBIAS);
-    if (given && job->view.slices &&
-        !(fn_require(call, norm->stats->mean, "stats.mean") &&
-          fn_require(call, norm->stats->rstd, "stats.rstd")))
-        return;
+    if (!check_stats(call, norm, &job->view)) return;
     const fn_feedback own = norm->moments == FN_MAGNITUDES ? FN_BY_SIGN : FN_BY_DEVIATION;
     job->recipe = (fn_recipe){
         .adds_residual = norm->adds_residual,
@@ -142,4 +146,26 @@ void fn_normalize(fn_call *call, fn_job *job, const fn_norm *norm) {
         .context = norm,
     };
     fn_execute(call, job);
+}
+
+void fn_normalize_axes(fn_call *call, const fn_norm *norm, uint64_t reduced_axes,
+                       uint64_t parameter_axes) {
+    fn_row_job rows;
+    rows.arrays = &norm->arrays, rows.moments = norm->moments,
+    rows.activation = call->options.activation;
+    rows.backward = norm->backward, rows.adds_residual = norm->adds_residual,
+    rows.by_length = norm->by_length;
+    rows.eps = norm->eps, rows.stats = norm->stats;
+    if (fn_find_dense_rows(&rows, reduced_axes)) {
+        if (fn_check_not_negative(call, norm->eps, "eps")) fn_run_rows(call, &rows);
+        return;
+    }
+    fn_job job;
+    if (!fn_view_norm(call, &job.view, norm, reduced_axes) ||
+        !fn_view_parameters(call, &job.view, parameter_axes, true))
+        return;
+    if (!fn_find_rows(&rows, &job.view))
+        fn_normalize(call, &job, norm);
+    else if (check_stats(call, norm, &job.view))
+        fn_run_rows(call, &rows);
 }

@@ -31,7 +31,11 @@ bool fn_view_channels(fn_call *, fn_view *, const fn_norm *, int32_t least_rank,
                       int32_t *channel_axis);
 bool fn_find_channel_axis(fn_call *, const fastnorm_array *x, int32_t least_rank, int32_t *axis);
 
-/* Runs the norm on the job's view. */
+/* For the norms that may be over rows. Checks the arrays, whose parameters follow `parameter_axes`
+ * or broadcast, and runs the norm. */
+void fn_normalize_axes(fn_call *, const fn_norm *, uint64_t reduced_axes, uint64_t parameter_axes);
+
+/* Runs the norm on the job's view, in the general engine. */
 void fn_normalize(fn_call *, fn_job *, const fn_norm *);
 
 /* Sets the block's mean, m2 and gain from running statistics. */

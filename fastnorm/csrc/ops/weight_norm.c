@@ -8,16 +8,13 @@ static const char *const BACKWARD_NAMES[FN_ARRAYS] = {
 static fastnorm_status by_length(fn_norm norm, uint64_t axes, int32_t p, bool has_gain,
                                  const fastnorm_options *options) {
     fn_call call;
-    fn_job job;
     norm.by_length = true;
     norm.moments = p == 1 ? FN_MAGNITUDES : FN_SQUARES;
     if (has_gain) norm.arrays.names = norm.backward ? BACKWARD_NAMES : FORWARD_NAMES;
     if (fn_begin(&call, options, FN_TAKES_NEITHER) &&
         (p == 1 || p == 2 || fn_fail(&call, FASTNORM_ERROR_VALUE, "p must be 1 or 2, got %d", p)) &&
-        (!has_gain || fn_require(&call, norm.arrays.array[FN_WEIGHT], "g")) &&
-        fn_view_norm(&call, &job.view, &norm, axes) &&
-        fn_view_parameters(&call, &job.view, ~axes, true))
-        fn_normalize(&call, &job, &norm);
+        (!has_gain || fn_require(&call, norm.arrays.array[FN_WEIGHT], "g")))
+        fn_normalize_axes(&call, &norm, axes, ~axes);
     return fn_end(&call);
 }
 

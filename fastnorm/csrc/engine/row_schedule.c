@@ -1,0 +1,126 @@
+/* Who does which rows.
+ *
+ * A group is a run of rows that share no element of a parameter's gradient with any other group.
+ * Its rows are cut into shards, which add into different copies. Both follow from the shape alone.
+ * Without gradients, each row is a group. */
+#include <string.h>
+
+#include "gradient_copies.h"
+#include "queue.h"
+#include "row_worker.h"
+
+typedef struct {
+    fn_row_layout layout;
+    int64_t group_rows, shards, gradient_pitch;
+    fn_queue queue;
+    char *scratch;
+    double *gradients;
+} row_schedule;
+
+static bool is_shared(const fn_row_job *job, const fn_axis *axis) {
+    return (job->arrays->array[FN_DWEIGHT] && !axis->stride[FN_DWEIGHT]) ||
+           (job->arrays->array[FN_DBIAS] && !axis->stride[FN_DBIAS]);
+}
+
+/* Moves the axes within a group inwards. */
+static void plan_groups(row_schedule *s, fn_row_job *job) {
+    for (int32_t i = 0, inner = 0; i < job->rank; i++) {
+        const fn_axis axis = job->axes[i];
+        if (!is_shared(job, &axis)) continue;
+        for (int32_t place = i; place > inner; place--) job->axes[place] = job->axes[place - 1];
+        job->axes[inner++] = axis;
+        s->group_rows *= axis.extent;
+    }
+    const int64_t copies = fn_affordable_copies(job->arrays, job->count * job->along.extent);
+    s->shards = fn_round_down_to_power(fn_min(fn_min(copies, FN_MOST_SHARDS), s->group_rows));
+}
+
+/* Returns how many rows follow along the innermost axis, this one included. */
+static int64_t locate_row(const fn_row_job *job, int64_t row, int64_t *offset) {
+    int64_t following = job->axes->extent;
+    memset(offset, 0, FN_OPERANDS * sizeof *offset);
+    for (const fn_axis *axis = job->axes; row; axis++) {
+        const int64_t position = fn_next_digit(&row, axis->extent);
+        if (axis == job->axes) following -= position;
+        for (int k = 0; k < FN_OPERANDS; k++) offset[k] += position * axis->stride[k];
+    }
+    return following;
+}
+
+static void run_range(const row_schedule *s, fn_row_worker *w, int64_t row, int64_t end,
+                      int64_t shard) {
+    const fn_row_layout *l = &s->layout;
+    const fn_row_job *job = l->job;
+    const int64_t *strides = job->axes->stride;
+    const bool each_its_own = !l->has_factors && (strides[FN_WEIGHT] || strides[FN_BIAS] ||
+                                                  strides[FN_DWEIGHT] || strides[FN_DBIAS]);
+    double *open[2] = {NULL, NULL};
+    for (int64_t count; row < end; row += count) {
+        int64_t offset[FN_OPERANDS];
+        count = fn_min(fn_min(locate_row(job, row, offset), end - row),
+                       each_its_own ? 1 : l->block_rows);
+        if (s->gradient_pitch) {
+            double *to[2];
+            fn_locate_gradients(job->arrays, s->gradients + shard * s->gradient_pitch, to);
+            to[0] += offset[FN_DWEIGHT], to[1] += offset[FN_DBIAS];
+            if (to[0] != open[0] || to[1] != open[1]) fn_flush_row_gradients(w, open);
+            open[0] = to[0], open[1] = to[1];
+        }
+        fn_run_row_block(w, offset, count, open[0]);
+    }
+    if (l->has_gradients) fn_flush_row_gradients(w, open);
+}
+
+static void set_up_worker(fn_row_worker *w, const row_schedule *s, int32_t task) {
+    w->layout = &s->layout, w->scratch = s->scratch + task * s->layout.scratch_bytes;
+    for (int i = 0; i < 2; i++)
+        w->states[i].sources[0] = w->states[i].sources[1] = NULL, w->states[i].has_sums = false;
+}
+
+static bool has_one_group(const row_schedule *s) { return s->group_rows == s->layout.job->count; }
+
+static void run_task(void *shared, int32_t task) {
+    const row_schedule *s = shared;
+    fn_row_worker w;
+    set_up_worker(&w, s, task);
+    fn_turn turn = {.queue = &s->queue, .task = task};
+    while (fn_next_run(&turn)) {
+        if (s->shards == 1)
+            run_range(s, &w, turn.next * s->group_rows, turn.end * s->group_rows, 0);
+        for (int64_t unit = turn.next; s->shards > 1 && unit < turn.end; unit++) {
+            const int64_t first = unit / s->shards * s->group_rows, shard = unit % s->shards;
+            if (has_one_group(s))
+                memset(s->gradients + shard * s->gradient_pitch, 0,
+                       s->gradient_pitch * sizeof(double));
+            run_range(s, &w, first + fn_share(s->group_rows, s->shards, shard),
+                      first + fn_share(s->group_rows, s->shards, shard + 1), shard);
+        }
+    }
+    if (s->layout.streams) s->layout.kernels->finish_streaming();
+}
+
+void fn_run_rows(fn_call *call, fn_row_job *job) {
+    _Alignas(64) char small[FN_STACK_SCRATCH_BYTES];
+    row_schedule s;
+    s.group_rows = s.shards = 1,
+    s.gradient_pitch = job->backward ? fn_gradient_pitch(job->arrays) : 0;
+    if (s.gradient_pitch) plan_groups(&s, job);
+    fn_lay_out_rows(&s.layout, job, call->target);
+    const int64_t units = s.gradient_pitch ? job->count / s.group_rows * s.shards : job->count;
+    const int64_t elements = job->count * job->along.extent;
+    const int32_t tasks = fn_task_count(call, units, elements);
+    const int64_t gradient_bytes = s.shards * s.gradient_pitch * (int64_t)sizeof(double);
+    const int64_t bytes =
+        tasks * ((int64_t)sizeof(fn_cursor) + s.layout.scratch_bytes) + gradient_bytes;
+    char *workspace = fn_reserve_or_use(call, bytes, small, sizeof small);
+    if (!workspace) return;
+    s.scratch = workspace + tasks * sizeof(fn_cursor);
+    s.gradients = (double *)(s.scratch + tasks * s.layout.scratch_bytes);
+    /* A copy that one task fills is best cleared by that task. */
+    if (gradient_bytes && (s.shards == 1 || !has_one_group(&s)))
+        memset(s.gradients, 0, gradient_bytes);
+    s.queue = fn_new_queue((fn_cursor *)workspace, tasks, units, false);
+    if (tasks > 1) s.queue.run = fn_max(s.queue.run, FN_LEAST_ROW_RUN / (elements / units));
+    fn_run_tasks(call, run_task, &s, tasks);
+    if (s.gradient_pitch) fn_store_gradients(call->target, job->arrays, s.gradients, s.shards);
+}

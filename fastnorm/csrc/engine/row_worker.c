@@ -1,0 +1,314 @@
+/* From a block of rows to the row kernels. What a kernel cannot take where it lies is staged: it
+ * goes through scratch as reals. So do the rows that a narrow kernel hands to the wide one. */
+#include "row_worker.h"
+
+#include <string.h>
+
+typedef enum { MEASURE, FORWARD, BACKWARD } pass;
+enum { OWN, WIDE }; /* the job's kernels, and those for the rows handed back */
+enum { STAGED_X, STAGED_DY, STAGED_ARRAYS };
+enum { MEAN, MEAN_LOW, VAR, RSTD, FACTORS, DOTS, PER_ROW_ARRAYS };
+
+/* ---- Scratch --------------------------------------------------------------------------------- */
+
+static bool is_native(const fn_kernels *kernels, fastnorm_type type) {
+    return type == kernels->real ||
+           (kernels->real == FASTNORM_F32 && (type == FASTNORM_F16 || type == FASTNORM_BF16));
+}
+
+static bool has_one_type(const fn_row_job *job) {
+    const fastnorm_array *const *a = job->arrays->array;
+    const fastnorm_type type = a[FN_Y]->type;
+    return a[job->adds_residual ? FN_SUM : FN_X]->type == type &&
+           (!job->backward || a[FN_DY]->type == type);
+}
+
+static int64_t rows_within(const fn_row_job *job, int64_t elements) {
+    return job->count == 1
+               ? 1
+               : fn_min(fn_min(fn_divide_up(elements, job->along.extent), FN_MOST_BLOCK_ROWS),
+                        job->count);
+}
+
+static int64_t per_row_pitch(const fn_row_layout *l) {
+    return fn_round_up(l->block_rows, 8) + FN_SPARE;
+}
+
+void fn_lay_out_rows(fn_row_layout *l, const fn_row_job *job, const fn_target *target) {
+    const fastnorm_array *const *a = job->arrays->array;
+    l->job = job, l->wide = &target->wide->panels, l->slices = &target->wide->slices;
+    l->kernels = job->narrow ? &target->narrow->panels : l->wide;
+    l->streams = fn_should_stream(job->arrays, job->count * job->along.extent);
+    l->has_factors = a[FN_WEIGHT] && !job->along.stride[FN_WEIGHT];
+    l->has_gradients = !l->has_factors && (a[FN_DWEIGHT] || a[FN_DBIAS]);
+    l->measures = job->backward && !job->stats;
+    l->keeps_stats =
+        l->measures || (job->stats && (job->reordering || job->axes->stride[FN_SLICE] != 1));
+    l->pitch = fn_round_up(job->along.extent, 16);
+    const bool stages = !has_one_type(job) || !is_native(l->kernels, a[FN_Y]->type) ||
+                        (job->backward && job->activation);
+    l->staged_rows = stages ? rows_within(job, FN_STAGED_ELEMENTS) : 1;
+    l->block_rows = stages               ? l->staged_rows
+                    : job->adds_residual ? rows_within(job, FN_ADDED_ELEMENTS)
+                    : l->measures        ? rows_within(job, FN_MEASURED_ELEMENTS)
+                                         : fn_min(job->count, FN_MOST_BLOCK_ROWS);
+    const int64_t parameters = l->has_factors ? 0 : a[FN_BIAS] ? 2 : a[FN_WEIGHT] != NULL;
+    int64_t bytes = 0;
+    for (int precision = OWN; precision <= (job->narrow ? WIDE : OWN); precision++) {
+        const int64_t row = (l->pitch + 2 * FN_SPARE) * (job->narrow && precision == OWN ? 4 : 8);
+        l->parameters_at[precision] = bytes, bytes += parameters * row;
+        l->gradients_at[precision] = bytes, bytes += l->has_gradients * 4 * row;
+    }
+    l->stage_at = bytes;
+    bytes += (job->backward ? STAGED_ARRAYS : 1) * (l->staged_rows * l->pitch + FN_SPARE) * 8;
+    l->per_row_at = bytes;
+    l->scratch_bytes =
+        bytes + (l->keeps_stats || l->has_factors) * PER_ROW_ARRAYS * per_row_pitch(l) * 8;
+}
+
+static const fn_kernels *kernels_of(const fn_row_worker *w, int precision) {
+    return precision == OWN ? w->layout->kernels : w->layout->wide;
+}
+
+static int64_t row_bytes(const fn_row_worker *w, int precision) {
+    return (w->layout->pitch + 2 * FN_SPARE) * fn_type_size(kernels_of(w, precision)->real);
+}
+
+static double *per_row(const fn_row_worker *w, int which) {
+    return (double *)(w->scratch + w->layout->per_row_at) + which * per_row_pitch(w->layout);
+}
+
+/* ---- Parameters and their gradients ---------------------------------------------------------- */
+
+/* Few rows take the parameters where they lie, even as a half type. More repay a copy that is
+ * aligned as the kernel's stores are. */
+static void set_parameters(fn_row_worker *w, int precision, const int64_t *offset, fn_rows *r) {
+    const fn_row_job *job = w->layout->job;
+    const fn_kernels *kernels = kernels_of(w, precision);
+    const fastnorm_array *weight = job->arrays->array[FN_WEIGHT],
+                         *bias = job->arrays->array[FN_BIAS];
+    const void **to[] = {&r->weight, &r->bias};
+    r->weight = r->bias = NULL, r->parameter_type = kernels->real;
+    if (w->layout->has_factors) return;
+    const bool few = job->axes->extent < FN_FEW_ROWS || job->axes->stride[FN_WEIGHT] ||
+                     job->axes->stride[FN_BIAS];
+    if (few && weight && weight->type == r->x.type && !job->backward && !job->activation &&
+        job->along.stride[FN_WEIGHT] == fn_type_size(weight->type) &&
+        (!bias || (bias->type == weight->type &&
+                   job->along.stride[FN_BIAS] == job->along.stride[FN_WEIGHT])))
+        r->parameter_type = weight->type;
+    fn_row_state *state = &w->states[precision];
+    const int64_t size = fn_type_size(r->parameter_type);
+    for (int i = 0; i < 2; i++) {
+        const int operand = i ? FN_BIAS : FN_WEIGHT;
+        const fastnorm_array *a = job->arrays->array[operand];
+        if (!a) continue;
+        const char *source = *to[i] = (const char *)a->data + offset[operand];
+        const bool readable = a->type == r->parameter_type && job->along.stride[operand] == size;
+        if (readable && few) continue;
+        const int64_t skew = -fn_row_head(r->y.data, r->width, fn_type_size(r->x.type)) * size & 63;
+        if (readable && (uintptr_t)source % 64 == (uintptr_t)skew) continue;
+        if (state->sources[i] != source) {
+            char *copy = w->scratch + w->layout->parameters_at[precision] +
+                         i * row_bytes(w, precision) + skew;
+            kernels->gather(copy, source, job->along.stride[operand], a->type, r->width);
+            state->sources[i] = source, state->parameters[i] = copy;
+        }
+        *to[i] = state->parameters[i];
+    }
+}
+
+static fn_row_gradients *open_gradients(fn_row_worker *w, int precision, const fn_rows *r) {
+    fn_row_state *state = &w->states[precision];
+    if (state->has_sums) return &state->gradients;
+    const fn_row_job *job = w->layout->job;
+    const int64_t bytes = row_bytes(w, precision),
+                  size = fn_type_size(kernels_of(w, precision)->real);
+    const int64_t skew = -fn_row_head(r->y.data, r->width, fn_type_size(r->x.type)) * size & 63;
+    char *start = w->scratch + w->layout->gradients_at[precision];
+    state->has_sums = true, state->gradients = (fn_row_gradients){0};
+    for (int i = 0; i < (job->moments == FN_DEVIATIONS ? 2 : 1); i++, start += 2 * bytes) {
+        memset(start, 0, 2 * bytes);
+        state->gradients.chains[i] = start + skew;
+        if (job->arrays->array[i ? FN_DBIAS : FN_DWEIGHT])
+            state->gradients.totals[i] = start + bytes + skew;
+    }
+    return &state->gradients;
+}
+
+void fn_flush_row_gradients(fn_row_worker *w, double *const *to) {
+    const fn_row_layout *l = w->layout;
+    const fn_axis *along = &l->job->along;
+    double *widened = (double *)(w->scratch + l->stage_at);
+    for (int precision = OWN; precision <= WIDE; precision++) {
+        fn_row_state *state = &w->states[precision];
+        if (!state->has_sums) continue;
+        const fn_kernels *kernels = kernels_of(w, precision);
+        state->has_sums = false;
+        if (state->gradients.chained)
+            kernels->settle_row_gradients(&state->gradients, along->extent);
+        for (int i = 0; i < 2; i++) {
+            if (!state->gradients.totals[i]) continue;
+            l->wide->gather(widened, state->gradients.totals[i], fn_type_size(kernels->real),
+                            kernels->real, along->extent);
+            l->slices->accumulate(to[i], along->stride[i ? FN_DBIAS : FN_DWEIGHT], widened,
+                                  along->extent);
+        }
+    }
+}
+
+/* ---- Staging --------------------------------------------------------------------------------- */
+
+static fn_matrix stage(const fn_row_worker *w, const fn_kernels *kernels, int which) {
+    const fn_row_layout *l = w->layout;
+    char *data = w->scratch + l->stage_at + which * (l->staged_rows * l->pitch + FN_SPARE) * 8;
+    return (fn_matrix){data, l->pitch * fn_type_size(kernels->real), kernels->real};
+}
+
+static fn_matrix as_reals(const fn_row_worker *w, const fn_kernels *kernels, int which,
+                          const fn_rows *r, fn_matrix from) {
+    if (from.type == kernels->real) return from;
+    const fn_matrix to = stage(w, kernels, which);
+    for (int64_t row = 0; row < r->count; row++)
+        kernels->gather(to.data + row * to.stride, from.data + row * from.stride,
+                        fn_type_size(from.type), from.type, r->width);
+    return to;
+}
+
+static void unstage(const fn_kernels *kernels, const fn_rows *r, int64_t handed_back,
+                    fn_matrix to) {
+    for (int64_t row = 0, skipped = 0; row < r->count; row++) {
+        if (skipped < handed_back && r->handed_back[skipped] == row)
+            skipped++;
+        else
+            kernels->scatter(to.data + row * to.stride, fn_type_size(to.type), to.type,
+                             r->y.data + row * r->y.stride, r->width);
+    }
+}
+
+/* Returns how many rows were handed back. */
+static int64_t run_kernel(fn_row_worker *w, int precision, pass now, const int64_t *offset,
+                          fn_rows *r) {
+    const fn_kernels *kernels = kernels_of(w, precision);
+    const fn_matrix x = r->x, dy = r->dy, y = r->y;
+    const bool weighs = now == BACKWARD && r->activation;
+    const bool stages = weighs || !is_native(kernels, x.type) ||
+                        (now != MEASURE && y.type != x.type) ||
+                        (now == BACKWARD && dy.type != x.type);
+    const bool stream = r->stream, unstages = stages && now != MEASURE && y.type != kernels->real;
+    if (stages) r->x = as_reals(w, kernels, STAGED_X, r, x);
+    if (stages && now == BACKWARD) r->dy = as_reals(w, kernels, STAGED_DY, r, dy);
+    if (unstages) r->y = stage(w, kernels, STAGED_X), r->stream = false;
+    if (now == MEASURE)
+        r->y.data = NULL, r->parameter_type = kernels->real;
+    else
+        set_parameters(w, precision, offset, r);
+    if (weighs) {
+        fn_rows slopes = *r;
+        r->dy = slopes.y = stage(w, kernels, STAGED_DY);
+        kernels->rows_through_activation(&slopes);
+    }
+    r->gradients =
+        now == BACKWARD && w->layout->has_gradients ? open_gradients(w, precision, r) : NULL;
+    const int64_t handed_back =
+        (now == BACKWARD ? kernels->rows_backward : kernels->rows_forward)(r);
+    if (unstages) unstage(kernels, r, handed_back, y);
+    r->x = x, r->dy = dy, r->y = y, r->stream = stream;
+    return handed_back;
+}
+
+/* ---- A block --------------------------------------------------------------------------------- */
+
+static double *entry(const double *optional, int64_t index) {
+    return optional ? (double *)optional + index : NULL;
+}
+
+static fn_row_stats stats_from(fn_row_stats s, int64_t row) {
+    return (fn_row_stats){entry(s.mean, row), entry(s.mean_low, row), entry(s.var, row),
+                          entry(s.rstd, row)};
+}
+
+static __attribute__((noinline)) void run_wide(fn_row_worker *w, pass now, const int64_t *offset,
+                                               const fn_rows *block, int64_t row) {
+    fn_rows r = *block;
+    r.count = 1, r.stream = false, r.stats = stats_from(r.stats, row);
+    r.factors = entry(r.factors, row), r.dots = entry(r.dots, row);
+    r.x.data += row * r.x.stride, r.y.data += row * r.y.stride;
+    if (now == BACKWARD) r.dy.data += row * r.dy.stride;
+    run_kernel(w, WIDE, now, offset, &r);
+}
+
+static void run_pass(fn_row_worker *w, pass now, const int64_t *offset, fn_rows *r) {
+    const int64_t handed_back = run_kernel(w, OWN, now, offset, r);
+    for (int64_t i = 0; i < handed_back; i++) run_wide(w, now, offset, r, r->handed_back[i]);
+}
+
+static fn_matrix matrix(const fn_row_job *job, const int64_t *offset, int operand) {
+    const fastnorm_array *a = job->arrays->array[operand];
+    if (!a) return (fn_matrix){0};
+    return (fn_matrix){(char *)a->data + offset[operand], job->axes->stride[operand], a->type};
+}
+
+/* Leaves the sum in place of x. */
+static void add_residual(const fn_row_layout *l, const int64_t *offset, fn_rows *r) {
+    static const fn_formula none;
+    const fn_panel p = {.operation = FN_ADD,
+                        .by_row = true,
+                        .rows = r->count,
+                        .width = r->width,
+                        .x = r->x,
+                        .residual = matrix(l->job, offset, FN_RESIDUAL),
+                        .y = matrix(l->job, offset, FN_SUM),
+                        .formula = &none};
+    l->kernels->map(&p);
+    r->x = p.y;
+}
+
+/* Between scratch and the caller's arrays. */
+static void copy_stats(const fn_row_worker *w, fn_row_stats callers, int64_t first, int64_t count) {
+    const fn_row_job *job = w->layout->job;
+    double *const arrays[] = {[MEAN] = callers.mean,
+                              [MEAN_LOW] = callers.mean_low,
+                              [VAR] = callers.var,
+                              [RSTD] = callers.rstd};
+    for (int64_t row = 0; row < count; row++) {
+        int64_t slice = first + row * job->axes->stride[FN_SLICE];
+        if (job->reordering) slice = fn_logical_slice(job->reordering, slice);
+        for (int k = MEAN; k <= RSTD; k++) {
+            if (job->backward)
+                per_row(w, k)[row] = arrays[k] && k != VAR ? arrays[k][slice] : 0;
+            else if (arrays[k])
+                arrays[k][slice] = per_row(w, k)[row];
+        }
+    }
+}
+
+void fn_run_row_block(fn_row_worker *w, const int64_t *offset, int64_t count, double *dfactors) {
+    const fn_row_layout *l = w->layout;
+    const fn_row_job *job = l->job;
+    const fastnorm_stats *s = job->stats;
+    const fn_row_stats callers =
+        s ? (fn_row_stats){s->mean, s->saved, s->var, s->rstd} : (fn_row_stats){0};
+    int32_t handed_back[FN_MOST_BLOCK_ROWS];
+    fn_rows r;
+    r.moments = job->moments, r.activation = job->activation, r.count = count,
+    r.width = job->along.extent;
+    r.x = matrix(job, offset, FN_X), r.dy = matrix(job, offset, FN_DY),
+    r.y = matrix(job, offset, FN_Y);
+    r.weight = r.bias = r.factors = r.dots = NULL, r.handed_back = handed_back;
+    r.stream = l->streams, r.share = job->by_length ? 1 : 1 / (double)r.width, r.eps = job->eps;
+    r.stats = l->keeps_stats ? (fn_row_stats){per_row(w, MEAN), per_row(w, MEAN_LOW),
+                                              per_row(w, VAR), per_row(w, RSTD)}
+                             : stats_from(callers, offset[FN_SLICE]);
+    if (job->adds_residual) add_residual(l, offset, &r);
+    if (l->measures) run_pass(w, MEASURE, offset, &r);
+    if (l->keeps_stats && s && job->backward) copy_stats(w, callers, offset[FN_SLICE], count);
+    if (l->has_factors) {
+        const fn_matrix factors = matrix(job, offset, FN_WEIGHT);
+        l->wide->gather(per_row(w, FACTORS), factors.data, factors.stride, factors.type, count);
+        r.factors = per_row(w, FACTORS), r.dots = dfactors ? per_row(w, DOTS) : NULL;
+    }
+    run_pass(w, job->backward ? BACKWARD : FORWARD, offset, &r);
+    if (l->keeps_stats && !job->backward) copy_stats(w, callers, offset[FN_SLICE], count);
+    if (r.dots) l->slices->accumulate(dfactors, job->axes->stride[FN_DWEIGHT], r.dots, count);
+}

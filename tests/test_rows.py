@@ -1,0 +1,217 @@
+"""The row kernels: every width, head and tail, rows handed back, and the parameters' forms."""
+
+import numpy as np
+import pytest
+from cases import Case
+from operations import assert_same_bits
+from reference import ACTIVATIONS, BF16, FLOATS, Norm, allowed_units, unit_vectors, units, wide
+from samples import data, noise, parameters, placed, spaced
+
+import fastnorm
+
+pytestmark = pytest.mark.kernels
+each_float = pytest.mark.parametrize("dtype", FLOATS)
+each_norm = pytest.mark.parametrize("name", ["layer", "rms"])
+
+# Around each vector, step and band, and the lengths from which stores are aligned.
+WIDTHS = [*range(2, 68), 96, 127, 128, 129, 191, 192, 193, 224, 255, 256, 257, 287, 511, 513, 1001]
+
+
+def hard_rows(rows, width, dtype):
+    """Ordinary rows, among rows that are summed again or handed back."""
+    x = data("noise", (rows, width), dtype)
+    kinds = ("huge", "tiny", "sorted", "offset", "near_constant", "outlier", "sparse")
+    for i, kind in enumerate(kinds):
+        x[i * i % rows] = data(kind, (width,), dtype, seed=i)
+    x[-1], x[-2] = 0, 7.25
+    return x
+
+
+def everything(name, x, dy, weight, bias, **options):
+    given = (weight, bias) if name == "layer" else (weight,)
+    y, stats = getattr(fastnorm, f"{name}_norm")(x, *given, return_stats=True, **options)
+    y = y.copy()
+    gradients = getattr(fastnorm, f"{name}_norm_backward")(dy, x, *given, stats=stats, **options)
+    return y, stats.mean, stats.var, stats.rstd, *(g for g in gradients if g is not None)
+
+
+def check_unit_vectors(x, p):
+    dy = noise(x.shape, x.dtype, seed=1)
+    y, dx, size = unit_vectors(x, dy, -1, p)
+    assert units(fastnorm.lp_normalize(x, p), y, np.abs(y)) <= allowed_units(x.dtype)
+    limit = allowed_units(x.dtype, 8, 32)
+    assert units(fastnorm.lp_normalize_backward(dy, x, p), dx, size) <= limit
+    if p == 2:
+        g = parameters((len(x), 1), x.dtype)[0]
+        w, exact = fastnorm.weight_norm(x, g), y * wide(g)
+        assert units(w, exact, np.abs(exact)) <= allowed_units(x.dtype)
+        dv, dg = fastnorm.weight_norm_backward(dy, x, g)
+        assert units(dv, dx * wide(g), size * np.abs(wide(g))) <= limit
+        terms = y * wide(dy)
+        assert units(dg[:, 0], terms.sum(1), np.abs(terms).sum(1)) <= limit
+
+
+@each_float
+def test_every_width(dtype):
+    for width in WIDTHS:
+        x = data("noise", (6, width), dtype)
+        for name in ("layer", "rms"):
+            Case(name, x.shape, -1).check_forward(x)
+            Case(name, x.shape, -1).check_backward(x)
+        check_unit_vectors(x, 1 + width % 2)
+
+
+@each_float
+@pytest.mark.parametrize("width", [16384, 32768, 32769])
+def test_the_longest_rows(dtype, width):
+    x = np.stack([data(kind, (width,), dtype) for kind in ("sorted", "signs", "huge")])
+    Case("layer", x.shape, -1).check_forward(x)
+    Case("rms", x.shape, -1).check_backward(x)
+
+
+@each_float
+@pytest.mark.parametrize("width", [5, 96, 333])
+def test_rows_that_are_handed_back(dtype, width):
+    x = hard_rows(43, width, dtype)
+    for name in ("layer", "rms"):
+        for options in ({"eps": 0}, {"affine": False}, {"activation": "silu"}):
+            Case(name, x.shape, -1).check_forward(x, **options)
+            Case(name, x.shape, -1).check_backward(x, **options)
+    for p in (1, 2):
+        check_unit_vectors(x, p)
+
+
+@each_norm
+@each_float
+@pytest.mark.parametrize("width", [40, 600])
+def test_a_row_ignores_its_batch(name, dtype, width):
+    x, dy = hard_rows(43, width, dtype), noise((43, width), dtype)
+    x[20, -1], dy[21, 0] = np.nan, np.inf
+    given = parameters(width, dtype)
+    whole = everything(name, x, dy, *given)[:5]
+    assert np.isnan(whole[0][20].astype(float)).all()
+    for rows in [*(slice(i, i + 1) for i in range(43)), slice(1, 4), slice(3, 22)]:
+        for got, expected in zip(everything(name, x[rows], dy[rows], *given), whole, strict=False):
+            np.testing.assert_array_equal(got.astype(float), expected[rows].astype(float))
+
+
+@each_norm
+@each_float
+@pytest.mark.parametrize("width", [128, 256, 287, 513, 544])
+def test_every_start_and_in_place(name, dtype, width):
+    x, dy = hard_rows(11, width, dtype), noise((11, width), dtype)
+    given = parameters(width, dtype)
+    expected = everything(name, x, dy, *given)
+    for offset in range(0, 64, x.itemsize):
+        moved = [placed(a, offset * 3 % 64) for a in (x, dy, *given)]
+        assert_same_bits(everything(name, *moved, out=placed(x, offset)), expected)
+    given = given[: 1 + (name == "layer")]
+    y, dx = placed(x, 8), placed(dy, 8)
+    assert_same_bits(getattr(fastnorm, f"{name}_norm")(y, *given, out=y), expected[0])
+    assert_same_bits(
+        getattr(fastnorm, f"{name}_norm_backward")(dx, x, *given, out=dx), expected[4:]
+    )
+
+
+@each_norm
+@each_float
+@pytest.mark.parametrize("activation", [None, *ACTIVATIONS])
+def test_parameters_that_vary_from_row_to_row(name, dtype, activation):
+    x = data("noise", (3, 9, 70), dtype)
+    for shape in [(70,), (3, 1, 70), (1, 9, 70), (3, 9, 70)]:
+        case = Case(name, x.shape, -1, parameter_shape=shape if len(shape) > 1 else None)
+        case.check_forward(x, activation=activation)
+        case.check_backward(x, activation=activation)
+
+
+@pytest.mark.parametrize("weight_shape", [None, (1, 1, 40), (4, 1, 40), (1, 300, 40)])
+@pytest.mark.parametrize("bias_shape", [None, (1, 1, 40), (4, 1, 40)])
+@pytest.mark.parametrize("order", [(0, 1, 2), (1, 0, 2)])
+def test_a_weight_and_a_bias_of_different_shapes(weight_shape, bias_shape, order):
+    x = data("noise", (4, 300, 40), np.float32).transpose(order).copy().transpose(order)
+    dy = noise(x.shape)
+    weight = parameters(weight_shape)[0] if weight_shape else None
+    bias = parameters(bias_shape)[1] if bias_shape else None
+    ones = np.ones((1, 1, 1))
+    exact = Norm(x, (2,), ones if weight is None else weight, 0 * ones if bias is None else bias)
+    fastnorm.set_num_threads(3)
+    y, mean, _, rstd, *gradients = everything("layer", x, dy, weight, bias)
+    exact.check(y)
+    np.testing.assert_allclose(mean, exact.mean[..., 0].astype(float), atol=1e-6)
+    np.testing.assert_allclose(rstd, exact.rstd[..., 0].astype(float), rtol=3e-7)
+    wanted = [
+        a for a, p in zip(exact.gradients(dy), (x, weight, bias), strict=True) if p is not None
+    ]
+    for got, (value, size) in zip(gradients, wanted, strict=True):
+        assert units(got, value, size) <= 8
+    fastnorm.set_num_threads(1)
+    assert_same_bits(everything("layer", x, dy, weight, bias)[4:], tuple(gradients))
+
+
+@pytest.mark.parametrize("dtype", [np.float16, BF16])
+@pytest.mark.parametrize("rows", [1, 9])
+def test_half_parameters_count_as_their_float32_values(dtype, rows):
+    x, (weight, bias) = noise((rows, 601), dtype), parameters(601, dtype)
+    for given in [(weight, bias), (weight, None), (None, bias), (spaced(weight, 0, 2), bias)]:
+        widened = [a if a is None else a.astype(np.float32) for a in given]
+        assert_same_bits(fastnorm.layer_norm(x, *given), fastnorm.layer_norm(x, *widened))
+
+
+@pytest.mark.parametrize("dtype", [np.float16, BF16])
+def test_half_types_have_statistics_of_float32_accuracy(dtype):
+    x = (noise((40, 700), float) + np.geomspace(0.01, 100, 40)[:, None]).astype(dtype)
+    exact, (_, stats) = Norm(x, (1,)), fastnorm.layer_norm(x, return_stats=True)
+    assert np.all(abs(stats.mean - exact.mean[:, 0]) <= 3e-7 * exact.var[:, 0] ** 0.5)
+    np.testing.assert_allclose(stats.var, exact.var[:, 0].astype(float), rtol=5e-7)
+
+
+def test_bfloat16_results_round_to_even_and_keep_subnormals():
+    tops = np.arange(0, 0x7F80, 5, dtype=np.uint32)[:, None] << 16
+    bias = (tops | np.uint32([0, 1, 0x7FFF, 0x8000, 0x8001, 0xFFFF])).view(np.float32).ravel()
+    for part in np.array_split(np.concatenate([bias, -bias[1:]]), 5):
+        y = fastnorm.layer_norm(np.ones((2, len(part)), BF16), None, part)
+        assert_same_bits(y[1], part.astype(BF16))
+
+
+@each_float
+@pytest.mark.parametrize("width", [33, 700])
+def test_residual_sums_of_hard_rows(dtype, width):
+    x, residual = hard_rows(43, width, dtype), noise((43, width), dtype)
+    residual[::2] = 0
+    weight, bias = parameters(width, dtype)
+    total = (
+        (wide(x) + wide(residual)).astype(float).astype(dtype) if x.itemsize < 8 else x + residual
+    )
+    for name, given in (("layer_norm", (weight, bias)), ("rms_norm", (weight,))):
+        expected = getattr(fastnorm, name)(total, *given), total
+        assert_same_bits(getattr(fastnorm, f"add_{name}")(x, residual, *given), expected)
+        for step in (1, -1):
+            inputs = placed(x, 8), placed(residual, 24)
+            got = getattr(fastnorm, f"add_{name}")(*inputs, *given, out=inputs[::step])
+            assert_same_bits(got, expected)
+
+
+@each_norm
+def test_gradients_of_parameters_that_cancel_beyond_float32(name):
+    x = np.repeat(noise((1, 64)), 24, 0)
+    dy = noise(x.shape, seed=1)
+    dy[8:12], dy[12:16] = 3e38, -3e38
+    weight, bias = np.zeros((2, 64), np.float32)  # so that no sum along a row overflows
+    exact = Norm(x, (1,), weight[None], bias[None], centred=name == "layer").gradients(dy)
+    for got, (value, size) in zip(everything(name, x, dy, weight, bias)[4:], exact, strict=False):
+        assert units(got.reshape(value.shape), value, size) <= 8
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_gradients_of_parameters_over_many_rows(dtype):
+    x = np.tile(noise((1, 4), dtype), (100_001, 1))
+    spiked = np.full(x.shape, np.finfo(dtype).eps * 0.49, dtype)
+    spiked[::16] = 1
+    weight, bias = parameters(4, dtype)
+    for dy in (np.full(x.shape, 0.1, dtype), spiked):
+        one = Norm(x[:1], (1,)).standard[0]
+        total = wide(dy[:, 0]).sum()
+        _, dweight, dbias = fastnorm.layer_norm_backward(dy, x, weight, bias)
+        limit = allowed_units(dtype, 8, 32)
+        assert units(dweight, total * one, total * np.maximum(1, abs(one))) <= limit
+        assert units(dbias, np.full(4, total), total) <= limit

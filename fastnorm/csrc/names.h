@@ -26,7 +26,9 @@
 #define fn_chosen_target fastnorm_private_chosen_target
 #define fn_cpu_has_avx2 fastnorm_private_cpu_has_avx2
 #define fn_cpu_has_avx512 fastnorm_private_cpu_has_avx512
+#define fn_cpu_has_slow_last_cache fastnorm_private_cpu_has_slow_last_cache
 #define fn_cross_parameters fastnorm_private_cross_parameters
+#define fn_data_bytes fastnorm_private_data_bytes
 #define fn_dense_stride fastnorm_private_dense_stride
 #define fn_describe_panel fastnorm_private_describe_panel
 #define fn_emit_tile fastnorm_private_emit_tile

@@ -96,7 +96,7 @@ static void run_task(void *shared, int32_t task) {
                       first + fn_share(s->group_rows, s->shards, shard + 1), shard);
         }
     }
-    if (s->layout.streams) s->layout.kernels->finish_streaming();
+    if (s->layout.traffic == FN_STREAM) s->layout.kernels->finish_streaming();
 }
 
 void fn_run_rows(fn_call *call, fn_row_job *job) {

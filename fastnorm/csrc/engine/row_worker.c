@@ -4,6 +4,8 @@
 
 #include <string.h>
 
+#include "../runtime/cpu.h"
+
 typedef enum { MEASURE, FORWARD, BACKWARD } pass;
 enum { OWN, WIDE }; /* the job's kernels, and those for the rows handed back */
 enum { STAGED_X, STAGED_DY, STAGED_ARRAYS };
@@ -34,11 +36,23 @@ static int64_t per_row_pitch(const fn_row_layout *l) {
     return fn_round_up(l->block_rows, 8) + FN_SPARE;
 }
 
+static fn_traffic choose_traffic(const fn_row_job *job) {
+    const int64_t elements = job->count * job->along.extent;
+    if (elements < FN_FETCHED_ELEMENTS) return FN_PLAIN;
+    bool in_place;
+    const int64_t bytes = fn_data_bytes(job->arrays, elements, &in_place);
+    const bool slow_cache = fn_cpu_has_slow_last_cache();
+    if (bytes >= (slow_cache ? FN_STREAMED_SLOW_CACHE_BYTES : FN_STREAMED_BYTES))
+        return in_place ? FN_FETCH_INPUTS : FN_STREAM;
+    if (!slow_cache) return FN_PLAIN;
+    return bytes >= FN_FETCHED_RESULT_BYTES && !in_place ? FN_FETCH_ALL : FN_FETCH_INPUTS;
+}
+
 void fn_lay_out_rows(fn_row_layout *l, const fn_row_job *job, const fn_target *target) {
     const fastnorm_array *const *a = job->arrays->array;
     l->job = job, l->wide = &target->wide->panels, l->slices = &target->wide->slices;
     l->kernels = job->narrow ? &target->narrow->panels : l->wide;
-    l->streams = fn_should_stream(job->arrays, job->count * job->along.extent);
+    l->traffic = choose_traffic(job);
     l->has_factors = a[FN_WEIGHT] && !job->along.stride[FN_WEIGHT];
     l->has_gradients = !l->has_factors && (a[FN_DWEIGHT] || a[FN_DBIAS]);
     l->measures = job->backward && !job->stats;
@@ -195,10 +209,11 @@ static int64_t run_kernel(fn_row_worker *w, int precision, pass now, const int64
     const bool stages = weighs || !is_native(kernels, x.type) ||
                         (now != MEASURE && y.type != x.type) ||
                         (now == BACKWARD && dy.type != x.type);
-    const bool stream = r->stream, unstages = stages && now != MEASURE && y.type != kernels->real;
+    const fn_traffic traffic = r->traffic;
+    const bool unstages = stages && now != MEASURE && y.type != kernels->real;
     if (stages) r->x = as_reals(w, kernels, STAGED_X, r, x);
     if (stages && now == BACKWARD) r->dy = as_reals(w, kernels, STAGED_DY, r, dy);
-    if (unstages) r->y = stage(w, kernels, STAGED_X), r->stream = false;
+    if (unstages) r->y = stage(w, kernels, STAGED_X), r->traffic = FN_PLAIN;
     if (now == MEASURE)
         r->y.data = NULL, r->parameter_type = kernels->real;
     else
@@ -213,7 +228,7 @@ static int64_t run_kernel(fn_row_worker *w, int precision, pass now, const int64
     const int64_t handed_back =
         (now == BACKWARD ? kernels->rows_backward : kernels->rows_forward)(r);
     if (unstages) unstage(kernels, r, handed_back, y);
-    r->x = x, r->dy = dy, r->y = y, r->stream = stream;
+    r->x = x, r->dy = dy, r->y = y, r->traffic = traffic;
     return handed_back;
 }
 
@@ -231,7 +246,7 @@ static fn_row_stats stats_from(fn_row_stats s, int64_t row) {
 static __attribute__((noinline)) void run_wide(fn_row_worker *w, pass now, const int64_t *offset,
                                                const fn_rows *block, int64_t row) {
     fn_rows r = *block;
-    r.count = 1, r.stream = false, r.stats = stats_from(r.stats, row);
+    r.count = 1, r.traffic = FN_PLAIN, r.stats = stats_from(r.stats, row);
     r.factors = entry(r.factors, row), r.dots = entry(r.dots, row);
     r.x.data += row * r.x.stride, r.y.data += row * r.y.stride;
     if (now == BACKWARD) r.dy.data += row * r.dy.stride;
@@ -296,7 +311,7 @@ void fn_run_row_block(fn_row_worker *w, const int64_t *offset, int64_t count, do
     r.x = matrix(job, offset, FN_X), r.dy = matrix(job, offset, FN_DY),
     r.y = matrix(job, offset, FN_Y);
     r.weight = r.bias = r.factors = r.dots = NULL, r.handed_back = handed_back;
-    r.stream = l->streams, r.share = job->by_length ? 1 : 1 / (double)r.width, r.eps = job->eps;
+    r.traffic = l->traffic, r.share = job->by_length ? 1 : 1 / (double)r.width, r.eps = job->eps;
     r.stats = l->keeps_stats ? (fn_row_stats){per_row(w, MEAN), per_row(w, MEAN_LOW),
                                               per_row(w, VAR), per_row(w, RSTD)}
                              : stats_from(callers, offset[FN_SLICE]);

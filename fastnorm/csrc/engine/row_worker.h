@@ -8,7 +8,8 @@ typedef struct {
     const fn_row_job *job;
     const fn_kernels *kernels, *wide; /* the first is the one that the job computes with */
     const fn_slice_kernels *slices;
-    bool streams, has_factors, has_gradients;
+    fn_traffic traffic;
+    bool has_factors, has_gradients;
     bool measures;    /* a backward call without statistics */
     bool keeps_stats; /* in scratch, not in the caller's arrays */
     int64_t pitch;    /* elements of a row in scratch */

@@ -212,7 +212,9 @@ int64_t fn_prepare(fn_call *call, fn_job *job) {
     job->tasks = fn_task_count(call, plan->shards * plan->parts, view->slices * view->length);
     job->phased = job->tasks > 1 && plan->parts > 1 &&
                   plan->shards < FN_FUSED_SHARDS * job->tasks && plan->shards % job->tasks;
-    job->streams = fn_should_stream(&view->arrays, view->slices * view->length);
+    bool in_place;
+    const int64_t bytes = fn_data_bytes(&view->arrays, view->slices * view->length, &in_place);
+    job->streams = job->recipe.emits != FN_EMITS_NOTHING && !in_place && bytes >= FN_STREAMED_BYTES;
     const bool next_block = job->recipe.measures && !job->phased && plan->by_row;
     job->ahead = next_block ? plan->across_piece * plan->across.stride[FN_X] : FN_PAGE_BYTES;
     const int64_t shared_rows = FN_BLOCK_ROWS + plan->parts * FASTNORM_MOMENT_ROWS;

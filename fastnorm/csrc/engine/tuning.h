@@ -36,6 +36,12 @@ enum {
     FN_ADDED_ELEMENTS = 4096,
     /* One that a backward call must measure first stays in the second-level cache. */
     FN_MEASURED_ELEMENTS = 16384,
+    /* Where the last-level cache is slow, fetching ahead pays from the first-level cache's size on,
+     * for results from the second's on, and streaming sooner. On AMD's, fetching ahead costs time.
+     */
+    FN_FETCHED_ELEMENTS = 16384,
+    FN_FETCHED_RESULT_BYTES = 3 << 20,
+    FN_STREAMED_SLOW_CACHE_BYTES = 12 << 20,
     /* Fewer rows do not repay a copy of their parameters. */
     FN_FEW_ROWS = 4,
     /* Less scratch lies on the stack: a token takes little longer than malloc and free. */

@@ -84,18 +84,8 @@ static inline bool fn_continues(const fn_axis *outer, const fn_axis *inner, int6
 /* Adds the offsets of the index-th position among the reduced axes, or among the kept ones. */
 void fn_advance(int64_t *offset, const fn_view *, bool reduced, int64_t index);
 
-/* Whether y is better kept out of the cache: it is not there already, and would not stay. */
-static inline bool fn_should_stream(const fn_arrays *arrays, int64_t elements) {
-    if (elements * FN_DATA_OPERANDS * (int64_t)sizeof(double) < FN_STREAMED_BYTES) return false;
-    const fastnorm_array *y = arrays->array[FN_Y];
-    int64_t bytes = 0;
-    for (int k = 0; y && k < FN_DATA_OPERANDS; k++) {
-        const fastnorm_array *a = arrays->array[k];
-        if (a && k != FN_Y && a->data == y->data) return false;
-        if (a) bytes += elements * fn_type_size(a->type);
-    }
-    return bytes >= FN_STREAMED_BYTES;
-}
+/* The bytes of the arrays of x's shape, and whether y is one of the inputs. */
+int64_t fn_data_bytes(const fn_arrays *, int64_t elements, bool *in_place);
 
 /* Whether float32 arithmetic serves the data: it holds the inputs, and no result is wider. */
 bool fn_is_narrow(const fn_view *);

@@ -16,13 +16,6 @@ INLINE int64_t scatter_floats(fastnorm_type type, char *to, const real *from, in
     return count & -LANES;
 }
 
-#define EACH_FLOAT(loop, type, ...)                                                                \
-    ((type) == REAL_TYPE       ? loop(REAL_TYPE, __VA_ARGS__)                                      \
-     : (type) == FASTNORM_F32  ? loop(FASTNORM_F32, __VA_ARGS__)                                   \
-     : (type) == FASTNORM_F16  ? loop(FASTNORM_F16, __VA_ARGS__)                                   \
-     : (type) == FASTNORM_BF16 ? loop(FASTNORM_BF16, __VA_ARGS__)                                  \
-                               : 0)
-
 static void gather(void *to, const char *from, int64_t stride, fastnorm_type type, int64_t count) {
     const int64_t step = stride == fn_type_size(type) ? LANES : 1;
     const int64_t done = step == 1 ? 0 : EACH_FLOAT(gather_floats, type, to, from, count);

@@ -1,42 +1,86 @@
-/* How the row kernels walk: one sweep sums a later row while it stores this one, so that reads
- * overlap writes. Rows go in bundles, whose statistics are worked out together in vectors. */
+/* How the row kernels walk. One sweep sums a later row while it stores this one, so that reads
+ * overlap writes. Short rows go in bundles, so that none waits for the statistics of the last. */
 #pragma once
 
 #include "row_sums.h"
+#include "row_values.h"
 #include "rows.h"
 #include "storage.h"
 
-/* Constant wherever a loop is inlined. */
+/* Constant in each sweep. */
 typedef struct {
     fn_operation moments;
     fastnorm_type type, parameter_type;
     bool sums, stores;
-    bool curved;    /* forward: with an activation other than ReLU */
+    bool one_band;  /* the rows are so short, and so have no head either */
+    bool curved;    /* forward: with an activation */
     bool gradients; /* backward: of the weight or the bias */
 } row_variant;
 
 enum {
-    /* Two bundles stay in the first-level cache, and one hides the latency of a root. */
-    BUNDLE_BYTES = 8192,
-    /* When streaming. Processors stop foreseeing at the end of a page. */
-    PREFETCH_BYTES = 2048
+    STEP_VECTORS = 2 * PACK_VECTORS,
+    /* A band's loop takes at least four vectors at a time, which hides its own cost. */
+    JOINED_STEPS = STEP_VECTORS < 4 ? 3 : 1,
+    MOST_VECTORS = JOINED_STEPS * STEP_VECTORS,
+    /* Two bundles and their results stay in the first-level cache. */
+    BUNDLE_BYTES = 6144,
+    /* Beyond the second-level cache: nothing is fetched while a bundle is concluded. */
+    FAR_BUNDLE_BYTES = 3072,
+    /* Far enough to hide the last-level cache, and to cross into the next page in time. */
+    AHEAD_BYTES = 1024
 };
+_Static_assert(MOST_VECTORS *LANES <= ABSENT_ELEMENTS, "a loop would read past ONES");
+#define EACH_OF(count, i) UNROLL for (int i = 0; i < (count); i++)
+#define ROLLED _Pragma("GCC unroll 1")
+#define RARELY(condition) __builtin_expect(!!(condition), false)
 
 INLINE bool is_centred(row_variant v) { return v.moments == FN_DEVIATIONS; }
 
-INLINE int bundle_rows(row_variant v, const fn_rows *r) {
-    const int64_t bytes = r->width * fn_type_size(v.type);
-    int rows = 1;
-    while (rows < MOST_BUNDLED && rows < r->count && 2 * rows * bytes <= BUNDLE_BYTES) rows *= 2;
-    return rows;
+/* ---- What a call works out once -------------------------------------------------------------- */
+
+/* An absent parameter is a few ones or zeros, and its stride is 0. */
+typedef struct {
+    place at;
+    int64_t stride; /* bytes from element to element */
+} row_parameter;
+
+typedef struct {
+    row_parameter weight, bias;
+    /* A row is `bands` whole bands, then a last one of `steps`, then `rest` elements. */
+    int64_t bands, steps, rest;
+    uint64_t head_mask; /* 0 for short rows, which are stored wherever they start */
+    fn_traffic traffic;
+    int64_t ahead;          /* bytes from the sums to what is fetched */
+    int size;               /* of a bundle */
+    int64_t stored, summed; /* the first row of each bundle, which move on with each turn */
+} row_walk;
+
+INLINE row_parameter parameter_or(const fn_rows *r, const void *given, const real *absent) {
+    return (row_parameter){(place)(given ? given : absent),
+                           given ? fn_type_size(r->parameter_type) : 0};
 }
 
-/* The whole steps of a sweep. A long row leaves room for any head, so that the order of its sums
- * does not depend on where y lies. */
-INLINE int64_t steps_in_row(int64_t width) {
-    const bool may_be_long = width * (int64_t)sizeof(real) >= FN_LONG_ROW_BYTES;
-    return (uint64_t)(may_be_long ? width - (STEP - 1) : width) / STEP;
+INLINE void plan_walk(row_walk *w, const fn_rows *r, int inputs) {
+    const uint64_t bytes = r->width * fn_type_size(r->x.type), steps = (uint64_t)r->width / STEP;
+    w->weight = parameter_or(r, r->weight, ONES), w->bias = parameter_or(r, r->bias, ZEROS);
+    w->bands = steps ? (steps - 1) / BAND_STEPS : 0, w->steps = steps - w->bands * BAND_STEPS;
+    w->rest = (uint64_t)r->width % STEP, w->head_mask = bytes < FN_LONG_ROW_BYTES ? 0 : 63;
+    /* Streamed stores need whole cache lines. */
+    const bool can_stream = r->x.type == REAL_TYPE &&
+                            (w->head_mask || ((place)r->y.data | r->y.stride | bytes) % 64 == 0);
+    w->traffic = r->traffic == FN_STREAM && !can_stream ? FN_FETCH_ALL : r->traffic;
+    const bool is_far = r->traffic == FN_FETCH_ALL || r->traffic == FN_STREAM;
+    const uint64_t bundle_bytes = is_far ? FAR_BUNDLE_BYTES : BUNDLE_BYTES;
+    w->size = 1;
+    while (w->size < MOST_BUNDLED && w->size < r->count &&
+           2 * w->size * inputs * bytes <= bundle_bytes)
+        w->size *= 2;
+    /* The samples of short rows are a bundle ahead of the sums. */
+    w->ahead = AHEAD_BYTES +
+               (inputs == 1 && r->moments == FN_DEVIATIONS && !w->head_mask ? w->size * bytes : 0);
 }
+
+/* ---- Along a row ----------------------------------------------------------------------------- */
 
 INLINE place row_of(const fn_matrix *m, int64_t row) { return (place)m->data + row * m->stride; }
 
@@ -49,51 +93,59 @@ INLINE place after(fastnorm_type type, place at, int64_t elements) {
     return stepped(at, elements * fn_type_size(type));
 }
 
-/* An absent parameter is a step's worth of ones or zeros, and its stride is 0. */
-typedef struct {
-    place at;
-    int64_t stride; /* bytes from element to element */
-} row_parameter;
-
-INLINE row_parameter weight_of(row_variant v, const fn_rows *r) {
-#define EIGHT_ONES 1, 1, 1, 1, 1, 1, 1, 1
-    static const _Alignas(64) real ones[32] = {EIGHT_ONES, EIGHT_ONES, EIGHT_ONES, EIGHT_ONES};
-    return r->weight ? (row_parameter){(place)r->weight, fn_type_size(v.parameter_type)}
-                     : (row_parameter){(place)ones, 0};
+INLINE int64_t head_of(row_variant v, const row_walk *w, place y) {
+    return v.stores && !v.one_band ? (-y & w->head_mask) / fn_type_size(v.type) : 0;
 }
 
-INLINE row_parameter bias_of(row_variant v, const fn_rows *r) {
-    static const _Alignas(64) real zeros[32];
-    return r->bias ? (row_parameter){(place)r->bias, fn_type_size(v.parameter_type)}
-                   : (row_parameter){(place)zeros, 0};
+INLINE void fetch_steps(row_variant v, place at, int steps) {
+    UNROLL for (int i = 0; i < steps * STEP * fn_type_size(v.type); i += 64)
+        __builtin_prefetch((const char *)at + i);
 }
 
-INLINE void prefetch_step(row_variant v, place at) {
-    UNROLL for (int i = 0; i < STEP * fn_type_size(v.type); i += 64) prefetch(at + i);
+INLINE bool streams(row_variant v, fn_traffic traffic) {
+    return v.type == REAL_TYPE && traffic == FN_STREAM;
 }
 
-/* Streamed stores need whole cache lines. */
-INLINE bool streams_row(const fn_rows *r, place aligned_y) {
-    return r->stream && aligned_y % 64 == 0;
-}
-
-INLINE void store_step_at(fastnorm_type type, place at, const vec *step, bool streams) {
-    if (type == REAL_TYPE && __builtin_expect(streams, false)) {
-        UNROLL for (int i = 0; i < 2 * PACK_VECTORS; i++)
-            stream((char *)at + i * VECTOR_BYTES, (raw)step[i]);
-        return;
+INLINE void store_vectors(row_variant v, place at, const vec *y, int vectors, fn_traffic traffic) {
+    if (RARELY(streams(v, traffic))) {
+        EACH_OF(vectors, i) stream((char *)at + i * VECTOR_BYTES, (raw)y[i]);
+    } else if (vectors == 1) {
+        store_float(v.type, (char *)at, y[0], LANES);
+    } else {
+        EACH_OF(vectors / 2, i)
+        store_two_floats(v.type, (char *)at + 2 * i * LANES * fn_type_size(v.type), y + 2 * i);
     }
-    UNROLL for (int i = 0; i < 2 * PACK_VECTORS; i += 2)
-        store_two_floats(type, (char *)at + i * LANES * fn_type_size(type), step + i);
 }
 
-/* What the rounded centre lacks of the mean goes into the shift, where it costs nothing. */
-INLINE void set_centre(real *centre, real *shift, f64v mean, f64v mean_low, f64v rstd) {
-    set_rounded(shift, ((set_rounded(centre, mean) - mean) - mean_low) * rstd);
+/* Keeps GCC from loading a vector again for each use. */
+#ifdef __AVX__
+#define KEEP_IN_REGISTER(a) __asm__("" : "+v"(a))
+#else
+#define KEEP_IN_REGISTER(a) ((void)0)
+#endif
+
+/* Keeps the compiler from working out before a loop all that it might need within, and then
+ * spilling it. What lies behind the pointer is read where it is used. */
+#define READ_AFRESH(pointer) __asm__ volatile("" : "+r"(pointer))
+
+/* ---- A value for each row -------------------------------------------------------------------- */
+
+INLINE doubles times_factors(row_variant v, const fn_rows *r, doubles a, int64_t row, int count) {
+    return !is_centred(v) && r->factors ? a * pick_doubles(r->factors + row, 1, count) : a;
 }
+
+/* Lists a row for each bit, and returns how many. */
+INLINE int list_rows(int32_t *to, int64_t first, unsigned bits_of_rows) {
+    int count = 0;
+    for (unsigned left = bits_of_rows; RARELY(left); left &= left - 1)
+        to[count++] = (int32_t)first + __builtin_ctz(left);
+    return count;
+}
+
+/* ---- Contracts and variants ------------------------------------------------------------------ */
 
 INLINE void check_rows(const fn_rows *r) {
-    FN_ASSERT(r->count > 0 && r->width > 0 && r->x.data && (r->handed_back || REAL_BITS == 64));
+    FN_ASSERT(r->count > 0 && r->width > 0 && r->x.data && r->handed_back);
     FN_ASSERT(r->x.type == REAL_TYPE ||
               (REAL_BITS == 32 && (r->x.type == FASTNORM_F16 || r->x.type == FASTNORM_BF16)));
     FN_ASSERT(!r->y.data || r->y.type == r->x.type);
@@ -101,17 +153,23 @@ INLINE void check_rows(const fn_rows *r) {
     FN_ASSERT(fn_is_activation(r->activation));
 }
 
-/* These call `loop` with one more member of the variant made constant. */
-#define WITH(loop, v, member, constant, ...) (v.member = constant, loop(v, __VA_ARGS__))
-#define EACH_MOMENTS(loop, v, actual, ...)                                                         \
-    ((actual) == FN_DEVIATIONS ? WITH(loop, v, moments, FN_DEVIATIONS, __VA_ARGS__)                \
-     : (actual) == FN_SQUARES  ? WITH(loop, v, moments, FN_SQUARES, __VA_ARGS__)                   \
-                               : WITH(loop, v, moments, FN_MAGNITUDES, __VA_ARGS__))
+/* Calls `define` for each type that the kernels take, with a name for it. */
 #if REAL_BITS == 32
-#define EACH_ROW_TYPE(loop, v, actual, ...)                                                        \
-    ((actual) == FASTNORM_F32    ? WITH(loop, v, type, FASTNORM_F32, __VA_ARGS__)                  \
-     : (actual) == FASTNORM_BF16 ? WITH(loop, v, type, FASTNORM_BF16, __VA_ARGS__)                 \
-                                 : WITH(loop, v, type, FASTNORM_F16, __VA_ARGS__))
+#define FOR_ROW_TYPES(define, ...)                                                                 \
+    define(f32, FASTNORM_F32, __VA_ARGS__) define(f16, FASTNORM_F16, __VA_ARGS__)                  \
+        define(bf16, FASTNORM_BF16, __VA_ARGS__)
 #else
-#define EACH_ROW_TYPE(loop, v, actual, ...) WITH(loop, v, type, FASTNORM_F64, __VA_ARGS__)
+#define FOR_ROW_TYPES(define, ...) define(f64, FASTNORM_F64, __VA_ARGS__)
 #endif
+
+/* Compiles `loop` as a function for each type, into an array `name` that the type indexes. Inlined
+ * into one kernel, the variants would spoil each other's use of registers. */
+#define SWEEPS(name, state, loop, ...)                                                             \
+    FOR_ROW_TYPES(ONE_SWEEP, name, state, loop, __VA_ARGS__)                                       \
+    static void (*const name[])(state *, int, int) = {FOR_ROW_TYPES(SWEEP_ENTRY, name)}
+#define ONE_SWEEP(suffix, constant, name, state, loop, ...)                                        \
+    OUTLINE void name##_##suffix(state *s, int first, int end) {                                   \
+        enum { OWN_TYPE = constant };                                                              \
+        loop((row_variant){.type = OWN_TYPE, __VA_ARGS__}, s, first, end);                         \
+    }
+#define SWEEP_ENTRY(suffix, constant, name) [constant] = name##_##suffix,

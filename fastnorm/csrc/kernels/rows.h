@@ -8,7 +8,15 @@
 #include "table.h"
 
 /* From this length on, a row's stores start on a cache line of y. */
-enum { FN_LONG_ROW_BYTES = 1024 };
+enum { FN_LONG_ROW_BYTES = 1536 };
+
+/* What a kernel does about the caches. It changes no result. */
+typedef enum {
+    FN_PLAIN,
+    FN_FETCH_INPUTS, /* ahead of their use */
+    FN_FETCH_ALL,    /* y too */
+    FN_STREAM        /* fetches the inputs, and y may bypass the cache: call `finish_streaming` */
+} fn_traffic;
 
 /* A value for each row. A forward kernel fills those that are not NULL. A backward one reads
  * `rstd`, and for FN_DEVIATIONS `mean` and the optional `mean_low`. */
@@ -34,7 +42,7 @@ struct fn_rows {
      * forward kernel that has a weight and no activation. A bias needs FN_DEVIATIONS. */
     const void *weight, *bias;
     fastnorm_type parameter_type;
-    bool stream; /* as in fn_panel */
+    fn_traffic traffic;
     /* var = share * the sum of squared deviations, and rstd = 1 / sqrt(var + eps). For
      * FN_MAGNITUDES it is 1 over their sum. */
     double share, eps;

@@ -1,354 +1,239 @@
 /* The forward row kernel: y = activation((x - mean) * rstd * weight + bias). */
 #pragma once
 
-#include "curves.h"
-#include "row_walk.h"
+#include "row_sweep.h"
 
 /* Below this mean square, the roundings of subnormal squares would show. */
 static const double TINY_SQUARE = BY_PRECISION(0x1p-110, 0x1p-1000);
-enum { MOST_PIVOTS = 4 };
+enum {
+    MOST_PIVOTS = 4,
+    /* In deviations from 0. Leaving out a nearer centre costs a half type under 1/16 of a unit. */
+    FAR_CENTRE = 128
+};
+
+/* ---- The sweeps ------------------------------------------------------------------------------ */
+
+#define FORWARD_SWEEPS(name, ...) SWEEPS(name, forward_state, sweep_rows, __VA_ARGS__)
+#define SUMS .sums = true
+#define STORES .stores = true, .parameter_type = REAL_TYPE
+#define STORES_BY_OWN_TYPE .stores = true, .parameter_type = OWN_TYPE
+SWEEPS(sample, forward_state, sample_rows, .moments = FN_DEVIATIONS);
+FORWARD_SWEEPS(overlap_deviations, .moments = FN_DEVIATIONS, SUMS, STORES);
+FORWARD_SWEEPS(overlap_squares, .moments = FN_SQUARES, SUMS, STORES);
+FORWARD_SWEEPS(overlap_magnitudes, .moments = FN_MAGNITUDES, SUMS, STORES);
+FORWARD_SWEEPS(total_deviations, .moments = FN_DEVIATIONS, SUMS);
+FORWARD_SWEEPS(total_squares, .moments = FN_SQUARES, SUMS);
+FORWARD_SWEEPS(total_magnitudes, .moments = FN_MAGNITUDES, SUMS);
+FORWARD_SWEEPS(store_centred, .moments = FN_DEVIATIONS, STORES);
+FORWARD_SWEEPS(store_scaled, .moments = FN_SQUARES, STORES);
+FORWARD_SWEEPS(store_centred_by_own_type, .moments = FN_DEVIATIONS, STORES_BY_OWN_TYPE);
+FORWARD_SWEEPS(store_scaled_by_own_type, .moments = FN_SQUARES, STORES_BY_OWN_TYPE);
+FORWARD_SWEEPS(store_centred_curved, .moments = FN_DEVIATIONS, STORES, .curved = true);
+FORWARD_SWEEPS(store_scaled_curved, .moments = FN_SQUARES, STORES, .curved = true);
+
+typedef void forward_sweep(forward_state *, int first, int end);
+
+INLINE forward_sweep *overlapping_sweep(row_variant v, const fn_rows *r) {
+    if (!r->y.data || r->activation || r->parameter_type != REAL_TYPE) return NULL;
+    return (is_centred(v)             ? overlap_deviations
+            : v.moments == FN_SQUARES ? overlap_squares
+                                      : overlap_magnitudes)[r->x.type];
+}
+
+INLINE forward_sweep *summing_sweep(row_variant v, const fn_rows *r) {
+    return (is_centred(v)             ? total_deviations
+            : v.moments == FN_SQUARES ? total_squares
+                                      : total_magnitudes)[r->x.type];
+}
+
+INLINE forward_sweep *storing_sweep(row_variant v, const fn_rows *r) {
+    if (r->activation)
+        return (is_centred(v) ? store_centred_curved : store_scaled_curved)[r->x.type];
+    if (r->parameter_type == REAL_TYPE)
+        return (is_centred(v) ? store_centred : store_scaled)[r->x.type];
+    return (is_centred(v) ? store_centred_by_own_type : store_scaled_by_own_type)[r->x.type];
+}
+
+/* ---- The statistics of a few rows ------------------------------------------------------------ */
 
 typedef struct {
-    pack sums[MOST_BUNDLED], squares[MOST_BUNDLED]; /* of x - pivot */
-    double sum[MOST_BUNDLED], square[MOST_BUNDLED]; /* the same with their lanes joined */
-    double mean[MOST_BUNDLED], mean_low[MOST_BUNDLED], var[MOST_BUNDLED], rstd[MOST_BUNDLED];
-    real pivot[MOST_BUNDLED], centre[MOST_BUNDLED], scale[MOST_BUNDLED], shift[MOST_BUNDLED];
-    int64_t unusual[MOST_BUNDLED];
-} bundle;
+    reals pivot;
+    doubles squares, offset; /* the second is pivot - mean */
+    doubles var, rstd, gain;
+    flags good_pivot; /* its distance from the mean makes up less than a fifth of the squares */
+    flags in_range;
+} row_moments;
 
-/* ---- One sweep ------------------------------------------------------------------------------- */
+/* From the i-th row of the bundle that was summed on. */
+INLINE row_moments moments_of_rows(row_variant v, const forward_state *f, int i, int count) {
+    const fn_rows *r = f->rows;
+    const int kinds = sums_of_a_row(v);
+    const double *sums = &f->sums.joined[i * kinds];
+    row_moments m;
+    m.squares = pick_doubles(sums + SQUARE_SUM, kinds, count), m.var = m.squares * r->share;
+    m.pivot = (reals){0}, m.offset = (doubles){0}, m.good_pivot = ~(flags){0};
+    if (is_centred(v)) {
+        m.pivot = get_few(f->pivot + i);
+        m.offset = pick_doubles(sums + DEVIATION_SUM, kinds, count) * r->share;
+        m.good_pivot = 5 * (m.offset * m.offset) < m.var;
+        m.var -= m.offset * m.offset;
+    }
+    m.rstd = 1 / (v.moments == FN_MAGNITUDES ? m.var : root_of(m.var + r->eps));
+    m.gain = times_factors(v, r, m.rstd, f->walk.summed + i, count);
+    m.in_range =
+        (m.squares >= TINY_SQUARE * (double)r->width) & (m.rstd >= BY_PRECISION(FLT_MIN, DBL_MIN));
+    if (!is_centred(v) && r->factors) m.in_range &= fits_real(m.gain);
+    return m;
+}
 
 typedef struct {
-    place x;
-    vec pivot;
-    pack sum, squares; /* of the band */
-} summing;
+    reals centre, scale, shift;
+} row_lines;
 
-typedef struct {
-    place x, y;
-    row_parameter weight, bias;
-    vec centre, scale, shift;
-} storing;
-
-INLINE vec deviation(row_variant v, const summing *s, int offset, int count) {
-    const vec x = load_at(v.type, s->x, offset, count);
-    return is_centred(v) ? only(first_lanes(count), x - s->pivot) : x;
-}
-
-INLINE vec plus_square(row_variant v, vec d, vec sum) {
-    return v.moments == FN_MAGNITUDES ? magnitude(d) + sum : fused(d, d, sum);
-}
-
-INLINE void sum_step(row_variant v, summing *s) {
-    EACH_IN_PACK(k) {
-        const vec a = deviation(v, s, k * LANES, LANES),
-                  b = deviation(v, s, PACK + k * LANES, LANES);
-        if (is_centred(v)) s->sum.part[k] += a + b;
-        s->squares.part[k] += plus_square(v, b, v.moments == FN_MAGNITUDES ? magnitude(a) : a * a);
+/* What the centre lacks of the mean goes into the shift, where it costs nothing. */
+INLINE row_lines lines_of_rows(row_variant v, const fn_rows *r, const row_moments *m) {
+    const reals offset = to_reals(m->offset), gain = to_reals(m->gain);
+    reals centre = m->pivot - offset;
+    if (is_centred(v) && r->x.type != REAL_TYPE) {
+        const reals deviations = centre * gain;
+        centre = (reals)((lane_flags)centre & ~(deviations * deviations < FAR_CENTRE * FAR_CENTRE));
     }
-    s->x = after(v.type, s->x, STEP);
+    return (row_lines){centre, is_centred(v) ? -gain : gain, ((centre - m->pivot) + offset) * gain};
 }
 
-INLINE void sum_rest(row_variant v, summing *s, int64_t left) {
-    for (; left > 0; s->x = after(v.type, s->x, PACK)) {
-        EACH_IN_PACK(k) {
-            if (left <= 0) break;
-            const vec d = left >= LANES ? deviation(v, s, k * LANES, LANES)
-                                        : deviation(v, s, k * LANES, left & (LANES - 1));
-            if (is_centred(v)) s->sum.part[k] += d;
-            s->squares.part[k] = plus_square(v, d, s->squares.part[k]);
-            left -= LANES;
-        }
-    }
-}
-
-/* All but the activation. */
-INLINE vec normalized(row_variant v, const storing *s, int offset, int count) {
-    const vec x = load_at(v.type, s->x, offset, count);
-    const vec weight = load_at(v.parameter_type, s->weight.at, offset, count);
-    if (!is_centred(v)) return x * s->scale * weight;
-    const vec bias = load_at(v.parameter_type, s->bias.at, offset, count);
-    return fused(fused(x - s->centre, s->scale, s->shift), weight, bias);
-}
-
-INLINE void activate(row_variant v, int32_t activation, vec *z, int count) {
-    const fn_formula formula = {.curve = activation};
-    if (v.curved && activation == FASTNORM_SILU) {
-        UNROLL for (int i = 0; i < count; i++) z[i] = times_logistic(z[i], z[i]);
-    } else if (v.curved) {
-        UNROLL for (int i = 0; i < count; i++) z[i] = curve_at(&formula, z[i], z[i], z[i]);
-    } else if (__builtin_expect(activation == FASTNORM_RELU, false)) {
-        UNROLL for (int i = 0; i < count; i++) z[i] = larger(splat(0), z[i]);
-    }
-}
-
-INLINE void move_on(row_variant v, storing *s, int64_t elements) {
-    s->x = after(v.type, s->x, elements), s->y = after(v.type, s->y, elements);
-    s->weight.at = stepped(s->weight.at, elements * s->weight.stride);
-    if (is_centred(v)) s->bias.at = stepped(s->bias.at, elements * s->bias.stride);
-}
-
-INLINE void store_step(row_variant v, storing *s, int32_t activation, bool streams) {
-    vec y[2 * PACK_VECTORS];
-    UNROLL for (int i = 0; i < 2 * PACK_VECTORS; i++) y[i] = normalized(v, s, i * LANES, LANES);
-    activate(v, activation, y, 2 * PACK_VECTORS);
-    store_step_at(v.type, s->y, y, streams);
-    move_on(v, s, STEP);
-}
-
-INLINE void store_vector(row_variant v, storing *s, int32_t activation, int count) {
-    vec y = normalized(v, s, 0, count);
-    activate(v, activation, &y, 1);
-    store_float(v.type, (char *)s->y, y, count);
-    move_on(v, s, count);
-}
-
-INLINE void store_rest(row_variant v, storing *s, int32_t activation, int64_t left) {
-    for (; left >= LANES; left -= LANES) store_vector(v, s, activation, LANES);
-    if (left) store_vector(v, s, activation, left & (LANES - 1));
-}
-
-/* Sums row `later` and stores row `row`. Both have place `i` in their bundles. */
-INLINE void sweep(row_variant v, const fn_rows *r, bundle *b, int i, int64_t later, int64_t row) {
-    const int64_t width = r->width, steps = steps_in_row(width);
-    const int32_t activation = r->activation;
-    summing s = {.x = row_of(&r->x, later)};
-    pack_total sum = {0}, squares = {0};
-    storing t = {.x = row_of(&r->x, row),
-                 .y = row_of(&r->y, row),
-                 .weight = weight_of(v, r),
-                 .bias = bias_of(v, r)};
-    if (v.sums && is_centred(v)) s.pivot = splat(b->pivot[i]);
-    if (v.stores) t.scale = splat(b->scale[i]);
-    if (v.stores && is_centred(v)) t.centre = splat(b->centre[i]), t.shift = splat(b->shift[i]);
-    const int64_t head = v.stores ? fn_row_head((char *)t.y, width, fn_type_size(v.type)) : 0;
-    if (head) store_rest(v, &t, activation, head);
-    const bool streams = v.stores && streams_row(r, t.y);
-    for (int64_t left = steps; left;) {
-        int64_t band = v.sums ? at_most(left, BAND_STEPS) : left;
-        for (left -= band; band; band--) {
-            if (v.sums && __builtin_expect(streams, false)) prefetch_step(v, s.x + PREFETCH_BYTES);
-            if (v.curved) prefetch_step(v, t.x + (later - row) * r->x.stride);
-            if (v.sums) sum_step(v, &s);
-            if (v.stores) store_step(v, &t, activation, streams);
-        }
-        if (!left) break;
-        if (is_centred(v)) close_band(&sum, &s.sum);
-        close_band(&squares, &s.squares);
-    }
-    const int64_t rest = width - steps * STEP;
-    if (v.stores && rest) store_rest(v, &t, activation, rest - head);
-    if (!v.sums) return;
-    if (rest) {
-        summing last = {.x = s.x, .pivot = s.pivot};
-        sum_rest(v, &last, rest);
-        add_packs(&s.sum, &last.sum), add_packs(&s.squares, &last.squares);
-    }
-    if (steps > BAND_STEPS) add_packs(&s.sum, &sum.sum), add_packs(&s.squares, &squares.sum);
-    if (is_centred(v)) b->sums[i] = s.sum;
-    b->squares[i] = s.squares;
-}
-
-/* ---- A bundle's statistics ------------------------------------------------------------------- */
-
-/* The mean of each row's first step, which is all but never half a deviation from the row's. */
-INLINE void choose_row_pivots(row_variant v, const fn_rows *r, bundle *b, int64_t first,
-                              int count) {
-    const int64_t sample = at_most(r->width, STEP);
-    for (int i = 0; i < count; i++) {
-        summing s = {.x = row_of(&r->x, first + i)};
-        if (sample == STEP)
-            sum_step(v, &s);
-        else
-            sum_rest(v, &s, sample);
-        b->sums[i] = s.sum;
-    }
-    join_rows(b->sum, b->sums, count);
-    const double share = sample == STEP ? 1.0 / STEP : 1 / (double)sample;
-    for (int i = 0; i < count; i += DOUBLES)
-        set_rounded(b->pivot + i, get_doubles(b->sum + i) * share);
-}
-
-/* True if some rows are unusual. */
-INLINE bool conclude_rows(row_variant v, const fn_rows *r, bundle *b, int64_t first, int count) {
-    i64v any_unusual = {0};
-    if (is_centred(v)) join_rows(b->sum, b->sums, count);
-    join_rows(b->square, b->squares, count);
-    for (int i = 0; i < count; i += DOUBLES) {
-        const f64v squares = get_doubles(b->square + i);
-        const f64v sum = is_centred(v) ? get_doubles(b->sum + i) : (f64v){0},
-                   offset = sum * r->share;
-        const f64v var = (is_centred(v) ? squares - sum * offset : squares) * r->share;
-        const f64v rstd = 1 / (v.moments == FN_MAGNITUDES ? var : sqrt_64(var + r->eps));
-        const f64v scale = r->factors ? rstd * get_doubles(r->factors + first + i) : rstd;
-        i64v usual = (squares >= TINY_SQUARE * (double)r->width) & (rstd > 0) & fits_real(scale);
-        set_rounded(b->scale + i, scale);
-        set_doubles(b->var + i, var), set_doubles(b->rstd + i, rstd);
-        if (is_centred(v)) {
-            const f64v pivot = get_widened(b->pivot + i), mean = pivot + offset,
-                       taken = mean - pivot;
-            const f64v mean_low = (pivot - (mean - taken)) + (offset - taken);
-            set_centre(b->centre + i, b->shift + i, mean, mean_low, rstd);
-            set_doubles(b->mean + i, mean), set_doubles(b->mean_low + i, mean_low);
-            /* A poor pivot's distance from the mean makes up a fifth of the squares. */
-            usual &= 5 * sum * offset < squares;
-        }
-        const i64v unusual = ~usual & first_rows(count - i);
-        memcpy(b->unusual + i, &unusual, sizeof unusual);
-        any_unusual |= unusual;
-    }
-    return any_bit((raw)any_unusual);
-}
-
-/* ---- Sweeps that do one thing, compiled once ------------------------------------------------- */
-
-INLINE void sweep_of_type(row_variant v, const fn_rows *r, bundle *b, int i, int64_t later,
-                          int64_t row) {
-    if (v.stores && !v.curved && v.type != REAL_TYPE && r->parameter_type == v.type)
-        WITH(sweep, v, parameter_type, v.type, r, b, i, later, row);
-    else
-        WITH(sweep, v, parameter_type, REAL_TYPE, r, b, i, later, row);
-}
-
-INLINE void sweep_any(row_variant v, const fn_rows *r, bundle *b, int i, int64_t later,
-                      int64_t row) {
-    EACH_ROW_TYPE(sweep_of_type, v, r->x.type, r, b, i, later, row);
-}
-
-OUTLINE void sum_row(const fn_rows *r, bundle *b, int i, int64_t row) {
-    row_variant v = {.sums = true};
-    EACH_MOMENTS(sweep_any, v, r->moments, r, b, i, row, row);
-}
-
-/* Storing is the same for FN_SQUARES and FN_MAGNITUDES. */
-INLINE void store_any_row(row_variant v, const fn_rows *r, bundle *b, int i, int64_t later,
-                          int64_t row) {
-    if (r->moments == FN_DEVIATIONS)
-        WITH(sweep_any, v, moments, FN_DEVIATIONS, r, b, i, later, row);
-    else
-        WITH(sweep_any, v, moments, FN_SQUARES, r, b, i, later, row);
-}
-
-OUTLINE void store_row(const fn_rows *r, bundle *b, int i, int64_t row) {
-    store_any_row((row_variant){.stores = true}, r, b, i, row, row);
-}
-
-OUTLINE void store_curved_row(const fn_rows *r, bundle *b, int i, int64_t later, int64_t row) {
-    store_any_row((row_variant){.stores = true, .curved = true}, r, b, i, later, row);
+INLINE void report_rows(const fn_row_stats *to, int64_t row, const row_moments *m, int count) {
+    const doubles pivot = to_doubles(m->pivot), mean = pivot - m->offset;
+    if (to->mean) put_first_doubles(to->mean + row, mean, count);
+    if (to->mean_low) put_first_doubles(to->mean_low + row, (pivot - mean) - m->offset, count);
+    if (to->var) put_first_doubles(to->var + row, m->var, count);
+    if (to->rstd) put_first_doubles(to->rstd + row, m->rstd, count);
 }
 
 /* ---- Unusual rows ---------------------------------------------------------------------------- */
 
-INLINE bool equals_throughout(row_variant v, const fn_rows *r, int64_t row, real value) {
-    const summing s = {.x = row_of(&r->x, row), .pivot = splat(value)};
+INLINE bool differs_from(fastnorm_type type, const fn_rows *r, int64_t row, real value) {
+    const row_variant v = {.type = type, .moments = FN_DEVIATIONS};
+    const place x = row_of(&r->x, row);
     mask differs = {0};
     int column = 0;
-    v.moments = FN_DEVIATIONS;
     for (; column + LANES <= r->width; column += LANES)
-        differs |= deviation(v, &s, column, LANES) != 0;
-    if (column < r->width) differs |= deviation(v, &s, column, r->width & (LANES - 1)) != 0;
-    return !any(differs);
+        differs |= deviation(v, x, splat(value), column, LANES) != 0;
+    if (column < r->width)
+        differs |= deviation(v, x, splat(value), column, r->width & (LANES - 1)) != 0;
+    return any(differs);
 }
 
-/* False if the row must be handed back. */
-static bool settle_row(const fn_rows *r, bundle *b, int i, int64_t row) {
-    row_variant v = {.moments = r->moments};
-    const double squares = b->square[i];
-    const bool tiny = squares < TINY_SQUARE * (double)r->width;
-    if (squares == 0 &&
-        EACH_ROW_TYPE(equals_throughout, v, r->x.type, r, row, is_centred(v) ? b->pivot[i] : 0)) {
-        if (r->eps == 0) b->rstd[i] = 0;
-        b->scale[i] = (real)(r->factors ? 0 * r->factors[row] : 0), b->shift[i] = 0;
-        return true;
+/* Sums a row again while its pivot is poor. */
+static void improve_pivot(row_variant v, forward_state *f, int i, row_moments *m) {
+    for (int pivots = 1;; pivots++) {
+        *m = moments_of_rows(v, f, i, 1);
+        const real mean = m->pivot[0] - (real)m->offset[0];
+        if (m->good_pivot[0] || pivots == MOST_PIVOTS || !isfinite(mean) || mean == m->pivot[0])
+            return;
+        f->pivot[i] = mean;
+        summing_sweep(v, f->rows)(f, i, i + 1);
+        join_sums(&f->sums, i * sums_of_a_row(v), (i + 1) * sums_of_a_row(v));
     }
-    if (REAL_BITS == 32) return !tiny && isfinite(squares) && isnormal(b->scale[i]);
-    const double under_root = b->var[i] + r->eps;
-    if (!isfinite(squares)) b->var[i] = NAN;
-    if (!isfinite(under_root) || under_root < 0x1p-1020) b->rstd[i] = b->scale[i] = NAN;
+}
+
+/* Takes any row. False if it is handed back. */
+OUTLINE bool conclude_with_care(forward_state *f, int i) {
+    const fn_rows *r = f->rows;
+    const row_variant v = {.moments = r->moments};
+    const int64_t row = f->walk.summed + i;
+    row_moments m;
+    improve_pivot(v, f, i, &m);
+    if (m.squares[0] == 0 && !EACH_FLOAT(differs_from, r->x.type, r, row, m.pivot[0])) {
+        if (r->eps == 0) m.rstd[0] = 0;
+        m.gain = times_factors(v, r, (doubles){0}, row, 1);
+    } else if (REAL_BITS == 32) {
+        if (!m.in_range[0]) return false;
+    } else {
+        if (!isfinite(m.squares[0])) m.var[0] = NAN;
+        const double under_root = m.var[0] + r->eps;
+        if (!isfinite(under_root) || under_root < 0x1p-1020) m.rstd[0] = m.gain[0] = NAN;
+    }
+    const row_lines lines = lines_of_rows(v, f->rows, &m);
+    f->centre[i] = lines.centre[0], f->scale[i] = lines.scale[0], f->shift[i] = lines.shift[0];
+    report_rows(&r->stats, row, &m, 1);
     return true;
-}
-
-/* Sums again where the pivot was poor. Returns a bit for each row that is handed back. */
-OUTLINE unsigned mend_rows(const fn_rows *r, bundle *b, int64_t first, int count) {
-    const row_variant centred = {.moments = FN_DEVIATIONS};
-    for (int pass = 1; r->moments == FN_DEVIATIONS && pass < MOST_PIVOTS; pass++) {
-        bool moved = false;
-        for (int i = 0; i < count; i++) {
-            const bool poor = !(5 * b->sum[i] * (b->sum[i] * r->share) < b->square[i]);
-            if (!poor || !isfinite(b->centre[i]) || b->centre[i] == b->pivot[i]) continue;
-            b->pivot[i] = b->centre[i], moved = true;
-            sum_row(r, b, i, first + i);
-        }
-        if (!moved) break;
-        if (!conclude_rows(centred, r, b, first, count)) return 0;
-    }
-    unsigned handed_back = 0;
-    for (int i = 0; i < count; i++)
-        if (b->unusual[i] && !settle_row(r, b, i, first + i)) handed_back |= 1u << i;
-    return handed_back;
 }
 
 /* ---- The kernel ------------------------------------------------------------------------------ */
 
-OUTLINE void report_rows(const fn_rows *r, const bundle *b, int64_t first, int count) {
-    const fn_row_stats to = r->stats;
-    const bool centred = r->moments == FN_DEVIATIONS;
-    for (int i = 0; i < count; i += DOUBLES) {
-        const int bytes = (int)at_most(count - i, DOUBLES) * sizeof(double);
-#define REPORT(name, value)                                                                        \
-    if (to.name) store_first((char *)(to.name + first + i), (raw)(value), bytes)
-        REPORT(mean, centred ? get_doubles(b->mean + i) : (f64v){0});
-        REPORT(mean_low, centred ? get_doubles(b->mean_low + i) : (f64v){0});
-        REPORT(var, get_doubles(b->var + i));
-        REPORT(rstd, get_doubles(b->rstd + i));
-    }
+INLINE void set_pivots(forward_state *f, int i, const double *samples, int step, int count) {
+    const int64_t width = f->rows->width;
+    const double share = RARELY(width < STEP) ? 1 / (double)width : 1.0 / STEP;
+    put_few(f->pivot + i, to_reals(pick_doubles(samples, step, count) * share));
 }
 
-INLINE int64_t normalize_rows(row_variant v, const fn_rows *shared) {
-    const fn_rows own = *shared, *r = &own; /* which no store can alias */
-    const int size = bundle_rows(v, r);
-    const bool curved = r->activation != FASTNORM_IDENTITY && r->activation != FASTNORM_RELU;
-    const bool overlaps = r->y.data && !curved && r->parameter_type == REAL_TYPE;
-    const bool reports = r->stats.mean || r->stats.mean_low || r->stats.var || r->stats.rstd;
-    bundle b;
-    int64_t handed_back = 0;
-    unsigned skipped = 0;
-    clear_spare_rows(b.sums, b.sum, size), clear_spare_rows(b.squares, b.square, size);
-    /* Each turn stores the bundle at `first`, and sums the next. */
-    for (int64_t first = -size; first < r->count; first += size) {
-        const int64_t next = first + size;
-        const int stored = first < 0 || !r->y.data ? 0 : (int)at_most(r->count - first, size);
-        const int summed = next < r->count ? (int)at_most(r->count - next, size) : 0;
-        if (is_centred(v) && summed) choose_row_pivots(v, r, &b, next, summed);
-        for (int i = 0; i < stored || i < summed; i++) {
-            const bool stores = i < stored && !(skipped >> i & 1);
-            if (overlaps && stores && i < summed) {
-                sweep(v, r, &b, i, next + i, first + i);
-                continue;
-            }
-            if (stores && curved)
-                store_curved_row(shared, &b, i, next + i, first + i);
-            else if (stores)
-                store_row(shared, &b, i, first + i);
-            if (i < summed) sum_row(shared, &b, i, next + i);
+/* Sets the lines of the bundle that was summed. Returns a bit for each row that is handed back. */
+INLINE unsigned conclude_rows(row_variant v, forward_state *f, int count, bool reports) {
+    unsigned handed_back = 0;
+    join_sums(&f->sums, 0, count * sums_of_a_row(v));
+    for (int i = 0; i < count; i += FEW) {
+        const row_moments m = moments_of_rows(v, f, i, count - i);
+        const row_lines lines = lines_of_rows(v, f->rows, &m);
+        put_few(f->scale + i, lines.scale);
+        if (is_centred(v)) put_few(f->centre + i, lines.centre), put_few(f->shift + i, lines.shift);
+        if (reports) report_rows(&f->rows->stats, f->walk.summed + i, &m, count - i);
+        const flags usual = m.good_pivot & m.in_range;
+        if (RARELY(!all_of(usual))) {
+            for (int k = 0; k < FEW && i + k < count; k++)
+                if (!usual[k] && !conclude_with_care(f, i + k)) handed_back |= 1u << (i + k);
         }
-        if (!summed) break;
-        skipped = conclude_rows(v, r, &b, next, summed) ? mend_rows(shared, &b, next, summed) : 0;
-        for (unsigned left = skipped; left; left &= left - 1)
-            r->handed_back[handed_back++] = (int32_t)next + __builtin_ctz(left);
-        if (reports) report_rows(shared, &b, next, summed);
+        if (is_centred(v)) set_pivots(f, i, &f->sums.joined[3 * i + SAMPLE_SUM], 3, count - i);
     }
     return handed_back;
 }
 
-INLINE int64_t normalize_rows_of_any_type(row_variant v, const fn_rows *r) {
-    return EACH_ROW_TYPE(normalize_rows, v, r->x.type, r);
+INLINE bool needs_centres(row_variant v, const forward_state *f, int count) {
+    for (int i = 0; is_centred(v) && f->rows->x.type != REAL_TYPE && i < count; i++)
+        if (f->centre[i] != 0) return true;
+    return false;
+}
+
+INLINE int64_t normalize_rows(row_variant v, const fn_rows *r) {
+    forward_state f;
+    f.rows = r, f.walk.stored = 0;
+    plan_walk(&f.walk, r, 1);
+    forward_sweep *const overlap = overlapping_sweep(v, r);
+    const bool reports = r->stats.mean || r->stats.mean_low || r->stats.var || r->stats.rstd;
+    int stored = 0, summed = (int)at_most(r->count, f.walk.size);
+    if (is_centred(v)) {
+        clear_spare_packs(&f.sums, summed);
+        sample[r->x.type](&f, 0, summed);
+        join_sums(&f.sums, 0, summed);
+        for (int i = 0; i < summed; i += FEW) set_pivots(&f, i, f.sums.joined + i, 1, summed - i);
+    }
+    clear_spare_packs(&f.sums, summed * sums_of_a_row(v));
+    int64_t handed_back = 0;
+    unsigned skipped = 0;
+    /* Each turn stores the bundle that the last one summed. */
+    for (f.walk.summed = 0;; f.walk.stored = f.walk.summed, f.walk.summed += f.walk.size) {
+        summed = (int)at_most(r->count - f.walk.summed, f.walk.size);
+        const int overlapped =
+            overlap && stored && !skipped && summed > 0 && !needs_centres(v, &f, stored) ? summed
+                                                                                         : 0;
+        if (overlapped) overlap(&f, 0, overlapped);
+        for (int i = overlapped, end; i < stored; i = end + 1) {
+            end = __builtin_ctz((skipped | 1u << stored) >> i) + i;
+            storing_sweep(v, r)(&f, i, end);
+        }
+        if (summed <= 0) return handed_back;
+        if (!overlapped) summing_sweep(v, r)(&f, 0, summed);
+        skipped = conclude_rows(v, &f, summed, reports);
+        handed_back += list_rows(r->handed_back + handed_back, f.walk.summed, skipped);
+        stored = r->y.data ? summed : 0;
+    }
 }
 
 int64_t KERNEL(rows_forward)(const fn_rows *r) {
     check_rows(r);
     FN_ASSERT(r->parameter_type == REAL_TYPE ||
               (r->parameter_type == r->x.type && r->weight && !r->activation));
-    row_variant v = {.parameter_type = REAL_TYPE, .sums = true, .stores = true};
-    return EACH_MOMENTS(normalize_rows_of_any_type, v, r->moments, r);
+    if (r->moments == FN_DEVIATIONS)
+        return normalize_rows((row_variant){.moments = FN_DEVIATIONS}, r);
+    if (r->moments == FN_SQUARES) return normalize_rows((row_variant){.moments = FN_SQUARES}, r);
+    return normalize_rows((row_variant){.moments = FN_MAGNITUDES}, r);
 }

@@ -65,6 +65,14 @@ INLINE void store_two_floats(fastnorm_type type, char *to, const vec *two) {
     store_float(type, to + LANES * fn_type_size(type), two[1], LANES);
 }
 
+/* Calls `loop` with the type made constant. 0 for one that load_float does not take. */
+#define EACH_FLOAT(loop, type, ...)                                                                \
+    ((type) == REAL_TYPE       ? loop(REAL_TYPE, __VA_ARGS__)                                      \
+     : (type) == FASTNORM_F32  ? loop(FASTNORM_F32, __VA_ARGS__)                                   \
+     : (type) == FASTNORM_F16  ? loop(FASTNORM_F16, __VA_ARGS__)                                   \
+     : (type) == FASTNORM_BF16 ? loop(FASTNORM_BF16, __VA_ARGS__)                                  \
+                               : 0)
+
 #define RETURN_CONVERTED(element)                                                                  \
     do {                                                                                           \
         element __attribute__((vector_size(LANES * sizeof(element)))) lanes = {0};                 \

@@ -26,13 +26,10 @@ typedef struct {
 } operands;
 
 INLINE operands operands_of(const fn_panel *p) {
-#define SIXTEEN_ONES 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1
-    static const real ones[GROUP * 16] = {SIXTEEN_ONES, SIXTEEN_ONES, SIXTEEN_ONES, SIXTEEN_ONES};
-    static const real zeros[GROUP * 16];
     return (operands){*p,
                       *p->formula,
-                      p->weight ? p->weight : ones,
-                      p->bias ? p->bias : zeros,
+                      p->weight ? p->weight : ONES,
+                      p->bias ? p->bias : ZEROS,
                       p->weight ? sizeof(real) : 0,
                       p->bias ? sizeof(real) : 0};
 }

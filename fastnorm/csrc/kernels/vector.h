@@ -64,6 +64,12 @@ INLINE mask first_lanes(int64_t count) {
 
 INLINE int64_t at_most(int64_t value, int64_t limit) { return value < limit ? value : limit; }
 
+/* What a loop reads, over and over, for a parameter that is absent. */
+enum { ABSENT_ELEMENTS = 96 };
+#define FOUR_TIMES(...) __VA_ARGS__, __VA_ARGS__, __VA_ARGS__, __VA_ARGS__
+static const _Alignas(64) real ONES[ABSENT_ELEMENTS] = {FOUR_TIMES(FOUR_TIMES(1, 1, 1, 1, 1, 1))};
+static const _Alignas(64) real ZEROS[ABSENT_ELEMENTS];
+
 /* Whole vectors, for scratch arrays. */
 INLINE vec get(const real *from) {
     vec a;

@@ -16,4 +16,10 @@ bool fn_cpu_has_avx512(void) {
            __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
            __builtin_cpu_supports("avx512vl");
 }
+
+bool fn_cpu_has_slow_last_cache(void) {
+    return __builtin_cpu_is("intel") && __builtin_cpu_supports("avx512f");
+}
+#else
+bool fn_cpu_has_slow_last_cache(void) { return false; }
 #endif

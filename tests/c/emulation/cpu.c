@@ -3,3 +3,4 @@
 
 bool fn_cpu_has_avx2(void) { return true; }
 bool fn_cpu_has_avx512(void) { return true; }
+bool fn_cpu_has_slow_last_cache(void) { return true; }

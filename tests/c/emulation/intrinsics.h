@@ -8,6 +8,7 @@
 
 #define BEGIN_TARGET(features)
 #define END_TARGET
+#define FN_EMULATED
 
 /* The rest are missing from SIMDe 0.7. */
 

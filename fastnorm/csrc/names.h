@@ -82,6 +82,7 @@
 #define fn_run_rows fastnorm_private_run_rows
 #define fn_run_tasks fastnorm_private_run_tasks
 #define fn_run_team fastnorm_private_run_team
+#define fn_run_token fastnorm_private_run_token
 #define fn_set_lines fastnorm_private_set_lines
 #define fn_set_up_worker fastnorm_private_set_up_worker
 #define fn_softmax fastnorm_private_softmax

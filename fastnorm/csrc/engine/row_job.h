@@ -24,6 +24,12 @@ typedef struct {
     const fn_view *reordering; /* if the slices lie in another order than the caller numbers them */
 } fn_row_job;
 
+/* Layer or RMS norm of one dense row. False, with nothing written, for any other call, for an
+ * error, and for an unusual row. */
+bool fn_run_token(fn_operation moments, const fastnorm_array *x, uint64_t reduced_axes,
+                  const fastnorm_array *weight, const fastnorm_array *bias, double eps,
+                  const fastnorm_array *y, const fastnorm_stats *, const fastnorm_options *);
+
 /* For a forward call on dense arrays of one type, over their last axes: it checks no more than it
  * must. False says nothing about the arguments. */
 bool fn_find_dense_rows(fn_row_job *, uint64_t reduced_axes);
@@ -32,3 +38,20 @@ bool fn_find_dense_rows(fn_row_job *, uint64_t reduced_axes);
 bool fn_find_rows(fn_row_job *, fn_view *);
 
 void fn_run_rows(fn_call *, fn_row_job *);
+
+static inline fn_row_stats fn_row_stats_of(const fastnorm_stats *optional) {
+    if (!optional) return (fn_row_stats){0};
+    return (fn_row_stats){optional->mean, optional->saved, optional->var, optional->rstd};
+}
+
+/* For dense parameters, this many bytes into their arrays. False if the token kernel cannot take
+ * them where they lie. */
+static inline bool fn_set_token_parameters(fn_rows *r, fastnorm_type real,
+                                           const fastnorm_array *weight, int64_t weight_offset,
+                                           const fastnorm_array *bias, int64_t bias_offset) {
+    r->parameter_type = weight ? weight->type : real;
+    r->weight = weight ? (const char *)weight->data + weight_offset : NULL;
+    r->bias = bias ? (const char *)bias->data + bias_offset : NULL;
+    return (r->parameter_type == real || r->parameter_type == r->x.type) &&
+           (!bias || bias->type == r->parameter_type);
+}

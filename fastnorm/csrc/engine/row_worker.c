@@ -94,23 +94,16 @@ static double *per_row(const fn_row_worker *w, int which) {
 
 /* ---- Parameters and their gradients ---------------------------------------------------------- */
 
-/* Few rows take the parameters where they lie, even as a half type. More repay a copy that is
+/* Few rows take reals where they lie. More repay a copy that is
  * aligned as the kernel's stores are. */
 static void set_parameters(fn_row_worker *w, int precision, const int64_t *offset, fn_rows *r) {
     const fn_row_job *job = w->layout->job;
     const fn_kernels *kernels = kernels_of(w, precision);
-    const fastnorm_array *weight = job->arrays->array[FN_WEIGHT],
-                         *bias = job->arrays->array[FN_BIAS];
     const void **to[] = {&r->weight, &r->bias};
     r->weight = r->bias = NULL, r->parameter_type = kernels->real;
     if (w->layout->has_factors) return;
     const bool few = job->axes->extent < FN_FEW_ROWS || job->axes->stride[FN_WEIGHT] ||
                      job->axes->stride[FN_BIAS];
-    if (few && weight && weight->type == r->x.type && !job->backward && !job->activation &&
-        job->along.stride[FN_WEIGHT] == fn_type_size(weight->type) &&
-        (!bias || (bias->type == weight->type &&
-                   job->along.stride[FN_BIAS] == job->along.stride[FN_WEIGHT])))
-        r->parameter_type = weight->type;
     fn_row_state *state = &w->states[precision];
     const int64_t size = fn_type_size(r->parameter_type);
     for (int i = 0; i < 2; i++) {
@@ -253,6 +246,20 @@ static __attribute__((noinline)) void run_wide(fn_row_worker *w, pass now, const
     run_kernel(w, WIDE, now, offset, &r);
 }
 
+/* False if the rows are not one that the token kernel takes. */
+static bool run_token(const fn_row_layout *l, const int64_t *offset, fn_rows *r) {
+    const fn_row_job *job = l->job;
+    const fastnorm_array *const *a = job->arrays->array;
+    if (r->count > 1 || job->backward || job->activation || job->by_length ||
+        r->x.type != r->y.type || !is_native(l->kernels, r->x.type))
+        return false;
+    for (int k = FN_WEIGHT; k <= FN_BIAS; k++)
+        if (a[k] && job->along.stride[k] != fn_type_size(a[k]->type)) return false;
+    return fn_set_token_parameters(r, l->kernels->real, a[FN_WEIGHT], offset[FN_WEIGHT], a[FN_BIAS],
+                                   offset[FN_BIAS]) &&
+           l->kernels->token(r);
+}
+
 static void run_pass(fn_row_worker *w, pass now, const int64_t *offset, fn_rows *r) {
     const int64_t handed_back = run_kernel(w, OWN, now, offset, r);
     for (int64_t i = 0; i < handed_back; i++) run_wide(w, now, offset, r, r->handed_back[i]);
@@ -302,8 +309,7 @@ void fn_run_row_block(fn_row_worker *w, const int64_t *offset, int64_t count, do
     const fn_row_layout *l = w->layout;
     const fn_row_job *job = l->job;
     const fastnorm_stats *s = job->stats;
-    const fn_row_stats callers =
-        s ? (fn_row_stats){s->mean, s->saved, s->var, s->rstd} : (fn_row_stats){0};
+    const fn_row_stats callers = fn_row_stats_of(s);
     int32_t handed_back[FN_MOST_BLOCK_ROWS];
     fn_rows r;
     r.moments = job->moments, r.activation = job->activation, r.count = count,
@@ -323,7 +329,7 @@ void fn_run_row_block(fn_row_worker *w, const int64_t *offset, int64_t count, do
         l->wide->gather(per_row(w, FACTORS), factors.data, factors.stride, factors.type, count);
         r.factors = per_row(w, FACTORS), r.dots = dfactors ? per_row(w, DOTS) : NULL;
     }
-    run_pass(w, job->backward ? BACKWARD : FORWARD, offset, &r);
+    if (!run_token(l, offset, &r)) run_pass(w, job->backward ? BACKWARD : FORWARD, offset, &r);
     if (l->keeps_stats && !job->backward) copy_stats(w, callers, offset[FN_SLICE], count);
     if (r.dots) l->slices->accumulate(dfactors, job->axes->stride[FN_DWEIGHT], r.dots, count);
 }

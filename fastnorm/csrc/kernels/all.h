@@ -13,4 +13,5 @@
 #include "rows_backward.h"
 #include "rows_forward.h"
 #include "sums.h"
+#include "token.h"
 #endif

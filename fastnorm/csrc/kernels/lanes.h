@@ -1,4 +1,4 @@
-/* From a vector for each of a few rows to a float64 for each. */
+/* Sums in the lanes of vectors, and from a vector for each of a few rows to a float64 for each. */
 #pragma once
 
 #include "vector.h"
@@ -8,6 +8,13 @@ typedef enum { BY_SUM, BY_MIN, BY_MAX } joining;
 
 /* A float64 for each of the joined rows. */
 typedef double piece __attribute__((vector_size(JOINED_ROWS * sizeof(double))));
+
+/* `excess` is what rounding has added so far. */
+INLINE void add_compensated(vec *sum, vec *excess, vec term) {
+    const vec corrected = term - *excess, next = *sum + corrected;
+    *excess = (next - *sum) - corrected;
+    *sum = next;
+}
 
 INLINE void put_doubles(double *to, vec a) {
     const f64v low = BY_PRECISION(widen_low(a), a), high = BY_PRECISION(widen_high(a), a);

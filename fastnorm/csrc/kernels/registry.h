@@ -7,6 +7,7 @@
 #endif
 
 fn_row_kernel KERNEL(rows_forward), KERNEL(rows_backward);
+bool KERNEL(token)(const fn_rows *);
 void KERNEL(rows_through_activation)(const fn_rows *);
 void KERNEL(settle_row_gradients)(fn_row_gradients *, int64_t);
 fn_panel_kernel KERNEL(sums), KERNEL(map);
@@ -15,7 +16,7 @@ bool KERNEL(lrn)(const fn_lrn_panel *);
 static void finish_streaming(void) { stream_fence(); }
 
 const fn_table KERNEL_TABLE = {
-    .panels = {REAL_TYPE, KERNEL(rows_forward), KERNEL(rows_backward),
+    .panels = {REAL_TYPE, KERNEL(rows_forward), KERNEL(rows_backward), KERNEL(token),
                KERNEL(rows_through_activation), KERNEL(settle_row_gradients), KERNEL(sums),
                KERNEL(map), finish_streaming, KERNEL(lrn), gather, scatter, spread},
 #if REAL_BITS == 64

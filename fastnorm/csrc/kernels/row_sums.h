@@ -24,24 +24,19 @@ typedef struct {
 /* A sum of products has a chain for each pack of a step. A plain one adds the two first, and
  * leaves `second` alone: it starts as -0, which the compiler knows to change nothing. */
 typedef struct {
-    pack first, second, total;
+    pack first, second, total, excess;
 } running_sum;
 
 INLINE void start_sum(running_sum *s) {
     EACH_IN_PACK(k) s->first.part[k] = s->second.part[k] = s->total.part[k] = splat(-0.0);
-}
-
-/* What the addition rounds away starts the next band. */
-INLINE void carry(vec *total, vec *band) {
-    const vec sum = *total + *band;
-    *band -= sum - *total;
-    *total = sum;
+    EACH_IN_PACK(k) s->excess.part[k] = splat(0);
 }
 
 INLINE void close_band(running_sum *s) {
     EACH_IN_PACK(k) {
-        s->first.part[k] += s->second.part[k], s->second.part[k] = splat(-0.0);
-        carry(&s->total.part[k], &s->first.part[k]);
+        add_compensated(&s->total.part[k], &s->excess.part[k],
+                        s->first.part[k] + s->second.part[k]);
+        s->first.part[k] = s->second.part[k] = splat(-0.0);
     }
 }
 

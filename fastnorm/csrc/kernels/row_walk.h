@@ -150,7 +150,7 @@ INLINE void check_rows(const fn_rows *r) {
               (REAL_BITS == 32 && (r->x.type == FASTNORM_F16 || r->x.type == FASTNORM_BF16)));
     FN_ASSERT(!r->y.data || r->y.type == r->x.type);
     FN_ASSERT(r->moments == FN_DEVIATIONS ? !r->factors : !r->bias);
-    FN_ASSERT(fn_is_activation(r->activation));
+    FN_ASSERT(r->parameter_type == REAL_TYPE && fn_is_activation(r->activation));
 }
 
 /* Calls `define` for each type that the kernels take, with a name for it. */
@@ -169,7 +169,6 @@ INLINE void check_rows(const fn_rows *r) {
     static void (*const name[])(state *, int, int) = {FOR_ROW_TYPES(SWEEP_ENTRY, name)}
 #define ONE_SWEEP(suffix, constant, name, state, loop, ...)                                        \
     OUTLINE void name##_##suffix(state *s, int first, int end) {                                   \
-        enum { OWN_TYPE = constant };                                                              \
-        loop((row_variant){.type = OWN_TYPE, __VA_ARGS__}, s, first, end);                         \
+        loop((row_variant){.type = constant, __VA_ARGS__}, s, first, end);                         \
     }
 #define SWEEP_ENTRY(suffix, constant, name) [constant] = name##_##suffix,

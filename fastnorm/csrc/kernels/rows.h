@@ -38,8 +38,8 @@ struct fn_rows {
     /* Of one type: `real`, or a half type in a narrow kernel. y may be x or dy. Without y, a
      * forward kernel only measures. */
     fn_matrix x, dy, y;
-    /* Optional, with an element for each position. They are reals, or else of x's type in a
-     * forward kernel that has a weight and no activation. A bias needs FN_DEVIATIONS. */
+    /* Optional, with an element for each position. They are reals, or else for `token`, if there
+     * is a weight, of x's type. A bias needs FN_DEVIATIONS. */
     const void *weight, *bias;
     fastnorm_type parameter_type;
     fn_traffic traffic;

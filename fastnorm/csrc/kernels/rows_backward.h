@@ -91,12 +91,13 @@ INLINE unsigned conclude_gradient_rows(row_variant v, backward_state *b, int i, 
 
 /* ---- The kernels ----------------------------------------------------------------------------- */
 
+/* What the addition rounds away starts the next chain. */
 void KERNEL(settle_row_gradients)(fn_row_gradients *g, int64_t width) {
     for (int k = 0; k < 2; k++) {
         real *chain = g->chains[k], *total = g->totals[k];
         for (int64_t i = 0; total && i < width; i += LANES) {
-            vec sum = get(total + i), lost = get(chain + i);
-            carry(&sum, &lost);
+            const vec before = get(total + i), term = get(chain + i), sum = before + term;
+            const vec lost = term - (sum - before);
             put(total + i, sum),
                 put(chain + i, REAL_BITS == 32 ? lost : only(is_finite(sum), lost));
         }
@@ -146,7 +147,7 @@ INLINE int64_t differentiate_rows(row_variant v, const fn_rows *r) {
 
 int64_t KERNEL(rows_backward)(const fn_rows *r) {
     check_rows(r);
-    FN_ASSERT(r->y.data && r->dy.data && r->dy.type == r->x.type && r->parameter_type == REAL_TYPE);
+    FN_ASSERT(r->y.data && r->dy.data && r->dy.type == r->x.type);
     FN_ASSERT(r->stats.rstd && (r->stats.mean || r->moments != FN_DEVIATIONS));
     FN_ASSERT(!r->gradients || (r->moments != FN_MAGNITUDES && r->gradients->chains[0] &&
                                 (r->gradients->chains[1] || r->moments == FN_SQUARES)));

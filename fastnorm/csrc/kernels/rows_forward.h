@@ -1,22 +1,15 @@
 /* The forward row kernel: y = activation((x - mean) * rstd * weight + bias). */
 #pragma once
 
-#include "row_sweep.h"
+#include "row_moments.h"
 
-/* Below this mean square, the roundings of subnormal squares would show. */
-static const double TINY_SQUARE = BY_PRECISION(0x1p-110, 0x1p-1000);
-enum {
-    MOST_PIVOTS = 4,
-    /* In deviations from 0. Leaving out a nearer centre costs a half type under 1/16 of a unit. */
-    FAR_CENTRE = 128
-};
+enum { MOST_PIVOTS = 4 };
 
 /* ---- The sweeps ------------------------------------------------------------------------------ */
 
 #define FORWARD_SWEEPS(name, ...) SWEEPS(name, forward_state, sweep_rows, __VA_ARGS__)
 #define SUMS .sums = true
 #define STORES .stores = true, .parameter_type = REAL_TYPE
-#define STORES_BY_OWN_TYPE .stores = true, .parameter_type = OWN_TYPE
 SWEEPS(sample, forward_state, sample_rows, .moments = FN_DEVIATIONS);
 FORWARD_SWEEPS(overlap_deviations, .moments = FN_DEVIATIONS, SUMS, STORES);
 FORWARD_SWEEPS(overlap_squares, .moments = FN_SQUARES, SUMS, STORES);
@@ -26,15 +19,13 @@ FORWARD_SWEEPS(total_squares, .moments = FN_SQUARES, SUMS);
 FORWARD_SWEEPS(total_magnitudes, .moments = FN_MAGNITUDES, SUMS);
 FORWARD_SWEEPS(store_centred, .moments = FN_DEVIATIONS, STORES);
 FORWARD_SWEEPS(store_scaled, .moments = FN_SQUARES, STORES);
-FORWARD_SWEEPS(store_centred_by_own_type, .moments = FN_DEVIATIONS, STORES_BY_OWN_TYPE);
-FORWARD_SWEEPS(store_scaled_by_own_type, .moments = FN_SQUARES, STORES_BY_OWN_TYPE);
 FORWARD_SWEEPS(store_centred_curved, .moments = FN_DEVIATIONS, STORES, .curved = true);
 FORWARD_SWEEPS(store_scaled_curved, .moments = FN_SQUARES, STORES, .curved = true);
 
 typedef void forward_sweep(forward_state *, int first, int end);
 
 INLINE forward_sweep *overlapping_sweep(row_variant v, const fn_rows *r) {
-    if (!r->y.data || r->activation || r->parameter_type != REAL_TYPE) return NULL;
+    if (!r->y.data || r->activation) return NULL;
     return (is_centred(v)             ? overlap_deviations
             : v.moments == FN_SQUARES ? overlap_squares
                                       : overlap_magnitudes)[r->x.type];
@@ -49,64 +40,7 @@ INLINE forward_sweep *summing_sweep(row_variant v, const fn_rows *r) {
 INLINE forward_sweep *storing_sweep(row_variant v, const fn_rows *r) {
     if (r->activation)
         return (is_centred(v) ? store_centred_curved : store_scaled_curved)[r->x.type];
-    if (r->parameter_type == REAL_TYPE)
-        return (is_centred(v) ? store_centred : store_scaled)[r->x.type];
-    return (is_centred(v) ? store_centred_by_own_type : store_scaled_by_own_type)[r->x.type];
-}
-
-/* ---- The statistics of a few rows ------------------------------------------------------------ */
-
-typedef struct {
-    reals pivot;
-    doubles squares, offset; /* the second is pivot - mean */
-    doubles var, rstd, gain;
-    flags good_pivot; /* its distance from the mean makes up less than a fifth of the squares */
-    flags in_range;
-} row_moments;
-
-/* From the i-th row of the bundle that was summed on. */
-INLINE row_moments moments_of_rows(row_variant v, const forward_state *f, int i, int count) {
-    const fn_rows *r = f->rows;
-    const int kinds = sums_of_a_row(v);
-    const double *sums = &f->sums.joined[i * kinds];
-    row_moments m;
-    m.squares = pick_doubles(sums + SQUARE_SUM, kinds, count), m.var = m.squares * r->share;
-    m.pivot = (reals){0}, m.offset = (doubles){0}, m.good_pivot = ~(flags){0};
-    if (is_centred(v)) {
-        m.pivot = get_few(f->pivot + i);
-        m.offset = pick_doubles(sums + DEVIATION_SUM, kinds, count) * r->share;
-        m.good_pivot = 5 * (m.offset * m.offset) < m.var;
-        m.var -= m.offset * m.offset;
-    }
-    m.rstd = 1 / (v.moments == FN_MAGNITUDES ? m.var : root_of(m.var + r->eps));
-    m.gain = times_factors(v, r, m.rstd, f->walk.summed + i, count);
-    m.in_range =
-        (m.squares >= TINY_SQUARE * (double)r->width) & (m.rstd >= BY_PRECISION(FLT_MIN, DBL_MIN));
-    if (!is_centred(v) && r->factors) m.in_range &= fits_real(m.gain);
-    return m;
-}
-
-typedef struct {
-    reals centre, scale, shift;
-} row_lines;
-
-/* What the centre lacks of the mean goes into the shift, where it costs nothing. */
-INLINE row_lines lines_of_rows(row_variant v, const fn_rows *r, const row_moments *m) {
-    const reals offset = to_reals(m->offset), gain = to_reals(m->gain);
-    reals centre = m->pivot - offset;
-    if (is_centred(v) && r->x.type != REAL_TYPE) {
-        const reals deviations = centre * gain;
-        centre = (reals)((lane_flags)centre & ~(deviations * deviations < FAR_CENTRE * FAR_CENTRE));
-    }
-    return (row_lines){centre, is_centred(v) ? -gain : gain, ((centre - m->pivot) + offset) * gain};
-}
-
-INLINE void report_rows(const fn_row_stats *to, int64_t row, const row_moments *m, int count) {
-    const doubles pivot = to_doubles(m->pivot), mean = pivot - m->offset;
-    if (to->mean) put_first_doubles(to->mean + row, mean, count);
-    if (to->mean_low) put_first_doubles(to->mean_low + row, (pivot - mean) - m->offset, count);
-    if (to->var) put_first_doubles(to->var + row, m->var, count);
-    if (to->rstd) put_first_doubles(to->rstd + row, m->rstd, count);
+    return (is_centred(v) ? store_centred : store_scaled)[r->x.type];
 }
 
 /* ---- Unusual rows ---------------------------------------------------------------------------- */
@@ -161,12 +95,6 @@ OUTLINE bool conclude_with_care(forward_state *f, int i) {
 
 /* ---- The kernel ------------------------------------------------------------------------------ */
 
-INLINE void set_pivots(forward_state *f, int i, const double *samples, int step, int count) {
-    const int64_t width = f->rows->width;
-    const double share = RARELY(width < STEP) ? 1 / (double)width : 1.0 / STEP;
-    put_few(f->pivot + i, to_reals(pick_doubles(samples, step, count) * share));
-}
-
 /* Sets the lines of the bundle that was summed. Returns a bit for each row that is handed back. */
 INLINE unsigned conclude_rows(row_variant v, forward_state *f, int count, bool reports) {
     unsigned handed_back = 0;
@@ -198,7 +126,7 @@ INLINE int64_t normalize_rows(row_variant v, const fn_rows *r) {
     f.rows = r, f.walk.stored = 0;
     plan_walk(&f.walk, r, 1);
     forward_sweep *const overlap = overlapping_sweep(v, r);
-    const bool reports = r->stats.mean || r->stats.mean_low || r->stats.var || r->stats.rstd;
+    const bool reports = has_stats(&r->stats);
     int stored = 0, summed = (int)at_most(r->count, f.walk.size);
     if (is_centred(v)) {
         clear_spare_packs(&f.sums, summed);
@@ -230,8 +158,6 @@ INLINE int64_t normalize_rows(row_variant v, const fn_rows *r) {
 
 int64_t KERNEL(rows_forward)(const fn_rows *r) {
     check_rows(r);
-    FN_ASSERT(r->parameter_type == REAL_TYPE ||
-              (r->parameter_type == r->x.type && r->weight && !r->activation));
     if (r->moments == FN_DEVIATIONS)
         return normalize_rows((row_variant){.moments = FN_DEVIATIONS}, r);
     if (r->moments == FN_SQUARES) return normalize_rows((row_variant){.moments = FN_SQUARES}, r);

@@ -80,12 +80,6 @@ INLINE partial combine(variant v, partial a, partial b) {
     return (partial){a.first + b.first, a.second + b.second, a.count + b.count, a.seen | b.seen};
 }
 
-INLINE void add_compensated(vec *sum, vec *excess, vec term) {
-    const vec corrected = term - *excess, next = *sum + corrected;
-    *excess = (next - *sum) - corrected;
-    *sum = next;
-}
-
 /* A sum down columns may take two vectors side by side, which share their rows' terms. */
 #define EACH_SIDE(k) UNROLL for (int k = 0; k < sides; k++)
 

@@ -140,6 +140,9 @@ typedef int64_t fn_row_kernel(const fn_rows *);
 typedef struct {
     fastnorm_type real;
     fn_row_kernel *rows_forward, *rows_backward;
+    /* As rows_forward, for one row with no activation or factor, and not for FN_MAGNITUDES. False,
+     * with nothing stored, if the row is unusual. */
+    bool (*token)(const fn_rows *);
     /* Stores dy times the activation's slope in y, which is scratch. All three hold reals. */
     void (*rows_through_activation)(const fn_rows *);
     void (*settle_row_gradients)(fn_row_gradients *, int64_t width);

@@ -1,4 +1,5 @@
 /* Layer and RMS norm, with or without a residual: any axes, and parameters along them. */
+#include "../engine/row_job.h"
 #include "norm.h"
 
 static fastnorm_status over_axes(fn_norm *norm, fn_operation moments, uint64_t axes,
@@ -16,6 +17,8 @@ fastnorm_status fastnorm_layer_norm(const fastnorm_array *x, uint64_t axes,
                                     const fastnorm_array *weight, const fastnorm_array *bias,
                                     double eps, const fastnorm_array *y,
                                     const fastnorm_stats *stats, const fastnorm_options *options) {
+    if (fn_run_token(FN_DEVIATIONS, x, axes, weight, bias, eps, y, stats, options))
+        return FASTNORM_OK;
     fn_norm norm = fn_forward(x, weight, bias, eps, y, stats);
     return over_axes(&norm, FN_DEVIATIONS, axes, options);
 }
@@ -23,6 +26,7 @@ fastnorm_status fastnorm_layer_norm(const fastnorm_array *x, uint64_t axes,
 fastnorm_status fastnorm_rms_norm(const fastnorm_array *x, uint64_t axes,
                                   const fastnorm_array *weight, double eps, const fastnorm_array *y,
                                   const fastnorm_stats *stats, const fastnorm_options *options) {
+    if (fn_run_token(FN_SQUARES, x, axes, weight, NULL, eps, y, stats, options)) return FASTNORM_OK;
     fn_norm norm = fn_forward(x, weight, NULL, eps, y, stats);
     return over_axes(&norm, FN_SQUARES, axes, options);
 }

@@ -2,6 +2,7 @@
 #include "select.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -29,6 +30,7 @@ static const fn_target targets[] = {
 };
 
 static pthread_once_t once = PTHREAD_ONCE_INIT;
+static atomic_bool has_chosen; /* spares each call the trip into libc */
 static const fn_target *chosen;
 static int32_t available;
 
@@ -39,10 +41,11 @@ static void choose(void) {
         if (target->is_supported && !target->is_supported()) break;
         if (!forced || !*forced || strcmp(forced, target->name) == 0) chosen = target;
     }
+    has_chosen = true;
 }
 
 const fn_target *fn_chosen_target(void) {
-    pthread_once(&once, choose);
+    if (!atomic_load_explicit(&has_chosen, memory_order_acquire)) pthread_once(&once, choose);
     return chosen;
 }
 

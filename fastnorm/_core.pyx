@@ -6,6 +6,7 @@ They form one module so that the process has one copy of the C core, and one thr
 
 include "_bindings/arguments.pxi"
 include "_bindings/arrays.pxi"
+include "_bindings/stats.pxi"
 include "_bindings/call.pxi"
 include "_bindings/runtime.pxi"
 include "_bindings/axis_norms.pxi"

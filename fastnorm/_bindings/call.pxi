@@ -3,6 +3,7 @@
 cimport cython
 cimport numpy as cnp
 from cpython.pystate cimport PyThreadState
+from cpython.ref cimport Py_INCREF
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from fastnorm cimport _capi as c
@@ -74,7 +75,7 @@ cdef class Call:
     cdef int array_count
     cdef cnp.ndarray output  # the first of the caller's outputs; most calls have no other
     cdef list more_outputs, alive, stand_ins
-    cdef object reported  # the Stats to return
+    cdef tuple reported  # the arrays of the Stats to return
     cdef PyThreadState *released
     cdef char detail[c.FASTNORM_DETAIL_BYTES]
 
@@ -177,14 +178,16 @@ cdef class Call:
         if parameter is None:
             return None
         cdef cnp.ndarray a = real_array(parameter, "")
-        gradient = np.empty(shape_of(a), result_type(a))
+        cdef cnp.dtype dtype = result_type(a)
+        Py_INCREF(dtype)
+        gradient = PyArray_NewLikeArray(a, cnp.NPY_CORDER, dtype, 0)
         described[0] = self.describe(gradient)
         return gradient
 
     cdef double *doubles(self, value, tuple shape, str name) except NULL:
         """A dense float64 input."""
         cdef cnp.ndarray a = real_array(value, name)
-        if shape_of(a) != shape:
+        if not has_shape(a, shape):
             raise ValueError(f"{name} must have shape {shape}, got {shape_of(a)}")
         if a.descr is not FLOAT64 or not cnp.PyArray_ISCARRAY_RO(a) or self.meets_output(a, False):
             a = np.array(a, FLOAT64, order="C")
@@ -192,13 +195,12 @@ cdef class Call:
 
     cdef c.CStats *report(self, tuple shape, int saved) except NULL:
         """Room for the statistics of a forward call, with `saved` more values for each slice."""
-        cdef cnp.ndarray rows = np.empty((3 + saved, *shape))
-        cdef double *first = <double *>rows.data
-        cdef int64_t slices = cnp.PyArray_SIZE(rows) // (3 + saved)
-        self.stats = c.CStats(first, first + slices, first + 2 * slices, NULL)
+        cdef cnp.ndarray mean = new_doubles(shape), var = new_doubles(shape)
+        cdef cnp.ndarray rstd = new_doubles(shape), more = new_doubles(shape, saved)
+        self.stats = c.CStats(<double *>mean.data, <double *>var.data, <double *>rstd.data, NULL)
         if saved:
-            self.stats.saved = first + 3 * slices
-        self.reported = rows
+            self.stats.saved = <double *>more.data
+        self.reported = mean, var, rstd, more
         return &self.stats
 
     cdef c.CStats *recall(self, stats, tuple shape, int saved) except? NULL:
@@ -242,8 +244,7 @@ cdef class Call:
         self.leave(status)
         if self.reported is None:
             return self.y
-        rows = self.reported
-        return self.y, Stats(rows[0], rows[1], rows[2], rows[3:])
+        return self.y, new_stats(self.reported)
 
 
 cdef bint collide(cnp.ndarray a, cnp.ndarray output, bint may_coincide) except -1:

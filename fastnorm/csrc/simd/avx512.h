@@ -53,19 +53,18 @@ INLINE raw to_bf16(f32v a) {
         _mm512_mask_add_epi32(bits, _mm512_cmp_ps_mask(a, a, _CMP_ORD_Q), bits, carry);
     return (raw)_mm512_permutexvar_epi16((__m512i)high_words, rounded);
 }
-/* Where the processor has it, one instruction does both vectors, but it would flush subnormals.
- * Written out, it needs no target of its own. */
+/* Where the processor has it, one instruction does both vectors. It flushes subnormals, which are
+ * looked for once a result has no exponent. Written out, it needs no target of its own. */
 #define HAS_TWO_TO_BF16
 INLINE raw two_to_bf16(f32v a, f32v b) {
 #ifndef FN_EMULATED
     enum { SUBNORMAL = 0x20 };
-    if (__builtin_expect(__builtin_cpu_supports("avx512bf16") != 0, true) &&
-        __builtin_expect(_kortestz_mask16_u8(_mm512_fpclass_ps_mask(a, SUBNORMAL),
-                                             _mm512_fpclass_ps_mask(b, SUBNORMAL)),
-                         true)) {
-        raw both;
+    if (__builtin_expect(__builtin_cpu_supports("avx512bf16") != 0, true)) {
+        __m512i both;
         __asm__ volatile("vcvtne2ps2bf16 %2, %1, %0" : "=v"(both) : "v"(b), "v"(a));
-        return both;
+        if (__builtin_expect(!_mm512_testn_epi16_mask(both, _mm512_set1_epi16(0x7f80)), true) ||
+            !(_mm512_fpclass_ps_mask(a, SUBNORMAL) | _mm512_fpclass_ps_mask(b, SUBNORMAL)))
+            return (raw)both;
     }
 #endif
     return (raw)_mm512_inserti64x4((__m512i)to_bf16(a), low_half(to_bf16(b)), 1);

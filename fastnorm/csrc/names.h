@@ -46,6 +46,7 @@
 #define fn_forked_with_library fastnorm_private_forked_with_library
 #define fn_forward fastnorm_private_forward
 #define fn_gradient_pitch fastnorm_private_gradient_pitch
+#define fn_hand_in_gradients fastnorm_private_hand_in_gradients
 #define fn_has_shape fastnorm_private_has_shape
 #define fn_is_narrow fastnorm_private_is_narrow
 #define fn_join_inner fastnorm_private_join_inner

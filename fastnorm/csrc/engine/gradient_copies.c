@@ -19,6 +19,15 @@ void fn_locate_gradients(const fn_arrays *arrays, double *copy, double **starts)
     starts[0] = copy, starts[1] = copy + size_of(arrays, FN_DWEIGHT);
 }
 
+void fn_hand_in_gradients(const fn_slice_kernels *slices, double *copies, int64_t pitch,
+                          int64_t count, int64_t index, atomic_bool *arrivals) {
+    for (int64_t apart = 1; apart < count; apart *= 2) {
+        index &= -2 * apart;
+        if (!atomic_exchange(&arrivals[index + apart], true)) return;
+        slices->accumulate(copies + index * pitch, 1, copies + (index + apart) * pitch, pitch);
+    }
+}
+
 void fn_store_gradients(const fn_target *target, const fn_arrays *arrays, double *copies,
                         int64_t count) {
     const int64_t pitch = fn_gradient_pitch(arrays);

@@ -10,11 +10,15 @@
 #include "row_worker.h"
 
 typedef struct {
-    fn_row_layout layout;
+    _Alignas(64) fn_row_layout layout;
     int64_t group_rows, shards, gradient_pitch;
     fn_queue queue;
     char *scratch;
     double *gradients;
+    atomic_bool *arrivals;
+    /* Only for fetch_job. */
+    const fn_arrays *array_list;
+    const fastnorm_array *arrays[FN_ARRAYS];
 } row_schedule;
 
 static bool is_shared(const fn_row_job *job, const fn_axis *axis) {
@@ -77,38 +81,61 @@ static void set_up_worker(fn_row_worker *w, const row_schedule *s, int32_t task)
         w->states[i].sources[0] = w->states[i].sources[1] = NULL, w->states[i].has_sums = false;
 }
 
-static bool has_one_group(const row_schedule *s) { return s->group_rows == s->layout.job->count; }
+/* Then a task can clear the copy that it fills, and add it to the others. */
+static bool owns_copies(const row_schedule *s) {
+    return s->shards > 1 && s->group_rows == s->layout.job->count;
+}
+
+static void run_shard(const row_schedule *s, fn_row_worker *w, int64_t unit) {
+    const int64_t first = unit / s->shards * s->group_rows, shard = unit % s->shards,
+                  pitch = s->gradient_pitch;
+    if (owns_copies(s)) memset(s->gradients + shard * pitch, 0, pitch * sizeof(double));
+    run_range(s, w, first + fn_share(s->group_rows, s->shards, shard),
+              first + fn_share(s->group_rows, s->shards, shard + 1), shard);
+    if (owns_copies(s))
+        fn_hand_in_gradients(s->layout.slices, s->gradients, pitch, s->shards, shard, s->arrivals);
+}
+
+static void fetch(const void *start, size_t bytes) {
+    for (size_t i = 0; i < bytes + 63; i += 64)
+        __builtin_prefetch((const void *)((uintptr_t)start + i));
+}
+
+/* The description of the job lies in the caller's cache. Followed pointer by pointer, it would take
+ * a microsecond to come over. */
+static void fetch_job(const row_schedule *s) {
+    fetch(s, sizeof *s);
+    fetch(s->layout.job, sizeof *s->layout.job);
+    for (int k = 0; k < FN_ARRAYS; k++) __builtin_prefetch(s->arrays[k]);
+    fetch(s->array_list, sizeof *s->array_list);
+}
 
 static void run_task(void *shared, int32_t task) {
     const row_schedule *s = shared;
     fn_row_worker w;
+    if (task) fetch_job(s);
     set_up_worker(&w, s, task);
     fn_turn turn = {.queue = &s->queue, .task = task};
     while (fn_next_run(&turn)) {
         if (s->shards == 1)
             run_range(s, &w, turn.next * s->group_rows, turn.end * s->group_rows, 0);
-        for (int64_t unit = turn.next; s->shards > 1 && unit < turn.end; unit++) {
-            const int64_t first = unit / s->shards * s->group_rows, shard = unit % s->shards;
-            if (has_one_group(s))
-                memset(s->gradients + shard * s->gradient_pitch, 0,
-                       s->gradient_pitch * sizeof(double));
-            run_range(s, &w, first + fn_share(s->group_rows, s->shards, shard),
-                      first + fn_share(s->group_rows, s->shards, shard + 1), shard);
-        }
+        for (int64_t unit = turn.next; s->shards > 1 && unit < turn.end; unit++)
+            run_shard(s, &w, unit);
     }
     if (s->layout.traffic == FN_STREAM) s->layout.kernels->finish_streaming();
 }
 
 void fn_run_rows(fn_call *call, fn_row_job *job) {
     _Alignas(64) char small[FN_STACK_SCRATCH_BYTES];
+    atomic_bool arrivals[FN_MOST_SHARDS];
     row_schedule s;
     s.group_rows = s.shards = 1,
     s.gradient_pitch = job->backward ? fn_gradient_pitch(job->arrays) : 0;
     if (s.gradient_pitch) plan_groups(&s, job);
-    fn_lay_out_rows(&s.layout, job, call->target);
     const int64_t units = s.gradient_pitch ? job->count / s.group_rows * s.shards : job->count;
     const int64_t elements = job->count * job->along.extent;
     const int32_t tasks = fn_task_count(call, units, elements);
+    fn_lay_out_rows(&s.layout, job, call->target, tasks);
     const int64_t gradient_bytes = s.shards * s.gradient_pitch * (int64_t)sizeof(double);
     const int64_t bytes =
         tasks * ((int64_t)sizeof(fn_cursor) + s.layout.scratch_bytes) + gradient_bytes;
@@ -116,11 +143,13 @@ void fn_run_rows(fn_call *call, fn_row_job *job) {
     if (!workspace) return;
     s.scratch = workspace + tasks * sizeof(fn_cursor);
     s.gradients = (double *)(s.scratch + tasks * s.layout.scratch_bytes);
-    /* A copy that one task fills is best cleared by that task. */
-    if (gradient_bytes && (s.shards == 1 || !has_one_group(&s)))
-        memset(s.gradients, 0, gradient_bytes);
+    if (gradient_bytes && !owns_copies(&s)) memset(s.gradients, 0, gradient_bytes);
+    for (int64_t i = 0; i < s.shards; i++) atomic_init(&arrivals[i], false);
+    s.arrivals = arrivals, s.array_list = job->arrays;
+    if (tasks > 1) memcpy(s.arrays, job->arrays->array, sizeof s.arrays);
     s.queue = fn_new_queue((fn_cursor *)workspace, tasks, units, false);
     if (tasks > 1) s.queue.run = fn_max(s.queue.run, FN_LEAST_ROW_RUN / (elements / units));
     fn_run_tasks(call, run_task, &s, tasks);
-    if (s.gradient_pitch) fn_store_gradients(call->target, job->arrays, s.gradients, s.shards);
+    if (s.gradient_pitch)
+        fn_store_gradients(call->target, job->arrays, s.gradients, owns_copies(&s) ? 1 : s.shards);
 }

@@ -36,23 +36,27 @@ static int64_t per_row_pitch(const fn_row_layout *l) {
     return fn_round_up(l->block_rows, 8) + FN_SPARE;
 }
 
-static fn_traffic choose_traffic(const fn_row_job *job) {
+static fn_traffic choose_traffic(const fn_row_job *job, int32_t tasks) {
     const int64_t elements = job->count * job->along.extent;
     if (elements < FN_FETCHED_ELEMENTS) return FN_PLAIN;
     bool in_place;
     const int64_t bytes = fn_data_bytes(job->arrays, elements, &in_place);
-    const bool slow_cache = fn_cpu_has_slow_last_cache();
-    if (bytes >= (slow_cache ? FN_STREAMED_SLOW_CACHE_BYTES : FN_STREAMED_BYTES))
-        return in_place ? FN_FETCH_INPUTS : FN_STREAM;
-    if (!slow_cache) return FN_PLAIN;
-    return bytes >= FN_FETCHED_RESULT_BYTES && !in_place ? FN_FETCH_ALL : FN_FETCH_INPUTS;
+    const fn_traffic beyond_caches = in_place ? FN_FETCH_INPUTS : FN_STREAM;
+    if (!fn_cpu_has_slow_last_cache()) return bytes >= FN_STREAMED_BYTES ? beyond_caches : FN_PLAIN;
+    /* Half types are bound by their arithmetic until they come from memory. */
+    const bool is_half = fn_type_size(job->arrays->array[FN_Y]->type) == 2;
+    if (is_half && bytes < FN_STREAMED_BYTES) return FN_FETCH_INPUTS;
+    if (bytes >= FN_LEAST_STREAMED_BYTES && bytes / tasks >= FN_STREAMED_TASK_BYTES)
+        return beyond_caches;
+    return bytes / tasks >= FN_FETCHED_TASK_BYTES && !in_place ? FN_FETCH_ALL : FN_FETCH_INPUTS;
 }
 
-void fn_lay_out_rows(fn_row_layout *l, const fn_row_job *job, const fn_target *target) {
+void fn_lay_out_rows(fn_row_layout *l, const fn_row_job *job, const fn_target *target,
+                     int32_t tasks) {
     const fastnorm_array *const *a = job->arrays->array;
     l->job = job, l->wide = &target->wide->panels, l->slices = &target->wide->slices;
     l->kernels = job->narrow ? &target->narrow->panels : l->wide;
-    l->traffic = choose_traffic(job);
+    l->traffic = choose_traffic(job, tasks);
     l->has_factors = a[FN_WEIGHT] && !job->along.stride[FN_WEIGHT];
     l->has_gradients = !l->has_factors && (a[FN_DWEIGHT] || a[FN_DBIAS]);
     l->measures = job->backward && !job->stats;
@@ -94,8 +98,7 @@ static double *per_row(const fn_row_worker *w, int which) {
 
 /* ---- Parameters and their gradients ---------------------------------------------------------- */
 
-/* Few rows take reals where they lie. More repay a copy that is
- * aligned as the kernel's stores are. */
+/* Few rows take reals where they lie. More repay a copy that is aligned as the stores are. */
 static void set_parameters(fn_row_worker *w, int precision, const int64_t *offset, fn_rows *r) {
     const fn_row_job *job = w->layout->job;
     const fn_kernels *kernels = kernels_of(w, precision);

@@ -32,7 +32,7 @@ typedef struct {
     fn_row_state states[2];
 } fn_row_worker;
 
-void fn_lay_out_rows(fn_row_layout *, const fn_row_job *, const fn_target *);
+void fn_lay_out_rows(fn_row_layout *, const fn_row_job *, const fn_target *, int32_t tasks);
 
 /* At most `block_rows` rows along the innermost axis, whose parameters are the same unless they are
  * factors. Gradients of factors are added to `dfactors`. */

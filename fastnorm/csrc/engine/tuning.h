@@ -28,7 +28,7 @@ enum {
     FN_SHORTEST_ROW = 2,
     FN_LONGEST_ROW = 32768,
     /* A kernel's first and last rows overlap with no other, so it should get many at a time. */
-    FN_LEAST_ROW_RUN = 65536,
+    FN_LEAST_ROW_RUN = 1 << 18,
     FN_MOST_BLOCK_ROWS = 1024,
     /* A block stays in the first-level cache between its conversions, and after its residual sum.
      */
@@ -36,16 +36,17 @@ enum {
     FN_ADDED_ELEMENTS = 4096,
     /* One that a backward call must measure first stays in the second-level cache. */
     FN_MEASURED_ELEMENTS = 16384,
-    /* Where the last-level cache is slow, fetching ahead pays from the first-level cache's size on,
-     * for results from the second's on, and streaming sooner. On AMD's, fetching ahead costs time.
-     */
+    /* Where the last-level cache is slow. Elsewhere, fetching beside cached stores costs time.
+     * Inputs are fetched ahead once they outgrow the first-level cache, and results once a task's
+     * share outgrows the second. From twice that cache on, results bypass the last. */
     FN_FETCHED_ELEMENTS = 16384,
-    FN_FETCHED_RESULT_BYTES = 3 << 20,
-    FN_STREAMED_SLOW_CACHE_BYTES = 12 << 20,
+    FN_FETCHED_TASK_BYTES = 5 << 19,
+    FN_STREAMED_TASK_BYTES = 4 << 20,
+    FN_LEAST_STREAMED_BYTES = 8 << 20,
     /* Fewer rows do not repay a copy of their parameters. */
     FN_FEW_ROWS = 4,
     /* Less scratch lies on the stack: a token takes little longer than malloc and free. */
-    FN_STACK_SCRATCH_BYTES = 32768,
+    FN_STACK_SCRATCH_BYTES = 65536,
 
     /* ---- The general engine, both ways (order) ---- */
     /* A tile's coefficients stay in the first-level cache. */

@@ -21,6 +21,7 @@ typedef struct {
     /* dx = g * scale + d * slope + intercept. */
     real scale[MOST_BUNDLED], slope[MOST_BUNDLED], intercept[MOST_BUNDLED];
     bundle_sums sums;
+    seam seam;
 } backward_state;
 
 typedef struct {
@@ -147,13 +148,27 @@ INLINE void store_gradient_vector(row_variant v, gradient_storing *s, int count)
     move_gradients(v, s, count);
 }
 
+INLINE void store_gradient_few(row_variant v, gradient_storing *t, int64_t left) {
+    for (; left >= LANES; left -= LANES) store_gradient_vector(v, t, LANES);
+    if (left) store_gradient_vector(v, t, left & (LANES - 1));
+}
+
+INLINE void store_gradient_head(row_variant v, gradient_storing *t, int64_t head,
+                                fn_traffic traffic, seam *s) {
+    const place aligned = t->dx + head * fn_type_size(v.type);
+    if (RARELY(streams(v, traffic))) t->dx = place_for_head(s, t->dx);
+    store_gradient_few(v, t, head);
+    t->dx = aligned;
+}
+
 /* Less than a step. */
-INLINE void store_gradient_rest(row_variant v, gradient_storing *s, int64_t left,
-                                fn_traffic traffic) {
-    if (RARELY(streams(v, traffic) && left >= PACK))
-        store_gradient_packs(v, s, 1, FN_STREAM), left -= PACK;
-    for (; left >= LANES; left -= LANES) store_gradient_vector(v, s, LANES);
-    if (left) store_gradient_vector(v, s, left & (LANES - 1));
+INLINE void store_gradient_tail(row_variant v, gradient_storing *t, int64_t left,
+                                fn_traffic traffic, seam *s) {
+    if (RARELY(streams(v, traffic))) {
+        if (left >= PACK) store_gradient_packs(v, t, 1, FN_STREAM), left -= PACK;
+        if (!v.one_band) t->dx = place_for_tail(s, t->dx, left * sizeof(real));
+    }
+    store_gradient_few(v, t, left);
 }
 
 /* ---- Both at once ---------------------------------------------------------------------------- */
@@ -165,6 +180,20 @@ INLINE void take_gradient_steps(row_variant v, gradient_summing *s, gradient_sto
     if (v.stores && traffic == FN_FETCH_ALL) fetch_steps(v, t->dx + AHEAD_BYTES, steps);
     if (v.sums) sum_gradient_steps(v, s, steps);
     if (v.stores) store_gradient_packs(v, t, 2 * steps, traffic);
+}
+
+/* Where a pack is several vectors, centred sums and stores would not fit the registers together.
+ * They then take turns, a band at a time. */
+INLINE void take_gradient_band(row_variant v, gradient_summing *s, gradient_storing *t,
+                               int64_t steps, int joined, fn_traffic traffic) {
+    row_variant rest = v;
+    if (PACK_VECTORS > 1 && is_centred(v) && v.sums && v.stores) {
+        v.stores = rest.sums = false;
+        ROLLED for (int64_t left = steps; left; left -= joined)
+            take_gradient_steps(v, s, t, joined, traffic);
+    }
+    ROLLED for (int64_t left = steps; left; left -= joined)
+        take_gradient_steps(rest, s, t, joined, traffic);
 }
 
 /* Takes the i-th row of both bundles. */
@@ -182,20 +211,16 @@ INLINE void sweep_gradient_row(row_variant v, backward_state *b, int i) {
     t.dweight = v.gradients ? (place)r->gradients->chains[0] : 0;
     t.dbias = v.gradients ? (place)r->gradients->chains[1] : 0;
     const int64_t head = head_of(v, w, t.dx), rest = w->rest, unstored = head > rest;
-    if (head) {
-        __builtin_prefetch((const char *)t.dx + r->width * fn_type_size(v.type));
-        store_gradient_rest(v, &t, head, FN_PLAIN);
-    }
+    if (v.stores && !v.one_band && (head | rest))
+        store_gradient_head(v, &t, head, traffic, &b->seam);
     for (int64_t bands = w->bands; bands; bands--) {
-        ROLLED for (int j = 0; j < BAND_STEPS; j += JOINED_STEPS)
-            take_gradient_steps(v, &s, &t, JOINED_STEPS, traffic);
+        take_gradient_band(v, &s, &t, BAND_STEPS, JOINED_STEPS, traffic);
         if (v.sums && is_centred(v)) close_band(&s.sum);
         if (v.sums) close_band(&s.dot);
     }
-    for (int64_t steps = w->steps - unstored; steps; steps--)
-        take_gradient_steps(v, &s, &t, 1, traffic);
+    take_gradient_band(v, &s, &t, w->steps - unstored, 1, traffic);
     if (head | rest) {
-        if (v.stores) store_gradient_rest(v, &t, (rest - head) & (STEP - 1), traffic);
+        if (v.stores) store_gradient_tail(v, &t, (rest - head) & (STEP - 1), traffic, &b->seam);
         if (v.sums && unstored) sum_gradient_steps(v, &s, 1);
         if (v.sums && rest) sum_gradient_rest(v, &s, rest);
     }

@@ -15,6 +15,7 @@ typedef struct {
     /* z = (centre - x) * scale + shift, or if not centred x * scale. */
     real centre[MOST_BUNDLED], scale[MOST_BUNDLED], shift[MOST_BUNDLED];
     bundle_sums sums;
+    seam seam;
 } forward_state;
 
 /* ---- Summing --------------------------------------------------------------------------------- */
@@ -142,11 +143,25 @@ INLINE void store_vector(row_variant v, storing *t, int count) {
     move_on(v, t, count);
 }
 
-/* Less than a step. */
-INLINE void store_rest(row_variant v, storing *t, int64_t left, fn_traffic traffic) {
-    if (RARELY(streams(v, traffic) && left >= PACK)) store_packs(v, t, 1, FN_STREAM), left -= PACK;
+INLINE void store_few(row_variant v, storing *t, int64_t left) {
     for (; left >= LANES; left -= LANES) store_vector(v, t, LANES);
     if (left) store_vector(v, t, left & (LANES - 1));
+}
+
+INLINE void store_head(row_variant v, storing *t, int64_t head, fn_traffic traffic, seam *s) {
+    const place aligned = t->y + head * fn_type_size(v.type);
+    if (RARELY(streams(v, traffic))) t->y = place_for_head(s, t->y);
+    store_few(v, t, head);
+    t->y = aligned;
+}
+
+/* Less than a step. */
+INLINE void store_tail(row_variant v, storing *t, int64_t left, fn_traffic traffic, seam *s) {
+    if (RARELY(streams(v, traffic))) {
+        if (left >= PACK) store_packs(v, t, 1, FN_STREAM), left -= PACK;
+        if (!v.one_band) t->y = place_for_tail(s, t->y, left * sizeof(real));
+    }
+    store_few(v, t, left);
 }
 
 /* ---- Both at once ---------------------------------------------------------------------------- */
@@ -183,10 +198,7 @@ INLINE void sweep_row(row_variant v, const fn_rows *r, const row_walk *w, forwar
                  r->activation};
     /* The stores are ahead of the sums by the head, and may have to leave out the last step. */
     const int64_t head = head_of(v, w, t.y), rest = w->rest, unstored = head > rest;
-    if (head) {
-        __builtin_prefetch((const char *)t.y + r->width * fn_type_size(v.type));
-        store_rest(v, &t, head, FN_PLAIN);
-    }
+    if (v.stores && !v.one_band && (head | rest)) store_head(v, &t, head, traffic, &f->seam);
     for (int64_t bands = v.one_band ? 0 : w->bands; bands; bands--) {
         ROLLED for (int j = 0; j < BAND_STEPS; j += JOINED_STEPS)
             take_steps(v, &s, &t, JOINED_STEPS, traffic);
@@ -198,7 +210,7 @@ INLINE void sweep_row(row_variant v, const fn_rows *r, const row_walk *w, forwar
         take_steps(v, &s, &t, 2, traffic);
     for (; steps; steps--) take_steps(v, &s, &t, 1, traffic);
     if (head | rest) {
-        if (v.stores) store_rest(v, &t, (rest - head) & (STEP - 1), traffic);
+        if (v.stores) store_tail(v, &t, (rest - head) & (STEP - 1), traffic, &f->seam);
         if (v.sums && unstored) sum_steps(v, &s, 1), s.x = after(v.type, s.x, STEP);
         if (v.sums && rest) sum_rest(v, &s, rest);
     }

@@ -2,6 +2,7 @@
  * overlap writes. Short rows go in bundles, so that none waits for the statistics of the last. */
 #pragma once
 
+#include "row_seam.h"
 #include "row_sums.h"
 #include "row_values.h"
 #include "rows.h"
@@ -27,7 +28,7 @@ enum {
     /* Beyond the second-level cache: nothing is fetched while a bundle is concluded. */
     FAR_BUNDLE_BYTES = 3072,
     /* Far enough to hide the last-level cache, and to cross into the next page in time. */
-    AHEAD_BYTES = 1024
+    AHEAD_BYTES = 1536
 };
 _Static_assert(MOST_VECTORS *LANES <= ABSENT_ELEMENTS, "a loop would read past ONES");
 #define EACH_OF(count, i) UNROLL for (int i = 0; i < (count); i++)

@@ -120,7 +120,7 @@ INLINE int64_t differentiate_rows(row_variant v, const fn_rows *r) {
     const backward_sweeps sweeps = choose_backward_sweeps(v, r);
     backward_state b;
     b.rows = r, b.walk.stored = 0;
-    plan_walk(&b.walk, r, 2);
+    plan_walk(&b.walk, r, 2), clear_seam(&b.seam);
     clear_spare_packs(&b.sums, (int)at_most(r->count, b.walk.size) * gradient_sums_of_a_row(v));
     int64_t handed_back = 0;
     unsigned skipped = 0;
@@ -135,7 +135,7 @@ INLINE int64_t differentiate_rows(row_variant v, const fn_rows *r) {
             end = __builtin_ctz((skipped | 1u << stored) >> i) + i;
             store_chained(sweeps.store, &b, i, end);
         }
-        if (summed <= 0) return handed_back;
+        if (summed <= 0) break;
         if (!overlapped) sweeps.sum(&b, 0, summed);
         join_sums(&b.sums, 0, summed * gradient_sums_of_a_row(v));
         skipped = 0, stored = summed;
@@ -143,6 +143,8 @@ INLINE int64_t differentiate_rows(row_variant v, const fn_rows *r) {
             skipped |= conclude_gradient_rows(v, &b, i, summed - i);
         handed_back += list_rows(r->handed_back + handed_back, b.walk.summed, skipped);
     }
+    flush_seam(&b.seam);
+    return handed_back;
 }
 
 int64_t KERNEL(rows_backward)(const fn_rows *r) {

@@ -124,7 +124,7 @@ INLINE bool needs_centres(row_variant v, const forward_state *f, int count) {
 INLINE int64_t normalize_rows(row_variant v, const fn_rows *r) {
     forward_state f;
     f.rows = r, f.walk.stored = 0;
-    plan_walk(&f.walk, r, 1);
+    plan_walk(&f.walk, r, 1), clear_seam(&f.seam);
     forward_sweep *const overlap = overlapping_sweep(v, r);
     const bool reports = has_stats(&r->stats);
     int stored = 0, summed = (int)at_most(r->count, f.walk.size);
@@ -148,12 +148,14 @@ INLINE int64_t normalize_rows(row_variant v, const fn_rows *r) {
             end = __builtin_ctz((skipped | 1u << stored) >> i) + i;
             storing_sweep(v, r)(&f, i, end);
         }
-        if (summed <= 0) return handed_back;
+        if (summed <= 0) break;
         if (!overlapped) summing_sweep(v, r)(&f, 0, summed);
         skipped = conclude_rows(v, &f, summed, reports);
         handed_back += list_rows(r->handed_back + handed_back, f.walk.summed, skipped);
         stored = r->y.data ? summed : 0;
     }
+    flush_seam(&f.seam);
+    return handed_back;
 }
 
 int64_t KERNEL(rows_forward)(const fn_rows *r) {

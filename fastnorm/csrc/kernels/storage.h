@@ -37,6 +37,9 @@ INLINE f32v toward_half(vec a) {
 #endif
 
 INLINE vec load_float(fastnorm_type type, const char *from, int count) {
+#if defined(HAS_F16_MOVES) && REAL_BITS == 32
+    if (type == FASTNORM_F16 && count == LANES) return load_f16(from);
+#endif
     if (type == FASTNORM_F16) return from_single(from_f16(load_bytes(from, 2, count)));
     if (type == FASTNORM_BF16) return from_single(from_bf16(load_bytes(from, 2, count)));
     if (type == FASTNORM_F32) return from_single((f32v)load_bytes(from, 4, count));
@@ -44,6 +47,12 @@ INLINE vec load_float(fastnorm_type type, const char *from, int count) {
 }
 
 INLINE void store_float(fastnorm_type type, char *to, vec a, int count) {
+#if defined(HAS_F16_MOVES) && REAL_BITS == 32
+    if (type == FASTNORM_F16 && count == LANES) {
+        store_f16(to, a);
+        return;
+    }
+#endif
     if (type == FASTNORM_F16)
         store_bytes(to, to_f16(toward_half(a)), 2, count);
     else if (type == FASTNORM_BF16)

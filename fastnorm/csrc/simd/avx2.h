@@ -44,6 +44,13 @@ INLINE void stream_fence(void) { _mm_sfence(); }
 
 INLINE f32v from_f16(raw a) { return _mm256_cvtph_ps(low_half(a)); }
 INLINE raw to_f16(f32v a) { return as_low_half(_mm256_cvtps_ph(a, _MM_FROUND_TO_NEAREST_INT)); }
+#define HAS_F16_MOVES
+INLINE f32v load_f16(const char *from) {
+    return _mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)from));
+}
+INLINE void store_f16(char *to, f32v a) {
+    _mm_storeu_si128((__m128i *)to, _mm256_cvtps_ph(a, _MM_FROUND_TO_NEAREST_INT));
+}
 INLINE f32v from_bf16(raw a) {
     const u32v to_high_words = (u32v){0, 1, 2, 3, 4, 5, 6, 7} * 0x2020000 + 0x1008080;
     return (f32v)_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(low_half(a)),

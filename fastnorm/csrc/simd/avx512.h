@@ -38,6 +38,13 @@ INLINE void stream_fence(void) { _mm_sfence(); }
 
 INLINE f32v from_f16(raw a) { return _mm512_cvtph_ps(low_half(a)); }
 INLINE raw to_f16(f32v a) { return as_low_half(_mm512_cvtps_ph(a, _MM_FROUND_TO_NEAREST_INT)); }
+#define HAS_F16_MOVES
+INLINE f32v load_f16(const char *from) {
+    return _mm512_cvtph_ps(_mm256_loadu_si256((const __m256i *)from));
+}
+INLINE void store_f16(char *to, f32v a) {
+    _mm256_storeu_si256((__m256i *)to, _mm512_cvtps_ph(a, _MM_FROUND_TO_NEAREST_INT));
+}
 INLINE f32v from_bf16(raw a) {
     const u32v to_high_words = (u32v){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15} << 16;
     return (f32v)_mm512_maskz_permutexvar_epi16(0xaaaaaaaa, (__m512i)to_high_words, (__m512i)a);

@@ -7,6 +7,7 @@
  *   load_half, store_half   the low half of a register
  *   stream, stream_fence    an aligned store that bypasses the cache
  *   from_f16, to_f16, from_bf16, to_bf16, widen_u8, widen_low, widen_high, to_f32
+ *   load_f16, store_f16     optional: a move and its conversion, in the form that GCC joins
  *   two_to_bf16             optional: two vectors into one, where that is cheaper
  *   EVENS_*, ODDS_*         shuffle indices: the even or odd lanes of two vectors, 16 bytes by 16
  */

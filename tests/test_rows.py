@@ -114,6 +114,38 @@ def test_every_start_and_in_place(name, dtype, width):
 
 
 @each_norm
+@pytest.mark.parametrize(
+    ("width", "padding", "dtype"), [(96, 0, "f4"), (397, 0, "f4"), (400, 5, "f4"), (203, 0, "f8")]
+)
+def test_hard_rows_that_bypass_the_cache(name, width, padding, dtype):
+    """Streamed rows share cache lines with rows that are handed back, and with their padding."""
+    few, dy_of_few = hard_rows(43, width, np.dtype(dtype)), noise((43, width), dtype)
+    given, repeats = parameters(width, dtype), (11 << 20) // few.nbytes
+    y, *_, dx = everything(name, few, dy_of_few, *given)[:5]
+    x, dy = np.tile(few, (repeats, 1)), np.tile(dy_of_few, (repeats, 1))
+    given = given[: 1 + (name == "layer")]
+    for offset in (0, 24):
+        padded = placed(np.full((len(x), width + padding), 5, dtype), offset)
+        out = padded[:, :width]
+        getattr(fastnorm, f"{name}_norm")(x, *given, out=out)
+        assert_same_bits(out, np.tile(y, (repeats, 1)))
+        getattr(fastnorm, f"{name}_norm_backward")(dy, x, *given, out=out)
+        assert_same_bits(out, np.tile(dx, (repeats, 1)))
+        assert np.all(padded[:, width:] == 5)
+
+
+@each_norm
+@pytest.mark.parametrize("width", [96, 192, 768])
+def test_a_spike_among_values_whose_squares_round_away(name, width):
+    small = np.sqrt(np.finfo(np.float32).eps * np.float32([0.24, 0.49, 0.51, 0.99]))
+    x = np.repeat(small[:, None, None], 64, 1) * np.resize(np.float32([1, 1, -1, -1]), width)
+    x[:, range(64), range(64)] = 1
+    x = x.reshape(-1, width)
+    Case(name, x.shape, -1).check_forward(x, eps=0)
+    Case(name, x.shape, -1).check_backward(x, eps=0)
+
+
+@each_norm
 @each_float
 @pytest.mark.parametrize("activation", [None, *ACTIVATIONS])
 def test_parameters_that_vary_from_row_to_row(name, dtype, activation):

@@ -64,6 +64,12 @@ if(CMAKE_SYSTEM_NAME STREQUAL Linux)
                       LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=aligned_alloc)
   add_kernel_tests(workspace ${isas})
 
+  add_program(paths paths.c fastnorm_archive)
+  foreach(entry run_token run_rows make_plan)
+    target_link_options(paths PRIVATE LINKER:--wrap=fastnorm_private_${entry})
+  endforeach()
+  add_test(NAME paths COMMAND paths)
+
   foreach(library fastnorm fastnorm_archive)
     add_test(NAME exports.${library}
              COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DLIBRARY=$<TARGET_FILE:${library}>

@@ -5,7 +5,7 @@
 #include "support/pool.h"
 #include "support/problem.h"
 
-enum { MOST_STACK_BYTES = 66000 }; /* a small call on rows needs no allocation */
+enum { MOST_STACK_BYTES = 29000 }; /* a small call on rows needs no allocation */
 
 static volatile bool starved;
 static volatile int refusals;

@@ -16,9 +16,6 @@ typedef struct {
     char *scratch;
     double *gradients;
     atomic_bool *arrivals;
-    /* Only for fetch_job. */
-    const fn_arrays *array_list;
-    const fastnorm_array *arrays[FN_ARRAYS];
 } row_schedule;
 
 static bool is_shared(const fn_row_job *job, const fn_axis *axis) {
@@ -96,24 +93,9 @@ static void run_shard(const row_schedule *s, fn_row_worker *w, int64_t unit) {
         fn_hand_in_gradients(s->layout.slices, s->gradients, pitch, s->shards, shard, s->arrivals);
 }
 
-static void fetch(const void *start, size_t bytes) {
-    for (size_t i = 0; i < bytes + 63; i += 64)
-        __builtin_prefetch((const void *)((uintptr_t)start + i));
-}
-
-/* The description of the job lies in the caller's cache. Followed pointer by pointer, it would take
- * a microsecond to come over. */
-static void fetch_job(const row_schedule *s) {
-    fetch(s, sizeof *s);
-    fetch(s->layout.job, sizeof *s->layout.job);
-    for (int k = 0; k < FN_ARRAYS; k++) __builtin_prefetch(s->arrays[k]);
-    fetch(s->array_list, sizeof *s->array_list);
-}
-
 static void run_task(void *shared, int32_t task) {
     const row_schedule *s = shared;
     fn_row_worker w;
-    if (task) fetch_job(s);
     set_up_worker(&w, s, task);
     fn_turn turn = {.queue = &s->queue, .task = task};
     while (fn_next_run(&turn)) {
@@ -145,8 +127,7 @@ void fn_run_rows(fn_call *call, fn_row_job *job) {
     s.gradients = (double *)(s.scratch + tasks * s.layout.scratch_bytes);
     if (gradient_bytes && !owns_copies(&s)) memset(s.gradients, 0, gradient_bytes);
     for (int64_t i = 0; i < s.shards; i++) atomic_init(&arrivals[i], false);
-    s.arrivals = arrivals, s.array_list = job->arrays;
-    if (tasks > 1) memcpy(s.arrays, job->arrays->array, sizeof s.arrays);
+    s.arrivals = arrivals;
     s.queue = fn_new_queue((fn_cursor *)workspace, tasks, units, false);
     if (tasks > 1) s.queue.run = fn_max(s.queue.run, FN_LEAST_ROW_RUN / (elements / units));
     fn_run_tasks(call, run_task, &s, tasks);

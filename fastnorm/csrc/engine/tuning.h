@@ -1,5 +1,5 @@
-/* Every threshold and size that decides how a call is cut up, with its reason. None depends on the
- * processor: those marked "order" fix the order of sums, and so the last bits of results.
+/* Every threshold and size that decides how a call is cut up, with its reason. Those marked "order"
+ * fix the order of sums, and so the last bits of results: none of them depends on the processor.
  * tests/c/paths.c holds which path each kind of shape takes. */
 #pragma once
 
@@ -46,7 +46,7 @@ enum {
     /* Fewer rows do not repay a copy of their parameters. */
     FN_FEW_ROWS = 4,
     /* Less scratch lies on the stack: a token takes little longer than malloc and free. */
-    FN_STACK_SCRATCH_BYTES = 65536,
+    FN_STACK_SCRATCH_BYTES = 28 << 10,
 
     /* ---- The general engine, both ways (order) ---- */
     /* A tile's coefficients stay in the first-level cache. */

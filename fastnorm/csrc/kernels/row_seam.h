@@ -27,8 +27,10 @@ INLINE place place_for_head(seam *s, place y) {
 
 /* The same for its tail. By now the head's stores are done, so that reading them back is quick. */
 INLINE place place_for_tail(seam *s, place tail, int64_t bytes) {
-    UNROLL for (int i = 0; s->start && i < 64; i += VECTOR_BYTES)
-        stream((char *)s->start + i, (raw)get((const real *)(s->bytes + i)));
+    if (s->start) {
+        UNROLL for (int i = 0; i < 64; i += VECTOR_BYTES)
+            stream((char *)s->start + i, (raw)get((const real *)(s->bytes + i)));
+    }
     s->start = bytes ? tail : 0, s->end = tail + bytes;
     return (place)s->bytes;
 }

@@ -65,11 +65,13 @@ void fn_lay_out_rows(fn_row_layout *l, const fn_row_job *job, const fn_target *t
     l->pitch = fn_round_up(job->along.extent, 16);
     const bool stages = !has_one_type(job) || !is_native(l->kernels, a[FN_Y]->type) ||
                         (job->backward && job->activation);
+    l->adds_in_kernel = job->adds_residual && !stages && job->count > 1 &&
+                        a[FN_X]->type == a[FN_Y]->type && a[FN_RESIDUAL]->type == a[FN_Y]->type;
     l->staged_rows = stages ? rows_within(job, FN_STAGED_ELEMENTS) : 1;
-    l->block_rows = stages               ? l->staged_rows
-                    : job->adds_residual ? rows_within(job, FN_ADDED_ELEMENTS)
-                    : l->measures        ? rows_within(job, FN_MEASURED_ELEMENTS)
-                                         : fn_min(job->count, FN_MOST_BLOCK_ROWS);
+    l->block_rows = stages                                     ? l->staged_rows
+                    : job->adds_residual && !l->adds_in_kernel ? rows_within(job, FN_ADDED_ELEMENTS)
+                    : l->measures ? rows_within(job, FN_MEASURED_ELEMENTS)
+                                  : fn_min(job->count, FN_MOST_BLOCK_ROWS);
     const int64_t parameters = l->has_factors ? 0 : a[FN_BIAS] ? 2 : a[FN_WEIGHT] != NULL;
     int64_t bytes = 0;
     for (int precision = OWN; precision <= (job->narrow ? WIDE : OWN); precision++) {
@@ -242,7 +244,7 @@ static fn_row_stats stats_from(fn_row_stats s, int64_t row) {
 static __attribute__((noinline)) void run_wide(fn_row_worker *w, pass now, const int64_t *offset,
                                                const fn_rows *block, int64_t row) {
     fn_rows r = *block;
-    r.count = 1, r.traffic = FN_PLAIN, r.stats = stats_from(r.stats, row);
+    r.count = 1, r.traffic = FN_PLAIN, r.addends[0].data = NULL, r.stats = stats_from(r.stats, row);
     r.factors = entry(r.factors, row), r.dots = entry(r.dots, row);
     r.x.data += row * r.x.stride, r.y.data += row * r.y.stride;
     if (now == BACKWARD) r.dy.data += row * r.dy.stride;
@@ -253,7 +255,7 @@ static __attribute__((noinline)) void run_wide(fn_row_worker *w, pass now, const
 static bool run_token(const fn_row_layout *l, const int64_t *offset, fn_rows *r) {
     const fn_row_job *job = l->job;
     const fastnorm_array *const *a = job->arrays->array;
-    if (r->count > 1 || job->backward || job->activation || job->by_length ||
+    if (r->count > 1 || l->adds_in_kernel || job->backward || job->activation || job->by_length ||
         r->x.type != r->y.type || !is_native(l->kernels, r->x.type))
         return false;
     for (int k = FN_WEIGHT; k <= FN_BIAS; k++)
@@ -274,19 +276,24 @@ static fn_matrix matrix(const fn_row_job *job, const int64_t *offset, int operan
     return (fn_matrix){(char *)a->data + offset[operand], job->axes->stride[operand], a->type};
 }
 
-/* Leaves the sum in place of x. */
+/* Puts the sum in place of x. */
 static void add_residual(const fn_row_layout *l, const int64_t *offset, fn_rows *r) {
     static const fn_formula none;
+    const fn_matrix x = r->x, residual = matrix(l->job, offset, FN_RESIDUAL);
+    r->x = matrix(l->job, offset, FN_SUM);
+    if (l->adds_in_kernel) {
+        r->addends[0] = x, r->addends[1] = residual;
+        return;
+    }
     const fn_panel p = {.operation = FN_ADD,
                         .by_row = true,
                         .rows = r->count,
                         .width = r->width,
-                        .x = r->x,
-                        .residual = matrix(l->job, offset, FN_RESIDUAL),
-                        .y = matrix(l->job, offset, FN_SUM),
+                        .x = x,
+                        .residual = residual,
+                        .y = r->x,
                         .formula = &none};
     l->kernels->map(&p);
-    r->x = p.y;
 }
 
 /* Between scratch and the caller's arrays. */
@@ -320,6 +327,7 @@ void fn_run_row_block(fn_row_worker *w, const int64_t *offset, int64_t count, do
     r.x = matrix(job, offset, FN_X), r.dy = matrix(job, offset, FN_DY),
     r.y = matrix(job, offset, FN_Y);
     r.weight = r.bias = r.factors = r.dots = NULL, r.handed_back = handed_back;
+    r.addends[0].data = NULL;
     r.traffic = l->traffic, r.share = job->by_length ? 1 : 1 / (double)r.width, r.eps = job->eps;
     r.stats = l->keeps_stats ? (fn_row_stats){per_row(w, MEAN), per_row(w, MEAN_LOW),
                                               per_row(w, VAR), per_row(w, RSTD)}

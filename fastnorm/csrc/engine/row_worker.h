@@ -10,9 +10,10 @@ typedef struct {
     const fn_slice_kernels *slices;
     fn_traffic traffic;
     bool has_factors, has_gradients;
-    bool measures;    /* a backward call without statistics */
-    bool keeps_stats; /* in scratch, not in the caller's arrays */
-    int64_t pitch;    /* elements of a row in scratch */
+    bool adds_in_kernel; /* a residual, with all arrays of one type */
+    bool measures;       /* a backward call without statistics */
+    bool keeps_stats;    /* in scratch, not in the caller's arrays */
+    int64_t pitch;       /* elements of a row in scratch */
     int64_t block_rows, staged_rows;
     /* Where each array starts in a task's scratch. The pairs are for `kernels` and `wide`. */
     int64_t parameters_at[2], gradients_at[2], stage_at, per_row_at, scratch_bytes;

@@ -87,6 +87,53 @@ INLINE void sample_rows(row_variant v, forward_state *f, int first, int end) {
     for (int i = first; i < end; i++) sample_row(v, f->rows, i, &f->sums.packs[i]);
 }
 
+/* ---- Adding ---------------------------------------------------------------------------------- */
+
+typedef struct {
+    place first, second, sum;
+} adding;
+
+INLINE adding addends_of(const fn_rows *r, int64_t row) {
+    return (adding){row_of(&r->addends[0], row), row_of(&r->addends[1], row), row_of(&r->x, row)};
+}
+
+INLINE vec added(row_variant v, const adding *a, int offset, int count) {
+    return load_at(v.type, a->first, offset, count) + load_at(v.type, a->second, offset, count);
+}
+
+INLINE void move_addends(row_variant v, adding *a, int64_t elements) {
+    a->first = after(v.type, a->first, elements), a->second = after(v.type, a->second, elements);
+    a->sum = after(v.type, a->sum, elements);
+}
+
+INLINE void add_steps(row_variant v, adding *a, int steps, fn_traffic traffic) {
+    vec sums[MOST_VECTORS];
+    if (traffic != FN_PLAIN) {
+        fetch_steps(v, a->first + AHEAD_BYTES, steps),
+            fetch_steps(v, a->second + AHEAD_BYTES, steps);
+        fetch_steps(v, a->sum + AHEAD_BYTES, steps);
+    }
+    EACH_OF(steps * STEP_VECTORS, i) sums[i] = added(v, a, i * LANES, LANES);
+    store_vectors(v, a->sum, sums, steps * STEP_VECTORS, FN_PLAIN);
+    move_addends(v, a, steps * STEP);
+}
+
+INLINE void add_few(row_variant v, adding *a, int64_t left) {
+    for (; left >= LANES; left -= LANES, move_addends(v, a, LANES))
+        store_float(v.type, (char *)a->sum, added(v, a, 0, LANES), LANES);
+    if (left) store_float(v.type, (char *)a->sum, added(v, a, 0, (int)left), (int)left);
+}
+
+/* These rows count from the first of the call, not of a bundle. */
+INLINE void add_rows(row_variant v, forward_state *f, int first, int end) {
+    const int64_t width = f->rows->width;
+    for (int row = first; row < end; row++) {
+        adding a = addends_of(f->rows, row);
+        for (int64_t left = width / STEP; left; left--) add_steps(v, &a, 1, f->walk.traffic);
+        add_few(v, &a, width % STEP);
+    }
+}
+
 /* ---- Storing --------------------------------------------------------------------------------- */
 
 typedef struct {
@@ -166,11 +213,13 @@ INLINE void store_tail(row_variant v, storing *t, int64_t left, fn_traffic traff
 
 /* ---- Both at once ---------------------------------------------------------------------------- */
 
-INLINE void take_steps(row_variant v, summing *s, storing *t, int steps, fn_traffic traffic) {
+INLINE void take_steps(row_variant v, adding *a, summing *s, storing *t, int steps,
+                       fn_traffic traffic) {
+    if (v.adds) add_steps(v, a, steps, traffic);
     /* An activation takes long enough to fetch the whole of the row that is summed after it. */
     if (v.curved)
         fetch_steps(v, s->x, steps);
-    else if (v.sums && traffic != FN_PLAIN)
+    else if (v.sums && !v.adds && traffic != FN_PLAIN)
         fetch_steps(v, s->x + s->ahead, steps);
     if (v.stores && traffic == FN_FETCH_ALL) fetch_steps(v, t->y + AHEAD_BYTES, steps);
     if (v.sums) sum_steps(v, s, steps);
@@ -182,10 +231,12 @@ INLINE void take_steps(row_variant v, summing *s, storing *t, int steps, fn_traf
 INLINE void sweep_row(row_variant v, const fn_rows *r, const row_walk *w, forward_state *f, int i) {
     const fn_traffic traffic = w->traffic;
     pack *sums = &f->sums.packs[i * sums_of_a_row(v)];
-    if (v.sums && is_centred(v))
-        sample_row(v, r, at_most(w->summed + w->size + i, r->count - 1), &sums[SAMPLE_SUM]);
-    if (v.sums && is_centred(v) && !v.one_band && traffic != FN_PLAIN)
+    const int64_t sampled = at_most(w->summed + w->size + i, r->count - 1);
+    const bool samples_first = v.sums && is_centred(v) && !v.adds;
+    if (samples_first) sample_row(v, r, sampled, &sums[SAMPLE_SUM]);
+    if (samples_first && !v.one_band && traffic != FN_PLAIN)
         fetch_steps(v, row_of(&r->x, w->summed + 2 * w->size + i), 1);
+    adding a = v.adds ? addends_of(r, sampled) : (adding){0};
     summing s;
     start_summing(&s, row_of(&r->x, w->summed + i), f->pivot[i]), s.ahead = w->ahead;
     storing t = {row_of(&r->x, w->stored + i),
@@ -201,25 +252,27 @@ INLINE void sweep_row(row_variant v, const fn_rows *r, const row_walk *w, forwar
     if (v.stores && !v.one_band && (head | rest)) store_head(v, &t, head, traffic, &f->seam);
     for (int64_t bands = v.one_band ? 0 : w->bands; bands; bands--) {
         ROLLED for (int j = 0; j < BAND_STEPS; j += JOINED_STEPS)
-            take_steps(v, &s, &t, JOINED_STEPS, traffic);
+            take_steps(v, &a, &s, &t, JOINED_STEPS, traffic);
         if (v.sums && is_centred(v)) close_band(&s.sum);
         if (v.sums) close_band(&s.squares);
     }
     int64_t steps = w->steps - unstored;
     for (; v.one_band && JOINED_STEPS > 1 && steps >= 2; steps -= 2)
-        take_steps(v, &s, &t, 2, traffic);
-    for (; steps; steps--) take_steps(v, &s, &t, 1, traffic);
+        take_steps(v, &a, &s, &t, 2, traffic);
+    for (; steps; steps--) take_steps(v, &a, &s, &t, 1, traffic);
     if (head | rest) {
         if (v.stores) store_tail(v, &t, (rest - head) & (STEP - 1), traffic, &f->seam);
         if (v.sums && unstored) sum_steps(v, &s, 1), s.x = after(v.type, s.x, STEP);
         if (v.sums && rest) sum_rest(v, &s, rest);
+        if (v.adds) add_few(v, &a, unstored * STEP + rest);
     }
+    if (v.adds && is_centred(v)) sample_row(v, r, sampled, &sums[SAMPLE_SUM]);
     if (v.sums && is_centred(v)) finish_sum(&sums[DEVIATION_SUM], &s.sum);
     if (v.sums) finish_sum(&sums[SQUARE_SUM], &s.squares);
 }
 
 INLINE void sweep_rows(row_variant v, forward_state *f, int first, int end) {
-    if (v.sums && v.stores && !f->walk.bands) {
+    if (v.sums && v.stores && !v.adds && !f->walk.bands) {
         const fn_rows r = *f->rows; /* which no store can alias */
         const row_walk w = f->walk;
         v.one_band = true;

@@ -13,6 +13,7 @@ typedef struct {
     fn_operation moments;
     fastnorm_type type, parameter_type;
     bool sums, stores;
+    bool adds;      /* forward: makes x of the addends, in the bundle that is sampled */
     bool one_band;  /* the rows are so short, and so have no head either */
     bool curved;    /* forward: with an activation */
     bool gradients; /* backward: of the weight or the bias */

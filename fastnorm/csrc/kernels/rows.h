@@ -38,6 +38,8 @@ struct fn_rows {
     /* Of one type: `real`, or a half type in a narrow kernel. y may be x or dy. Without y, a
      * forward kernel only measures. */
     fn_matrix x, dy, y;
+    /* Optional, forward, of that type too. Their sum is first stored as x, for every row. */
+    fn_matrix addends[2];
     /* Optional, with an element for each position. They are reals, or else for `token`, if there
      * is a weight, of x's type. A bias needs FN_DEVIATIONS. */
     const void *weight, *bias;

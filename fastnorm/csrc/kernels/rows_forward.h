@@ -14,6 +14,9 @@ SWEEPS(sample, forward_state, sample_rows, .moments = FN_DEVIATIONS);
 FORWARD_SWEEPS(overlap_deviations, .moments = FN_DEVIATIONS, SUMS, STORES);
 FORWARD_SWEEPS(overlap_squares, .moments = FN_SQUARES, SUMS, STORES);
 FORWARD_SWEEPS(overlap_magnitudes, .moments = FN_MAGNITUDES, SUMS, STORES);
+SWEEPS(add, forward_state, add_rows, .adds = true);
+FORWARD_SWEEPS(overlap_added_deviations, .moments = FN_DEVIATIONS, .adds = true, SUMS, STORES);
+FORWARD_SWEEPS(overlap_added_squares, .moments = FN_SQUARES, .adds = true, SUMS, STORES);
 FORWARD_SWEEPS(total_deviations, .moments = FN_DEVIATIONS, SUMS);
 FORWARD_SWEEPS(total_squares, .moments = FN_SQUARES, SUMS);
 FORWARD_SWEEPS(total_magnitudes, .moments = FN_MAGNITUDES, SUMS);
@@ -121,6 +124,16 @@ INLINE bool needs_centres(row_variant v, const forward_state *f, int count) {
     return false;
 }
 
+/* Sees to it that this turn adds the rows that it samples. Returns the sweep that overlaps it. */
+INLINE forward_sweep *add_sampled_rows(row_variant v, forward_state *f, forward_sweep *overlap) {
+    const fn_rows *r = f->rows;
+    const int64_t first = f->walk.summed + f->walk.size, end = first + f->walk.size;
+    if (overlap && end <= r->count)
+        return (is_centred(v) ? overlap_added_deviations : overlap_added_squares)[r->x.type];
+    add[r->x.type](f, (int)first, (int)at_most(end, r->count));
+    return overlap;
+}
+
 INLINE int64_t normalize_rows(row_variant v, const fn_rows *r) {
     forward_state f;
     f.rows = r, f.walk.stored = 0;
@@ -128,6 +141,8 @@ INLINE int64_t normalize_rows(row_variant v, const fn_rows *r) {
     forward_sweep *const overlap = overlapping_sweep(v, r);
     const bool reports = has_stats(&r->stats);
     int stored = 0, summed = (int)at_most(r->count, f.walk.size);
+    const bool adds = r->addends[0].data;
+    if (adds) add[r->x.type](&f, 0, summed);
     if (is_centred(v)) {
         clear_spare_packs(&f.sums, summed);
         sample[r->x.type](&f, 0, summed);
@@ -143,7 +158,9 @@ INLINE int64_t normalize_rows(row_variant v, const fn_rows *r) {
         const int overlapped =
             overlap && stored && !skipped && summed > 0 && !needs_centres(v, &f, stored) ? summed
                                                                                          : 0;
-        if (overlapped) overlap(&f, 0, overlapped);
+        forward_sweep *sweep = overlapped ? overlap : NULL;
+        if (adds) sweep = add_sampled_rows(v, &f, sweep);
+        if (sweep) sweep(&f, 0, overlapped);
         for (int i = overlapped, end; i < stored; i = end + 1) {
             end = __builtin_ctz((skipped | 1u << stored) >> i) + i;
             storing_sweep(v, r)(&f, i, end);
@@ -160,6 +177,9 @@ INLINE int64_t normalize_rows(row_variant v, const fn_rows *r) {
 
 int64_t KERNEL(rows_forward)(const fn_rows *r) {
     check_rows(r);
+    FN_ASSERT(!r->addends[0].data ||
+              (r->addends[0].type == r->x.type && r->addends[1].type == r->x.type &&
+               r->moments != FN_MAGNITUDES));
     if (r->moments == FN_DEVIATIONS)
         return normalize_rows((row_variant){.moments = FN_DEVIATIONS}, r);
     if (r->moments == FN_SQUARES) return normalize_rows((row_variant){.moments = FN_SQUARES}, r);

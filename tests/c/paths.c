@@ -30,9 +30,9 @@ void __wrap_fastnorm_private_run_rows(fn_call *call, fn_row_job *job) {
     __real_fastnorm_private_run_rows(call, job);
 }
 
-void __real_fastnorm_private_make_plan(fn_plan *, fn_view *);
-void __wrap_fastnorm_private_make_plan(fn_plan *plan, fn_view *view) {
-    __real_fastnorm_private_make_plan(plan, view);
+void __real_fastnorm_private_make_plan(fn_plan *, fn_view *, int32_t);
+void __wrap_fastnorm_private_make_plan(fn_plan *plan, fn_view *view, int32_t tasks) {
+    __real_fastnorm_private_make_plan(plan, view, tasks);
     path = plan->by_row ? "tiles by row" : "tiles by column";
 }
 

@@ -3,15 +3,11 @@
 
 #include "worker.h"
 
-static void skip(fn_matrix *m, int64_t rows, int64_t columns) {
-    if (m->data) m->data += rows * m->stride + columns * fn_type_size(m->type);
-}
-
-static void map_rectangle(const fn_kernels *kernels, fn_panel p, int64_t row, int64_t column,
+static void map_rectangle(fn_worker *w, const fn_panel *whole, int64_t row, int64_t column,
                           int64_t rows, int64_t width) {
-    skip(&p.x, row, column), skip(&p.dy, row, column), skip(&p.y, row, column);
-    p.rows = rows, p.width = width;
-    kernels->map(&p);
+    fn_panel p = *whole;
+    fn_skip_data(&p, row, column), p.rows = rows, p.width = width;
+    fn_run_panel(w->job->kernels, &p, w->stage);
 }
 
 /* Where the rows of a panel of columns adjoin, each may as well start on y's next cache line and
@@ -23,25 +19,37 @@ static bool emit_from_cache_line_starts(fn_worker *w, const fn_tile *tile, const
         p->y.type != job->kernels->real || p->y.stride != p->width * size || p->y.stride % 64 ||
         !head || tile->length < 16)
         return false;
-    map_rectangle(job->kernels, *p, 0, 0, 1, head);
+    map_rectangle(w, p, 0, 0, 1, head);
     /* The coefficients turn with the rows, and so stay on whole cache lines too. */
     for (int i = 0; i < FN_COEFFICIENTS; i++) {
         char *coefficients = (char *)w->coefficients + i * p->pitch;
         memcpy(coefficients + p->width * size, coefficients, 64);
         memmove(coefficients, coefficients + head * size, p->width * size);
     }
-    map_rectangle(job->kernels, *p, 0, head, p->rows - 1, p->width);
-    map_rectangle(job->kernels, *p, p->rows - 1, head, 1, p->width - head);
+    map_rectangle(w, p, 0, head, p->rows - 1, p->width);
+    map_rectangle(w, p, p->rows - 1, head, 1, p->width - head);
     return true;
 }
 
-void fn_emit_tile(fn_worker *w, const fn_tile *tile) {
+void fn_flush_emission(fn_worker *w) {
+    if (w->deferred.rows) fn_run_panel(w->job->kernels, &w->deferred, w->stage);
+    w->deferred.rows = 0;
+}
+
+static void defer(fn_worker *w, const fn_panel *p) {
+    double *const spare = w->deferred_coefficients;
+    w->deferred = *p, w->deferred_coefficients = w->coefficients, w->coefficients = spare;
+}
+
+void fn_emit_tile(fn_worker *w, const fn_tile *tile, bool may_defer) {
     const fn_job *job = w->job;
     fn_panel panel;
     fn_describe_panel(w, tile, job->recipe.emits == FN_EMITS_DX ? FN_DX : FN_APPLY, &panel);
     if (!fn_set_lines(w, tile, job->kernels, &panel)) {
-        if (!emit_from_cache_line_starts(w, tile, &panel))
-            fn_run_cells(job, tile, &panel, job->kernels, 0, tile->cells);
+        if (may_defer)
+            defer(w, &panel);
+        else if (!emit_from_cache_line_starts(w, tile, &panel))
+            fn_run_cells(w, tile, &panel, job->kernels, 0, tile->cells);
         return;
     }
     /* First the runs of cells that float32 can take, then the others. */
@@ -50,8 +58,7 @@ void fn_emit_tile(fn_worker *w, const fn_tile *tile) {
         for (int64_t start = 0, end; start < tile->cells; start = end + 1) {
             for (end = start; end < tile->cells && fn_needs_wide(w, tile, end) == wide;) end++;
             if (end > start)
-                fn_run_cells(job, tile, &panel, wide ? job->wide : job->kernels, start,
-                             end - start);
+                fn_run_cells(w, tile, &panel, wide ? job->wide : job->kernels, start, end - start);
         }
     }
 }

@@ -11,7 +11,7 @@ static bool sum_with(fn_worker *w, const fn_tile *tile, fn_operation operation,
     fn_panel panel;
     fn_describe_panel(w, tile, operation, &panel);
     const bool unfit = fn_set_lines(w, tile, kernels, &panel);
-    fn_run_cells(w->job, tile, &panel, kernels, 0, tile->cells);
+    fn_run_sums(w, tile, &panel, kernels);
     if (operation == FN_PARAMETERS) return unfit;
     fn_join_to_parameters(w, tile, w->first);
     fn_join_to_parameters(w, tile, w->second);
@@ -44,7 +44,7 @@ static void add_to_parameters(fn_worker *w, const fn_tile *tile, int64_t runs, i
         double *to = w->gradients[k == FN_DBIAS] + tile->offset[k];
         for (int64_t run = 0; run < runs; run++)
             w->job->slices->accumulate(to + run * w->job->plan.across.stride[k], axis->stride[k],
-                                       sums + run * count, count);
+                                       w->job->copies.to_excess, sums + run * count, count);
     }
 }
 
@@ -63,7 +63,8 @@ void fn_sum_tile_gradients(fn_worker *w, const fn_tile *tile, const fn_record *b
     fn_join_weighted(w, tile, w->second);
     memcpy(result->sum, w->first, slices * sizeof(double));
     memcpy(result->dot, w->second, slices * sizeof(double));
-    if (plan->crossed && job->gradient_pitch) {
+    fn_fill(result->sum_low, 0, slices), fn_fill(result->dot_low, 0, slices);
+    if (plan->crossed && job->copies.pitch) {
         sum_in_range(w, tile, FN_PARAMETERS, tile->length);
         add_to_parameters(w, tile, 1, tile->length, &plan->along);
     }

@@ -1,13 +1,19 @@
 /* The float64 copies that tasks sum the gradients of parameters in. A copy is dweight, then dbias.
- */
+ * Beside float64 data a plain sum would not do, so then each has its excess after it. */
 #pragma once
 
-#include <stdatomic.h>
-
+#include "call.h"
 #include "view.h"
 
-/* The doubles from one copy to the next: 0 if no gradient is wanted. */
-int64_t fn_gradient_pitch(const fn_arrays *);
+typedef struct {
+    const fn_arrays *arrays;
+    const fn_table *wide;
+    int64_t elements;  /* of both gradients, rounded up: 0 if neither is wanted */
+    int64_t to_excess; /* see `accumulate` */
+    int64_t pitch;     /* doubles from one copy to the next */
+} fn_copies;
+
+fn_copies fn_lay_out_copies(const fn_target *, const fn_arrays *, bool narrow);
 
 /* How many copies stay small beside this many elements of data. At least 1. */
 int64_t fn_affordable_copies(const fn_arrays *, int64_t elements);
@@ -15,11 +21,13 @@ int64_t fn_affordable_copies(const fn_arrays *, int64_t elements);
 /* Where dweight and dbias start in a copy. */
 void fn_locate_gradients(const fn_arrays *, double *copy, double **starts);
 
-/* Says that a copy is complete, of a power of two. The task that completes a pair adds it, so that
- * the first copy ends as their sum, with the bits that fn_store_gradients would give.
- * `arrivals` has a flag for each copy, which starts as false. */
-void fn_hand_in_gradients(const fn_slice_kernels *, double *copies, int64_t pitch, int64_t count,
-                          int64_t index, atomic_bool *arrivals);
+static inline void fn_add_copy(const fn_copies *c, double *to, const double *from) {
+    c->wide->slices.accumulate(to, 1, 0, from, c->elements);
+}
 
+/* These two use up to `tasks`, where the copies are large. */
+void fn_clear_copies(const fn_call *, const fn_copies *, double *first, int64_t count,
+                     int32_t tasks);
 /* Adds the copies in pairs, and rounds the sum into the caller's arrays. */
-void fn_store_gradients(const fn_target *, const fn_arrays *, double *copies, int64_t count);
+void fn_store_gradients(const fn_call *, const fn_copies *, double *first, int64_t count,
+                        int32_t tasks);

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "gradient_copies.h"
 #include "plan.h"
 
 typedef struct {
@@ -28,7 +29,7 @@ typedef enum { FN_EMITS_NOTHING, FN_EMITS_Y, FN_EMITS_DX } fn_emission;
 typedef struct {
     bool adds_residual;   /* x + residual is stored as FN_SUM, which then stands for x */
     int measures;         /* FN_HAS_MOMENTS, FN_HAS_EXTREMES, both or neither */
-    fn_operation moments; /* FN_DEVIATIONS, FN_SQUARES, FN_MAGNITUDES or FN_WEIGHTED */
+    fn_operation moments; /* FN_DEVIATIONS, FN_PRESENT, FN_WEIGHTED, FN_SQUARES or FN_MAGNITUDES */
     bool sums_gradients;
     fn_emission emits;
     bool in_float64; /* whatever the types */
@@ -46,9 +47,12 @@ struct fn_job {
     const fn_slice_kernels *slices;
     int32_t tasks;
     bool phased;   /* threads share the parts of each block, and meet after each step */
-    int64_t ahead; /* see fn_panel */
-    bool streams;  /* y bypasses the cache */
-    int64_t slice_pitch, cell_pitch, sums_pitch, gradient_pitch; /* of scratch arrays, in doubles */
+    bool overlaps; /* a block is stored while the next is summed */
+    int64_t next;  /* see fn_panel */
+    fn_traffic traffic;
+    int64_t staged_elements;
+    int64_t slice_pitch, cell_pitch, sums_pitch; /* of scratch arrays, in doubles */
+    fn_copies copies;
     fn_view view;
 };
 
@@ -82,7 +86,5 @@ static inline fn_record fn_record_at(double *rows, int64_t pitch) {
     return (fn_record){rows,
                        rows + pitch,
                        rows + 2 * pitch,
-                       rows + 3 * pitch,
-                       rows + 4 * pitch,
-                       {{rows + 5 * pitch, rows + 6 * pitch}}};
+                       {{rows + 3 * pitch, rows + 4 * pitch, rows + 5 * pitch, rows + 6 * pitch}}};
 }

@@ -65,7 +65,8 @@ bool fn_set_lines(fn_worker *w, const fn_tile *tile, const fn_kernels *kernels, 
                       cell_parameter(w, tile, FN_WEIGHT),
                       cell_parameter(w, tile, FN_BIAS),
                       NULL,
-                      NULL};
+                      NULL,
+                      fn_reads_dy(p->operation)};
     if (p->operation == FN_GRADIENTS || p->operation == FN_PARAMETERS)
         lines.gain2 = block->gain;
     else if (p->operation == FN_DX)

@@ -35,7 +35,7 @@ static void first_pivots(fn_worker *w, const fn_tile *tile, const fn_panel *pane
         fn_panel head = *panel;
         head.operation = FN_TOTALS;
         *(head.by_row ? &head.width : &head.rows) = length;
-        fn_run_cells(w->job, tile, &head, kernels, 0, tile->cells);
+        fn_run_cells(w, tile, &head, kernels, 0, tile->cells);
         join_cells(w, tile, FN_TOTALS, w->first);
         w->job->slices->pivots(w->pivots, kernels->real, w->first, 1 / (double)(cells * length),
                                slices);
@@ -45,15 +45,15 @@ static void first_pivots(fn_worker *w, const fn_tile *tile, const fn_panel *pane
 /* True if some slice's sums left the range of the kernels. A pass is repeated for all slices, but
  * one whose pivot stayed gets the same bits again. */
 static bool sum_moments(fn_worker *w, const fn_tile *tile, const fn_kernels *kernels,
-                        fn_operation operation, const fn_record *before, const fn_record *result,
-                        int64_t *beyond) {
+                        const fn_record *before, const fn_record *result, int64_t *beyond) {
     const fn_job *job = w->job;
     const int64_t slices = tile->block->slices;
-    const bool weighted = operation == FN_WEIGHTED,
-               centred = weighted || operation == FN_DEVIATIONS;
+    const fn_operation operation = job->recipe.moments;
+    const bool counts = operation == FN_PRESENT || operation == FN_WEIGHTED,
+               centred = counts || operation == FN_DEVIATIONS;
     const fn_sums sums = {centred ? w->first : NULL,
                           w->second,
-                          weighted ? w->count : NULL,
+                          counts ? w->count : NULL,
                           (double)(tile->splices * tile->inner * tile->length),
                           w->pivots,
                           kernels->real,
@@ -67,9 +67,9 @@ static bool sum_moments(fn_worker *w, const fn_tile *tile, const fn_kernels *ker
             panel.coefficients = (const char *)w->pivots;
         else if (centred)
             kernels->spread(w->coefficients, w->pivots, slices, tile->inner, tile->splices);
-        fn_run_cells(job, tile, &panel, kernels, 0, tile->cells);
+        fn_run_sums(w, tile, &panel, kernels);
         if (centred) join_sums(w, tile, w->first);
-        if (weighted) join_sums(w, tile, w->count);
+        if (counts) join_sums(w, tile, w->count);
         join_sums(w, tile, w->second);
         const int trouble = job->slices->moments(result, &sums, before, slices);
         if (!(trouble & FN_POOR_PIVOT) || pass == MOST_PASSES) return trouble & FN_OUT_OF_RANGE;
@@ -81,7 +81,7 @@ static void find_extremes(fn_worker *w, const fn_tile *tile) {
     const fn_job *job = w->job;
     fn_panel panel;
     fn_describe_panel(w, tile, FN_EXTREMES, &panel);
-    fn_run_cells(job, tile, &panel, fn_is_narrow(&job->view) ? job->narrow : job->wide, 0,
+    fn_run_cells(w, tile, &panel, fn_is_narrow(&job->view) ? job->narrow : job->wide, 0,
                  tile->cells);
     join_cells(w, tile, FN_EXTREMES, w->first);
     join_cells(w, tile, FN_EXTREMES, w->second);
@@ -98,16 +98,15 @@ static void settle_infinite_means(fn_worker *w, const fn_tile *tile, const fn_re
     }
 }
 
-/* Sums again in float64, leaving out NaN if asked to. Only the slices that need it take the result,
+/* Sums again in float64. Only the slices that need it take the result,
  * so that none changes its neighbour's bits. */
 static void redo_moments(fn_worker *w, const fn_tile *tile, const fn_record *before,
                          const fn_record *result) {
     const fn_job *job = w->job;
     const fn_record *redo = &w->redo_record;
-    const fn_operation operation = job->recipe.formula.omit_nan ? FN_WEIGHTED : job->recipe.moments;
-    const bool differs = job->kernels != job->wide || operation != job->recipe.moments;
+    const bool differs = job->kernels != job->wide;
     const bool still_beyond =
-        !differs || sum_moments(w, tile, job->wide, operation, before, redo, w->redo_beyond);
+        !differs || sum_moments(w, tile, job->wide, before, redo, w->redo_beyond);
     for (int64_t i = 0; differs && i < tile->block->slices; i++) {
         if (!w->beyond[i]) continue;
         result->count[i] = redo->count[i], result->m2[i] = redo->m2[i];
@@ -123,10 +122,10 @@ void fn_measure_tile(fn_worker *w, const fn_tile *tile, const fn_record *before,
     if (recipe->adds_residual) {
         fn_panel panel;
         fn_describe_panel(w, tile, FN_ADD, &panel);
-        fn_run_cells(job, tile, &panel, job->kernels, 0, tile->cells);
+        fn_run_cells(w, tile, &panel, job->kernels, 0, tile->cells);
     }
     if ((recipe->measures & FN_HAS_MOMENTS) &&
-        sum_moments(w, tile, job->kernels, recipe->moments, before, result, w->beyond))
+        sum_moments(w, tile, job->kernels, before, result, w->beyond))
         redo_moments(w, tile, before, result);
     if (recipe->measures & FN_HAS_EXTREMES) {
         find_extremes(w, tile);

@@ -1,4 +1,6 @@
 /* A block's values to and from the caller's arrays with one value for each slice. */
+#include <string.h>
+
 #include "job.h"
 
 /* The whole block is one run, unless the kept axes lie in memory in another order. */
@@ -24,5 +26,6 @@ void fn_write_slices(const fn_job *job, const fn_block *block, fn_per_slice to,
 }
 
 void fn_fill(double *to, double value, int64_t count) {
-    for (int64_t i = 0; i < count; i++) to[i] = value;
+    if (value == 0) memset(to, 0, count * sizeof(double));
+    for (int64_t i = 0; value != 0 && i < count; i++) to[i] = value;
 }

@@ -48,6 +48,14 @@ static int64_t choose_splices(int64_t width, int64_t rows) {
     return units ? units * unit : 1;
 }
 
+/* A power of two divides evenly among the usual numbers of threads. */
+static int64_t column_parts(int64_t rows, int64_t splices) {
+    const int64_t short_parts = fn_min(
+        fn_min(rows * splices / FN_PART_ROWS, rows / FN_SPLICED_PART_ROWS), FN_MOST_SHORT_PARTS);
+    return fn_round_down_to_power(
+        fn_min(fn_max(fn_max(short_parts, rows / (2 * FN_TILE_ROWS)), 1), FN_MOST_PARTS));
+}
+
 static int64_t plan_columns(fn_plan *plan, fn_view *view, int32_t along, int32_t across) {
     fn_view_take(view, across == 0 ? -1 : 0, &plan->inner);
     fn_view_take(view, along, &plan->along);
@@ -62,15 +70,14 @@ static int64_t plan_columns(fn_plan *plan, fn_view *view, int32_t along, int32_t
     if (!plan->crossed) plan->splices = choose_splices(width, plan->along.extent);
     plan->splices_adjoin = fn_continues(&plan->along, innermost, width, FN_DATA_OPERANDS);
     const int64_t rows = plan->along.extent / plan->splices;
-    /* A multiple of four tiles divides evenly among threads. */
-    const int64_t tiles = rows <= FN_PART_ROWS ? fn_divide_up(rows, FN_TILE_ROWS)
-                                               : fn_round_up(fn_divide_up(rows, FN_TILE_ROWS), 4);
-    plan->along_piece = fn_min(fn_round_up(fn_divide_up(rows, tiles), 8), rows);
+    const int64_t parts = column_parts(rows, plan->splices);
+    const int64_t tiles = fn_round_up(fn_divide_up(rows, FN_TILE_ROWS), parts);
+    plan->along_piece = fn_min(fn_round_up(fn_divide_up(rows, tiles), 4), rows);
     /* Rows left over from splicing are a tile of their own. */
     plan->along_pieces =
         fn_divide_up(rows, plan->along_piece) + (plan->along.extent % plan->splices > 0);
     const int64_t cells =
-        rows > FN_PART_ROWS ? FN_MOST_CELLS : fn_max(FN_STRIP_ELEMENTS / rows, FN_SPLICED_ELEMENTS);
+        parts > 1 ? FN_MOST_CELLS : fn_max(FN_STRIP_ELEMENTS / rows, FN_SPLICED_ELEMENTS);
     return fn_min(slices, fn_max(cells / plan->inner.extent, 1));
 }
 
@@ -109,7 +116,45 @@ static void plan_copies(fn_plan *plan, const fn_view *view, bool by_shard, bool 
     }
 }
 
-void fn_make_plan(fn_plan *plan, fn_view *view) {
+static void count_parts(fn_plan *plan, const fn_view *view) {
+    plan->inner_pieces = fn_divide_up(plan->inner.extent, plan->inner_piece);
+    plan->tiles = plan->along_pieces * plan->inner_pieces;
+    for (const fn_axis *axis = view->axes; axis < view->axes + view->rank; axis++)
+        if (axis->reduced) plan->tiles *= axis->extent;
+    const int64_t wanted =
+        plan->by_row
+            ? view->length <= FN_PART_ELEMENTS ? 1 : fn_round_up(view->length / FN_PART_ELEMENTS, 2)
+            : column_parts(view->length / (plan->splices * plan->inner.extent), plan->splices);
+    plan->parts = fn_max(fn_min(fn_min(wanted, plan->tiles), FN_MOST_PARTS), 1);
+}
+
+static void cut_blocks(fn_plan *plan, const fn_view *view, int64_t most_slices) {
+    const int64_t unit = !plan->by_row ? 16 : most_slices < 8 ? 4 : 8;
+    plan->across_piece = fn_even_piece(plan->across.extent, most_slices, unit);
+    plan->across_pieces = fn_divide_up(plan->across.extent, plan->across_piece);
+    plan->blocks = view->slices ? plan->across_pieces : 0;
+    for (const fn_axis *axis = view->axes; axis < view->axes + view->rank; axis++)
+        if (!axis->reduced) plan->blocks *= axis->extent;
+}
+
+/* Halves the blocks while an even share would leave the tasks idle for over a tenth of the time. */
+static void narrow_blocks(fn_plan *plan, const fn_view *view, int64_t tasks) {
+    while (plan->splices == 1 && view->slices) {
+        const int64_t units = plan->blocks * plan->parts, half = (plan->across_piece + 1) / 2;
+        const bool too_small = plan->by_row ? half * view->length < FN_LEAST_BLOCK / 2 ||
+                                                  (plan->crossed && half < FN_LEAST_GRADIENT_ROWS)
+                                            : half * plan->inner_piece < FN_NARROWEST_STRIP;
+        if (10 * units >= 9 * tasks * fn_divide_up(units, tasks) || too_small ||
+            half == plan->across_piece)
+            return;
+        cut_blocks(plan, view,
+                   !plan->by_row && half > 16
+                       ? fn_min(fn_round_up(half, 16), plan->across_piece - 1)
+                       : half);
+    }
+}
+
+void fn_make_plan(fn_plan *plan, fn_view *view, int32_t tasks) {
     fn_view_simplify(view);
     const bool by_shard = shares_gradients(view, false), by_part = shares_gradients(view, true);
     const int32_t across = fn_view_find(view, 0, false), next_reduced = fn_view_find(view, 1, true);
@@ -123,20 +168,10 @@ void fn_make_plan(fn_plan *plan, fn_view *view) {
     if (plan->crossed && has_parameters(&plan->across)) block = 1;
     if (block * plan->inner_piece > FN_MOST_CELLS) block = FN_MOST_CELLS / plan->inner_piece;
     plan->inner_parameters = has_parameters(&plan->inner);
-    plan->across_piece =
-        fn_even_piece(plan->across.extent, block, plan->by_row ? block < 8 ? 4 : 8 : 16);
-    plan->across_pieces = fn_divide_up(plan->across.extent, plan->across_piece);
-    plan->inner_pieces = fn_divide_up(plan->inner.extent, plan->inner_piece);
-    plan->blocks = view->slices ? plan->across_pieces : 0;
-    plan->tiles = plan->along_pieces * plan->inner_pieces;
-    for (const fn_axis *axis = view->axes; axis < view->axes + view->rank; axis++)
-        *(axis->reduced ? &plan->tiles : &plan->blocks) *= axis->extent;
-    plan->parts = 1, plan->shards = plan->blocks;
-    if (plan->tiles > 1) {
-        const int64_t part =
-            plan->by_row ? FN_PART_ELEMENTS : FN_PART_ROWS * plan->splices * plan->inner.extent;
-        const int64_t wanted = view->length <= part ? 1 : fn_round_up(view->length / part, 2);
-        plan->parts = fn_min(fn_min(wanted, plan->tiles), FN_MOST_PARTS);
-    }
+    count_parts(plan, view), cut_blocks(plan, view, block);
+    /* Blocks that add into the same gradient fix the order of its sum. */
+    const bool large = view->slices * view->length >= FN_WANTED_SHARDS * FN_PARALLEL_ELEMENTS;
+    narrow_blocks(plan, view, !by_shard ? tasks : large ? FN_WANTED_SHARDS : 1);
+    plan->shards = plan->blocks;
     if (by_shard || by_part) plan_copies(plan, view, by_shard, by_part);
 }

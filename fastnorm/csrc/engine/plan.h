@@ -4,7 +4,7 @@
  * run of tiles. A shard is a run of blocks that add into the same copy of a parameter's gradient.
  *
  * Tiles and parts fix the order of every sum, so they follow from the shape and memory order of one
- * slice alone. Nothing here depends on the number of threads. */
+ * slice alone. So do the blocks of a shard. Other blocks narrow to suit the tasks. */
 #pragma once
 
 #include "view.h"
@@ -27,4 +27,4 @@ typedef struct {
     int64_t shard_copies, part_copies; /* of the parameters' gradients: 1, or one for each */
 } fn_plan;
 
-void fn_make_plan(fn_plan *, fn_view *);
+void fn_make_plan(fn_plan *, fn_view *, int32_t tasks);

@@ -42,12 +42,15 @@ static inline bool fn_next_run(fn_turn *turn) {
         const int32_t owner = q->tasks == 1 ? 0 : (turn->task + turn->helped) % q->tasks;
         const int64_t first = fn_share(q->units, q->tasks, owner);
         const int64_t size = fn_share(q->units, q->tasks, owner + 1) - first;
-        /* A range of one run is left to its owner, which spares both a trip between the caches. */
-        const int64_t taken =
-            size > q->run
-                ? atomic_fetch_add_explicit(&q->cursors[owner].taken, q->run, memory_order_relaxed)
-            : turn->helped ? size
-                           : 0;
+        /* A range of one run is left to its owner, which spares both a trip between the caches.
+         * So is one that it has not begun: a host's pool may have fewer threads than tasks. */
+        atomic_llong *cursor = &q->cursors[owner].taken;
+        const bool is_open =
+            size > q->run && (!turn->helped || atomic_load_explicit(cursor, memory_order_relaxed));
+        const int64_t taken = is_open
+                                  ? atomic_fetch_add_explicit(cursor, q->run, memory_order_relaxed)
+                              : turn->helped ? size
+                                             : 0;
         const int64_t count = fn_min(q->run, size - taken);
         turn->helped += taken + count >= size;
         if (count <= 0) continue;

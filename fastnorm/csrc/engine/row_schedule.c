@@ -2,20 +2,23 @@
  *
  * A group is a run of rows that share no element of a parameter's gradient with any other group.
  * Its rows are cut into shards, which add into different copies. Both follow from the shape alone.
- * Without gradients, each row is a group. */
+ * Without gradients, each row is a group.
+ *
+ * The shards' copies are added in pairs. Where all rows are one group, a task takes a branch of
+ * that tree and adds as it goes, so that there need not be a copy for each shard. */
 #include <string.h>
 
-#include "gradient_copies.h"
 #include "queue.h"
 #include "row_worker.h"
 
 typedef struct {
     _Alignas(64) fn_row_layout layout;
-    int64_t group_rows, shards, gradient_pitch;
+    int64_t group_rows, shards;
+    int64_t branch,
+        depth; /* shards in a branch, and the copies of its own that a task needs for it */
     fn_queue queue;
     char *scratch;
-    double *gradients;
-    atomic_bool *arrivals;
+    double *gradients, *own_gradients;
 } row_schedule;
 
 static bool is_shared(const fn_row_job *job, const fn_axis *axis) {
@@ -33,7 +36,23 @@ static void plan_groups(row_schedule *s, fn_row_job *job) {
         s->group_rows *= axis.extent;
     }
     const int64_t copies = fn_affordable_copies(job->arrays, job->count * job->along.extent);
-    s->shards = fn_round_down_to_power(fn_min(fn_min(copies, FN_MOST_SHARDS), s->group_rows));
+    const int64_t shared =
+        s->group_rows == job->count &&
+                job->count * job->along.extent >= FN_WANTED_SHARDS * FN_PARALLEL_ELEMENTS
+            ? fn_min(job->count / FN_LEAST_SHARD_ROWS, FN_WANTED_SHARDS)
+            : 1;
+    s->shards = fn_round_down_to_power(
+        fn_min(fn_min(fn_max(copies, shared), FN_MOST_SHARDS), s->group_rows));
+}
+
+/* Then a task clears the copies that it fills. */
+static bool has_branches(const row_schedule *s) {
+    return s->shards > 1 && s->group_rows == s->layout.job->count;
+}
+
+static void plan_branches(row_schedule *s, int32_t tasks) {
+    const int64_t wanted = tasks == 1 ? 1 : FN_FUSED_SHARDS * tasks;
+    while (has_branches(s) && s->shards / (2 * s->branch) >= wanted) s->branch *= 2, s->depth++;
 }
 
 /* Returns how many rows follow along the innermost axis, this one included. */
@@ -49,7 +68,7 @@ static int64_t locate_row(const fn_row_job *job, int64_t row, int64_t *offset) {
 }
 
 static void run_range(const row_schedule *s, fn_row_worker *w, int64_t row, int64_t end,
-                      int64_t shard) {
+                      double *copy) {
     const fn_row_layout *l = &s->layout;
     const fn_row_job *job = l->job;
     const int64_t *strides = job->axes->stride;
@@ -60,9 +79,9 @@ static void run_range(const row_schedule *s, fn_row_worker *w, int64_t row, int6
         int64_t offset[FN_OPERANDS];
         count = fn_min(fn_min(locate_row(job, row, offset), end - row),
                        each_its_own ? 1 : l->block_rows);
-        if (s->gradient_pitch) {
+        if (l->copies.pitch) {
             double *to[2];
-            fn_locate_gradients(job->arrays, s->gradients + shard * s->gradient_pitch, to);
+            fn_locate_gradients(job->arrays, copy, to);
             to[0] += offset[FN_DWEIGHT], to[1] += offset[FN_DBIAS];
             if (to[0] != open[0] || to[1] != open[1]) fn_flush_row_gradients(w, open);
             open[0] = to[0], open[1] = to[1];
@@ -78,19 +97,25 @@ static void set_up_worker(fn_row_worker *w, const row_schedule *s, int32_t task)
         w->states[i].sources[0] = w->states[i].sources[1] = NULL, w->states[i].has_sums = false;
 }
 
-/* Then a task can clear the copy that it fills, and add it to the others. */
-static bool owns_copies(const row_schedule *s) {
-    return s->shards > 1 && s->group_rows == s->layout.job->count;
+static void run_shard(const row_schedule *s, fn_row_worker *w, int64_t index, double *copy) {
+    const int64_t first = index / s->shards * s->group_rows, shard = index % s->shards;
+    run_range(s, w, first + fn_share(s->group_rows, s->shards, shard),
+              first + fn_share(s->group_rows, s->shards, shard + 1), copy);
 }
 
-static void run_shard(const row_schedule *s, fn_row_worker *w, int64_t unit) {
-    const int64_t first = unit / s->shards * s->group_rows, shard = unit % s->shards,
-                  pitch = s->gradient_pitch;
-    if (owns_copies(s)) memset(s->gradients + shard * pitch, 0, pitch * sizeof(double));
-    run_range(s, w, first + fn_share(s->group_rows, s->shards, shard),
-              first + fn_share(s->group_rows, s->shards, shard + 1), shard);
-    if (owns_copies(s))
-        fn_hand_in_gradients(s->layout.slices, s->gradients, pitch, s->shards, shard, s->arrivals);
+/* The unfinished sums are a stack, whose bottom is the branch's own copy. */
+static void run_branch(const row_schedule *s, fn_row_worker *w, int32_t task, int64_t branch) {
+    const fn_copies *c = &s->layout.copies;
+    double *stack[FN_MOST_SHARDS] = {s->gradients + branch * c->pitch};
+    for (int64_t i = 0; i < s->depth; i++)
+        stack[i + 1] = s->own_gradients + (task * s->depth + i) * c->pitch;
+    for (int64_t i = 0; i < s->branch; i++) {
+        int top = __builtin_popcountll(i);
+        memset(stack[top], 0, c->pitch * sizeof(double));
+        run_shard(s, w, branch * s->branch + i, stack[top]);
+        for (int64_t pairs = i; pairs & 1; pairs /= 2, top--)
+            fn_add_copy(c, stack[top - 1], stack[top]);
+    }
 }
 
 static void run_task(void *shared, int32_t task) {
@@ -100,37 +125,41 @@ static void run_task(void *shared, int32_t task) {
     fn_turn turn = {.queue = &s->queue, .task = task};
     while (fn_next_run(&turn)) {
         if (s->shards == 1)
-            run_range(s, &w, turn.next * s->group_rows, turn.end * s->group_rows, 0);
-        for (int64_t unit = turn.next; s->shards > 1 && unit < turn.end; unit++)
-            run_shard(s, &w, unit);
+            run_range(s, &w, turn.next * s->group_rows, turn.end * s->group_rows, s->gradients);
+        for (int64_t unit = turn.next; s->shards > 1 && unit < turn.end; unit++) {
+            if (has_branches(s))
+                run_branch(s, &w, task, unit);
+            else
+                run_shard(s, &w, unit, s->gradients + unit % s->shards * s->layout.copies.pitch);
+        }
     }
     if (s->layout.traffic == FN_STREAM) s->layout.kernels->finish_streaming();
 }
 
 void fn_run_rows(fn_call *call, fn_row_job *job) {
     _Alignas(64) char small[FN_STACK_SCRATCH_BYTES];
-    atomic_bool arrivals[FN_MOST_SHARDS];
     row_schedule s;
-    s.group_rows = s.shards = 1,
-    s.gradient_pitch = job->backward ? fn_gradient_pitch(job->arrays) : 0;
-    if (s.gradient_pitch) plan_groups(&s, job);
-    const int64_t units = s.gradient_pitch ? job->count / s.group_rows * s.shards : job->count;
+    s.group_rows = s.shards = s.branch = 1, s.depth = 0;
+    const bool has_gradients = job->arrays->array[FN_DWEIGHT] || job->arrays->array[FN_DBIAS];
+    if (has_gradients) plan_groups(&s, job);
+    int64_t units = has_gradients ? job->count / s.group_rows * s.shards : job->count;
     const int64_t elements = job->count * job->along.extent;
     const int32_t tasks = fn_task_count(call, units, elements);
     fn_lay_out_rows(&s.layout, job, call->target, tasks);
-    const int64_t gradient_bytes = s.shards * s.gradient_pitch * (int64_t)sizeof(double);
-    const int64_t bytes =
-        tasks * ((int64_t)sizeof(fn_cursor) + s.layout.scratch_bytes) + gradient_bytes;
+    const fn_copies *c = &s.layout.copies;
+    plan_branches(&s, tasks);
+    const int64_t copies = s.shards >> s.depth;
+    units >>= s.depth;
+    const int64_t bytes = tasks * ((int64_t)sizeof(fn_cursor) + s.layout.scratch_bytes) +
+                          (copies + tasks * s.depth) * c->pitch * (int64_t)sizeof(double);
     char *workspace = fn_reserve_or_use(call, bytes, small, sizeof small);
     if (!workspace) return;
     s.scratch = workspace + tasks * sizeof(fn_cursor);
     s.gradients = (double *)(s.scratch + tasks * s.layout.scratch_bytes);
-    if (gradient_bytes && !owns_copies(&s)) memset(s.gradients, 0, gradient_bytes);
-    for (int64_t i = 0; i < s.shards; i++) atomic_init(&arrivals[i], false);
-    s.arrivals = arrivals;
+    s.own_gradients = s.gradients + copies * c->pitch;
+    if (has_gradients && !has_branches(&s)) fn_clear_copies(call, c, s.gradients, copies, tasks);
     s.queue = fn_new_queue((fn_cursor *)workspace, tasks, units, false);
     if (tasks > 1) s.queue.run = fn_max(s.queue.run, FN_LEAST_ROW_RUN / (elements / units));
     fn_run_tasks(call, run_task, &s, tasks);
-    if (s.gradient_pitch)
-        fn_store_gradients(call->target, job->arrays, s.gradients, owns_copies(&s) ? 1 : s.shards);
+    if (has_gradients) fn_store_gradients(call, c, s.gradients, copies, tasks);
 }

@@ -22,5 +22,6 @@ bool fn_run_token(fn_operation moments, const fastnorm_array *x, uint64_t reduce
     r.moments = moments, r.width = shape.width, r.share = 1 / (double)shape.width, r.eps = eps;
     r.x = (fn_matrix){x->data, 0, x->type}, r.y = (fn_matrix){y->data, 0, x->type};
     r.stats = fn_row_stats_of(stats);
-    return fn_set_token_parameters(&r, kernels->real, weight, 0, bias, 0) && kernels->token(&r);
+    return fn_is_native(kernels, x->type) &&
+           fn_set_token_parameters(&r, kernels->real, weight, 0, bias, 0) && kernels->token(&r);
 }

@@ -4,7 +4,8 @@
 
 #include <string.h>
 
-#include "../runtime/cpu.h"
+#include "stage.h"
+#include "traffic.h"
 
 typedef enum { MEASURE, FORWARD, BACKWARD } pass;
 enum { OWN, WIDE }; /* the job's kernels, and those for the rows handed back */
@@ -12,11 +13,6 @@ enum { STAGED_X, STAGED_DY, STAGED_ARRAYS };
 enum { MEAN, MEAN_LOW, VAR, RSTD, FACTORS, DOTS, PER_ROW_ARRAYS };
 
 /* ---- Scratch --------------------------------------------------------------------------------- */
-
-static bool is_native(const fn_kernels *kernels, fastnorm_type type) {
-    return type == kernels->real ||
-           (kernels->real == FASTNORM_F32 && (type == FASTNORM_F16 || type == FASTNORM_BF16));
-}
 
 static bool has_one_type(const fn_row_job *job) {
     const fastnorm_array *const *a = job->arrays->array;
@@ -36,34 +32,21 @@ static int64_t per_row_pitch(const fn_row_layout *l) {
     return fn_round_up(l->block_rows, 8) + FN_SPARE;
 }
 
-static fn_traffic choose_traffic(const fn_row_job *job, int32_t tasks) {
-    const int64_t elements = job->count * job->along.extent;
-    if (elements < FN_FETCHED_ELEMENTS) return FN_PLAIN;
-    bool in_place;
-    const int64_t bytes = fn_data_bytes(job->arrays, elements, &in_place);
-    const fn_traffic beyond_caches = in_place ? FN_FETCH_INPUTS : FN_STREAM;
-    if (!fn_cpu_has_slow_last_cache()) return bytes >= FN_STREAMED_BYTES ? beyond_caches : FN_PLAIN;
-    /* Half types are bound by their arithmetic until they come from memory. */
-    const bool is_half = fn_type_size(job->arrays->array[FN_Y]->type) == 2;
-    if (is_half && bytes < FN_STREAMED_BYTES) return FN_FETCH_INPUTS;
-    if (bytes >= FN_LEAST_STREAMED_BYTES && bytes / tasks >= FN_STREAMED_TASK_BYTES)
-        return beyond_caches;
-    return bytes / tasks >= FN_FETCHED_TASK_BYTES && !in_place ? FN_FETCH_ALL : FN_FETCH_INPUTS;
-}
-
 void fn_lay_out_rows(fn_row_layout *l, const fn_row_job *job, const fn_target *target,
                      int32_t tasks) {
     const fastnorm_array *const *a = job->arrays->array;
     l->job = job, l->wide = &target->wide->panels, l->slices = &target->wide->slices;
     l->kernels = job->narrow ? &target->narrow->panels : l->wide;
-    l->traffic = choose_traffic(job, tasks);
+    l->traffic = fn_choose_traffic(target, job->arrays, job->count * job->along.extent, tasks);
+    l->copies =
+        job->backward ? fn_lay_out_copies(target, job->arrays, job->narrow) : (fn_copies){0};
     l->has_factors = a[FN_WEIGHT] && !job->along.stride[FN_WEIGHT];
     l->has_gradients = !l->has_factors && (a[FN_DWEIGHT] || a[FN_DBIAS]);
     l->measures = job->backward && !job->stats;
     l->keeps_stats =
         l->measures || (job->stats && (job->reordering || job->axes->stride[FN_SLICE] != 1));
     l->pitch = fn_round_up(job->along.extent, 16);
-    const bool stages = !has_one_type(job) || !is_native(l->kernels, a[FN_Y]->type) ||
+    const bool stages = !has_one_type(job) || !fn_is_native(l->kernels, a[FN_Y]->type) ||
                         (job->backward && job->activation);
     l->adds_in_kernel = job->adds_residual && !stages && job->count > 1 &&
                         a[FN_X]->type == a[FN_Y]->type && a[FN_RESIDUAL]->type == a[FN_Y]->type;
@@ -80,7 +63,9 @@ void fn_lay_out_rows(fn_row_layout *l, const fn_row_job *job, const fn_target *t
         l->gradients_at[precision] = bytes, bytes += l->has_gradients * 4 * row;
     }
     l->stage_at = bytes;
-    bytes += (job->backward ? STAGED_ARRAYS : 1) * (l->staged_rows * l->pitch + FN_SPARE) * 8;
+    const int inputs =
+        job->backward || (job->adds_residual && !l->adds_in_kernel) ? STAGED_ARRAYS : 1;
+    bytes += fn_stage_doubles(l->staged_rows * l->pitch, inputs) * 8;
     l->per_row_at = bytes;
     l->scratch_bytes =
         bytes + (l->keeps_stats || l->has_factors) * PER_ROW_ARRAYS * per_row_pitch(l) * 8;
@@ -163,8 +148,8 @@ void fn_flush_row_gradients(fn_row_worker *w, double *const *to) {
             if (!state->gradients.totals[i]) continue;
             l->wide->gather(widened, state->gradients.totals[i], fn_type_size(kernels->real),
                             kernels->real, along->extent);
-            l->slices->accumulate(to[i], along->stride[i ? FN_DBIAS : FN_DWEIGHT], widened,
-                                  along->extent);
+            l->slices->accumulate(to[i], along->stride[i ? FN_DBIAS : FN_DWEIGHT],
+                                  l->copies.to_excess, widened, along->extent);
         }
     }
 }
@@ -204,7 +189,7 @@ static int64_t run_kernel(fn_row_worker *w, int precision, pass now, const int64
     const fn_kernels *kernels = kernels_of(w, precision);
     const fn_matrix x = r->x, dy = r->dy, y = r->y;
     const bool weighs = now == BACKWARD && r->activation;
-    const bool stages = weighs || !is_native(kernels, x.type) ||
+    const bool stages = weighs || !fn_is_native(kernels, x.type) ||
                         (now != MEASURE && y.type != x.type) ||
                         (now == BACKWARD && dy.type != x.type);
     const fn_traffic traffic = r->traffic;
@@ -256,7 +241,7 @@ static bool run_token(const fn_row_layout *l, const int64_t *offset, fn_rows *r)
     const fn_row_job *job = l->job;
     const fastnorm_array *const *a = job->arrays->array;
     if (r->count > 1 || l->adds_in_kernel || job->backward || job->activation || job->by_length ||
-        r->x.type != r->y.type || !is_native(l->kernels, r->x.type))
+        r->x.type != r->y.type || !fn_is_native(l->kernels, r->x.type))
         return false;
     for (int k = FN_WEIGHT; k <= FN_BIAS; k++)
         if (a[k] && job->along.stride[k] != fn_type_size(a[k]->type)) return false;
@@ -277,7 +262,8 @@ static fn_matrix matrix(const fn_row_job *job, const int64_t *offset, int operan
 }
 
 /* Puts the sum in place of x. */
-static void add_residual(const fn_row_layout *l, const int64_t *offset, fn_rows *r) {
+static void add_residual(const fn_row_worker *w, const int64_t *offset, fn_rows *r) {
+    const fn_row_layout *l = w->layout;
     static const fn_formula none;
     const fn_matrix x = r->x, residual = matrix(l->job, offset, FN_RESIDUAL);
     r->x = matrix(l->job, offset, FN_SUM);
@@ -293,7 +279,8 @@ static void add_residual(const fn_row_layout *l, const int64_t *offset, fn_rows 
                         .residual = residual,
                         .y = r->x,
                         .formula = &none};
-    l->kernels->map(&p);
+    fn_run_panel(l->kernels, &p,
+                 (fn_stage){(double *)(w->scratch + l->stage_at), l->staged_rows * l->pitch});
 }
 
 /* Between scratch and the caller's arrays. */
@@ -332,7 +319,7 @@ void fn_run_row_block(fn_row_worker *w, const int64_t *offset, int64_t count, do
     r.stats = l->keeps_stats ? (fn_row_stats){per_row(w, MEAN), per_row(w, MEAN_LOW),
                                               per_row(w, VAR), per_row(w, RSTD)}
                              : stats_from(callers, offset[FN_SLICE]);
-    if (job->adds_residual) add_residual(l, offset, &r);
+    if (job->adds_residual) add_residual(w, offset, &r);
     if (l->measures) run_pass(w, MEASURE, offset, &r);
     if (l->keeps_stats && s && job->backward) copy_stats(w, callers, offset[FN_SLICE], count);
     if (l->has_factors) {
@@ -342,5 +329,7 @@ void fn_run_row_block(fn_row_worker *w, const int64_t *offset, int64_t count, do
     }
     if (!run_token(l, offset, &r)) run_pass(w, job->backward ? BACKWARD : FORWARD, offset, &r);
     if (l->keeps_stats && !job->backward) copy_stats(w, callers, offset[FN_SLICE], count);
-    if (r.dots) l->slices->accumulate(dfactors, job->axes->stride[FN_DWEIGHT], r.dots, count);
+    if (r.dots)
+        l->slices->accumulate(dfactors, job->axes->stride[FN_DWEIGHT], l->copies.to_excess, r.dots,
+                              count);
 }

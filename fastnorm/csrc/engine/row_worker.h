@@ -1,6 +1,7 @@
 /* One task's share of a row job: its scratch memory, and the steps that it takes on a block. */
 #pragma once
 
+#include "gradient_copies.h"
 #include "row_job.h"
 
 /* What the tasks share, and none changes. */
@@ -9,6 +10,7 @@ typedef struct {
     const fn_kernels *kernels, *wide; /* the first is the one that the job computes with */
     const fn_slice_kernels *slices;
     fn_traffic traffic;
+    fn_copies copies;
     bool has_factors, has_gradients;
     bool adds_in_kernel; /* a residual, with all arrays of one type */
     bool measures;       /* a backward call without statistics */

@@ -4,10 +4,10 @@
  * Phased: with too few blocks for that, the tasks share their parts, one step at a time. */
 #include <math.h>
 #include <stdatomic.h>
-#include <string.h>
 
-#include "gradient_copies.h"
+#include "../runtime/threads.h"
 #include "queue.h"
+#include "traffic.h"
 #include "worker.h"
 
 typedef enum { MEASURE, SUM_GRADIENTS, EMIT } stage;
@@ -19,6 +19,7 @@ typedef struct {
     const fn_job *job;
     double *scratch, *gradients, *block_rows, *part_rows;
     fn_cursor *cursors;
+    atomic_llong *swept; /* phased: how many parts of each shard are done */
     fn_queue queue;
     stage stage;
     atomic_int warning;
@@ -30,20 +31,23 @@ static int contents_of(const fn_job *job, stage now) {
     return now == MEASURE ? job->recipe.measures : job->recipe.sums_gradients * FN_HAS_GRADIENTS;
 }
 
+/* Emits the same part of the optional `earlier` block meanwhile. */
 static void sweep_part(fn_worker *w, const schedule *s, stage now, const fn_block *block,
-                       int64_t shard, int64_t part, const fn_record *record) {
+                       const fn_block *earlier, int64_t shard, int64_t part,
+                       const fn_record *record) {
     const fn_job *job = w->job;
     const fn_plan *plan = &job->plan;
     if (now == SUM_GRADIENTS) {
         const int64_t copy =
             shard % plan->shard_copies * plan->part_copies + part % plan->part_copies;
-        fn_locate_gradients(&job->view.arrays, s->gradients + copy * job->gradient_pitch,
+        fn_locate_gradients(&job->view.arrays, s->gradients + copy * job->copies.pitch,
                             w->gradients);
     }
     fn_sweep *sweep = now == MEASURE ? fn_measure_tile : fn_sum_tile_gradients;
     const int64_t first = fn_share(plan->tiles, plan->parts, part);
     for (int64_t i = first, end = fn_share(plan->tiles, plan->parts, part + 1); i < end; i++) {
         fn_tile tile;
+        if (earlier) fn_locate_tile(job, earlier, i, &tile), fn_emit_tile(w, &tile, true);
         fn_locate_tile(job, block, i, &tile);
         sweep(w, &tile, i > first ? record : NULL, i > first ? &w->tile_record : record);
         if (i > first)
@@ -64,7 +68,7 @@ static void emit_part(fn_worker *w, const fn_block *block, int64_t part) {
     for (int64_t i = fn_share(plan->tiles, plan->parts, part); i < end; i++) {
         fn_tile tile;
         fn_locate_tile(w->job, block, i, &tile);
-        fn_emit_tile(w, &tile);
+        fn_emit_tile(w, &tile, false);
     }
 }
 
@@ -79,19 +83,25 @@ static void run_units(const fn_call *call, schedule *s, fastnorm_task task, int6
 
 /* ---- Fused ----------------------------------------------------------------------------------- */
 
-static void run_block(fn_worker *w, schedule *s, int64_t shard, fn_block *block) {
+static void reduce_block(fn_worker *w, schedule *s, int64_t shard, fn_block *block,
+                         const fn_block *earlier) {
     const fn_job *job = w->job;
+    const stage overlapped = job->recipe.sums_gradients ? SUM_GRADIENTS : MEASURE;
     for (int step = 0; step < REDUCTIONS; step++) {
         const stage now = REDUCTION[step];
         const int contents = contents_of(job, now);
         for (int64_t part = 0; contents && part < job->plan.parts; part++) {
-            sweep_part(w, s, now, block, shard, part, part ? &w->part_record : &block->record);
+            sweep_part(w, s, now, block, now == overlapped ? earlier : NULL, shard, part,
+                       part ? &w->part_record : &block->record);
             if (part) job->slices->merge(&block->record, &w->part_record, contents, block->slices);
         }
         conclude(s, now, block);
     }
-    /* Backwards, since the last parts are the ones still in the cache. */
-    for (int64_t part = job->plan.parts; job->recipe.emits != FN_EMITS_NOTHING && part--;)
+}
+
+/* Backwards, since the last parts are the ones still in the cache. */
+static void emit_block(fn_worker *w, const fn_block *block) {
+    for (int64_t part = w->job->plan.parts; w->job->recipe.emits != FN_EMITS_NOTHING && part--;)
         emit_part(w, block, part);
 }
 
@@ -102,14 +112,21 @@ static void run_fused(void *shared, int32_t task) {
     fn_worker w;
     fn_set_up_worker(&w, job, s->scratch + task * fn_worker_doubles(job));
     fn_turn turn = {.queue = &s->queue, .task = task};
+    fn_block blocks[2], *earlier = NULL;
     for (int64_t shard; fn_next_unit(&turn, &shard);)
         for (int64_t i = shard_start(plan, shard), end = shard_start(plan, shard + 1); i < end;
              i++) {
-            fn_block block;
-            fn_locate_block(job, i, w.block_rows, &block);
-            run_block(&w, s, shard, &block);
+            const int side = earlier == blocks;
+            fn_locate_block(job, i, w.block_rows + side * FN_BLOCK_ROWS * job->slice_pitch,
+                            &blocks[side]);
+            reduce_block(&w, s, shard, &blocks[side], earlier);
+            if (job->overlaps)
+                earlier = &blocks[side];
+            else
+                emit_block(&w, &blocks[side]);
         }
-    if (job->streams) job->kernels->finish_streaming();
+    if (earlier) emit_block(&w, earlier);
+    if (job->traffic == FN_STREAM) job->kernels->finish_streaming();
 }
 
 /* ---- Phased ---------------------------------------------------------------------------------- */
@@ -124,8 +141,22 @@ static fn_record shared_part_record(const schedule *s, int64_t block, int64_t pa
     return fn_record_at(s->part_rows + index * FASTNORM_MOMENT_ROWS * pitch, pitch);
 }
 
+static void conclude_shard(schedule *s, int64_t shard) {
+    const fn_job *job = s->job;
+    const int contents = contents_of(job, s->stage);
+    for (int64_t i = shard_start(&job->plan, shard); i < shard_start(&job->plan, shard + 1); i++) {
+        fn_block block;
+        locate_shared_block(s, i, &block);
+        for (int64_t part = 1; part < job->plan.parts; part++) {
+            const fn_record record = shared_part_record(s, i, part);
+            job->slices->merge(&block.record, &record, contents, block.slices);
+        }
+        conclude(s, s->stage, &block);
+    }
+}
+
 static void run_phase(void *shared, int32_t task) {
-    const schedule *s = shared;
+    schedule *s = shared;
     const fn_job *job = s->job;
     const fn_plan *plan = &job->plan;
     fn_worker w;
@@ -141,10 +172,12 @@ static void run_phase(void *shared, int32_t task) {
             if (s->stage == EMIT)
                 emit_part(&w, &block, part);
             else
-                sweep_part(&w, s, s->stage, &block, shard, part, &record);
+                sweep_part(&w, s, s->stage, &block, NULL, shard, part, &record);
         }
+        /* The task that ends a shard's last part merges them all, so that none waits. */
+        if (s->stage != EMIT && ++s->swept[shard] == plan->parts) conclude_shard(s, shard);
     }
-    if (job->streams) job->kernels->finish_streaming();
+    if (job->traffic == FN_STREAM) job->kernels->finish_streaming();
 }
 
 static void run_phased(const fn_call *call, schedule *s) {
@@ -152,15 +185,11 @@ static void run_phased(const fn_call *call, schedule *s) {
     const int64_t units = job->plan.shards * job->plan.parts;
     for (int step = 0; step < REDUCTIONS; step++) {
         s->stage = REDUCTION[step];
-        const int contents = contents_of(job, s->stage);
-        if (contents) run_units(call, s, run_phase, units);
-        for (int64_t i = 0; i < job->plan.blocks; i++) {
+        for (int64_t i = 0; i < job->plan.shards; i++) atomic_init(&s->swept[i], 0);
+        if (contents_of(job, s->stage)) run_units(call, s, run_phase, units);
+        for (int64_t i = 0; !contents_of(job, s->stage) && i < job->plan.blocks; i++) {
             fn_block block;
             locate_shared_block(s, i, &block);
-            for (int64_t part = 1; contents && part < job->plan.parts; part++) {
-                const fn_record record = shared_part_record(s, i, part);
-                job->slices->merge(&block.record, &record, contents, block.slices);
-            }
             conclude(s, s->stage, &block);
         }
     }
@@ -187,7 +216,7 @@ static int64_t gradient_copies(const fn_job *job) {
 }
 
 static int64_t gradient_doubles(const fn_job *job) {
-    return gradient_copies(job) * job->gradient_pitch;
+    return gradient_copies(job) * job->copies.pitch;
 }
 
 /* One scratch array for each block that the tasks share. */
@@ -195,10 +224,15 @@ static int64_t shared_row_doubles(const fn_job *job) {
     return job->phased ? job->plan.blocks * job->slice_pitch : 0;
 }
 
+static int64_t counter_doubles(const fn_job *job) {
+    return job->phased ? fn_round_up(job->plan.shards, 8) : 0;
+}
+
 int64_t fn_prepare(fn_call *call, fn_job *job) {
     fn_view *view = &job->view;
     const fn_plan *plan = &job->plan;
-    fn_make_plan(&job->plan, view);
+    fn_make_plan(&job->plan, view,
+                 fn_task_count(call, FN_MAX_THREADS, view->slices * view->length));
     job->narrow = &call->target->narrow->panels;
     job->wide = &call->target->wide->panels;
     job->slices = &call->target->wide->slices;
@@ -208,19 +242,30 @@ int64_t fn_prepare(fn_call *call, fn_job *job) {
         fn_round_up(plan->splices * plan->across_piece * plan->inner_piece, 8) + FN_SPARE;
     job->sums_pitch =
         fn_max(job->cell_pitch, plan->crossed * fn_round_up(plan->along_piece, 8) + FN_SPARE);
-    job->gradient_pitch = fn_gradient_pitch(&view->arrays);
+    job->copies = fn_lay_out_copies(call->target, &view->arrays, job->kernels == job->narrow);
     job->tasks = fn_task_count(call, plan->shards * plan->parts, view->slices * view->length);
     job->phased = job->tasks > 1 && plan->parts > 1 &&
                   plan->shards < FN_FUSED_SHARDS * job->tasks && plan->shards % job->tasks;
-    bool in_place;
-    const int64_t bytes = fn_data_bytes(&view->arrays, view->slices * view->length, &in_place);
-    job->streams = job->recipe.emits != FN_EMITS_NOTHING && !in_place && bytes >= FN_STREAMED_BYTES;
-    const bool next_block = job->recipe.measures && !job->phased && plan->by_row;
-    job->ahead = next_block ? plan->across_piece * plan->across.stride[FN_X] : FN_PAGE_BYTES;
+    job->traffic =
+        fn_choose_traffic(call->target, &view->arrays, view->slices * view->length, job->tasks);
+    const fn_recipe *recipe = &job->recipe;
+    const bool has_turns =
+        !job->phased && plan->blocks > 1 && (recipe->measures || recipe->sums_gradients);
+    job->overlaps = has_turns && plan->by_row && !plan->crossed &&
+                    (recipe->emits == FN_EMITS_DX
+                         ? recipe->sums_gradients
+                         : recipe->emits == FN_EMITS_Y && recipe->measures == FN_HAS_MOMENTS);
+    job->next = has_turns && plan->across_piece * view->length <= FN_FETCHED_BLOCK
+                    ? plan->across_piece * plan->across.stride[FN_X]
+                    : 0;
+    job->staged_elements = fn_round_up(
+        fn_min(plan->splices * plan->across_piece * plan->inner_piece * plan->along_piece,
+               FN_LONGEST_TILE_ROW),
+        8);
     const int64_t shared_rows = FN_BLOCK_ROWS + plan->parts * FASTNORM_MOMENT_ROWS;
     return job->tasks * (int64_t)sizeof(fn_cursor) +
            (int64_t)sizeof(double) * (job->tasks * fn_worker_doubles(job) + gradient_doubles(job) +
-                                      shared_rows * shared_row_doubles(job));
+                                      counter_doubles(job) + shared_rows * shared_row_doubles(job));
 }
 
 void fn_run(fn_call *call, const fn_job *job, char *workspace) {
@@ -228,17 +273,19 @@ void fn_run(fn_call *call, const fn_job *job, char *workspace) {
     double *next = (double *)(s.cursors + job->tasks);
     s.scratch = fn_carve(&next, job->tasks * fn_worker_doubles(job));
     s.gradients = fn_carve(&next, gradient_doubles(job));
+    s.swept = (atomic_llong *)fn_carve(&next, counter_doubles(job));
     s.block_rows = fn_carve(&next, FN_BLOCK_ROWS * shared_row_doubles(job));
     s.part_rows = next;
-    if (job->gradient_pitch) memset(s.gradients, 0, gradient_doubles(job) * sizeof(double));
+    if (job->copies.pitch)
+        fn_clear_copies(call, &job->copies, s.gradients, gradient_copies(job), job->tasks);
     if (job->view.length == 0) {
         if (job->recipe.reports) report_empty_slices(&s);
     } else if (job->phased)
         run_phased(call, &s);
     else
         run_units(call, &s, run_fused, job->plan.shards);
-    if (job->gradient_pitch)
-        fn_store_gradients(call->target, &job->view.arrays, s.gradients, gradient_copies(job));
+    if (job->copies.pitch)
+        fn_store_gradients(call, &job->copies, s.gradients, gradient_copies(job), job->tasks);
     if (s.warning) call->status = s.warning;
 }
 

@@ -66,8 +66,8 @@ void fn_describe_panel(fn_worker *w, const fn_tile *tile, fn_operation operation
     p->pitch = job->cell_pitch * (int64_t)sizeof(double);
     p->weight = p->bias = NULL;
     p->first = w->first, p->second = w->second, p->count = w->count;
-    p->ahead = job->ahead;
-    p->stream = job->streams && operation != FN_ADD;
+    p->next = job->next;
+    p->traffic = job->traffic == FN_STREAM && operation == FN_ADD ? FN_FETCH_ALL : job->traffic;
 }
 
 static void move_to_cell(fn_matrix *m, bool by_row, int64_t splices, int64_t splice, int64_t cell) {
@@ -76,12 +76,11 @@ static void move_to_cell(fn_matrix *m, bool by_row, int64_t splices, int64_t spl
             m->stride / splices * splice + cell * (by_row ? m->stride : fn_type_size(m->type));
 }
 
-void fn_run_cells(const fn_job *job, const fn_tile *tile, const fn_panel *whole,
+void fn_run_cells(fn_worker *w, const fn_tile *tile, const fn_panel *whole,
                   const fn_kernels *kernels, int64_t first_cell, int64_t cells) {
-    fn_panel_kernel *kernel = fn_stores(whole->operation) ? kernels->map : kernels->sums;
-    const bool unbroken = tile->splices == 1 || job->plan.splices_adjoin;
+    const bool unbroken = tile->splices == 1 || w->job->plan.splices_adjoin;
     if (unbroken && cells == tile->cells) {
-        kernel(whole);
+        fn_run_panel(kernels, whole, w->stage);
         return;
     }
     /* Padded rows are spliced all the same, one splice at a time, to give a dense array's bits. */
@@ -97,8 +96,17 @@ void fn_run_cells(const fn_job *job, const fn_tile *tile, const fn_panel *whole,
         move_to_cell(&p.y, p.by_row, tile->splices, splice, within);
         p.coefficients += cell * fn_type_size(kernels->real);
         p.first += cell, p.second += cell, p.count += cell;
-        kernel(&p);
+        fn_run_panel(kernels, &p, w->stage);
     }
+}
+
+void fn_run_sums(fn_worker *w, const fn_tile *tile, const fn_panel *p, const fn_kernels *kernels) {
+    const bool backward = p->operation == FN_GRADIENTS;
+    if (w->deferred.rows &&
+        (backward ? kernels->planes_backward : kernels->planes_forward)(p, &w->deferred))
+        w->deferred.rows = 0;
+    else
+        fn_flush_emission(w), fn_run_cells(w, tile, p, kernels, 0, tile->cells);
 }
 
 static void join(fn_worker *w, fn_operation operation, double *values, bool by_row, int64_t rows,

@@ -20,8 +20,14 @@ enum {
     /* A few copies may cost more, so that a small batch is shared out too. */
     FN_FEW_GRADIENTS = 4,
     FN_ELEMENTS_PER_FEW_GRADIENTS = 16,
-    /* The copies are added on one thread. */
     FN_MOST_SHARDS = 64,
+    /* The rows' shards share copies, so they may be this short, until there are this many. */
+    FN_LEAST_SHARD_ROWS = 16,
+    FN_WANTED_SHARDS = 32,
+    /* No order: clearing and adding this many repays a parallel loop, and this many a task of it.
+     */
+    FN_PARALLEL_COPIED_DOUBLES = 16384,
+    FN_COPIED_DOUBLES = 1024,
 
     /* ---- The row kernels ---- */
     /* Order: a longer row may have to be shared among tasks, and its scratch outgrows the cache. */
@@ -51,7 +57,7 @@ enum {
     /* ---- The general engine, both ways (order) ---- */
     /* A tile's coefficients stay in the first-level cache. */
     FN_MOST_CELLS = 1024,
-    /* Parts are merged on one thread. */
+    /* A block's parts are merged on one thread. */
     FN_MOST_PARTS = 256,
     /* The mean of this many values is all but never half a deviation from that of the rest. */
     FN_PIVOT_SAMPLE = 64,
@@ -62,7 +68,7 @@ enum {
     /* ---- The general engine, by rows ---- */
     /* Order: a tile stays in the second-level cache, and so do crossed parameters in scratch. */
     FN_TILE_ELEMENTS = 65536,
-    FN_LONGEST_TILE_ROW = 32768,
+    FN_LONGEST_TILE_ROW = 16384, /* which is also the most that is staged at a time */
     FN_LONGEST_CROSSED_ROW = 8192,
     /* Order: enough work for a merge and a turn in the queue to vanish beside it. */
     FN_PART_ELEMENTS = 32768,
@@ -80,15 +86,24 @@ enum {
     /* Order: shorter rows are spliced up to this length, while this many remain to sum down. */
     FN_SPLICED_ELEMENTS = 256,
     FN_LEAST_SPLICED_ROWS = 16,
-    /* Order: a tile's sums are short enough for float32, and a part's worth a merge. */
+    /* Order: a tile's sums are short enough for float32. */
     FN_TILE_ROWS = 256,
-    FN_PART_ROWS = 512,
+    /* Order: a part repays its pivots and its merge. Short ones stop at this many, and from there
+     * on each has two whole tiles. */
+    FN_PART_ROWS = 384,
+    FN_SPLICED_PART_ROWS = 96,
+    FN_MOST_SHORT_PARTS = 64,
+    /* To give each thread work, blocks narrow down to this many columns. */
+    FN_NARROWEST_STRIP = 64,
     /* A block of short columns stays in the cache between its passes. */
     FN_STRIP_ELEMENTS = 32768,
 
     /* ---- The general engine's schedule ---- */
     /* With fewer shards for each task, an uneven share costs more than the phases do. */
     FN_FUSED_SHARDS = 4,
+    /* While a block of up to this many elements is stored, the second-level cache takes the next.
+     */
+    FN_FETCHED_BLOCK = 65536,
 
     /* ---- Local response norm ---- */
     /* A tile's buffers stay in the first-level cache by rows, and in the second by columns. */

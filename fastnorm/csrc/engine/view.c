@@ -194,17 +194,3 @@ bool fn_is_narrow(const fn_view *view) {
     }
     return true;
 }
-
-int64_t fn_data_bytes(const fn_arrays *arrays, int64_t elements, bool *in_place) {
-    const fastnorm_array *y = arrays->array[FN_Y];
-    int64_t bytes = 0;
-    *in_place = false;
-    for (int k = 0; k < FN_DATA_OPERANDS; k++) {
-        const fastnorm_array *a = arrays->array[k];
-        if (a && y && k != FN_Y && a->data == y->data)
-            *in_place = true;
-        else if (a)
-            bytes += elements * fn_type_size(a->type);
-    }
-    return bytes;
-}

@@ -84,8 +84,5 @@ static inline bool fn_continues(const fn_axis *outer, const fn_axis *inner, int6
 /* Adds the offsets of the index-th position among the reduced axes, or among the kept ones. */
 void fn_advance(int64_t *offset, const fn_view *, bool reduced, int64_t index);
 
-/* The bytes of the arrays of x's shape, and whether y is one of the inputs. */
-int64_t fn_data_bytes(const fn_arrays *, int64_t elements, bool *in_place);
-
 /* Whether float32 arithmetic serves the data: it holds the inputs, and no result is wider. */
 bool fn_is_narrow(const fn_view *);

@@ -1,15 +1,21 @@
 /* The layout of a task's scratch memory. */
 #include "worker.h"
 
+static int64_t stage_doubles(const fn_job *job) {
+    return fn_stage_doubles(job->staged_elements,
+                            1 + (fn_has(&job->view, FN_DY) || fn_has(&job->view, FN_RESIDUAL)));
+}
+
 int64_t fn_worker_doubles(const fn_job *job) {
-    return (FN_BLOCK_ROWS + 3 * FASTNORM_MOMENT_ROWS + 3) * job->slice_pitch +
-           (4 * FN_COEFFICIENTS + 3) * job->cell_pitch + 6 * job->sums_pitch;
+    return ((1 + job->overlaps) * FN_BLOCK_ROWS + 3 * FASTNORM_MOMENT_ROWS + 3) * job->slice_pitch +
+           ((4 + job->overlaps) * FN_COEFFICIENTS + 3) * job->cell_pitch + 6 * job->sums_pitch +
+           stage_doubles(job);
 }
 
 void fn_set_up_worker(fn_worker *w, const fn_job *job, double *next) {
     const int64_t slices = job->slice_pitch, cells = job->cell_pitch, sums = job->sums_pitch;
     w->job = job;
-    w->block_rows = fn_carve(&next, FN_BLOCK_ROWS * slices);
+    w->block_rows = fn_carve(&next, (1 + job->overlaps) * FN_BLOCK_ROWS * slices);
     w->pivots = fn_carve(&next, slices);
     w->beyond = (int64_t *)fn_carve(&next, slices);
     w->redo_beyond = (int64_t *)fn_carve(&next, slices);
@@ -23,7 +29,10 @@ void fn_set_up_worker(fn_worker *w, const fn_job *job, double *next) {
     w->unspread = fn_carve(&next, FN_COEFFICIENTS * cells);
     w->spread_lines = fn_carve(&next, FN_COEFFICIENTS * cells);
     w->wide_coefficients = fn_carve(&next, FN_COEFFICIENTS * cells);
+    w->deferred_coefficients = fn_carve(&next, job->overlaps * FN_COEFFICIENTS * cells),
+    w->deferred.rows = 0;
     w->tile_record = fn_record_at(fn_carve(&next, FASTNORM_MOMENT_ROWS * slices), slices);
     w->part_record = fn_record_at(fn_carve(&next, FASTNORM_MOMENT_ROWS * slices), slices);
-    w->redo_record = fn_record_at(next, slices);
+    w->redo_record = fn_record_at(fn_carve(&next, FASTNORM_MOMENT_ROWS * slices), slices);
+    w->stage = (fn_stage){next, job->staged_elements};
 }

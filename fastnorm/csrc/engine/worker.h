@@ -2,6 +2,7 @@
 #pragma once
 
 #include "job.h"
+#include "stage.h"
 
 typedef struct {
     const fn_block *block;
@@ -28,6 +29,11 @@ typedef struct {
     int64_t *unfit, *wide_unfit;   /* for each cell with parameters of its own; see fn_needs_wide */
     double *first, *second, *count, *saved_first, *saved_second;        /* sums */
     double *coefficients, *wide_coefficients, *unspread, *spread_lines; /* five arrays each */
+    fn_stage stage;
+    /* An emission that waits for the next sums, to run beside them. It has no rows if there is
+     * none. */
+    fn_panel deferred;
+    double *deferred_coefficients;
     fn_gathered parameters[2];
     double *gradients[2]; /* the copy of dweight and of dbias to add into */
 } fn_worker;
@@ -47,8 +53,10 @@ static inline double *fn_carve(double **next, int64_t count) {
 void fn_locate_block(const fn_job *, int64_t index, double *rows, fn_block *);
 void fn_locate_tile(const fn_job *, const fn_block *, int64_t index, fn_tile *);
 void fn_describe_panel(fn_worker *, const fn_tile *, fn_operation, fn_panel *);
-void fn_run_cells(const fn_job *, const fn_tile *, const fn_panel *, const fn_kernels *,
+void fn_run_cells(fn_worker *, const fn_tile *, const fn_panel *, const fn_kernels *,
                   int64_t first_cell, int64_t cells);
+/* The same for all cells of a sum, beside the deferred emission. */
+void fn_run_sums(fn_worker *, const fn_tile *, const fn_panel *, const fn_kernels *);
 /* These join the values of cells in place: FN_TOTALS adds, FN_EXTREMES takes the minimum of
  * `first` and the maximum of any other array. */
 void fn_join_splices(fn_worker *, const fn_tile *, fn_operation, double *values);
@@ -71,4 +79,6 @@ bool fn_needs_wide(const fn_worker *, const fn_tile *, int64_t cell);
 typedef void fn_sweep(fn_worker *, const fn_tile *, const fn_record *before,
                       const fn_record *result);
 fn_sweep fn_measure_tile, fn_sum_tile_gradients;
-void fn_emit_tile(fn_worker *, const fn_tile *);
+/* A deferred tile must be flushed before the next is emitted. */
+void fn_emit_tile(fn_worker *, const fn_tile *, bool may_defer);
+void fn_flush_emission(fn_worker *);

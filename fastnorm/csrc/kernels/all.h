@@ -7,11 +7,11 @@
 #ifdef FN_ONE_HEADER
 #include FN_ONE_HEADER
 #else
+#include "backward.h"
+#include "forward.h"
 #include "lrn.h"
 #include "map.h"
 #include "registry.h"
-#include "rows_backward.h"
-#include "rows_forward.h"
 #include "sums.h"
 #include "token.h"
 #endif

@@ -16,9 +16,16 @@ INLINE int64_t scatter_floats(fastnorm_type type, char *to, const real *from, in
     return count & -LANES;
 }
 
+INLINE int64_t gather_bytes(real *to, const char *from, int64_t count) {
+    for (int64_t i = 0; i + LANES <= count; i += LANES) put(to + i, load_u8(from + i, LANES));
+    return count & -LANES;
+}
+
 static void gather(void *to, const char *from, int64_t stride, fastnorm_type type, int64_t count) {
     const int64_t step = stride == fn_type_size(type) ? LANES : 1;
-    const int64_t done = step == 1 ? 0 : EACH_FLOAT(gather_floats, type, to, from, count);
+    const int64_t done = step == 1             ? 0
+                         : type == FASTNORM_U8 ? gather_bytes(to, from, count)
+                                               : EACH_FLOAT(gather_floats, type, to, from, count);
     for (int64_t i = done; i < count; i += step)
         put((real *)to + i, load_any(type, from + i * stride, (int)at_most(count - i, step)));
 }

@@ -8,7 +8,7 @@
 static const real GELU_LINEAR = 1.5957691216057308, GELU_CUBIC = 0.07135481627260025;
 
 INLINE vec times_logistic(vec factor, vec z) { return factor / (1 + exponential(-z)); }
-INLINE vec gelu_argument(vec z) { return z * fused(z * z, splat(GELU_CUBIC), splat(GELU_LINEAR)); }
+INLINE vec gelu_argument(vec z) { return z * fused(z * GELU_CUBIC, z, splat(GELU_LINEAR)); }
 
 INLINE bool is_range(int32_t curve) { return curve == FN_RANGE || curve == FN_CLIPPED_RANGE; }
 
@@ -44,22 +44,46 @@ OUTLINE vec curve_at(const fn_formula *f, vec z, vec scale2, vec shift2) {
     }
 }
 
-OUTLINE vec smooth_slope(int32_t curve, vec z) {
-    z = clamp(z, -100, 100); /* flat beyond, and no product overflows within */
-    if (curve == FASTNORM_GELU) {
-        vec bell;
-        const vec cdf = normal_cdf(z, &bell);
-        return fused(z * (real)0.3989422804014327, bell, cdf);
-    }
-    const bool silu = curve == FASTNORM_SILU;
-    const vec argument = silu ? z : gelu_argument(z);
-    const vec growth = silu ? z : z * fused(z * z, splat(3 * GELU_CUBIC), splat(GELU_LINEAR));
-    /* logistic(u) and logistic(-u) from one exponential, with no cancellation in either. */
-    const vec e = exponential(-magnitude(argument)), big = 1 / (1 + e), small = e * big;
-    return fused(growth, big * small, pick(z < 0, small, big));
+/* Of z * logistic(u), where `growth` is z times the slope of u. One exponential gives logistic(u)
+ * and logistic(-u), with no cancellation in either. */
+INLINE vec logistic_slope(vec u, vec growth) {
+    const vec e = exponential(-magnitude(u)), big = 1 / (1 + e), small = e * big;
+    return fused(growth, big * small, pick(u < 0, small, big));
 }
 
-INLINE vec through_activation(int32_t curve, vec z, vec dy) {
-    if (curve == FASTNORM_IDENTITY) return dy;
-    return curve == FASTNORM_RELU ? only(~(z <= 0), dy) : dy * smooth_slope(curve, z);
+/* The slopes are flat beyond this, and no product overflows within. */
+INLINE vec within_bend(vec z) { return clamp(z, -100, 100); }
+
+OUTLINE vec smooth_slope(int32_t curve, vec z) {
+    z = within_bend(z);
+    if (curve == FASTNORM_SILU) return logistic_slope(z, z);
+    if (curve == FASTNORM_GELU_TANH)
+        return logistic_slope(gelu_argument(z),
+                              z * fused(z * (3 * GELU_CUBIC), z, splat(GELU_LINEAR)));
+    vec bell;
+    const vec cdf = normal_cdf(z, &bell);
+    return fused(z * (real)0.3989422804014327, bell, cdf);
+}
+
+/* One vector's steps depend on each other, so a group's go side by side. */
+OUTLINE void smooth_slopes(int32_t curve, vec *z) {
+    if (curve == FASTNORM_SILU) {
+        EACH_IN_GROUP(i) z[i] = logistic_slope(within_bend(z[i]), within_bend(z[i]));
+    } else {
+        for (int i = 0; i < GROUP; i++) z[i] = smooth_slope(curve, z[i]);
+    }
+}
+
+/* Multiplies dy by the slope at z, for one vector or a group. */
+INLINE void through_activation(int32_t curve, const vec *z, vec *dy, int vectors) {
+    if (curve == FASTNORM_RELU) {
+        EACH_OF(vectors, i) dy[i] = only(~(z[i] <= 0), dy[i]);
+    } else if (curve != FASTNORM_IDENTITY && vectors == 1) {
+        dy[0] *= smooth_slope(curve, z[0]);
+    } else if (curve != FASTNORM_IDENTITY) {
+        vec slopes[GROUP];
+        EACH_IN_GROUP(i) slopes[i] = z[i];
+        smooth_slopes(curve, slopes);
+        EACH_IN_GROUP(i) dy[i] *= slopes[i];
+    }
 }

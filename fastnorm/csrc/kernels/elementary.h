@@ -20,7 +20,9 @@ static const real EXP_FLOOR = BY_PRECISION(-88, -709), EXP_CEILING = BY_PRECISIO
 
 INLINE vec clamp(vec a, real low, real high) { return smaller(splat(high), larger(splat(low), a)); }
 INLINE vec power_of_two(vec rounded) { return (vec)((bits)rounded << MANTISSA_BITS); }
-INLINE vec small_expm1(vec r) { return fused(POLYNOMIAL(EXP_TERMS, r), r * r, r); }
+/* No square stands alone, here or in the curves: one that underflows takes Intel a hundred cycles.
+ */
+INLINE vec small_expm1(vec r) { return fused(POLYNOMIAL(EXP_TERMS, r) * r, r, r); }
 
 /* exp(a) = 2^n (1 + result), where *rounded = n + ROUNDER. */
 INLINE vec reduced_exp(vec a, vec *rounded) {
@@ -117,7 +119,7 @@ INLINE vec quarter_tan(vec y) {
 
 /* P(N < z) for a standard normal N; *bell receives exp(-z^2 / 2). */
 INLINE vec normal_cdf(vec z, vec *bell) {
-    const vec a = smaller(splat(40), magnitude(z)), t = 4 / (a + 4);
+    const vec a = clamp(magnitude(z), 0x1p-60, 40), t = 4 / (a + 4);
     *bell = exponential(a * a * (real)-0.5);
     const vec tail = POLYNOMIAL(NORMAL_TAIL_TERMS, t - (real)0.5) * t * *bell;
     return pick(z < 0, tail, 1 - tail);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "copies.h"
+#include "planes.h"
 #if REAL_BITS == 64
 #include "slices.h"
 #endif
@@ -16,11 +17,12 @@ bool KERNEL(lrn)(const fn_lrn_panel *);
 static void finish_streaming(void) { stream_fence(); }
 
 const fn_table KERNEL_TABLE = {
-    .panels = {REAL_TYPE, KERNEL(rows_forward), KERNEL(rows_backward), KERNEL(token),
+    .panels = {REAL_TYPE, TAKES_HALVES, KERNEL(rows_forward), KERNEL(rows_backward), KERNEL(token),
                KERNEL(rows_through_activation), KERNEL(settle_row_gradients), KERNEL(sums),
-               KERNEL(map), finish_streaming, KERNEL(lrn), gather, scatter, spread},
+               KERNEL(map), KERNEL(planes_forward), KERNEL(planes_backward), finish_streaming,
+               KERNEL(lrn), gather, scatter, spread},
 #if REAL_BITS == 64
     .slices = {choose_pivots, find_moments, merge, find_rstd, find_feedback, find_coefficients,
-               all_finite, accumulate},
+               all_finite, accumulate, find_spreads, invert},
 #endif
 };

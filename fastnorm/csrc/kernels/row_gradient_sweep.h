@@ -176,8 +176,9 @@ INLINE void store_gradient_tail(row_variant v, gradient_storing *t, int64_t left
 INLINE void take_gradient_steps(row_variant v, gradient_summing *s, gradient_storing *t, int steps,
                                 fn_traffic traffic) {
     if (v.sums && traffic != FN_PLAIN)
-        fetch_steps(v, s->in.x + AHEAD_BYTES, steps), fetch_steps(v, s->in.dy + AHEAD_BYTES, steps);
-    if (v.stores && traffic == FN_FETCH_ALL) fetch_steps(v, t->dx + AHEAD_BYTES, steps);
+        fetch_steps(v, s->in.x + FN_AHEAD_BYTES, steps),
+            fetch_steps(v, s->in.dy + FN_AHEAD_BYTES, steps);
+    if (v.stores && traffic == FN_FETCH_ALL) fetch_steps(v, t->dx + FN_AHEAD_BYTES, steps);
     if (v.sums) sum_gradient_steps(v, s, steps);
     if (v.stores) store_gradient_packs(v, t, 2 * steps, traffic);
 }
@@ -204,6 +205,7 @@ INLINE void sweep_gradient_row(row_variant v, backward_state *b, int i) {
     gradient_summing s; /* an initializer would have GCC clear these two in memory */
     gradient_storing t;
     s.in = inputs_of(b, &b->of_summed, i, w->summed + i);
+    s.in.x += w->x_apart, s.in.dy += w->dy_apart;
     start_sum(&s.sum), start_sum(&s.dot), s.alarm = (vec){0};
     t.in = inputs_of(b, &b->of_stored, i, w->stored + i), t.dx = row_of(&r->y, w->stored + i);
     t.scale = splat(b->scale[i]), t.slope = splat(b->slope[i]),

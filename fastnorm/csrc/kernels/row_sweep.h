@@ -109,9 +109,9 @@ INLINE void move_addends(row_variant v, adding *a, int64_t elements) {
 INLINE void add_steps(row_variant v, adding *a, int steps, fn_traffic traffic) {
     vec sums[MOST_VECTORS];
     if (traffic != FN_PLAIN) {
-        fetch_steps(v, a->first + AHEAD_BYTES, steps),
-            fetch_steps(v, a->second + AHEAD_BYTES, steps);
-        fetch_steps(v, a->sum + AHEAD_BYTES, steps);
+        fetch_steps(v, a->first + FN_AHEAD_BYTES, steps),
+            fetch_steps(v, a->second + FN_AHEAD_BYTES, steps);
+        fetch_steps(v, a->sum + FN_AHEAD_BYTES, steps);
     }
     EACH_OF(steps * STEP_VECTORS, i) sums[i] = added(v, a, i * LANES, LANES);
     store_vectors(v, a->sum, sums, steps * STEP_VECTORS, FN_PLAIN);
@@ -221,7 +221,7 @@ INLINE void take_steps(row_variant v, adding *a, summing *s, storing *t, int ste
         fetch_steps(v, s->x, steps);
     else if (v.sums && !v.adds && traffic != FN_PLAIN)
         fetch_steps(v, s->x + s->ahead, steps);
-    if (v.stores && traffic == FN_FETCH_ALL) fetch_steps(v, t->y + AHEAD_BYTES, steps);
+    if (v.stores && traffic == FN_FETCH_ALL) fetch_steps(v, t->y + FN_AHEAD_BYTES, steps);
     if (v.sums) sum_steps(v, s, steps);
     if (v.sums || v.curved) s->x = after(v.type, s->x, steps * STEP);
     if (v.stores) store_packs(v, t, 2 * steps, traffic);
@@ -238,7 +238,7 @@ INLINE void sweep_row(row_variant v, const fn_rows *r, const row_walk *w, forwar
         fetch_steps(v, row_of(&r->x, w->summed + 2 * w->size + i), 1);
     adding a = v.adds ? addends_of(r, sampled) : (adding){0};
     summing s;
-    start_summing(&s, row_of(&r->x, w->summed + i), f->pivot[i]), s.ahead = w->ahead;
+    start_summing(&s, row_of(&r->x, w->summed + i) + w->x_apart, f->pivot[i]), s.ahead = w->ahead;
     storing t = {row_of(&r->x, w->stored + i),
                  row_of(&r->y, w->stored + i),
                  w->weight,

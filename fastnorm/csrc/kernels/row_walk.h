@@ -27,12 +27,9 @@ enum {
     /* Two bundles and their results stay in the first-level cache. */
     BUNDLE_BYTES = 6144,
     /* Beyond the second-level cache: nothing is fetched while a bundle is concluded. */
-    FAR_BUNDLE_BYTES = 3072,
-    /* Far enough to hide the last-level cache, and to cross into the next page in time. */
-    AHEAD_BYTES = 1536
+    FAR_BUNDLE_BYTES = 3072
 };
 _Static_assert(MOST_VECTORS *LANES <= ABSENT_ELEMENTS, "a loop would read past ONES");
-#define EACH_OF(count, i) UNROLL for (int i = 0; i < (count); i++)
 #define ROLLED _Pragma("GCC unroll 1")
 #define RARELY(condition) __builtin_expect(!!(condition), false)
 
@@ -52,9 +49,10 @@ typedef struct {
     int64_t bands, steps, rest;
     uint64_t head_mask; /* 0 for short rows, which are stored wherever they start */
     fn_traffic traffic;
-    int64_t ahead;          /* bytes from the sums to what is fetched */
-    int size;               /* of a bundle */
-    int64_t stored, summed; /* the first row of each bundle, which move on with each turn */
+    int64_t ahead;             /* bytes from the sums to what is fetched */
+    int size;                  /* of a bundle */
+    int64_t stored, summed;    /* the first row of each bundle, which move on with each turn */
+    int64_t x_apart, dy_apart; /* bytes to the summed rows, where they are another panel's */
 } row_walk;
 
 INLINE row_parameter parameter_or(const fn_rows *r, const void *given, const real *absent) {
@@ -73,23 +71,18 @@ INLINE void plan_walk(row_walk *w, const fn_rows *r, int inputs) {
     w->traffic = r->traffic == FN_STREAM && !can_stream ? FN_FETCH_ALL : r->traffic;
     const bool is_far = r->traffic == FN_FETCH_ALL || r->traffic == FN_STREAM;
     const uint64_t bundle_bytes = is_far ? FAR_BUNDLE_BYTES : BUNDLE_BYTES;
-    w->size = 1;
+    w->size = 1, w->x_apart = w->dy_apart = 0;
     while (w->size < MOST_BUNDLED && w->size < r->count &&
            2 * w->size * inputs * bytes <= bundle_bytes)
         w->size *= 2;
     /* The samples of short rows are a bundle ahead of the sums. */
-    w->ahead = AHEAD_BYTES +
+    w->ahead = FN_AHEAD_BYTES +
                (inputs == 1 && r->moments == FN_DEVIATIONS && !w->head_mask ? w->size * bytes : 0);
 }
 
 /* ---- Along a row ----------------------------------------------------------------------------- */
 
 INLINE place row_of(const fn_matrix *m, int64_t row) { return (place)m->data + row * m->stride; }
-
-/* The vector `offset` elements after `at`, with zeros beyond `count` elements. */
-INLINE vec load_at(fastnorm_type type, place at, int64_t offset, int count) {
-    return load_float(type, (const char *)at + offset * fn_type_size(type), count);
-}
 
 INLINE place after(fastnorm_type type, place at, int64_t elements) {
     return stepped(at, elements * fn_type_size(type));
@@ -100,8 +93,7 @@ INLINE int64_t head_of(row_variant v, const row_walk *w, place y) {
 }
 
 INLINE void fetch_steps(row_variant v, place at, int steps) {
-    UNROLL for (int i = 0; i < steps * STEP * fn_type_size(v.type); i += 64)
-        __builtin_prefetch((const char *)at + i);
+    UNROLL for (int i = 0; i < steps * STEP * fn_type_size(v.type); i += 64) fetch(at + i);
 }
 
 INLINE bool streams(row_variant v, fn_traffic traffic) {
@@ -148,27 +140,17 @@ INLINE int list_rows(int32_t *to, int64_t first, unsigned bits_of_rows) {
 
 INLINE void check_rows(const fn_rows *r) {
     FN_ASSERT(r->count > 0 && r->width > 0 && r->x.data && r->handed_back);
-    FN_ASSERT(r->x.type == REAL_TYPE ||
-              (REAL_BITS == 32 && (r->x.type == FASTNORM_F16 || r->x.type == FASTNORM_BF16)));
+    FN_ASSERT(is_native(r->x.type));
     FN_ASSERT(!r->y.data || r->y.type == r->x.type);
     FN_ASSERT(r->moments == FN_DEVIATIONS ? !r->factors : !r->bias);
     FN_ASSERT(r->parameter_type == REAL_TYPE && fn_is_activation(r->activation));
 }
 
-/* Calls `define` for each type that the kernels take, with a name for it. */
-#if REAL_BITS == 32
-#define FOR_ROW_TYPES(define, ...)                                                                 \
-    define(f32, FASTNORM_F32, __VA_ARGS__) define(f16, FASTNORM_F16, __VA_ARGS__)                  \
-        define(bf16, FASTNORM_BF16, __VA_ARGS__)
-#else
-#define FOR_ROW_TYPES(define, ...) define(f64, FASTNORM_F64, __VA_ARGS__)
-#endif
-
 /* Compiles `loop` as a function for each type, into an array `name` that the type indexes. Inlined
  * into one kernel, the variants would spoil each other's use of registers. */
 #define SWEEPS(name, state, loop, ...)                                                             \
-    FOR_ROW_TYPES(ONE_SWEEP, name, state, loop, __VA_ARGS__)                                       \
-    static void (*const name[])(state *, int, int) = {FOR_ROW_TYPES(SWEEP_ENTRY, name)}
+    FOR_FLOATS(ONE_SWEEP, name, state, loop, __VA_ARGS__)                                          \
+    static void (*const name[])(state *, int, int) = {FOR_FLOATS(SWEEP_ENTRY, name)}
 #define ONE_SWEEP(suffix, constant, name, state, loop, ...)                                        \
     OUTLINE void name##_##suffix(state *s, int first, int end) {                                   \
         loop((row_variant){.type = constant, __VA_ARGS__}, s, first, end);                         \

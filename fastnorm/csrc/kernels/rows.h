@@ -10,14 +10,6 @@
 /* From this length on, a row's stores start on a cache line of y. */
 enum { FN_LONG_ROW_BYTES = 1536 };
 
-/* What a kernel does about the caches. It changes no result. */
-typedef enum {
-    FN_PLAIN,
-    FN_FETCH_INPUTS, /* ahead of their use */
-    FN_FETCH_ALL,    /* y too */
-    FN_STREAM        /* fetches the inputs, and y may bypass the cache: call `finish_streaming` */
-} fn_traffic;
-
 /* A value for each row. A forward kernel fills those that are not NULL. A backward one reads
  * `rstd`, and for FN_DEVIATIONS `mean` and the optional `mean_low`. */
 typedef struct {

@@ -3,39 +3,11 @@
  *   dx = rstd * (g - share * sum(g) - z * share * sum(g * z)). */
 #pragma once
 
+#include "backward_sweeps.h"
 #include "curves.h"
-#include "row_gradient_sweep.h"
 
 /* A chain of this many rows keeps its roundings within half the bound on dweight and dbias. */
 enum { CHAINED_ROWS = 8 };
-
-/* ---- The sweeps ------------------------------------------------------------------------------ */
-
-#define BACKWARD_SWEEPS(name, ...) SWEEPS(name, backward_state, sweep_gradient_rows, __VA_ARGS__)
-#define EACH_BACKWARD_SWEEP(name, ...)                                                             \
-    BACKWARD_SWEEPS(overlap_##name, .sums = true, .stores = true, __VA_ARGS__);                    \
-    BACKWARD_SWEEPS(total_##name, .sums = true, __VA_ARGS__);                                      \
-    BACKWARD_SWEEPS(store_##name, .stores = true, __VA_ARGS__)
-EACH_BACKWARD_SWEEP(centred_dx, .moments = FN_DEVIATIONS);
-EACH_BACKWARD_SWEEP(centred_gradients, .moments = FN_DEVIATIONS, .gradients = true);
-EACH_BACKWARD_SWEEP(scaled_dx, .moments = FN_SQUARES);
-EACH_BACKWARD_SWEEP(scaled_gradients, .moments = FN_SQUARES, .gradients = true);
-BACKWARD_SWEEPS(store_signed_dx, .moments = FN_MAGNITUDES, .stores = true);
-
-typedef void backward_sweep(backward_state *, int first, int end);
-typedef struct {
-    backward_sweep *overlap, *sum, *store;
-} backward_sweeps;
-
-INLINE backward_sweeps choose_backward_sweeps(row_variant v, const fn_rows *r) {
-    const fastnorm_type type = r->x.type;
-#define ALL_THREE(name)                                                                            \
-    (backward_sweeps) { overlap_##name[type], total_##name[type], store_##name[type] }
-    if (is_centred(v)) return r->gradients ? ALL_THREE(centred_gradients) : ALL_THREE(centred_dx);
-    if (v.moments == FN_SQUARES)
-        return r->gradients ? ALL_THREE(scaled_gradients) : ALL_THREE(scaled_dx);
-    return (backward_sweeps){NULL, total_scaled_dx[type], store_signed_dx[type]};
-}
 
 /* ---- The lines of a few rows ----------------------------------------------------------------- */
 
@@ -160,11 +132,20 @@ int64_t KERNEL(rows_backward)(const fn_rows *r) {
     return differentiate_rows((row_variant){.moments = FN_MAGNITUDES}, r);
 }
 
-INLINE vec weighed(row_variant v, int32_t activation, const row_inputs *in, place bias, int count) {
-    const row_terms t = terms_at(v, in, 0, count);
-    const vec z =
-        fused(t.z, load_at(REAL_TYPE, in->weight.at, 0, count), load_at(REAL_TYPE, bias, 0, count));
-    return through_activation(activation, z, t.dy);
+/* Stores one vector or a group, and moves past it. */
+INLINE void weigh(row_variant v, int32_t activation, row_inputs *in, row_parameter *bias, real **to,
+                  int vectors, int count) {
+    vec z[GROUP], dy[GROUP];
+    EACH_OF(vectors, i) {
+        const row_terms t = terms_at(v, in, i * LANES, count);
+        z[i] = fused(t.z, load_at(REAL_TYPE, in->weight.at, i * LANES, count),
+                     load_at(REAL_TYPE, bias->at, i * LANES, count));
+        dy[i] = t.dy;
+    }
+    through_activation(activation, z, dy, vectors);
+    EACH_OF(vectors, i) put(*to + i * LANES, dy[i]);
+    move_inputs(v, in, vectors * LANES), bias->at += vectors * LANES * bias->stride,
+        *to += vectors * LANES;
 }
 
 INLINE void weigh_rows(row_variant v, const fn_rows *r) {
@@ -175,15 +156,19 @@ INLINE void weigh_rows(row_variant v, const fn_rows *r) {
         b.walk.summed = row;
         standardize_rows(v, &b, 0, 1);
         row_inputs in = inputs_of(&b, &b.of_summed, 0, row);
-        place bias = b.walk.bias.at;
+        row_parameter bias = b.walk.bias;
         real *to = (real *)row_of(&r->y, row);
         int64_t left = r->width;
-        for (; left >= LANES; left -= LANES, to += LANES) {
-            prefetch(in.dy + r->count * r->dy.stride), prefetch(in.x + r->count * r->x.stride);
-            put(to, weighed(v, r->activation, &in, bias, LANES));
-            move_inputs(v, &in, LANES), bias += LANES * b.walk.bias.stride;
+        for (; left >= GROUP * LANES; left -= GROUP * LANES) {
+            UNROLL for (int i = 0; i < GROUP * VECTOR_BYTES; i += 64)
+                prefetch(in.dy + r->count * r->dy.stride + i),
+                prefetch(in.x + r->count * r->x.stride + i);
+            weigh(v, r->activation, &in, &bias, &to, GROUP, LANES);
         }
-        if (left) put(to, weighed(v, r->activation, &in, bias, left & (LANES - 1)));
+        for (; left > 0; left -= LANES) {
+            prefetch(in.dy + r->count * r->dy.stride), prefetch(in.x + r->count * r->x.stride);
+            weigh(v, r->activation, &in, &bias, &to, 1, (int)at_most(left, LANES));
+        }
     }
 }
 

@@ -1,64 +1,12 @@
 /* The forward row kernel: y = activation((x - mean) * rstd * weight + bias). */
 #pragma once
 
+#include "forward_sweeps.h"
 #include "row_moments.h"
 
 enum { MOST_PIVOTS = 4 };
 
-/* ---- The sweeps ------------------------------------------------------------------------------ */
-
-#define FORWARD_SWEEPS(name, ...) SWEEPS(name, forward_state, sweep_rows, __VA_ARGS__)
-#define SUMS .sums = true
-#define STORES .stores = true, .parameter_type = REAL_TYPE
-SWEEPS(sample, forward_state, sample_rows, .moments = FN_DEVIATIONS);
-FORWARD_SWEEPS(overlap_deviations, .moments = FN_DEVIATIONS, SUMS, STORES);
-FORWARD_SWEEPS(overlap_squares, .moments = FN_SQUARES, SUMS, STORES);
-FORWARD_SWEEPS(overlap_magnitudes, .moments = FN_MAGNITUDES, SUMS, STORES);
-SWEEPS(add, forward_state, add_rows, .adds = true);
-FORWARD_SWEEPS(overlap_added_deviations, .moments = FN_DEVIATIONS, .adds = true, SUMS, STORES);
-FORWARD_SWEEPS(overlap_added_squares, .moments = FN_SQUARES, .adds = true, SUMS, STORES);
-FORWARD_SWEEPS(total_deviations, .moments = FN_DEVIATIONS, SUMS);
-FORWARD_SWEEPS(total_squares, .moments = FN_SQUARES, SUMS);
-FORWARD_SWEEPS(total_magnitudes, .moments = FN_MAGNITUDES, SUMS);
-FORWARD_SWEEPS(store_centred, .moments = FN_DEVIATIONS, STORES);
-FORWARD_SWEEPS(store_scaled, .moments = FN_SQUARES, STORES);
-FORWARD_SWEEPS(store_centred_curved, .moments = FN_DEVIATIONS, STORES, .curved = true);
-FORWARD_SWEEPS(store_scaled_curved, .moments = FN_SQUARES, STORES, .curved = true);
-
-typedef void forward_sweep(forward_state *, int first, int end);
-
-INLINE forward_sweep *overlapping_sweep(row_variant v, const fn_rows *r) {
-    if (!r->y.data || r->activation) return NULL;
-    return (is_centred(v)             ? overlap_deviations
-            : v.moments == FN_SQUARES ? overlap_squares
-                                      : overlap_magnitudes)[r->x.type];
-}
-
-INLINE forward_sweep *summing_sweep(row_variant v, const fn_rows *r) {
-    return (is_centred(v)             ? total_deviations
-            : v.moments == FN_SQUARES ? total_squares
-                                      : total_magnitudes)[r->x.type];
-}
-
-INLINE forward_sweep *storing_sweep(row_variant v, const fn_rows *r) {
-    if (r->activation)
-        return (is_centred(v) ? store_centred_curved : store_scaled_curved)[r->x.type];
-    return (is_centred(v) ? store_centred : store_scaled)[r->x.type];
-}
-
 /* ---- Unusual rows ---------------------------------------------------------------------------- */
-
-INLINE bool differs_from(fastnorm_type type, const fn_rows *r, int64_t row, real value) {
-    const row_variant v = {.type = type, .moments = FN_DEVIATIONS};
-    const place x = row_of(&r->x, row);
-    mask differs = {0};
-    int column = 0;
-    for (; column + LANES <= r->width; column += LANES)
-        differs |= deviation(v, x, splat(value), column, LANES) != 0;
-    if (column < r->width)
-        differs |= deviation(v, x, splat(value), column, r->width & (LANES - 1)) != 0;
-    return any(differs);
-}
 
 /* Sums a row again while its pivot is poor. */
 static void improve_pivot(row_variant v, forward_state *f, int i, row_moments *m) {
@@ -80,7 +28,8 @@ OUTLINE bool conclude_with_care(forward_state *f, int i) {
     const int64_t row = f->walk.summed + i;
     row_moments m;
     improve_pivot(v, f, i, &m);
-    if (m.squares[0] == 0 && !EACH_FLOAT(differs_from, r->x.type, r, row, m.pivot[0])) {
+    if (m.squares[0] == 0 &&
+        !EACH_FLOAT(differs_from, r->x.type, row_of(&r->x, row), r->width, m.pivot[0])) {
         if (r->eps == 0) m.rstd[0] = 0;
         m.gain = times_factors(v, r, (doubles){0}, row, 1);
     } else if (REAL_BITS == 32) {
@@ -116,12 +65,6 @@ INLINE unsigned conclude_rows(row_variant v, forward_state *f, int count, bool r
         if (is_centred(v)) set_pivots(f, i, &f->sums.joined[3 * i + SAMPLE_SUM], 3, count - i);
     }
     return handed_back;
-}
-
-INLINE bool needs_centres(row_variant v, const forward_state *f, int count) {
-    for (int i = 0; is_centred(v) && f->rows->x.type != REAL_TYPE && i < count; i++)
-        if (f->centre[i] != 0) return true;
-    return false;
 }
 
 /* Sees to it that this turn adds the rows that it samples. Returns the sweep that overlaps it. */

@@ -1,6 +1,7 @@
 /* Arithmetic on one float64 value for each slice, which matters when slices are short. */
 #pragma once
 
+#include "lanes.h"
 #include "storage.h"
 
 typedef struct {
@@ -94,6 +95,13 @@ INLINE void merge_moments(const fn_record *a, const fn_record *b, int64_t i) {
     put(a->m2 + i, m2.high), put(a->m2_low + i, m2.low);
 }
 
+INLINE void merge_sums(double *high, double *low, vec other_high, vec other_low) {
+    const pair large = exact_sum(get(high), other_high);
+    const pair sum =
+        exact_sum(large.high, only(is_finite(large.high), large.low + get(low) + other_low));
+    put(high, sum.high), put(low, sum.low);
+}
+
 static void merge(const fn_record *into, const fn_record *from, int contents, int64_t slices) {
     const fn_record a = *into, b = *from;
     for (int64_t i = 0; i < slices; i += LANES) {
@@ -104,8 +112,8 @@ static void merge(const fn_record *into, const fn_record *from, int contents, in
             put(a.max + i, pick(max != max, max, larger(max, get(b.max + i))));
         }
         if (contents & FN_HAS_GRADIENTS) {
-            put(a.sum + i, get(a.sum + i) + get(b.sum + i));
-            put(a.dot + i, get(a.dot + i) + get(b.dot + i));
+            merge_sums(a.sum + i, a.sum_low + i, get(b.sum + i), get(b.sum_low + i));
+            merge_sums(a.dot + i, a.dot_low + i, get(b.dot + i), get(b.dot_low + i));
         }
     }
 }
@@ -154,9 +162,11 @@ static bool find_coefficients(char *to, int64_t pitch, int64_t *unfit_cells, fas
         if (l.gain2) {
             const vec slope = get(l.gain2 + i);
             const vec intercept = fused(rest, slope, get_or(l.bias2, i, 0));
-            /* The last two mean that dy * weight may overflow, though dx does not. */
-            unfit |= unfit_line(slope, intercept) | (magnitude(intercept) > gain * 0x1p90) |
-                     (magnitude(slope) > gain * gain * 0x1p90);
+            unfit |= unfit_line(slope, intercept);
+            /* With these, dy * weight may overflow though dx does not. */
+            if (l.backward)
+                unfit |= (magnitude(intercept) > gain * 0x1p90) |
+                         (magnitude(slope) > gain * gain * 0x1p90);
             put_reals(type, to + FN_SCALE2 * pitch, i, slope);
             put_reals(type, to + FN_SHIFT2 * pitch, i, intercept);
         }
@@ -174,8 +184,45 @@ static bool all_finite(const double *a, const double *b, int64_t count) {
     return !any(spoiled);
 }
 
-static void accumulate(double *to, int64_t step, const double *from, int64_t count) {
+INLINE void accumulate_exactly(double *to, int64_t to_excess, const double *from, int count) {
+    char *const at = (char *)to, *const excess_at = (char *)(to + to_excess);
+    vec sum = load_float(REAL_TYPE, at, count), excess = load_float(REAL_TYPE, excess_at, count);
+    add_compensated(&sum, &excess, load_float(REAL_TYPE, (const char *)from, count));
+    store_float(REAL_TYPE, at, sum, count);
+    store_float(REAL_TYPE, excess_at, only(is_finite(excess), excess), count);
+}
+
+static void accumulate(double *to, int64_t step, int64_t to_excess, const double *from,
+                       int64_t count) {
     int64_t i = 0;
+    if (to_excess) {
+        for (; step == 1 && i + LANES <= count; i += LANES)
+            accumulate_exactly(to + i, to_excess, from + i, LANES);
+        for (; i < count; i++) accumulate_exactly(to + i * step, to_excess, from + i, 1);
+        return;
+    }
     for (; step == 1 && i + LANES <= count; i += LANES) put(to + i, get(to + i) + get(from + i));
     for (; i < count; i++) to[i * step] += from[i];
+}
+
+static bool find_spreads(double *var, double *std, const fn_record *r, double ddof,
+                         int64_t slices) {
+    mask too_few = {0};
+    for (int64_t i = 0; i < slices; i += LANES) {
+        const mask live = first_lanes(slices - i);
+        const vec count = get(r->count + i);
+        const mask enough = (count > ddof) & (count > 0) & live;
+        too_few |= live & ~enough;
+        if (!var && !std) continue;
+        const vec m2 = pick(enough, get(r->m2 + i), splat(NAN)), variance = m2 / (count - ddof);
+        if (var) put(var + i, variance);
+        /* A variance that underflowed is still right, but its root would not be. */
+        if (std) put(std + i, pick((m2 > 0) & (variance < 0x1p-1020), splat(NAN), root(variance)));
+    }
+    return !any(too_few);
+}
+
+static void invert(double *to, const double *from, int64_t count) {
+    for (int64_t i = 0; i < count; i += LANES)
+        put(to + i, only(get(from + i) != 0, 1 / get(from + i)));
 }

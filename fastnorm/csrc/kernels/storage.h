@@ -3,7 +3,28 @@
 
 #include "vector.h"
 
-/* A loop is compiled for each common type, and once for ANY_TYPE, which asks at run time. */
+/* These call `define` for some types, each with a name for it: for `real`, and for all that have
+ * loops of their own. The engine stages any other. */
+#if REAL_BITS == 32
+#define FOR_REAL(define, ...) define(f32, FASTNORM_F32, __VA_ARGS__)
+#else
+#define FOR_REAL(define, ...) define(f64, FASTNORM_F64, __VA_ARGS__)
+#endif
+#if REAL_BITS == 32 && !defined(STAGES_HALVES)
+#define TAKES_HALVES true
+#define FOR_FLOATS(define, ...)                                                                    \
+    FOR_REAL(define, __VA_ARGS__)                                                                  \
+    define(f16, FASTNORM_F16, __VA_ARGS__) define(bf16, FASTNORM_BF16, __VA_ARGS__)
+#else
+#define TAKES_HALVES false
+#define FOR_FLOATS FOR_REAL
+#endif
+
+INLINE bool is_native(int type) {
+    return type == REAL_TYPE || (TAKES_HALVES && (type == FASTNORM_F16 || type == FASTNORM_BF16));
+}
+
+/* Stands for types that differ. */
 enum { ANY_TYPE = -1 };
 
 /* `count` is LANES, or fewer at the end of a row. */
@@ -105,12 +126,13 @@ OUTLINE vec load_rare(fastnorm_type type, const char *from, int count) {
     }
 }
 
+INLINE vec load_u8(const char *from, int count) {
+    return from_single(__builtin_convertvector((i32v)widen_u8(load_bytes(from, 1, count)), f32v));
+}
+
 OUTLINE vec load_any(fastnorm_type type, const char *from, int count) {
-    if (type == FASTNORM_U8 || type == FASTNORM_BOOL) {
-        const i32v bytes = (i32v)widen_u8(load_bytes(from, 1, count));
-        const vec a = from_single(__builtin_convertvector(bytes, f32v));
-        return type == FASTNORM_BOOL ? smaller(a, splat(1)) : a;
-    }
+    if (type == FASTNORM_U8) return load_u8(from, count);
+    if (type == FASTNORM_BOOL) return smaller(load_u8(from, count), splat(1));
     if (!fn_is_float(type) || (type == FASTNORM_F64 && REAL_BITS == 32))
         return load_rare(type, from, count);
     return load_float(type, from, count);
@@ -141,6 +163,11 @@ INLINE place stepped(place at, int64_t bytes) {
     return at;
 }
 
+/* The vector `offset` elements after `at`, with zeros beyond `count` elements. */
+INLINE vec load_at(fastnorm_type type, place at, int64_t offset, int count) {
+    return load_float(type, (const char *)at + offset * fn_type_size(type), count);
+}
+
 /* These two take the vector that starts `offset` elements after `at`. */
 INLINE vec load(int type, const fn_matrix *m, place at, int offset, int count) {
     const char *from = (const char *)at + offset * element_bytes(type, m);
@@ -155,8 +182,12 @@ INLINE void store(int type, const fn_matrix *m, place at, int offset, vec a, int
         store_float(type, to, a, count);
 }
 
+#define EACH_LINE(bytes, i) UNROLL for (int i = 0; i < (bytes); i += 64)
+
 /* Into the second-level cache, which can wait for many more loads at once than the first. */
 INLINE void prefetch(place at) { __builtin_prefetch((const char *)at, 0, 2); }
+/* Into the first, for what is used within a few hundred cycles. */
+INLINE void fetch(place at) { __builtin_prefetch((const char *)at); }
 
 /* The type of the matrices in use if they agree; otherwise ANY_TYPE. */
 INLINE int common_type(const fn_matrix *x, const fn_matrix *other, const fn_matrix *y) {

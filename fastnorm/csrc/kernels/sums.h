@@ -30,9 +30,9 @@ INLINE bool has_first(variant v) {
     return v.operation != FN_SQUARES && v.operation != FN_MAGNITUDES;
 }
 INLINE bool has_second(variant v) { return v.operation != FN_TOTALS; }
-INLINE bool has_count(variant v) { return v.operation == FN_WEIGHTED; }
+INLINE bool has_count(variant v) { return v.operation == FN_PRESENT || v.operation == FN_WEIGHTED; }
 INLINE bool has_squares(variant v) {
-    return v.operation == FN_DEVIATIONS || v.operation == FN_WEIGHTED || v.operation == FN_SQUARES;
+    return v.operation == FN_DEVIATIONS || has_count(v) || v.operation == FN_SQUARES;
 }
 INLINE bool sums_along_rows(variant v) { return v.by_row != (v.operation == FN_PARAMETERS); }
 
@@ -42,10 +42,9 @@ INLINE partial nothing(variant v) {
     return (partial){.first = splat(INFINITY), .second = splat(-INFINITY)};
 }
 
-/* Adds the vector that is `offset` elements to the right of `c`. */
-INLINE partial add_vector(variant v, const operands *o, partial s, terms t, cursor c, int offset,
+/* g is the gradient with respect to the activation's input. */
+INLINE partial add_vector(variant v, const operands *o, partial s, terms t, vec x, vec g,
                           int count) {
-    const vec x = load(v.type, &o->panel.x, c.x, offset, count);
     const mask live = first_lanes(count);
     vec d = only(live, x - t.centre);
     if (v.operation == FN_TOTALS) {
@@ -56,6 +55,9 @@ INLINE partial add_vector(variant v, const operands *o, partial s, terms t, curs
         s.second = fused(x, x, s.second), s.seen |= (mask)x;
     } else if (v.operation == FN_DEVIATIONS) {
         s.first += d, s.second = fused(d, d, s.second), s.seen |= (mask)d;
+    } else if (v.operation == FN_PRESENT) {
+        d = only(x == x, d), s.count += only(live & (x == x), splat(1));
+        s.first += d, s.second = fused(d, d, s.second), s.seen |= (mask)d;
     } else if (v.operation == FN_WEIGHTED) {
         const vec weight = only(o->formula.omit_nan ? live & (x == x) : live, t.weight);
         d = only(weight != 0, d);
@@ -65,7 +67,6 @@ INLINE partial add_vector(variant v, const operands *o, partial s, terms t, curs
         const vec value = pick(live, x, splat(NAN));
         s.first = smaller(value, s.first), s.second = larger(value, s.second), s.seen |= x != x;
     } else {
-        vec g = upstream(v, o, t, d, load(v.type, &o->panel.dy, c.dy, offset, count));
         if (v.crossed && v.operation == FN_GRADIENTS) g *= t.weight;
         s.first += only(live, g);
         s.second = pick(live, fused(g, fused(d, t.scale2, t.shift2), s.second), s.second);
@@ -88,19 +89,27 @@ INLINE partial combine(variant v, partial a, partial b) {
 INLINE void add_chains(variant v, const operands *o, partial *s, int sides, const terms *fixed,
                        cursor *c, int length, int count) {
     const bool along = sums_along_rows(v);
-    UNROLL for (int i = 0; i < length; i++) {
+    terms t[GROUP];
+    vec x[GROUP], d[GROUP], g[GROUP];
+    EACH_OF(length, i) {
         EACH_SIDE(k) {
-            const terms t = with_terms(v, fixed[k], !along, *c, along ? i * LANES : 0, count);
-            s[k] = add_vector(v, o, s[k], t, *c, (along ? i : k) * LANES, count);
+            const int offset = (along ? i : k) * LANES;
+            t[i] = with_terms(v, fixed[k], !along, *c, along ? i * LANES : 0, count);
+            x[i] = load_at(v.type, c->x, offset, count), d[i] = x[i] - t[i].centre;
+            g[i] = fn_reads_dy(v.operation) ? load_at(v.type, c->dy, offset, count) : x[i];
+            if (!v.curved) s[k] = add_vector(v, o, s[k], t[i], x[i], g[i], count);
         }
         if (!along) *c = moved(v, o, *c, 1, 0);
     }
+    /* A curved sum has one side, and takes the slopes of its chain together. */
+    upstream(v, o, t, d, g, length);
+    if (v.curved) EACH_OF(length, i) s[0] = add_vector(v, o, s[0], t[i], x[i], g[i], count);
     if (along) *c = moved(v, o, *c, 0, length * LANES);
 }
 
 /* Processors stop foreseeing at the end of a page, which shows once the data is out of cache. */
 INLINE void prefetch_chain(variant v, const operands *o, cursor c) {
-    if (!v.by_row || v.operation == FN_PARAMETERS || v.type == ANY_TYPE || !o->panel.stream) return;
+    if (!v.by_row || v.operation == FN_PARAMETERS || o->panel.traffic == FN_PLAIN) return;
     UNROLL for (int i = 0; i < GROUP * LANES * fn_type_size(v.type); i += 64)
         prefetch_inputs(v, c, FN_PAGE_BYTES + i);
 }
@@ -123,7 +132,8 @@ INLINE void add_band(variant v, total *t, partial band) {
     }
     if (has_first(v)) add_compensated(&t->value.first, &t->first_excess, band.first);
     if (has_second(v)) add_compensated(&t->value.second, &t->second_excess, band.second);
-    if (has_count(v)) add_compensated(&t->value.count, &t->count_excess, band.count);
+    if (v.operation == FN_PRESENT) t->value.count += band.count;
+    if (v.operation == FN_WEIGHTED) add_compensated(&t->value.count, &t->count_excess, band.count);
     if (has_squares(v)) t->value.seen |= band.seen;
 }
 
@@ -178,7 +188,7 @@ INLINE void sum_rows(variant v, const operands *o) {
  * Where the rows adjoin, a later band is fetched in the order in which it lies in memory. */
 INLINE void prefetch_band(variant v, const fn_matrix *m, place at, int64_t column, int columns,
                           int64_t width) {
-    if (v.operation == FN_PARAMETERS || v.type == ANY_TYPE) return;
+    if (v.operation == FN_PARAMETERS) return;
     const int64_t size = fn_type_size(v.type), band_bytes = COLUMN_BAND * columns * size;
     place next = at + BANDS_AHEAD * COLUMN_BAND * m->stride;
     if (m->stride == width * size) {
@@ -204,7 +214,7 @@ INLINE void add_bands_down(variant v, const operands *o, total *t, int sides, cu
 INLINE void sum_strip(variant v, const operands *o, int64_t start, int64_t end) {
     const fn_panel *p = &o->panel;
     const int64_t banded = p->rows & -GROUP, width = end - start;
-    const int sides = v.type == ANY_TYPE || v.curved ? 1 : 2;
+    const int sides = v.curved ? 1 : 2;
     total totals[STRIP_VECTORS];
     total *t = totals;
     for (int64_t column = start; column < end; column += LANES, t++) {
@@ -254,72 +264,78 @@ INLINE void sum_panel(variant v, const fn_panel *p) {
             sum_strip(v, &o, start, at_most(start + STRIP_VECTORS * LANES, o.panel.width));
 }
 
-INLINE void sum_either_way(variant v, const fn_panel *p) {
-    EITHER(sum_panel, v, by_row, p->by_row, p);
-}
+/* Statistics alone are summed in float64, whatever the data's type. */
+#if REAL_BITS == 64
+#define FOR_STATISTICS(define, ...)                                                                \
+    FOR_REAL(define, __VA_ARGS__) define(f32, FASTNORM_F32, __VA_ARGS__)
+#define FOR_SINGLE(define, ...) define(f32, FASTNORM_F32, __VA_ARGS__)
+#else
+#define FOR_STATISTICS FOR_FLOATS
+#endif
 
-INLINE void sum_statistic(fn_operation operation, const fn_panel *p) {
-    variant v = {.operation = operation};
-    /* Statistics alone are summed in float64, whatever the data's type. */
-    if (REAL_BITS == 64 && p->x.type == FASTNORM_F32)
-        OF_TYPE(sum_either_way, v, FASTNORM_F32, p);
-    else
-        EACH_TYPE(sum_either_way, v, p->x.type, p);
-}
+#define SUM_LOOPS(name, types, which, ...)                                                         \
+    LOOPS(name, types, sum_panel, .operation = which, __VA_ARGS__)
+#define DOWN .by_row = false
+#define ALONG .by_row = true
+#define CURVED .curved = true
+#define CROSSED .crossed = true
+SUM_LOOPS(totals_of_columns, FOR_STATISTICS, FN_TOTALS, DOWN);
+SUM_LOOPS(totals_of_rows, FOR_STATISTICS, FN_TOTALS, ALONG);
+SUM_LOOPS(deviations_of_columns, FOR_STATISTICS, FN_DEVIATIONS, DOWN);
+SUM_LOOPS(present_in_columns, FOR_REAL, FN_PRESENT, DOWN);
+SUM_LOOPS(present_in_rows, FOR_REAL, FN_PRESENT, ALONG);
+SUM_LOOPS(squares_of_columns, FOR_REAL, FN_SQUARES, DOWN);
+SUM_LOOPS(magnitudes_of_columns, FOR_REAL, FN_MAGNITUDES, DOWN);
+SUM_LOOPS(extremes_of_columns, FOR_REAL, FN_EXTREMES, DOWN);
+SUM_LOOPS(extremes_of_rows, FOR_REAL, FN_EXTREMES, ALONG);
+SUM_LOOPS(gradients_of_columns, FOR_FLOATS, FN_GRADIENTS, DOWN);
+SUM_LOOPS(gradients_of_crossed_columns, FOR_REAL, FN_GRADIENTS, DOWN, CROSSED);
+SUM_LOOPS(curved_gradients_of_columns, FOR_FLOATS, FN_GRADIENTS, DOWN, CURVED);
+SUM_LOOPS(curved_gradients_of_rows, FOR_FLOATS, FN_GRADIENTS, ALONG, CURVED);
+SUM_LOOPS(curved_gradients_of_crossed_columns, FOR_REAL, FN_GRADIENTS, DOWN, CURVED, CROSSED);
+SUM_LOOPS(curved_gradients_of_crossed_rows, FOR_REAL, FN_GRADIENTS, ALONG, CURVED, CROSSED);
+SUM_LOOPS(parameters_of_columns, FOR_REAL, FN_PARAMETERS, DOWN);
+SUM_LOOPS(parameters_of_rows, FOR_REAL, FN_PARAMETERS, ALONG);
+SUM_LOOPS(curved_parameters_of_columns, FOR_REAL, FN_PARAMETERS, DOWN, CURVED, CROSSED);
+SUM_LOOPS(curved_parameters_of_rows, FOR_REAL, FN_PARAMETERS, ALONG, CURVED, CROSSED);
+#if REAL_BITS == 64
+SUM_LOOPS(deviations_of_rows, FOR_SINGLE, FN_DEVIATIONS, ALONG);
+SUM_LOOPS(weighted_columns, FOR_REAL, FN_WEIGHTED, DOWN, CROSSED);
+SUM_LOOPS(weighted_rows, FOR_REAL, FN_WEIGHTED, ALONG, CROSSED);
+#else
+static panel_loops deviations_of_rows, weighted_columns, weighted_rows;
+#endif
 
-INLINE void sum_gradient(variant v, const fn_panel *p) {
-    const int type = common_type(&p->x, &p->dy, NULL);
-    EACH_TYPE(sum_either_way, v, type, p);
-}
-
-OUTLINE void sum_totals(const fn_panel *p) { sum_statistic(FN_TOTALS, p); }
-OUTLINE void sum_deviations(const fn_panel *p) { sum_statistic(FN_DEVIATIONS, p); }
-OUTLINE void sum_squares(const fn_panel *p) { sum_statistic(FN_SQUARES, p); }
-OUTLINE void sum_extremes(const fn_panel *p) { sum_statistic(FN_EXTREMES, p); }
-OUTLINE void sum_magnitudes(const fn_panel *p) {
-    variant v = {.operation = FN_MAGNITUDES};
-    if (p->x.type == REAL_TYPE)
-        OF_TYPE(sum_either_way, v, REAL_TYPE, p);
-    else
-        OF_TYPE(sum_either_way, v, ANY_TYPE, p);
-}
-OUTLINE void sum_weighted(const fn_panel *p) {
-    variant v = {.operation = FN_WEIGHTED, .crossed = true};
-    if (REAL_BITS == 64) EACH_TYPE(sum_either_way, v, p->x.type, p);
-}
-OUTLINE void sum_plain_gradients(const fn_panel *p) {
-    sum_gradient((variant){.operation = FN_GRADIENTS}, p);
-}
-OUTLINE void sum_crossed_gradients(const fn_panel *p) {
-    sum_gradient((variant){.operation = FN_GRADIENTS, .crossed = true}, p);
-}
-OUTLINE void sum_curved_gradients(const fn_panel *p) {
-    sum_gradient((variant){.operation = FN_GRADIENTS, .crossed = true, .curved = true}, p);
-}
-OUTLINE void sum_plain_parameters(const fn_panel *p) {
-    sum_gradient((variant){.operation = FN_PARAMETERS}, p);
-}
-OUTLINE void sum_curved_parameters(const fn_panel *p) {
-    sum_gradient((variant){.operation = FN_PARAMETERS, .crossed = true, .curved = true}, p);
-}
-
-void KERNEL(sums)(const fn_panel *p) {
+bool KERNEL(sums)(const fn_panel *p) {
     const bool curved = p->formula->curve != FASTNORM_IDENTITY;
     FN_ASSERT(!fn_stores(p->operation) && p->rows > 0 && p->width > 0 && p->x.data && p->first &&
               p->second);
     FN_ASSERT(!fn_reads_dy(p->operation) || (p->dy.data && fn_is_activation(p->formula->curve)));
     FN_ASSERT(p->operation != FN_WEIGHTED || (REAL_BITS == 64 && p->count));
+    const bool rows = p->by_row, crossed = p->weight || p->bias;
+    if (is_swept(p) && p->operation == FN_GRADIENTS) return KERNEL(planes_backward)(p, NULL);
+    if (is_swept(p))
+        return KERNEL(planes_forward)(p, NULL) ||
+               (p->operation == FN_DEVIATIONS && run_loop(deviations_of_rows, p));
     switch (p->operation) {
-    case FN_TOTALS: sum_totals(p); break;
-    case FN_DEVIATIONS: sum_deviations(p); break;
-    case FN_WEIGHTED: sum_weighted(p); break;
-    case FN_SQUARES: sum_squares(p); break;
-    case FN_MAGNITUDES: sum_magnitudes(p); break;
-    case FN_EXTREMES: sum_extremes(p); break;
-    case FN_PARAMETERS: (curved ? sum_curved_parameters : sum_plain_parameters)(p); break;
+    case FN_TOTALS: return run_loop(rows ? totals_of_rows : totals_of_columns, p);
+    case FN_DEVIATIONS: return run_loop(deviations_of_columns, p);
+    case FN_PRESENT: return run_loop(rows ? present_in_rows : present_in_columns, p);
+    case FN_WEIGHTED: return run_loop(rows ? weighted_rows : weighted_columns, p);
+    case FN_SQUARES: return run_loop(squares_of_columns, p);
+    case FN_MAGNITUDES: return run_loop(magnitudes_of_columns, p);
+    case FN_EXTREMES: return run_loop(rows ? extremes_of_rows : extremes_of_columns, p);
+    case FN_PARAMETERS:
+        if (curved)
+            return run_loop(rows ? curved_parameters_of_rows : curved_parameters_of_columns, p);
+        return run_loop(rows ? parameters_of_rows : parameters_of_columns, p);
     default:
-        (curved      ? sum_curved_gradients
-         : p->weight ? sum_crossed_gradients
-                     : sum_plain_gradients)(p);
+        if (!curved)
+            return run_loop(p->weight ? gradients_of_crossed_columns : gradients_of_columns, p);
+        if (rows)
+            return run_loop(crossed ? curved_gradients_of_crossed_rows : curved_gradients_of_rows,
+                            p);
+        return run_loop(crossed ? curved_gradients_of_crossed_columns : curved_gradients_of_columns,
+                        p);
     }
 }

@@ -38,6 +38,17 @@ static inline bool fn_is_float(fastnorm_type type) {
            type == FASTNORM_BF16;
 }
 
+/* What a kernel does about the caches. It changes no result. */
+typedef enum {
+    FN_PLAIN,
+    FN_FETCH_INPUTS, /* ahead of their use */
+    FN_FETCH_ALL,    /* y too */
+    FN_STREAM        /* fetches the inputs, and y may bypass the cache: call `finish_streaming` */
+} fn_traffic;
+
+/* Far enough to hide the last-level cache, and to cross into the next page in time. */
+enum { FN_AHEAD_BYTES = 1536 };
+
 /* ---- Panels: array data ---------------------------------------------------------------------- */
 
 typedef struct {
@@ -51,6 +62,7 @@ typedef enum {
     /* For `sums`, which gives `first` and `second` of each cell. */
     FN_TOTALS,     /* sum of x */
     FN_DEVIATIONS, /* sum of d, sum of d^2. The second is 0 only if every d is. */
+    FN_PRESENT,    /* the same without NaN; the number of other values goes to `count` */
     FN_WEIGHTED,   /* the same with `weight`, whose sum goes to `count`; wide only */
     FN_SQUARES,    /* nothing, sum of x^2 */
     FN_MAGNITUDES, /* nothing, sum of |x| */
@@ -111,11 +123,13 @@ typedef struct {
     int64_t pitch;             /* bytes from one of those arrays to the next */
     const void *weight, *bias; /* optional: a real for each position along a cell */
     double *first, *second, *count;
-    int64_t ahead; /* bytes from x and dy to what the caller reads next */
-    bool stream;   /* the arrays outgrow the cache: y may bypass it, and needs `finish_streaming` */
+    int64_t next; /* bytes from x and dy to the block that is summed after this one, or 0 */
+    fn_traffic traffic;
 } fn_panel;
 
-typedef void fn_panel_kernel(const fn_panel *);
+/* False, with nothing done, if it has no loop for the panel's types. It has one where all are
+ * `real`. */
+typedef bool fn_panel_kernel(const fn_panel *);
 
 /* Local response norm of a panel that holds all channels: along each row, or down each column. */
 typedef struct {
@@ -128,7 +142,7 @@ typedef struct {
     double square_limit; /* the largest x^2 that float32 can take */
     char *scratch;       /* FN_LRN_BUFFERS arrays of `capacity` reals */
     int64_t capacity;
-    int64_t ahead; /* as in fn_panel */
+    int64_t ahead; /* bytes from x and dy to the next panel */
 } fn_lrn_panel;
 enum { FN_LRN_BUFFERS = 4, FN_LRN_SHORT_RUN = 16 /* a period is below this */ };
 
@@ -139,6 +153,7 @@ typedef int64_t fn_row_kernel(const fn_rows *);
 
 typedef struct {
     fastnorm_type real;
+    bool takes_halves; /* the row kernels do, beside reals */
     fn_row_kernel *rows_forward, *rows_backward;
     /* As rows_forward, for one row with no activation or factor, and not for FN_MAGNITUDES. False,
      * with nothing stored, if the row is unusual. */
@@ -147,6 +162,10 @@ typedef struct {
     void (*rows_through_activation)(const fn_rows *);
     void (*settle_row_gradients)(fn_row_gradients *, int64_t width);
     fn_panel_kernel *sums, *map;
+    /* Sums one panel of rows while it stores another as wide, with the bits of the two above.
+     * Either may be NULL. False, with nothing done, if the sweeps do not take them. */
+    bool (*planes_forward)(const fn_panel *summed, const fn_panel *stored);
+    bool (*planes_backward)(const fn_panel *summed, const fn_panel *stored);
     void (*finish_streaming)(void); /* before another thread may read what this one stored */
     /* False, with nothing stored, if a square is beyond the limit. */
     bool (*lrn)(const fn_lrn_panel *);
@@ -157,16 +176,22 @@ typedef struct {
     void (*spread)(void *to, const void *from, int64_t count, int64_t repeats, int64_t splices);
 } fn_kernels;
 
+static inline bool fn_is_native(const fn_kernels *kernels, fastnorm_type type) {
+    return type == kernels->real ||
+           (kernels->takes_halves && (type == FASTNORM_F16 || type == FASTNORM_BF16));
+}
+
 /* ---- Slices: float64 scratch arrays with a value for each ------------------------------------ */
 
 typedef struct {
-    double *count, *mean, *mean_low, *m2, *m2_low; /* FN_HAS_MOMENTS */
+    double *count, *mean, *mean_low; /* FN_HAS_MOMENTS, with m2 and m2_low */
     union {
         struct {
-            double *min, *max; /* FN_HAS_EXTREMES */
+            double *m2, *m2_low, *min, *max; /* the last two are FN_HAS_EXTREMES */
         };
         struct {
-            double *sum, *dot; /* FN_HAS_GRADIENTS: the two results of FN_GRADIENTS */
+            double *sum_low, *dot_low, *sum,
+                *dot; /* FN_HAS_GRADIENTS: the results of FN_GRADIENTS */
         };
     };
 } fn_record;
@@ -188,6 +213,7 @@ enum { FN_POOR_PIVOT = 1, FN_OUT_OF_RANGE = 2 };
 typedef struct {
     const double *mean, *mean_low, *gain;
     const double *weight, *bias, *gain2, *bias2; /* optional */
+    bool backward;
 } fn_lines;
 
 typedef struct {
@@ -208,8 +234,14 @@ typedef struct {
     bool (*coefficients)(char *to, int64_t pitch, int64_t *unfit, fastnorm_type real,
                          const fn_lines *, int64_t count);
     bool (*all_finite)(const double *a, const double *b, int64_t count);
-    /* to[i * step] += from[i]. `to` needs no spare elements. */
-    void (*accumulate)(double *to, int64_t step, const double *from, int64_t count);
+    /* to[i * step] += from[i]. `to` needs no spare elements. Unless `to_excess` is 0, what rounding
+     * has added to each sum is kept that many elements after it. */
+    void (*accumulate)(double *to, int64_t step, int64_t to_excess, const double *from,
+                       int64_t count);
+    /* var = m2 / (count - ddof), and its root; each is optional. False if a count is too small. */
+    bool (*spreads)(double *var, double *std, const fn_record *, double ddof, int64_t slices);
+    /* 1 / value, and 0 for 0. */
+    void (*invert)(double *to, const double *from, int64_t count);
 } fn_slice_kernels;
 
 typedef struct {

@@ -38,12 +38,12 @@ INLINE bool normalize_token(row_variant v, const fn_rows *given) {
             return normalize_token(by_halves, r);                                                  \
         return normalize_token(v, r);                                                              \
     }
-FOR_ROW_TYPES(TOKEN, centred_token, .moments = FN_DEVIATIONS)
-FOR_ROW_TYPES(TOKEN, scaled_token, .moments = FN_SQUARES)
+FOR_FLOATS(TOKEN, centred_token, .moments = FN_DEVIATIONS)
+FOR_FLOATS(TOKEN, scaled_token, .moments = FN_SQUARES)
 
 bool KERNEL(token)(const fn_rows *r) {
-    static bool (*const centred[])(const fn_rows *) = {FOR_ROW_TYPES(SWEEP_ENTRY, centred_token)};
-    static bool (*const scaled[])(const fn_rows *) = {FOR_ROW_TYPES(SWEEP_ENTRY, scaled_token)};
+    static bool (*const centred[])(const fn_rows *) = {FOR_FLOATS(SWEEP_ENTRY, centred_token)};
+    static bool (*const scaled[])(const fn_rows *) = {FOR_FLOATS(SWEEP_ENTRY, scaled_token)};
     FN_ASSERT(r->width > 0 && r->x.data && r->y.data && r->y.type == r->x.type);
     FN_ASSERT(r->moments == FN_DEVIATIONS || (r->moments == FN_SQUARES && !r->bias));
     FN_ASSERT(r->parameter_type == REAL_TYPE || (r->parameter_type == r->x.type && r->weight));

@@ -2,20 +2,16 @@
 #pragma once
 
 #include "curves.h"
-#include "storage.h"
+#include "planes.h"
 
 /* Constant wherever a loop is inlined, so that each combination compiles to its own tight loop. */
 typedef struct {
     fn_operation operation;
-    int type;
+    fastnorm_type type;
     bool by_row;
     bool crossed; /* there is a weight or bias that varies along the cells */
     bool curved;  /* the formula is consulted at run time */
 } variant;
-
-/* The loops take this many vectors at a time, which is enough to hide their own cost. */
-enum { GROUP = 4 };
-#define EACH_IN_GROUP(i) UNROLL for (int i = 0; i < GROUP; i++)
 
 /* A private copy of the panel, which no store can alias. An absent parameter has a step of 0. */
 typedef struct {
@@ -45,14 +41,14 @@ INLINE cursor moved(variant v, const operands *o, cursor c, int64_t rows, int64_
     const fn_panel *p = &o->panel;
     const int64_t along = v.by_row ? columns : rows;
     const int64_t cell_bytes = (v.by_row ? rows : columns) * (int64_t)sizeof(real);
-    c.x = stepped(c.x, rows * p->x.stride + columns * element_bytes(v.type, &p->x));
+    c.x = stepped(c.x, rows * p->x.stride + columns * fn_type_size(v.type));
     if (fn_reads_dy(v.operation))
-        c.dy = stepped(c.dy, rows * p->dy.stride + columns * element_bytes(v.type, &p->dy));
+        c.dy = stepped(c.dy, rows * p->dy.stride + columns * fn_type_size(v.type));
     if (v.operation == FN_ADD)
-        c.residual = stepped(c.residual, rows * p->residual.stride +
-                                             columns * element_bytes(v.type, &p->residual));
+        c.residual =
+            stepped(c.residual, rows * p->residual.stride + columns * fn_type_size(v.type));
     if (fn_stores(v.operation))
-        c.y = stepped(c.y, rows * p->y.stride + columns * element_bytes(v.type, &p->y));
+        c.y = stepped(c.y, rows * p->y.stride + columns * fn_type_size(v.type));
     if (!__builtin_constant_p(along) || along) {
         c.weight = stepped(c.weight, along * o->weight_step);
         c.bias = stepped(c.bias, along * o->bias_step);
@@ -87,6 +83,13 @@ INLINE void prefetch_inputs(variant v, cursor c, int64_t bytes) {
     if (v.operation == FN_GRADIENTS || v.operation == FN_DX) prefetch(c.dy + bytes);
 }
 
+/* Bytes from a place in a row to where a walk along the rows comes a little later. */
+INLINE int64_t later_in_walk(variant v, const fn_panel *p, const fn_matrix *m) {
+    const int64_t bytes = p->width * fn_type_size(v.type);
+    if (m->stride == bytes || bytes > FN_PAGE_BYTES * 2) return FN_AHEAD_BYTES;
+    return m->stride * (bytes >= FN_AHEAD_BYTES ? 1 : FN_AHEAD_BYTES / (uint32_t)bytes + 1);
+}
+
 typedef struct {
     vec centre, scale, shift, scale2, shift2, weight, bias;
 } terms;
@@ -107,7 +110,8 @@ INLINE terms with_terms(variant v, terms t, bool of_row, cursor c, int offset, i
     if (v.operation == FN_TOTALS || v.operation == FN_EXTREMES || v.operation == FN_ADD) return t;
     if (v.operation == FN_SQUARES || v.operation == FN_MAGNITUDES) return t;
     t.centre = term(of_row, c.centre, offset, LANES);
-    if (v.operation == FN_DEVIATIONS || v.operation == FN_WEIGHTED) return t;
+    if (v.operation == FN_DEVIATIONS || v.operation == FN_PRESENT || v.operation == FN_WEIGHTED)
+        return t;
     t.scale = term(of_row, c.scale, offset, LANES);
     t.shift = term(of_row, c.shift, offset, LANES);
     t.scale2 = term(of_row, c.scale2, offset, LANES);
@@ -127,22 +131,29 @@ INLINE vec affine(variant v, terms t, vec deviation) {
     return v.crossed ? fused(z, t.weight, t.bias) : z;
 }
 
-/* The gradient with respect to the activation's input. */
-INLINE vec upstream(variant v, const operands *o, terms t, vec deviation, vec dy) {
-    return v.curved ? through_activation(o->formula.curve, affine(v, t, deviation), dy) : dy;
+/* Turns dy into the gradient with respect to the activation's input, for one vector or a group. */
+INLINE void upstream(variant v, const operands *o, const terms *t, const vec *deviations, vec *dy,
+                     int vectors) {
+    vec z[GROUP];
+    if (!v.curved) return;
+    EACH_OF(vectors, i) z[i] = affine(v, t[i], deviations[i]);
+    through_activation(o->formula.curve, z, dy, vectors);
 }
 
-/* Each of these calls `loop` with one more member of the variant made constant. */
-#define EITHER(loop, v, member, condition, p)                                                      \
-    ((condition) ? (v.member = true, loop(v, p)) : (v.member = false, loop(v, p)))
-#define OF_TYPE(loop, v, constant, p) (v.type = constant, loop(v, p))
-#if REAL_BITS == 32
-#define EACH_TYPE(loop, v, actual, p)                                                              \
-    ((actual) == FASTNORM_F32    ? OF_TYPE(loop, v, FASTNORM_F32, p)                               \
-     : (actual) == FASTNORM_BF16 ? OF_TYPE(loop, v, FASTNORM_BF16, p)                              \
-     : (actual) == FASTNORM_F16  ? OF_TYPE(loop, v, FASTNORM_F16, p)                               \
-                                 : OF_TYPE(loop, v, ANY_TYPE, p))
-#else
-#define EACH_TYPE(loop, v, actual, p)                                                              \
-    ((actual) == FASTNORM_F64 ? OF_TYPE(loop, v, FASTNORM_F64, p) : OF_TYPE(loop, v, ANY_TYPE, p))
-#endif
+/* Compiles `loop` as a function for each of some types, into an array `name` that the type indexes.
+ */
+typedef void (*const panel_loops[FASTNORM_BF16 + 1])(const fn_panel *);
+#define LOOPS(name, types, loop, ...)                                                              \
+    types(ONE_LOOP, name, loop, __VA_ARGS__) static panel_loops name = {types(LOOP_ENTRY, name)}
+#define ONE_LOOP(suffix, constant, name, loop, ...)                                                \
+    OUTLINE void name##_##suffix(const fn_panel *p) {                                              \
+        loop((variant){.type = constant, __VA_ARGS__}, p);                                         \
+    }
+#define LOOP_ENTRY(suffix, constant, name) [constant] = name##_##suffix,
+
+INLINE bool run_loop(panel_loops loops, const fn_panel *p) {
+    const int type = panel_type(p);
+    if (type == ANY_TYPE || !fn_is_float(type) || !loops[type]) return false;
+    loops[type](p);
+    return true;
+}

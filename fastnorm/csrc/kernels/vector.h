@@ -8,6 +8,11 @@
 
 #define OUTLINE static __attribute__((noinline))
 #define UNROLL _Pragma("GCC unroll 8")
+#define EACH_OF(count, i) UNROLL for (int i = 0; i < (count); i++)
+
+/* A loop takes this many vectors at a time, which is enough to hide its own cost. */
+enum { GROUP = 4 };
+#define EACH_IN_GROUP(i) EACH_OF(GROUP, i)
 
 /* The name of a kernel that registry.h lists, which is another in each target. */
 #define KERNEL(name) PREFIXED(KERNEL_TABLE, name)

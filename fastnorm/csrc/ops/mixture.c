@@ -15,16 +15,29 @@ static double gap(const fn_mixture *m, const fn_pool *pool, int64_t plane) {
            pool->offset;
 }
 
+/* Keeps what each addition rounds away, unless the sum is no longer finite. */
+static void add(fn_total *total, double term) {
+    const double sum = total->sum + term, taken = sum - total->sum;
+    total->lost += (total->sum - (sum - taken)) + (term - taken), total->sum = sum;
+}
+static double value_of(fn_total total) {
+    return isfinite(total.sum) ? total.sum + total.lost : total.sum;
+}
+
+/* The second pass is about the mean of the first, which may lie far from the first plane's. */
 static fn_pool pooled(const fn_mixture *m, int64_t first, int64_t count, int64_t step) {
     fn_pool pool = {.origin = m->own_mean[first], .origin_low = m->own_mean_low[first]};
-    double gaps = 0;
-    for (int64_t i = 0; i < count; i++) gaps += gap(m, &pool, first + i * step);
-    pool.offset = -gaps / (double)count;
+    double rough = 0;
+    for (int64_t i = 0; i < count; i++) rough += gap(m, &pool, first + i * step);
+    if (rough != 0) pool.origin -= rough / (double)count, pool.origin_low = 0;
+    fn_total gaps = {0}, squares = {0};
+    for (int64_t i = 0; i < count; i++) add(&gaps, gap(m, &pool, first + i * step));
+    pool.offset = -value_of(gaps) / (double)count;
     for (int64_t i = 0; i < count; i++) {
         const double distance = gap(m, &pool, first + i * step);
-        pool.var += m->own_var[first + i * step] + distance * distance;
+        add(&squares, m->own_var[first + i * step] + distance * distance);
     }
-    pool.var /= (double)count;
+    pool.var = value_of(squares) / (double)count;
     return pool;
 }
 
@@ -58,6 +71,7 @@ static void softmax_backward(double *gradients, const double *shares, int count)
 
 /* Leaves the gradients of each plane's mixed mean and variance in place of its sums. */
 static void gather_gradients(const fn_mixture *m, double *dmean_shares, double *dvar_shares) {
+    fn_total of_means[FN_SOURCES] = {{0}}, of_variances[FN_SOURCES] = {{0}};
     for (int64_t n = 0, i = 0; n < m->samples; n++)
         for (int64_t c = 0; c < m->channels; c++, i++) {
             const double dmean = m->dmean[i] = m->sum[i] * -m->rstd[i];
@@ -65,11 +79,13 @@ static void gather_gradients(const fn_mixture *m, double *dmean_shares, double *
             for (int k = FN_LAYER; k < m->sources; k++) {
                 fn_pool *pool = pool_of(m, k, n, c);
                 const double planes = (double)(k == FN_LAYER ? m->channels : m->samples);
-                dmean_shares[k] += dmean * gap(m, pool, i);
-                dvar_shares[k] += dvar * (pool->var - m->own_var[i]);
-                pool->dmean += dmean / planes, pool->dvar += dvar / planes;
+                add(&of_means[k], dmean * gap(m, pool, i));
+                add(&of_variances[k], dvar * (pool->var - m->own_var[i]));
+                add(&pool->dmean, dmean / planes), add(&pool->dvar, dvar / planes);
             }
         }
+    for (int k = 0; k < m->sources; k++)
+        dmean_shares[k] = value_of(of_means[k]), dvar_shares[k] = value_of(of_variances[k]);
 }
 
 void fn_mix_backward(const fn_mixture *m, double *dmean_logits, double *dvar_logits) {
@@ -83,9 +99,9 @@ void fn_mix_backward(const fn_mixture *m, double *dmean_logits, double *dvar_log
             double dvar = m->var_share[FN_INSTANCE] * m->dvar[i];
             for (int k = FN_LAYER; k < live_sources; k++) {
                 const fn_pool *pool = pool_of(m, k, n, c);
-                dmean += m->mean_share[k] * pool->dmean -
-                         2 * m->var_share[k] * pool->dvar * gap(m, pool, i);
-                dvar += m->var_share[k] * pool->dvar;
+                dmean += m->mean_share[k] * value_of(pool->dmean) -
+                         2 * m->var_share[k] * value_of(pool->dvar) * gap(m, pool, i);
+                dvar += m->var_share[k] * value_of(pool->dvar);
             }
             const double slope = 2 * dvar / (m->length - m->ddof);
             const double to_mixed =

@@ -8,10 +8,14 @@
 
 enum { FN_INSTANCE, FN_LAYER, FN_BATCH, FN_SOURCES };
 
+typedef struct {
+    double sum, lost;
+} fn_total;
+
 /* The planes of one sample, or of one channel. Its mean is origin + origin_low + offset. */
 typedef struct {
     double origin, origin_low, offset, var;
-    double dmean, dvar; /* for each of its planes */
+    fn_total dmean, dvar; /* for each of its planes */
 } fn_pool;
 
 typedef struct {

@@ -2,6 +2,7 @@
  * curve_scale and curve_shift. */
 #include <float.h>
 #include <math.h>
+#include <string.h>
 
 #include "statistics.h"
 
@@ -16,9 +17,18 @@ typedef struct {
 
 static const lines SPOILED = {0, 0, NAN, 1, 0};
 
-static lines standard_lines(const fastnorm_scaling *s, double mean, double mean_low, double std) {
-    if (s->inverse) return (lines){0, 0, 1, std, mean};
-    return (lines){mean, mean_low, std == 0 ? 0 : 1 / std, 0, 0};
+static void set_standard_lines(const fn_job *job, fn_block *block, const fastnorm_scaling *s) {
+    const fn_record *r = &block->record;
+    const int64_t slices = block->slices;
+    fn_find_spreads(job, block, s->ddof, NULL, s->inverse ? block->curve_scale : block->std);
+    if (s->inverse) {
+        memcpy(block->curve_shift, r->mean, slices * sizeof(double));
+        fn_fill(r->mean, 0, slices), fn_fill(r->mean_low, 0, slices),
+            fn_fill(block->gain, 1, slices);
+    } else {
+        job->slices->invert(block->gain, block->std, slices);
+        fn_fill(block->curve_scale, 0, slices), fn_fill(block->curve_shift, 0, slices);
+    }
 }
 
 static lines range_lines(const fastnorm_scaling *s, double min, double max) {
@@ -48,15 +58,16 @@ static void conclude(const fn_job *job, fn_block *block) {
     const fastnorm_scaling *s = context->scaling;
     const fn_record *r = &block->record;
     if (context->fitted) fn_read_moments(job, block, context->fitted);
-    if (uses_moments(s->method)) fn_find_spreads(block, s->ddof, NULL, block->std);
+    if (uses_moments(s->method)) {
+        set_standard_lines(job, block, s);
+        return;
+    }
     for (int64_t i = 0; i < block->slices; i++) {
-        const bool by_extremes = s->method == FASTNORM_MINMAX || s->method == FASTNORM_LOG;
-        if (by_extremes && r->min[i] > r->max[i]) block->warning = FASTNORM_WARNING_TOO_FEW;
+        if (s->method != FASTNORM_ARCTAN && r->min[i] > r->max[i])
+            block->warning = FASTNORM_WARNING_TOO_FEW;
         const lines l = s->method == FASTNORM_ARCTAN   ? arctan_lines(s)
                         : s->method == FASTNORM_MINMAX ? range_lines(s, r->min[i], r->max[i])
-                        : s->method == FASTNORM_LOG
-                            ? log_lines(s, r->min[i], r->max[i])
-                            : standard_lines(s, r->mean[i], r->mean_low[i], block->std[i]);
+                                                       : log_lines(s, r->min[i], r->max[i]);
         r->mean[i] = l.mean, r->mean_low[i] = l.mean_low, block->gain[i] = l.gain;
         block->curve_scale[i] = l.curve_scale, block->curve_shift[i] = l.curve_shift;
     }

@@ -33,6 +33,9 @@ void fn_execute_screened(fn_call *call, fn_job *job) {
                          *weights = job->view.arrays.array[FN_WEIGHT];
     const bool refuses_nan = call->options.nan_policy == FASTNORM_NAN_RAISE && fn_is_float(x->type);
     job->recipe.formula.omit_nan = call->options.nan_policy == FASTNORM_NAN_OMIT;
+    if (job->recipe.formula.omit_nan && job->recipe.moments == FN_DEVIATIONS &&
+        fn_is_float(x->type))
+        job->recipe.moments = FN_PRESENT;
     fn_job of_x, of_weights;
     int64_t bytes = fn_prepare(call, job);
     if (refuses_nan) bytes = fn_max(bytes, prepare_screen(call, &of_x, x, screen_for_nan));
@@ -54,16 +57,9 @@ bool fn_check_ddof(fn_call *call, double ddof) {
            fn_fail(call, FASTNORM_ERROR_VALUE, "ddof must be finite, got %g", ddof);
 }
 
-void fn_find_spreads(fn_block *block, double ddof, double *var, double *std) {
-    const fn_record *r = &block->record;
-    for (int64_t i = 0; i < block->slices; i++) {
-        const bool enough = r->count[i] > ddof && r->count[i] > 0;
-        const double variance = enough ? r->m2[i] / (r->count[i] - ddof) : NAN;
-        if (!enough) block->warning = FASTNORM_WARNING_TOO_FEW;
-        if (var) var[i] = variance;
-        /* A variance that underflowed is still right, but its root would not be. */
-        if (std) std[i] = r->m2[i] > 0 && variance < 0x1p-1020 ? NAN : sqrt(variance);
-    }
+void fn_find_spreads(const fn_job *job, fn_block *block, double ddof, double *var, double *std) {
+    if (!job->slices->spreads(var, std, &block->record, ddof, block->slices))
+        block->warning = FASTNORM_WARNING_TOO_FEW;
 }
 
 typedef struct {
@@ -74,7 +70,7 @@ typedef struct {
 static void summarize(const fn_job *job, fn_block *block) {
     const summary *s = job->recipe.context;
     double *var = s->var.data ? block->var : NULL, *std = s->std.data ? block->std : NULL;
-    fn_find_spreads(block, var || std ? s->ddof : 0, var, std);
+    fn_find_spreads(job, block, var || std ? s->ddof : 0, var, std);
     for (int64_t i = 0; block->warning && i < block->slices; i++)
         if (block->record.count[i] == 0) block->record.mean[i] = NAN;
     fn_write_slices(job, block, s->mean, block->record.mean);

@@ -15,4 +15,4 @@ bool fn_check_moments(fn_call *, const fastnorm_moments *, int64_t slices);
 void fn_read_moments(const fn_job *, fn_block *, const fastnorm_moments *);
 
 /* From the block's record; each result is optional. NaN and a warning where too few values are. */
-void fn_find_spreads(fn_block *, double ddof, double *var, double *std);
+void fn_find_spreads(const fn_job *, fn_block *, double ddof, double *var, double *std);

@@ -17,9 +17,8 @@ bool fn_cpu_has_avx512(void) {
            __builtin_cpu_supports("avx512vl");
 }
 
-bool fn_cpu_has_slow_last_cache(void) {
-    return __builtin_cpu_is("intel") && __builtin_cpu_supports("avx512f");
+fn_caches fn_cpu_caches(void) {
+    if (!__builtin_cpu_is("intel") || !__builtin_cpu_supports("avx512f")) return FN_FAST_LAST_CACHE;
+    return __builtin_cpu_supports("avx512vbmi") ? FN_SLOW_LAST_CACHE : FN_SLOW_STREAMS;
 }
-#else
-bool fn_cpu_has_slow_last_cache(void) { return false; }
 #endif

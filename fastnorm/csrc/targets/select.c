@@ -6,12 +6,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "../runtime/cpu.h"
-
-#define TARGET_portable {"portable", &fn_portable_narrow, &fn_portable_wide, NULL}
-#define TARGET_avx2 {"avx2", &fn_avx2_narrow, &fn_avx2_wide, fn_cpu_has_avx2}
-#define TARGET_avx512 {"avx512", &fn_avx512_narrow, &fn_avx512_wide, fn_cpu_has_avx512}
-#define TARGET_neon {"neon", &fn_neon_narrow, &fn_neon_wide, NULL}
+#define TARGET_portable {"portable", &fn_portable_narrow, &fn_portable_wide, NULL, NULL}
+#define TARGET_avx2 {"avx2", &fn_avx2_narrow, &fn_avx2_wide, fn_cpu_has_avx2, fn_cpu_caches}
+#define TARGET_avx512                                                                              \
+    {"avx512", &fn_avx512_narrow, &fn_avx512_wide, fn_cpu_has_avx512, fn_cpu_caches}
+#define TARGET_neon {"neon", &fn_neon_narrow, &fn_neon_wide, NULL, NULL}
 
 /* Each needs all that the ones before it need. */
 static const fn_target targets[] = {

@@ -1,11 +1,13 @@
 #pragma once
 
 #include "../kernels/table.h"
+#include "../runtime/cpu.h"
 
 typedef struct {
     const char *name;
     const fn_table *narrow, *wide;
     bool (*is_supported)(void); /* NULL for always */
+    fn_caches (*caches)(void);  /* NULL for FN_FAST_LAST_CACHE */
 } fn_target;
 
 /* NULL if FASTNORM_ISA names none that this processor can run. */

@@ -3,4 +3,4 @@
 
 bool fn_cpu_has_avx2(void) { return true; }
 bool fn_cpu_has_avx512(void) { return true; }
-bool fn_cpu_has_slow_last_cache(void) { return true; }
+fn_caches fn_cpu_caches(void) { return FN_SLOW_LAST_CACHE; }

@@ -1,0 +1,61 @@
+/* The variants of the forward sweep that are compiled. */
+#pragma once
+
+#include "row_sweep.h"
+
+#define FORWARD_SWEEPS(name, ...) SWEEPS(name, forward_state, sweep_rows, __VA_ARGS__)
+#define SUMS .sums = true
+#define STORES .stores = true, .parameter_type = REAL_TYPE
+SWEEPS(sample, forward_state, sample_rows, .moments = FN_DEVIATIONS);
+FORWARD_SWEEPS(overlap_deviations, .moments = FN_DEVIATIONS, SUMS, STORES);
+FORWARD_SWEEPS(overlap_squares, .moments = FN_SQUARES, SUMS, STORES);
+FORWARD_SWEEPS(overlap_magnitudes, .moments = FN_MAGNITUDES, SUMS, STORES);
+SWEEPS(add, forward_state, add_rows, .adds = true);
+FORWARD_SWEEPS(overlap_added_deviations, .moments = FN_DEVIATIONS, .adds = true, SUMS, STORES);
+FORWARD_SWEEPS(overlap_added_squares, .moments = FN_SQUARES, .adds = true, SUMS, STORES);
+FORWARD_SWEEPS(total_deviations, .moments = FN_DEVIATIONS, SUMS);
+FORWARD_SWEEPS(total_squares, .moments = FN_SQUARES, SUMS);
+FORWARD_SWEEPS(total_magnitudes, .moments = FN_MAGNITUDES, SUMS);
+FORWARD_SWEEPS(store_centred, .moments = FN_DEVIATIONS, STORES);
+FORWARD_SWEEPS(store_scaled, .moments = FN_SQUARES, STORES);
+FORWARD_SWEEPS(store_centred_curved, .moments = FN_DEVIATIONS, STORES, .curved = true);
+FORWARD_SWEEPS(store_scaled_curved, .moments = FN_SQUARES, STORES, .curved = true);
+
+typedef void forward_sweep(forward_state *, int first, int end);
+
+INLINE forward_sweep *overlapping_sweep(row_variant v, const fn_rows *r) {
+    if (!r->y.data || r->activation) return NULL;
+    return (is_centred(v)             ? overlap_deviations
+            : v.moments == FN_SQUARES ? overlap_squares
+                                      : overlap_magnitudes)[r->x.type];
+}
+
+/* Such a bundle of a half type is one that the overlapping sweep does not take. */
+INLINE bool needs_centres(row_variant v, const forward_state *f, int count) {
+    for (int i = 0; is_centred(v) && f->rows->x.type != REAL_TYPE && i < count; i++)
+        if (f->centre[i] != 0) return true;
+    return false;
+}
+
+INLINE forward_sweep *summing_sweep(row_variant v, const fn_rows *r) {
+    return (is_centred(v)             ? total_deviations
+            : v.moments == FN_SQUARES ? total_squares
+                                      : total_magnitudes)[r->x.type];
+}
+
+INLINE forward_sweep *storing_sweep(row_variant v, const fn_rows *r) {
+    if (r->activation)
+        return (is_centred(v) ? store_centred_curved : store_scaled_curved)[r->x.type];
+    return (is_centred(v) ? store_centred : store_scaled)[r->x.type];
+}
+
+/* Tells a row of equal values from one whose squares underflowed. */
+INLINE bool differs_from(fastnorm_type type, place x, int64_t width, real value) {
+    const row_variant v = {.type = type, .moments = FN_DEVIATIONS};
+    mask differs = {0};
+    int column = 0;
+    for (; column + LANES <= width; column += LANES)
+        differs |= deviation(v, x, splat(value), column, LANES) != 0;
+    if (column < width) differs |= deviation(v, x, splat(value), column, width & (LANES - 1)) != 0;
+    return any(differs);
+}

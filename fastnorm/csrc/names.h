@@ -26,6 +26,7 @@
 #define fn_choose_traffic fastnorm_private_choose_traffic
 #define fn_chosen_target fastnorm_private_chosen_target
 #define fn_clear_copies fastnorm_private_clear_copies
+#define fn_count_pools fastnorm_private_count_pools
 #define fn_cpu_caches fastnorm_private_cpu_caches
 #define fn_cpu_has_avx2 fastnorm_private_cpu_has_avx2
 #define fn_cpu_has_avx512 fastnorm_private_cpu_has_avx512
@@ -39,6 +40,7 @@
 #define fn_fail fastnorm_private_fail
 #define fn_fail_shape fastnorm_private_fail_shape
 #define fn_fill fastnorm_private_fill
+#define fn_fill_pool fastnorm_private_fill_pool
 #define fn_find_channel_axis fastnorm_private_find_channel_axis
 #define fn_find_dense_rows fastnorm_private_find_dense_rows
 #define fn_find_rows fastnorm_private_find_rows
@@ -67,6 +69,7 @@
 #define fn_needs_wide fastnorm_private_needs_wide
 #define fn_neon_narrow fastnorm_private_neon_narrow
 #define fn_neon_wide fastnorm_private_neon_wide
+#define fn_next_row fastnorm_private_next_row
 #define fn_normalize fastnorm_private_normalize
 #define fn_normalize_axes fastnorm_private_normalize_axes
 #define fn_parameter_cells fastnorm_private_parameter_cells
@@ -93,6 +96,7 @@
 #define fn_store_gradients fastnorm_private_store_gradients
 #define fn_sum_tile_gradients fastnorm_private_sum_tile_gradients
 #define fn_task_count fastnorm_private_task_count
+#define fn_use_kept_upstream fastnorm_private_use_kept_upstream
 #define fn_view_channels fastnorm_private_view_channels
 #define fn_view_data fastnorm_private_view_data
 #define fn_view_find fastnorm_private_view_find

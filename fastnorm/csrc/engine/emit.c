@@ -41,10 +41,11 @@ static void defer(fn_worker *w, const fn_panel *p) {
     w->deferred = *p, w->deferred_coefficients = w->coefficients, w->coefficients = spare;
 }
 
-void fn_emit_tile(fn_worker *w, const fn_tile *tile, bool may_defer) {
+static void emit(fn_worker *w, const fn_tile *tile, bool may_defer) {
     const fn_job *job = w->job;
     fn_panel panel;
-    fn_describe_panel(w, tile, job->recipe.emits == FN_EMITS_DX ? FN_DX : FN_APPLY, &panel);
+    const fn_operation operation = job->recipe.emits == FN_EMITS_DX ? FN_DX : FN_APPLY;
+    fn_describe_panel(w, tile, operation, &panel), fn_use_kept_upstream(job, &panel);
     if (!fn_set_lines(w, tile, job->kernels, &panel)) {
         if (may_defer)
             defer(w, &panel);
@@ -54,11 +55,20 @@ void fn_emit_tile(fn_worker *w, const fn_tile *tile, bool may_defer) {
     }
     /* First the runs of cells that float32 can take, then the others. */
     for (int wide = 0; wide < 2; wide++) {
-        if (wide) fn_set_lines(w, tile, job->wide, &panel);
+        if (wide)
+            fn_describe_panel(w, tile, operation, &panel), fn_set_lines(w, tile, job->wide, &panel);
         for (int64_t start = 0, end; start < tile->cells; start = end + 1) {
             for (end = start; end < tile->cells && fn_needs_wide(w, tile, end) == wide;) end++;
             if (end > start)
                 fn_run_cells(w, tile, &panel, wide ? job->wide : job->kernels, start, end - start);
         }
     }
+}
+
+void fn_emit_tile(fn_worker *w, const fn_tile *tile, bool may_defer) {
+    if (!w->job->plan.row_by_row) {
+        emit(w, tile, may_defer);
+        return;
+    }
+    for (fn_tile rest = *tile, row; fn_next_row(w->job, &rest, &row);) emit(w, &row, false);
 }

@@ -11,6 +11,10 @@ static bool sum_with(fn_worker *w, const fn_tile *tile, fn_operation operation,
     fn_panel panel;
     fn_describe_panel(w, tile, operation, &panel);
     const bool unfit = fn_set_lines(w, tile, kernels, &panel);
+    if (kernels == w->job->kernels && operation == FN_GRADIENTS)
+        panel.keeps_upstream = w->job->keeps_upstream;
+    if (kernels == w->job->kernels && operation == FN_PARAMETERS)
+        fn_use_kept_upstream(w->job, &panel);
     fn_run_sums(w, tile, &panel, kernels);
     if (operation == FN_PARAMETERS) return unfit;
     fn_join_to_parameters(w, tile, w->first);
@@ -48,9 +52,7 @@ static void add_to_parameters(fn_worker *w, const fn_tile *tile, int64_t runs, i
     }
 }
 
-void fn_sum_tile_gradients(fn_worker *w, const fn_tile *tile, const fn_record *before,
-                           const fn_record *result) {
-    (void)before;
+static void sum_gradients(fn_worker *w, const fn_tile *tile, const fn_record *result) {
     const fn_job *job = w->job;
     const fn_plan *plan = &job->plan;
     const int64_t slices = tile->block->slices;
@@ -67,5 +69,20 @@ void fn_sum_tile_gradients(fn_worker *w, const fn_tile *tile, const fn_record *b
     if (plan->crossed && job->copies.pitch) {
         sum_in_range(w, tile, FN_PARAMETERS, tile->length);
         add_to_parameters(w, tile, 1, tile->length, &plan->along);
+    }
+}
+
+void fn_sum_tile_gradients(fn_worker *w, const fn_tile *tile, const fn_record *before,
+                           const fn_record *result) {
+    (void)before;
+    if (!w->job->plan.row_by_row) {
+        sum_gradients(w, tile, result);
+        return;
+    }
+    fn_tile rest = *tile, row;
+    for (bool first = true; fn_next_row(w->job, &rest, &row); first = false) {
+        sum_gradients(w, &row, first ? result : &w->row_record);
+        if (!first)
+            w->job->slices->merge(result, &w->row_record, FN_HAS_GRADIENTS, tile->block->slices);
     }
 }

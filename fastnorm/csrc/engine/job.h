@@ -46,9 +46,10 @@ struct fn_job {
     const fn_kernels *narrow, *wide, *kernels; /* the last is the one that the job computes with */
     const fn_slice_kernels *slices;
     int32_t tasks;
-    bool phased;   /* threads share the parts of each block, and meet after each step */
-    bool overlaps; /* a block is stored while the next is summed */
-    int64_t next;  /* see fn_panel */
+    bool phased;         /* threads share the parts of each block, and meet after each step */
+    bool overlaps;       /* a block is stored while the next is summed */
+    bool keeps_upstream; /* dx holds dy times the slope meanwhile, so that it is worked out once */
+    int64_t next;        /* see fn_panel */
     fn_traffic traffic;
     int64_t staged_elements;
     int64_t slice_pitch, cell_pitch, sums_pitch; /* of scratch arrays, in doubles */

@@ -61,6 +61,8 @@ static int64_t plan_columns(fn_plan *plan, fn_view *view, int32_t along, int32_t
     fn_view_take(view, along, &plan->along);
     const fn_axis *innermost = across == 0 ? &plan->across : &plan->inner;
     plan->crossed = has_parameters(&plan->along);
+    plan->row_by_row = plan->crossed && across == 0 && has_parameters(&plan->across) &&
+                       plan->across.extent >= FN_LEAST_OWN_ROW && fn_has(view, FN_Y);
     plan->inner_piece = plan->inner.extent;
     const bool across_in_row =
         across == 0 || (across == 1 && fn_continues(&plan->across, innermost, innermost->extent,
@@ -68,6 +70,7 @@ static int64_t plan_columns(fn_plan *plan, fn_view *view, int32_t along, int32_t
     const int64_t slices = across_in_row ? plan->across.extent : 1,
                   width = slices * plan->inner.extent;
     if (!plan->crossed) plan->splices = choose_splices(width, plan->along.extent);
+    if (plan->row_by_row) plan->crossed = false;
     plan->splices_adjoin = fn_continues(&plan->along, innermost, width, FN_DATA_OPERANDS);
     const int64_t rows = plan->along.extent / plan->splices;
     const int64_t parts = column_parts(rows, plan->splices);
@@ -161,7 +164,8 @@ void fn_make_plan(fn_plan *plan, fn_view *view, int32_t tasks) {
     plan->by_row = lies_by_row(view, next_reduced);
     fn_view_take(view, across, &plan->across);
     plan->across.extent = fn_max(plan->across.extent, 1);
-    plan->splices = plan->inner_piece = plan->shard_copies = plan->part_copies = 1;
+    plan->splices = plan->inner_piece = plan->shard_copies = plan->part_copies = 1,
+    plan->row_by_row = false;
     int64_t block = plan->by_row ? plan_rows(plan, view, next_reduced)
                                  : plan_columns(plan, view, next_reduced, across);
     /* A panel takes one run of crossed parameters for all its cells. */

@@ -10,8 +10,9 @@
 #include "view.h"
 
 typedef struct {
-    bool by_row;           /* cells are rows of memory; otherwise columns */
-    bool crossed;          /* a parameter varies along the cells */
+    bool by_row;     /* cells are rows of memory; otherwise columns */
+    bool crossed;    /* a parameter varies along the cells */
+    bool row_by_row; /* one varies both along and across them: only sums of x take whole tiles */
     bool inner_parameters; /* a parameter varies between the cells of one slice */
     /* These three are taken out of the view, which keeps the other axes. */
     fn_axis along;  /* reduced, within a cell */

@@ -19,7 +19,7 @@ typedef struct {
     const fn_job *job;
     double *scratch, *gradients, *block_rows, *part_rows;
     fn_cursor *cursors;
-    atomic_llong *swept; /* phased: how many parts of each shard are done */
+    atomic_llong *done; /* phased: for each shard, the parts of each group, and then its groups */
     fn_queue queue;
     stage stage;
     atomic_int warning;
@@ -76,6 +76,13 @@ static int64_t shard_start(const fn_plan *plan, int64_t shard) {
     return plan->shards == plan->blocks ? shard : fn_share(plan->blocks, plan->shards, shard);
 }
 
+static int64_t end_of_group(const fn_plan *plan, int64_t first_part) {
+    return fn_min(first_part + FN_GROUPED_PARTS, plan->parts);
+}
+static int64_t count_groups(const fn_plan *plan) {
+    return fn_divide_up(plan->parts, FN_GROUPED_PARTS);
+}
+
 static void run_units(const fn_call *call, schedule *s, fastnorm_task task, int64_t units) {
     s->queue = fn_new_queue(s->cursors, s->job->tasks, units, s->stage == EMIT);
     fn_run_tasks(call, task, s, s->job->tasks);
@@ -90,10 +97,15 @@ static void reduce_block(fn_worker *w, schedule *s, int64_t shard, fn_block *blo
     for (int step = 0; step < REDUCTIONS; step++) {
         const stage now = REDUCTION[step];
         const int contents = contents_of(job, now);
-        for (int64_t part = 0; contents && part < job->plan.parts; part++) {
-            sweep_part(w, s, now, block, now == overlapped ? earlier : NULL, shard, part,
-                       part ? &w->part_record : &block->record);
-            if (part) job->slices->merge(&block->record, &w->part_record, contents, block->slices);
+        for (int64_t first = 0; contents && first < job->plan.parts; first += FN_GROUPED_PARTS) {
+            const fn_record *group = first ? &w->group_record : &block->record;
+            for (int64_t part = first; part < end_of_group(&job->plan, first); part++) {
+                sweep_part(w, s, now, block, now == overlapped ? earlier : NULL, shard, part,
+                           part > first ? &w->part_record : group);
+                if (part > first)
+                    job->slices->merge(group, &w->part_record, contents, block->slices);
+            }
+            if (first) job->slices->merge(&block->record, group, contents, block->slices);
         }
         conclude(s, now, block);
     }
@@ -141,18 +153,45 @@ static fn_record shared_part_record(const schedule *s, int64_t block, int64_t pa
     return fn_record_at(s->part_rows + index * FASTNORM_MOMENT_ROWS * pitch, pitch);
 }
 
-static void conclude_shard(schedule *s, int64_t shard) {
+/* In each of the shard's blocks, merges the parts that are `step` apart into the first. */
+static void merge_parts(const schedule *s, int64_t shard, int64_t first, int64_t end,
+                        int64_t step) {
     const fn_job *job = s->job;
-    const int contents = contents_of(job, s->stage);
     for (int64_t i = shard_start(&job->plan, shard); i < shard_start(&job->plan, shard + 1); i++) {
         fn_block block;
         locate_shared_block(s, i, &block);
-        for (int64_t part = 1; part < job->plan.parts; part++) {
+        const fn_record into = first ? shared_part_record(s, i, first) : block.record;
+        for (int64_t part = first + step; part < end; part += step) {
             const fn_record record = shared_part_record(s, i, part);
-            job->slices->merge(&block.record, &record, contents, block.slices);
+            job->slices->merge(&into, &record, contents_of(job, s->stage), block.slices);
         }
+    }
+}
+
+static void conclude_shard(schedule *s, int64_t shard) {
+    for (int64_t i = shard_start(&s->job->plan, shard); i < shard_start(&s->job->plan, shard + 1);
+         i++) {
+        fn_block block;
+        locate_shared_block(s, i, &block);
         conclude(s, s->stage, &block);
     }
+}
+
+/* The task that ends a group's last part merges the group, and the one that ends the last group
+ * merges those. So none waits. */
+static void hand_in_part(schedule *s, int64_t shard, int64_t part) {
+    const fn_plan *plan = &s->job->plan;
+    const int64_t groups = count_groups(plan), group = part / FN_GROUPED_PARTS;
+    const int64_t first = group * FN_GROUPED_PARTS, end = end_of_group(plan, first);
+    atomic_llong *done = s->done + shard * (groups + 1);
+    if (++done[group] < end - first) return;
+    merge_parts(s, shard, first, end, 1);
+    if (++done[groups] < groups) return;
+    merge_parts(s, shard, 0, plan->parts, FN_GROUPED_PARTS), conclude_shard(s, shard);
+}
+
+static int64_t counters(const fn_job *job) {
+    return job->phased ? job->plan.shards * (count_groups(&job->plan) + 1) : 0;
 }
 
 static void run_phase(void *shared, int32_t task) {
@@ -174,8 +213,7 @@ static void run_phase(void *shared, int32_t task) {
             else
                 sweep_part(&w, s, s->stage, &block, NULL, shard, part, &record);
         }
-        /* The task that ends a shard's last part merges them all, so that none waits. */
-        if (s->stage != EMIT && ++s->swept[shard] == plan->parts) conclude_shard(s, shard);
+        if (s->stage != EMIT) hand_in_part(s, shard, part);
     }
     if (job->traffic == FN_STREAM) job->kernels->finish_streaming();
 }
@@ -185,13 +223,11 @@ static void run_phased(const fn_call *call, schedule *s) {
     const int64_t units = job->plan.shards * job->plan.parts;
     for (int step = 0; step < REDUCTIONS; step++) {
         s->stage = REDUCTION[step];
-        for (int64_t i = 0; i < job->plan.shards; i++) atomic_init(&s->swept[i], 0);
-        if (contents_of(job, s->stage)) run_units(call, s, run_phase, units);
-        for (int64_t i = 0; !contents_of(job, s->stage) && i < job->plan.blocks; i++) {
-            fn_block block;
-            locate_shared_block(s, i, &block);
-            conclude(s, s->stage, &block);
-        }
+        const int contents = contents_of(job, s->stage);
+        for (int64_t i = 0; i < counters(job); i++) atomic_init(&s->done[i], 0);
+        if (contents) run_units(call, s, run_phase, units);
+        for (int64_t shard = 0; !contents && shard < job->plan.shards; shard++)
+            conclude_shard(s, shard);
     }
     s->stage = EMIT;
     if (job->recipe.emits != FN_EMITS_NOTHING) run_units(call, s, run_phase, units);
@@ -224,8 +260,16 @@ static int64_t shared_row_doubles(const fn_job *job) {
     return job->phased ? job->plan.blocks * job->slice_pitch : 0;
 }
 
-static int64_t counter_doubles(const fn_job *job) {
-    return job->phased ? fn_round_up(job->plan.shards, 8) : 0;
+/* A slice that float32 cannot take needs x and dy again. */
+static bool can_keep_upstream(const fn_job *job) {
+    const fastnorm_array *const *a = job->view.arrays.array;
+    const fn_recipe *r = &job->recipe;
+    if (!r->sums_gradients || r->emits != FN_EMITS_DX || r->formula.feedback != FN_BY_DEVIATION ||
+        r->formula.curve == FASTNORM_IDENTITY || r->formula.curve == FASTNORM_RELU)
+        return false;
+    const fastnorm_type real = job->kernels->real;
+    return a[FN_X]->type == real && a[FN_DY]->type == real && a[FN_Y]->type == real &&
+           a[FN_Y]->data != a[FN_X]->data && a[FN_Y]->data != a[FN_DY]->data;
 }
 
 int64_t fn_prepare(fn_call *call, fn_job *job) {
@@ -248,6 +292,13 @@ int64_t fn_prepare(fn_call *call, fn_job *job) {
                   plan->shards < FN_FUSED_SHARDS * job->tasks && plan->shards % job->tasks;
     job->traffic =
         fn_choose_traffic(call->target, &view->arrays, view->slices * view->length, job->tasks);
+    /* Processors do not foresee stores to short rows that lie apart. */
+    const int64_t row_bytes = plan->splices * plan->across_piece * plan->inner_piece *
+                              fn_type_size(view->arrays.array[FN_X]->type);
+        if (!plan->by_row && plan->across_pieces > 1 && row_bytes < FN_PAGE_BYTES / 2 &&
+            job->traffic != FN_STREAM)
+            job->traffic = FN_FETCH_ALL;
+    job->keeps_upstream = can_keep_upstream(job);
     const fn_recipe *recipe = &job->recipe;
     const bool has_turns =
         !job->phased && plan->blocks > 1 && (recipe->measures || recipe->sums_gradients);
@@ -264,8 +315,9 @@ int64_t fn_prepare(fn_call *call, fn_job *job) {
         8);
     const int64_t shared_rows = FN_BLOCK_ROWS + plan->parts * FASTNORM_MOMENT_ROWS;
     return job->tasks * (int64_t)sizeof(fn_cursor) +
-           (int64_t)sizeof(double) * (job->tasks * fn_worker_doubles(job) + gradient_doubles(job) +
-                                      counter_doubles(job) + shared_rows * shared_row_doubles(job));
+           (int64_t)sizeof(double) *
+               (job->tasks * fn_worker_doubles(job) + gradient_doubles(job) +
+                fn_round_up(counters(job), 8) + shared_rows * shared_row_doubles(job));
 }
 
 void fn_run(fn_call *call, const fn_job *job, char *workspace) {
@@ -273,7 +325,7 @@ void fn_run(fn_call *call, const fn_job *job, char *workspace) {
     double *next = (double *)(s.cursors + job->tasks);
     s.scratch = fn_carve(&next, job->tasks * fn_worker_doubles(job));
     s.gradients = fn_carve(&next, gradient_doubles(job));
-    s.swept = (atomic_llong *)fn_carve(&next, counter_doubles(job));
+    s.done = (atomic_llong *)fn_carve(&next, fn_round_up(counters(job), 8));
     s.block_rows = fn_carve(&next, FN_BLOCK_ROWS * shared_row_doubles(job));
     s.part_rows = next;
     if (job->copies.pitch)

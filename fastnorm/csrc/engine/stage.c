@@ -65,7 +65,7 @@ void fn_run_panel(const fn_kernels *kernels, const fn_panel *whole, fn_stage sta
             p.rows = fn_min(rows, whole->rows - row),
             p.width = fn_min(width, whole->width - column);
             FN_ASSERT(p.rows * p.width <= stage.elements);
-            p.next = 0;
+            p.next = 0, p.fetched.data = NULL;
             run_piece(kernels, &p, stage);
         }
 }

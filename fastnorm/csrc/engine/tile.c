@@ -41,6 +41,13 @@ void fn_locate_tile(const fn_job *job, const fn_block *block, int64_t index, fn_
     if (index) fn_advance(tile->offset, &job->view, true, index);
 }
 
+bool fn_next_row(const fn_job *job, fn_tile *rest, fn_tile *row) {
+    if (!rest->length) return false;
+    *row = *rest, row->length = 1;
+    rest->length--, step(rest->offset, &job->plan.along, 1);
+    return true;
+}
+
 static fn_matrix matrix(const fn_job *job, const fn_tile *tile, int operand) {
     const fn_plan *plan = &job->plan;
     const fastnorm_array *array = job->view.arrays.array[operand];
@@ -66,7 +73,7 @@ void fn_describe_panel(fn_worker *w, const fn_tile *tile, fn_operation operation
     p->pitch = job->cell_pitch * (int64_t)sizeof(double);
     p->weight = p->bias = NULL;
     p->first = w->first, p->second = w->second, p->count = w->count;
-    p->next = job->next;
+    p->next = job->next, p->fetched.data = NULL, p->keeps_upstream = false;
     p->traffic = job->traffic == FN_STREAM && operation == FN_ADD ? FN_FETCH_ALL : job->traffic;
 }
 
@@ -94,13 +101,31 @@ void fn_run_cells(fn_worker *w, const fn_tile *tile, const fn_panel *whole,
         move_to_cell(&p.dy, p.by_row, tile->splices, splice, within);
         move_to_cell(&p.residual, p.by_row, tile->splices, splice, within);
         move_to_cell(&p.y, p.by_row, tile->splices, splice, within);
+        p.fetched.data = NULL;
         p.coefficients += cell * fn_type_size(kernels->real);
         p.first += cell, p.second += cell, p.count += cell;
         fn_run_panel(kernels, &p, w->stage);
     }
 }
 
-void fn_run_sums(fn_worker *w, const fn_tile *tile, const fn_panel *p, const fn_kernels *kernels) {
+void fn_use_kept_upstream(const fn_job *job, fn_panel *p) {
+    static const fn_formula plain = {.curve = FASTNORM_IDENTITY, .feedback = FN_BY_DEVIATION};
+    if (!job->keeps_upstream) return;
+    p->dy = p->y, p->formula = &plain;
+    if (p->traffic == FN_STREAM) p->traffic = FN_FETCH_INPUTS;
+}
+
+/* A block in the cache leaves memory idle while it is summed: time to fetch what comes next. */
+static void fetch_meanwhile(const fn_job *job, fn_panel *p) {
+    if (!job->next || p->by_row) return;
+    if (job->recipe.emits == FN_EMITS_NOTHING)
+        p->fetched = p->x, p->fetched.data = (char *)((uintptr_t)p->x.data + job->next);
+    else if (p->traffic == FN_FETCH_ALL && p->y.type == p->x.type)
+        p->fetched = p->y;
+}
+
+void fn_run_sums(fn_worker *w, const fn_tile *tile, fn_panel *p, const fn_kernels *kernels) {
+    fetch_meanwhile(w->job, p);
     const bool backward = p->operation == FN_GRADIENTS;
     if (w->deferred.rows &&
         (backward ? kernels->planes_backward : kernels->planes_forward)(p, &w->deferred))

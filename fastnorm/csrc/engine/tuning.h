@@ -57,8 +57,9 @@ enum {
     /* ---- The general engine, both ways (order) ---- */
     /* A tile's coefficients stay in the first-level cache. */
     FN_MOST_CELLS = 1024,
-    /* A block's parts are merged on one thread. */
+    /* Parts are merged in groups, and then the groups on one thread. */
     FN_MOST_PARTS = 256,
+    FN_GROUPED_PARTS = 8,
     /* The mean of this many values is all but never half a deviation from that of the rest. */
     FN_PIVOT_SAMPLE = 64,
     /* Shorter reduced rows are taken as columns, given this many to sum down. */
@@ -95,6 +96,8 @@ enum {
     FN_MOST_SHORT_PARTS = 64,
     /* To give each thread work, blocks narrow down to this many columns. */
     FN_NARROWEST_STRIP = 64,
+    /* Order: with a weight for each element, a row this wide repays lines of its own. */
+    FN_LEAST_OWN_ROW = 32,
     /* A block of short columns stays in the cache between its passes. */
     FN_STRIP_ELEMENTS = 32768,
 
@@ -104,6 +107,11 @@ enum {
     /* While a block of up to this many elements is stored, the second-level cache takes the next.
      */
     FN_FETCHED_BLOCK = 65536,
+
+    /* ---- Switchable norm ---- */
+    /* Mixing this many planes repays two parallel loops, and this many a task of them. */
+    FN_PARALLEL_PLANES = 256,
+    FN_MIXED_PLANES = 32,
 
     /* ---- Local response norm ---- */
     /* A tile's buffers stay in the first-level cache by rows, and in the second by columns. */

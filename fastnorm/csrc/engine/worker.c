@@ -7,7 +7,7 @@ static int64_t stage_doubles(const fn_job *job) {
 }
 
 int64_t fn_worker_doubles(const fn_job *job) {
-    return ((1 + job->overlaps) * FN_BLOCK_ROWS + 3 * FASTNORM_MOMENT_ROWS + 3) * job->slice_pitch +
+    return ((1 + job->overlaps) * FN_BLOCK_ROWS + 5 * FASTNORM_MOMENT_ROWS + 3) * job->slice_pitch +
            ((4 + job->overlaps) * FN_COEFFICIENTS + 3) * job->cell_pitch + 6 * job->sums_pitch +
            stage_doubles(job);
 }
@@ -32,6 +32,8 @@ void fn_set_up_worker(fn_worker *w, const fn_job *job, double *next) {
     w->deferred_coefficients = fn_carve(&next, job->overlaps * FN_COEFFICIENTS * cells),
     w->deferred.rows = 0;
     w->tile_record = fn_record_at(fn_carve(&next, FASTNORM_MOMENT_ROWS * slices), slices);
+    w->row_record = fn_record_at(fn_carve(&next, FASTNORM_MOMENT_ROWS * slices), slices);
+    w->group_record = fn_record_at(fn_carve(&next, FASTNORM_MOMENT_ROWS * slices), slices);
     w->part_record = fn_record_at(fn_carve(&next, FASTNORM_MOMENT_ROWS * slices), slices);
     w->redo_record = fn_record_at(fn_carve(&next, FASTNORM_MOMENT_ROWS * slices), slices);
     w->stage = (fn_stage){next, job->staged_elements};

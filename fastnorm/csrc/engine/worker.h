@@ -23,7 +23,7 @@ typedef struct {
 typedef struct {
     const fn_job *job;
     double *block_rows;
-    fn_record part_record, tile_record, redo_record;
+    fn_record group_record, part_record, tile_record, row_record, redo_record;
     double *pivots;
     int64_t *beyond, *redo_beyond; /* for each slice, see fn_sums */
     int64_t *unfit, *wide_unfit;   /* for each cell with parameters of its own; see fn_needs_wide */
@@ -52,11 +52,15 @@ static inline double *fn_carve(double **next, int64_t count) {
 /* tile.c */
 void fn_locate_block(const fn_job *, int64_t index, double *rows, fn_block *);
 void fn_locate_tile(const fn_job *, const fn_block *, int64_t index, fn_tile *);
+/* Takes the first row off a tile of columns. False if none is left. */
+bool fn_next_row(const fn_job *, fn_tile *rest, fn_tile *row);
 void fn_describe_panel(fn_worker *, const fn_tile *, fn_operation, fn_panel *);
 void fn_run_cells(fn_worker *, const fn_tile *, const fn_panel *, const fn_kernels *,
                   int64_t first_cell, int64_t cells);
 /* The same for all cells of a sum, beside the deferred emission. */
-void fn_run_sums(fn_worker *, const fn_tile *, const fn_panel *, const fn_kernels *);
+void fn_run_sums(fn_worker *, const fn_tile *, fn_panel *, const fn_kernels *);
+/* For a panel of the job's own kernels, after its FN_GRADIENTS. */
+void fn_use_kept_upstream(const fn_job *, fn_panel *);
 /* These join the values of cells in place: FN_TOTALS adds, FN_EXTREMES takes the minimum of
  * `first` and the maximum of any other array. */
 void fn_join_splices(fn_worker *, const fn_tile *, fn_operation, double *values);

@@ -8,6 +8,15 @@
 static const real GELU_LINEAR = 1.5957691216057308, GELU_CUBIC = 0.07135481627260025;
 
 INLINE vec times_logistic(vec factor, vec z) { return factor / (1 + exponential(-z)); }
+
+/* z * logistic(z), in place. */
+INLINE void apply_silu(vec *z, int vectors) {
+    vec u[MOST_SIDE_BY_SIDE], fraction[MOST_SIDE_BY_SIDE], power[MOST_SIDE_BY_SIDE];
+    EACH_OF(vectors, i) u[i] = clamp(z[i], -EXP_CEILING, -EXP_FLOOR);
+    decay(fraction, power, u, vectors);
+    EACH_OF(vectors, i) z[i] /= fused(fraction[i], power[i], splat(1));
+}
+
 INLINE vec gelu_argument(vec z) { return z * fused(z * GELU_CUBIC, z, splat(GELU_LINEAR)); }
 
 INLINE bool is_range(int32_t curve) { return curve == FN_RANGE || curve == FN_CLIPPED_RANGE; }
@@ -29,7 +38,7 @@ INLINE vec to_log(vec z, vec log_of_largest, vec largest) {
 OUTLINE vec curve_at(const fn_formula *f, vec z, vec scale2, vec shift2) {
     vec bell;
     switch (f->curve) {
-    case FASTNORM_SILU: return times_logistic(z, z);
+    case FASTNORM_SILU: return apply_silu(&z, 1), z;
     case FN_RANGE:
     case FN_CLIPPED_RANGE: return to_range(f, z, scale2);
     case FASTNORM_GELU: return z * normal_cdf(z, &bell);
@@ -44,35 +53,36 @@ OUTLINE vec curve_at(const fn_formula *f, vec z, vec scale2, vec shift2) {
     }
 }
 
-/* Of z * logistic(u), where `growth` is z times the slope of u. One exponential gives logistic(u)
+/* Of z * logistic(u). `slopes` starts as z times the slope of u. One exponential gives logistic(u)
  * and logistic(-u), with no cancellation in either. */
-INLINE vec logistic_slope(vec u, vec growth) {
-    const vec e = exponential(-magnitude(u)), big = 1 / (1 + e), small = e * big;
-    return fused(growth, big * small, pick(u < 0, small, big));
-}
-
-/* The slopes are flat beyond this, and no product overflows within. */
-INLINE vec within_bend(vec z) { return clamp(z, -100, 100); }
-
-OUTLINE vec smooth_slope(int32_t curve, vec z) {
-    z = within_bend(z);
-    if (curve == FASTNORM_SILU) return logistic_slope(z, z);
-    if (curve == FASTNORM_GELU_TANH)
-        return logistic_slope(gelu_argument(z),
-                              z * fused(z * (3 * GELU_CUBIC), z, splat(GELU_LINEAR)));
-    vec bell;
-    const vec cdf = normal_cdf(z, &bell);
-    return fused(z * (real)0.3989422804014327, bell, cdf);
-}
-
-/* One vector's steps depend on each other, so a group's go side by side. */
-OUTLINE void smooth_slopes(int32_t curve, vec *z) {
-    if (curve == FASTNORM_SILU) {
-        EACH_IN_GROUP(i) z[i] = logistic_slope(within_bend(z[i]), within_bend(z[i]));
-    } else {
-        for (int i = 0; i < GROUP; i++) z[i] = smooth_slope(curve, z[i]);
+INLINE void logistic_slopes(vec *slopes, const vec *u, int vectors) {
+    vec size[GROUP], e[GROUP], big[GROUP];
+    EACH_OF(vectors, i) size[i] = smaller(splat(-EXP_FLOOR), magnitude(u[i]));
+    decay(e, big, size, vectors);
+    EACH_OF(vectors, i) e[i] *= big[i], big[i] = 1 / (1 + e[i]);
+    EACH_OF(vectors, i) {
+        const vec small = e[i] * big[i];
+        slopes[i] = fused(slopes[i], big[i] * small, pick(u[i] < 0, small, big[i]));
     }
 }
+
+INLINE void replace_by_slopes(int32_t curve, vec *at, int vectors) {
+    vec z[GROUP], u[GROUP], bell;
+    EACH_OF(vectors, i)
+    u[i] = z[i] = clamp(at[i], -100, 100); /* flat beyond, and no product overflows within */
+    if (curve == FASTNORM_GELU) {
+        EACH_OF(vectors, i)
+        u[i] = normal_cdf(z[i], &bell), at[i] = fused(z[i] * (real)0.3989422804014327, bell, u[i]);
+        return;
+    }
+    if (curve == FASTNORM_GELU_TANH) EACH_OF(vectors, i)
+    u[i] = gelu_argument(z[i]), z[i] *= fused(z[i] * (3 * GELU_CUBIC), z[i], splat(GELU_LINEAR));
+    logistic_slopes(z, u, vectors);
+    EACH_OF(vectors, i) at[i] = z[i];
+}
+
+OUTLINE vec smooth_slope(int32_t curve, vec z) { return replace_by_slopes(curve, &z, 1), z; }
+OUTLINE void smooth_slopes(int32_t curve, vec *z) { replace_by_slopes(curve, z, GROUP); }
 
 /* Multiplies dy by the slope at z, for one vector or a group. */
 INLINE void through_activation(int32_t curve, const vec *z, vec *dy, int vectors) {

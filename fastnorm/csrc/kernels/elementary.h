@@ -39,6 +39,21 @@ INLINE vec exponential(vec a) {
     return (fraction + 1) * power_of_two(rounded);
 }
 
+/* exp(-u) = fraction * power, for u within -EXP_CEILING and -EXP_FLOOR. Its error grows a little
+ * with u, where the logistic function is flat. One vector's steps depend on each other, and are too
+ * many for the processor to look past, so those of a few go side by side. */
+enum { MOST_SIDE_BY_SIDE = 8 };
+INLINE void decay(vec *fraction, vec *power, const vec *u, int vectors) {
+    vec r[MOST_SIDE_BY_SIDE];
+    EACH_OF(vectors, i) power[i] = fused(u[i], splat(-LOG2_E), splat(ROUNDER));
+    EACH_OF(vectors, i)
+    r[i] = fused(power[i] - ROUNDER, splat(-LN_2), -u[i]), fraction[i] = splat(EXP_TERMS[0]);
+    _Pragma("GCC unroll 32") for (size_t k = 1; k < sizeof EXP_TERMS / sizeof(real); k++)
+        EACH_OF(vectors, i) fraction[i] = fused(fraction[i], r[i], splat(EXP_TERMS[k]));
+    EACH_OF(2, k) EACH_OF(vectors, i) fraction[i] = fused(fraction[i], r[i], splat(1));
+    EACH_OF(vectors, i) power[i] = power_of_two(power[i]);
+}
+
 /* For a >= 0. */
 INLINE vec exponential_minus_one(vec a) {
     vec rounded;

@@ -86,7 +86,7 @@ INLINE int64_t map_groups(variant v, const operands *o, const int64_t *rows, int
             if (o->formula.curve) EACH_IN_GROUP(i) y[i] = larger(splat(0), y[i]);
         } else if (v.operation == FN_APPLY) {
             if (v.crossed || o->formula.curve == FASTNORM_SILU)
-                EACH_IN_GROUP(i) y[i] = times_logistic(y[i], y[i]);
+                apply_silu(y, GROUP);
             else
                 EACH_IN_GROUP(i) y[i] = to_range(&o->formula, y[i], t[i].scale2);
         }

@@ -46,6 +46,12 @@ INLINE row_moments moments_of_rows(row_variant v, const forward_state *f, int i,
     return m;
 }
 
+/* Rows whose squares may have underflowed, but vanish beside eps. Only their `var` is off. */
+INLINE flags are_negligible(const fn_rows *r, const row_moments *m) {
+    const bool outweighs = REAL_BITS == 32 && r->eps > TINY_SQUARE * 0x1p30 && r->eps < 1;
+    return m->squares < (outweighs ? TINY_SQUARE * (double)r->width : 0);
+}
+
 typedef struct {
     reals centre, scale, shift;
 } row_lines;

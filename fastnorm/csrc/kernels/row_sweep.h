@@ -163,7 +163,7 @@ INLINE void activate(row_variant v, int32_t activation, vec *z, int vectors) {
     if (activation == FASTNORM_RELU) {
         EACH_OF(vectors, i) z[i] = larger(splat(0), z[i]);
     } else if (activation == FASTNORM_SILU) {
-        EACH_OF(vectors, i) z[i] = times_logistic(z[i], z[i]);
+        apply_silu(z, vectors);
     } else {
         EACH_OF(vectors, i) z[i] = curve_at(&formula, z[i], z[i], z[i]);
     }

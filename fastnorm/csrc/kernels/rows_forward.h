@@ -8,6 +8,28 @@ enum { MOST_PIVOTS = 4 };
 
 /* ---- Unusual rows ---------------------------------------------------------------------------- */
 
+/* Sums the squares again, with the deviations scaled up. */
+OUTLINE void report_tiny_variance(const forward_state *f, int i) {
+    const fn_rows *r = f->rows;
+    const row_variant v = {.moments = r->moments};
+    const int64_t row = f->walk.summed + i;
+    const double offset = moments_of_rows(v, f, i, 1).offset[0], up = 0x1p90;
+    const real pivot = is_centred(v) ? f->pivot[i] : 0;
+    running_sum sum;
+    start_sum(&sum);
+    for (int64_t column = 0; column < r->width; column += LANES) {
+        const int count = (int)at_most(r->width - column, LANES), k = column / LANES % PACK_VECTORS;
+        const vec x = load_any(
+            r->x.type, (const char *)row_of(&r->x, row) + column * fn_type_size(r->x.type), count);
+        const vec d = only(first_lanes(count), (pivot - x) * (real)up - (real)(offset * up));
+        add_compensated(&sum.total.part[k], &sum.excess.part[k], d * d);
+    }
+    const pack packs[JOINED_ROWS] = {sum.total};
+    double joined[JOINED_ROWS];
+    join_packs(joined, packs);
+    r->stats.var[row] = joined[0] * r->share / (up * up);
+}
+
 /* Sums a row again while its pivot is poor. */
 static void improve_pivot(row_variant v, forward_state *f, int i, row_moments *m) {
     for (int pivots = 1;; pivots++) {
@@ -59,8 +81,12 @@ INLINE unsigned conclude_rows(row_variant v, forward_state *f, int count, bool r
         if (reports) report_rows(&f->rows->stats, f->walk.summed + i, &m, count - i);
         const flags usual = m.good_pivot & m.in_range;
         if (RARELY(!all_of(usual))) {
-            for (int k = 0; k < FEW && i + k < count; k++)
-                if (!usual[k] && !conclude_with_care(f, i + k)) handed_back |= 1u << (i + k);
+            const flags negligible = are_negligible(f->rows, &m);
+            for (int k = 0; k < FEW && i + k < count; k++) {
+                if (negligible[k] && f->rows->stats.var) report_tiny_variance(f, i + k);
+                if (!usual[k] && !negligible[k] && !conclude_with_care(f, i + k))
+                    handed_back |= 1u << (i + k);
+            }
         }
         if (is_centred(v)) set_pivots(f, i, &f->sums.joined[3 * i + SAMPLE_SUM], 3, count - i);
     }

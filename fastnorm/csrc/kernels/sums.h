@@ -90,6 +90,7 @@ INLINE void add_chains(variant v, const operands *o, partial *s, int sides, cons
                        cursor *c, int length, int count) {
     const bool along = sums_along_rows(v);
     terms t[GROUP];
+    place y[GROUP];
     vec x[GROUP], d[GROUP], g[GROUP];
     EACH_OF(length, i) {
         EACH_SIDE(k) {
@@ -97,12 +98,15 @@ INLINE void add_chains(variant v, const operands *o, partial *s, int sides, cons
             t[i] = with_terms(v, fixed[k], !along, *c, along ? i * LANES : 0, count);
             x[i] = load_at(v.type, c->x, offset, count), d[i] = x[i] - t[i].centre;
             g[i] = fn_reads_dy(v.operation) ? load_at(v.type, c->dy, offset, count) : x[i];
+            y[i] = c->y + offset * sizeof(real);
             if (!v.curved) s[k] = add_vector(v, o, s[k], t[i], x[i], g[i], count);
         }
         if (!along) *c = moved(v, o, *c, 1, 0);
     }
     /* A curved sum has one side, and takes the slopes of its chain together. */
     upstream(v, o, t, d, g, length);
+    if (may_keep_upstream(v) && o->panel.keeps_upstream)
+        EACH_OF(length, i) store_float(REAL_TYPE, (char *)y[i], g[i], count);
     if (v.curved) EACH_OF(length, i) s[0] = add_vector(v, o, s[0], t[i], x[i], g[i], count);
     if (along) *c = moved(v, o, *c, 0, length * LANES);
 }
@@ -112,6 +116,8 @@ INLINE void prefetch_chain(variant v, const operands *o, cursor c) {
     if (!v.by_row || v.operation == FN_PARAMETERS || o->panel.traffic == FN_PLAIN) return;
     UNROLL for (int i = 0; i < GROUP * LANES * fn_type_size(v.type); i += 64)
         prefetch_inputs(v, c, FN_PAGE_BYTES + i);
+    if (may_keep_upstream(v) && o->panel.keeps_upstream)
+        EACH_LINE(GROUP * VECTOR_BYTES, i) fetch(c.y + FN_AHEAD_BYTES + i);
 }
 
 INLINE void sum_bands(variant v, const operands *o, partial *bands, int sides, const terms *fixed,
@@ -185,19 +191,19 @@ INLINE void sum_rows(variant v, const operands *o) {
 /* ---- Down columns ---------------------------------------------------------------------------- */
 
 /* Processors do not foresee a walk across several short rows, and would wait for each cache line.
- * Where the rows adjoin, a later band is fetched in the order in which it lies in memory. */
-INLINE void prefetch_band(variant v, const fn_matrix *m, place at, int64_t column, int columns,
-                          int64_t width) {
-    if (v.operation == FN_PARAMETERS) return;
-    const int64_t size = fn_type_size(v.type), band_bytes = COLUMN_BAND * columns * size;
-    place next = at + BANDS_AHEAD * COLUMN_BAND * m->stride;
-    if (m->stride == width * size) {
-        next = stepped(next, column * (COLUMN_BAND - 1) * size);
-        UNROLL for (int i = 0; i < band_bytes; i += 64) prefetch(next + i);
+ * Where the rows adjoin, a band is fetched in the order in which it lies in memory. */
+INLINE void prefetch_band(variant v, place first_row, int64_t stride, int64_t chains,
+                          int64_t column, int columns, int64_t width) {
+    const int64_t size = fn_type_size(v.type);
+    if (stride == width * size && chains == COLUMN_CHAINS) {
+        const place at = stepped(first_row, column * COLUMN_BAND * size);
+        EACH_LINE(COLUMN_BAND * columns * size, i) prefetch(at + i);
     } else if (column * size % 64 == 0) {
-        UNROLL for (int row = 0; row < COLUMN_BAND; row++, next = stepped(next, m->stride)) {
-            UNROLL for (int i = 0; i < columns * size; i += 64) prefetch(next + i);
-        }
+        place at = first_row + column * size;
+        for (; chains; chains--) EACH_IN_GROUP(row) {
+                EACH_LINE(columns * size, i) prefetch(at + i);
+                at = stepped(at, stride);
+            }
     }
 }
 
@@ -233,11 +239,20 @@ INLINE void sum_strip(variant v, const operands *o, int64_t start, int64_t end) 
         const int64_t chains = (uint64_t)at_most(banded - row, COLUMN_BAND) / GROUP;
         cursor c = cursor_at(v, o, row, start);
         t = totals;
+        /* A few rows are as many streams, which the processor follows. */
+        const bool looks_ahead =
+            v.operation != FN_PARAMETERS && !p->fetched.data && p->rows > BANDS_AHEAD * COLUMN_BAND;
+        const int64_t ahead = BANDS_AHEAD * COLUMN_BAND;
+        const place x =
+            p->fetched.data ? place_in(v.type, &p->fetched, row, start) : c.x + ahead * p->x.stride;
+        const place dy = c.dy + ahead * p->dy.stride;
         int64_t column = 0;
         for (; column + sides * LANES <= width; column += sides * LANES, t += sides) {
-            prefetch_band(v, &p->x, c.x, column, sides * LANES, width);
-            if (v.operation == FN_GRADIENTS)
-                prefetch_band(v, &p->dy, c.dy, column, sides * LANES, width);
+            if (looks_ahead || p->fetched.data)
+                prefetch_band(v, x, looks_ahead ? p->x.stride : p->fetched.stride, chains, column,
+                              sides * LANES, width);
+            if (looks_ahead && v.operation == FN_GRADIENTS)
+                prefetch_band(v, dy, p->dy.stride, chains, column, sides * LANES, width);
             add_bands_down(v, o, t, sides, c, chains, LANES);
             c = moved(v, o, c, 0, sides * LANES);
         }

@@ -125,6 +125,9 @@ typedef struct {
     double *first, *second, *count;
     int64_t next; /* bytes from x and dy to the block that is summed after this one, or 0 */
     fn_traffic traffic;
+    fn_matrix fetched;   /* optional, of x's type: a sum down columns fetches it meanwhile */
+    bool keeps_upstream; /* FN_GRADIENTS with a curve stores g into y, which like x and dy holds
+                            reals */
 } fn_panel;
 
 /* False, with nothing done, if it has no loop for the panel's types. It has one where all are

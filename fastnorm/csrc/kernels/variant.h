@@ -13,6 +13,10 @@ typedef struct {
     bool curved;  /* the formula is consulted at run time */
 } variant;
 
+INLINE bool may_keep_upstream(variant v) {
+    return v.operation == FN_GRADIENTS && v.curved && v.type == REAL_TYPE;
+}
+
 /* A private copy of the panel, which no store can alias. An absent parameter has a step of 0. */
 typedef struct {
     fn_panel panel;
@@ -47,7 +51,7 @@ INLINE cursor moved(variant v, const operands *o, cursor c, int64_t rows, int64_
     if (v.operation == FN_ADD)
         c.residual =
             stepped(c.residual, rows * p->residual.stride + columns * fn_type_size(v.type));
-    if (fn_stores(v.operation))
+    if (fn_stores(v.operation) || may_keep_upstream(v))
         c.y = stepped(c.y, rows * p->y.stride + columns * fn_type_size(v.type));
     if (!__builtin_constant_p(along) || along) {
         c.weight = stepped(c.weight, along * o->weight_step);

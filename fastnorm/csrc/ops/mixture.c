@@ -45,22 +45,29 @@ static fn_pool *pool_of(const fn_mixture *m, int source, int64_t sample, int64_t
     return source == FN_LAYER ? &m->layers[sample] : &m->batches[channel];
 }
 
-void fn_mix(const fn_mixture *m) {
-    for (int64_t n = 0; n < m->samples; n++)
-        m->layers[n] = pooled(m, n * m->channels, m->channels, 1);
-    for (int64_t c = 0; m->sources > FN_BATCH && !m->fixed_batch && c < m->channels; c++)
-        m->batches[c] = pooled(m, c, m->samples, m->channels);
-    for (int64_t n = 0, i = 0; n < m->samples; n++)
-        for (int64_t c = 0; c < m->channels; c++, i++) {
-            double offset = m->own_mean_low[i], var = m->var_share[FN_INSTANCE] * m->own_var[i];
-            for (int k = FN_LAYER; k < m->sources; k++) {
-                offset += m->mean_share[k] * gap(m, pool_of(m, k, n, c), i);
-                var += m->var_share[k] * pool_of(m, k, n, c)->var;
-            }
-            const double mean = m->own_mean[i] + offset, taken = mean - m->own_mean[i];
-            m->mean[i] = mean, m->var[i] = var;
-            m->mean_low[i] = (m->own_mean[i] - (mean - taken)) + (offset - taken);
+int64_t fn_count_pools(const fn_mixture *m) {
+    return m->samples + (m->sources > FN_BATCH && !m->fixed_batch ? m->channels : 0);
+}
+
+void fn_fill_pool(const fn_mixture *m, int64_t index) {
+    if (index < m->samples)
+        m->layers[index] = pooled(m, index * m->channels, m->channels, 1);
+    else
+        m->batches[index - m->samples] = pooled(m, index - m->samples, m->samples, m->channels);
+}
+
+void fn_mix(const fn_mixture *m, int64_t first, int64_t end) {
+    for (int64_t i = first, n = first / m->channels, c = first % m->channels; i < end; i++) {
+        double offset = m->own_mean_low[i], var = m->var_share[FN_INSTANCE] * m->own_var[i];
+        for (int k = FN_LAYER; k < m->sources; k++) {
+            offset += m->mean_share[k] * gap(m, pool_of(m, k, n, c), i);
+            var += m->var_share[k] * pool_of(m, k, n, c)->var;
         }
+        const double mean = m->own_mean[i] + offset, taken = mean - m->own_mean[i];
+        m->mean[i] = mean, m->var[i] = var;
+        m->mean_low[i] = (m->own_mean[i] - (mean - taken)) + (offset - taken);
+        if (++c == m->channels) c = 0, n++;
+    }
 }
 
 static void softmax_backward(double *gradients, const double *shares, int count) {

@@ -46,6 +46,9 @@ typedef struct {
 
 void fn_softmax(double *values, int count);
 
-/* Fills the pools, `mean`, `mean_low` and `var`. */
-void fn_mix(const fn_mixture *);
+/* The pools that come from the planes: the samples', then the channels'. */
+int64_t fn_count_pools(const fn_mixture *);
+void fn_fill_pool(const fn_mixture *, int64_t index);
+/* Fills `mean`, `mean_low` and `var` of a run of planes. */
+void fn_mix(const fn_mixture *, int64_t first, int64_t end);
 void fn_mix_backward(const fn_mixture *, double *dmean_logits, double *dvar_logits);

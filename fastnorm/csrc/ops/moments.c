@@ -30,11 +30,16 @@ static fn_per_slice row_of(const fastnorm_moments *moments, int row) {
     return fn_doubles(moments->rows + row * moments->slices);
 }
 
-void fn_read_moments(const fn_job *job, fn_block *block, const fastnorm_moments *moments) {
-    for (int row = 0; row < FASTNORM_MOMENT_ROWS; row++)
-        fn_read_slices(job, block, block->record.count + row * job->slice_pitch,
-                       row_of(moments, row));
-    clear_empty_slices(&block->record, block->slices);
+void fn_read_moments(const fn_job *job, fn_block *block, const fastnorm_moments *moments,
+                     int contents) {
+    enum { COUNT, MEAN, MEAN_LOW, M2, M2_LOW, MIN, MAX };
+    const bool of_moments = contents == FN_HAS_MOMENTS;
+    for (int row = COUNT; row <= (of_moments ? M2 : MAX); row++)
+        if (row == COUNT || of_moments || row >= MIN)
+            fn_read_slices(job, block, block->record.count + row * job->slice_pitch,
+                           row_of(moments, row));
+    if (!job->slices->spreads(NULL, NULL, &block->record, 0, block->slices))
+        clear_empty_slices(&block->record, block->slices);
 }
 
 /* A run of the block at a time, so that the caller's share fits on the stack. */

@@ -57,7 +57,9 @@ static void conclude(const fn_job *job, fn_block *block) {
     const scaler *context = job->recipe.context;
     const fastnorm_scaling *s = context->scaling;
     const fn_record *r = &block->record;
-    if (context->fitted) fn_read_moments(job, block, context->fitted);
+    if (context->fitted)
+        fn_read_moments(job, block, context->fitted,
+                        uses_moments(s->method) ? FN_HAS_MOMENTS : FN_HAS_EXTREMES);
     if (uses_moments(s->method)) {
         set_standard_lines(job, block, s);
         return;

@@ -13,6 +13,7 @@ typedef struct {
     const fastnorm_array *logits[2], *dlogits[2]; /* of the means, of the variances */
     fn_mixture mixture;
     const fn_table *wide;
+    int32_t tasks; /* that share the mixture */
 } switchable;
 
 static bool check_logits(fn_call *call, switchable *s) {
@@ -94,7 +95,28 @@ static void read_vector(const switchable *s, double *to, const fastnorm_array *f
     s->wide->panels.gather(to, from->data, fn_stride(from, 0), from->type, from->shape[0]);
 }
 
-static void mix(switchable *s) {
+static void fill_pools(void *shared, int32_t task) {
+    const switchable *s = shared;
+    const int64_t samples = s->mixture.samples,
+                  counts[] = {samples, fn_count_pools(&s->mixture) - samples};
+    for (int k = 0; k < 2; k++)
+        for (int64_t i = fn_share(counts[k], s->tasks, task);
+             i < fn_share(counts[k], s->tasks, task + 1); i++)
+            fn_fill_pool(&s->mixture, k * samples + i);
+}
+
+/* Each task takes whole vectors. */
+static void mix_planes(void *shared, int32_t task) {
+    const switchable *s = shared;
+    const fn_mixture *m = &s->mixture;
+    const int64_t planes = m->samples * m->channels, vectors = fn_divide_up(planes, 8);
+    const int64_t first = 8 * fn_share(vectors, s->tasks, task),
+                  end = fn_min(8 * fn_share(vectors, s->tasks, task + 1), planes);
+    fn_mix(m, first, end);
+    s->wide->slices.rstd(m->rstd + first, m->var + first, 1, s->norm.eps, end - first);
+}
+
+static void mix(const fn_call *call, switchable *s) {
     fn_mixture *m = &s->mixture;
     for (int k = 0; k < 2; k++) {
         double shares[FN_SOURCES + FN_SPARE];
@@ -108,8 +130,7 @@ static void mix(switchable *s) {
         for (int64_t c = 0; c < m->channels; c++)
             m->batches[c] = (fn_pool){.origin = m->mean[c], .var = m->var[c]};
     }
-    fn_mix(m);
-    s->wide->slices.rstd(m->rstd, m->var, 1, s->norm.eps, m->samples * m->channels);
+    fn_run_tasks(call, fill_pools, s, s->tasks), fn_run_tasks(call, mix_planes, s, s->tasks);
 }
 
 static void report(fn_call *call, const switchable *s) {
@@ -177,7 +198,10 @@ static void run(fn_call *call, switchable *s, const fn_view *view) {
             memcpy(m->own_mean + k * plane_pitch(m), saved + k * view->slices,
                    view->slices * sizeof(double));
         if (!saved) fn_run(call, &measure, call->workspace);
-        mix(s);
+        s->tasks = view->slices < FN_PARALLEL_PLANES
+                       ? 1
+                       : (int32_t)fn_min(emit.tasks, view->slices / FN_MIXED_PLANES);
+        mix(call, s);
     }
     double dlogits[2][FN_SOURCES] = {{0}};
     if (backward) fn_run(call, &sum, call->workspace);

@@ -8,9 +8,9 @@
 bool fn_find_dense_rows(fn_row_job *job, uint64_t reduced_axes) {
     const fastnorm_array *const *a = job->arrays->array, *x = a[FN_X];
     fn_dense_shape shape;
-    if (job->backward || (job->by_length && a[FN_WEIGHT]) ||
+    if (job->norm.backward || (job->norm.by_length && a[FN_WEIGHT]) ||
         !fn_find_dense_shape(&shape, x, reduced_axes) || !fn_is_dense_like(a[FN_Y], x) ||
-        (job->adds_residual &&
+        (job->norm.adds_residual &&
          !(fn_is_dense_like(a[FN_RESIDUAL], x) && fn_is_dense_like(a[FN_SUM], x))) ||
         !fn_is_dense_parameter(a[FN_WEIGHT], x, shape) ||
         !fn_is_dense_parameter(a[FN_BIAS], x, shape))
@@ -34,7 +34,7 @@ bool fn_find_rows(fn_row_job *job, fn_view *view) {
     const fn_axis *along = &view->axes[0];
     if (!along->reduced || along->extent != view->length) return false;
     for (int k = FN_WEIGHT; k <= FN_BIAS; k++)
-        if (fn_has(view, k) && !along->stride[k] && !job->by_length) return false;
+        if (fn_has(view, k) && !along->stride[k] && !job->norm.by_length) return false;
     /* A weight that is the same along a row may still have a gradient for each position. */
     if (!along->stride[FN_WEIGHT] && along->stride[FN_DWEIGHT]) return false;
     job->count = view->slices, job->narrow = fn_is_narrow(view);

@@ -3,17 +3,12 @@
 #pragma once
 
 #include "../kernels/rows.h"
-#include "view.h"
+#include "slice_norm.h"
 
 typedef struct {
     /* Set by the operation. */
     const fn_arrays *arrays;
-    fn_operation moments;
-    int32_t activation;
-    bool backward, adds_residual;
-    bool by_length; /* divides by the row's length as a vector; a weight may be one for each row */
-    double eps;
-    const fastnorm_stats *stats; /* optional: written by a forward call, read by a backward one */
+    fn_slice_norm norm;
     /* Set by fn_find_dense_rows or fn_find_rows. */
     int64_t count;
     bool narrow;

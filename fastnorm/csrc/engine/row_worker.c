@@ -17,8 +17,8 @@ enum { MEAN, MEAN_LOW, VAR, RSTD, FACTORS, DOTS, PER_ROW_ARRAYS };
 static bool has_one_type(const fn_row_job *job) {
     const fastnorm_array *const *a = job->arrays->array;
     const fastnorm_type type = a[FN_Y]->type;
-    return a[job->adds_residual ? FN_SUM : FN_X]->type == type &&
-           (!job->backward || a[FN_DY]->type == type);
+    return a[job->norm.adds_residual ? FN_SUM : FN_X]->type == type &&
+           (!job->norm.backward || a[FN_DY]->type == type);
 }
 
 static int64_t rows_within(const fn_row_job *job, int64_t elements) {
@@ -39,20 +39,21 @@ void fn_lay_out_rows(fn_row_layout *l, const fn_row_job *job, const fn_target *t
     l->kernels = job->narrow ? &target->narrow->panels : l->wide;
     l->traffic = fn_choose_traffic(target, job->arrays, job->count * job->along.extent, tasks);
     l->copies =
-        job->backward ? fn_lay_out_copies(target, job->arrays, job->narrow) : (fn_copies){0};
+        job->norm.backward ? fn_lay_out_copies(target, job->arrays, job->narrow) : (fn_copies){0};
     l->has_factors = a[FN_WEIGHT] && !job->along.stride[FN_WEIGHT];
     l->has_gradients = !l->has_factors && (a[FN_DWEIGHT] || a[FN_DBIAS]);
-    l->measures = job->backward && !job->stats;
+    l->measures = job->norm.backward && !job->norm.stats;
     l->keeps_stats =
-        l->measures || (job->stats && (job->reordering || job->axes->stride[FN_SLICE] != 1));
+        l->measures || (job->norm.stats && (job->reordering || job->axes->stride[FN_SLICE] != 1));
     l->pitch = fn_round_up(job->along.extent, 16);
     const bool stages = !has_one_type(job) || !fn_is_native(l->kernels, a[FN_Y]->type) ||
-                        (job->backward && job->activation);
-    l->adds_in_kernel = job->adds_residual && !stages && job->count > 1 &&
+                        (job->norm.backward && job->norm.activation);
+    l->adds_in_kernel = job->norm.adds_residual && !stages && job->count > 1 &&
                         a[FN_X]->type == a[FN_Y]->type && a[FN_RESIDUAL]->type == a[FN_Y]->type;
     l->staged_rows = stages ? rows_within(job, FN_STAGED_ELEMENTS) : 1;
-    l->block_rows = stages                                     ? l->staged_rows
-                    : job->adds_residual && !l->adds_in_kernel ? rows_within(job, FN_ADDED_ELEMENTS)
+    l->block_rows = stages ? l->staged_rows
+                    : job->norm.adds_residual && !l->adds_in_kernel
+                        ? rows_within(job, FN_ADDED_ELEMENTS)
                     : l->measures ? rows_within(job, FN_MEASURED_ELEMENTS)
                                   : fn_min(job->count, FN_MOST_BLOCK_ROWS);
     const int64_t parameters = l->has_factors ? 0 : a[FN_BIAS] ? 2 : a[FN_WEIGHT] != NULL;
@@ -64,7 +65,7 @@ void fn_lay_out_rows(fn_row_layout *l, const fn_row_job *job, const fn_target *t
     }
     l->stage_at = bytes;
     const int inputs =
-        job->backward || (job->adds_residual && !l->adds_in_kernel) ? STAGED_ARRAYS : 1;
+        job->norm.backward || (job->norm.adds_residual && !l->adds_in_kernel) ? STAGED_ARRAYS : 1;
     bytes += fn_stage_doubles(l->staged_rows * l->pitch, inputs) * 8;
     l->per_row_at = bytes;
     l->scratch_bytes =
@@ -124,7 +125,7 @@ static fn_row_gradients *open_gradients(fn_row_worker *w, int precision, const f
     const int64_t skew = -fn_row_head(r->y.data, r->width, fn_type_size(r->x.type)) * size & 63;
     char *start = w->scratch + w->layout->gradients_at[precision];
     state->has_sums = true, state->gradients = (fn_row_gradients){0};
-    for (int i = 0; i < (job->moments == FN_DEVIATIONS ? 2 : 1); i++, start += 2 * bytes) {
+    for (int i = 0; i < (job->norm.moments == FN_DEVIATIONS ? 2 : 1); i++, start += 2 * bytes) {
         memset(start, 0, 2 * bytes);
         state->gradients.chains[i] = start + skew;
         if (job->arrays->array[i ? FN_DBIAS : FN_DWEIGHT])
@@ -240,8 +241,8 @@ static __attribute__((noinline)) void run_wide(fn_row_worker *w, pass now, const
 static bool run_token(const fn_row_layout *l, const int64_t *offset, fn_rows *r) {
     const fn_row_job *job = l->job;
     const fastnorm_array *const *a = job->arrays->array;
-    if (r->count > 1 || l->adds_in_kernel || job->backward || job->activation || job->by_length ||
-        r->x.type != r->y.type || !fn_is_native(l->kernels, r->x.type))
+    if (r->count > 1 || l->adds_in_kernel || job->norm.backward || job->norm.activation ||
+        job->norm.by_length || r->x.type != r->y.type || !fn_is_native(l->kernels, r->x.type))
         return false;
     for (int k = FN_WEIGHT; k <= FN_BIAS; k++)
         if (a[k] && job->along.stride[k] != fn_type_size(a[k]->type)) return false;
@@ -294,7 +295,7 @@ static void copy_stats(const fn_row_worker *w, fn_row_stats callers, int64_t fir
         int64_t slice = first + row * job->axes->stride[FN_SLICE];
         if (job->reordering) slice = fn_logical_slice(job->reordering, slice);
         for (int k = MEAN; k <= RSTD; k++) {
-            if (job->backward)
+            if (job->norm.backward)
                 per_row(w, k)[row] = arrays[k] && k != VAR ? arrays[k][slice] : 0;
             else if (arrays[k])
                 arrays[k][slice] = per_row(w, k)[row];
@@ -305,30 +306,31 @@ static void copy_stats(const fn_row_worker *w, fn_row_stats callers, int64_t fir
 void fn_run_row_block(fn_row_worker *w, const int64_t *offset, int64_t count, double *dfactors) {
     const fn_row_layout *l = w->layout;
     const fn_row_job *job = l->job;
-    const fastnorm_stats *s = job->stats;
+    const fastnorm_stats *s = job->norm.stats;
     const fn_row_stats callers = fn_row_stats_of(s);
     int32_t handed_back[FN_MOST_BLOCK_ROWS];
     fn_rows r;
-    r.moments = job->moments, r.activation = job->activation, r.count = count,
+    r.moments = job->norm.moments, r.activation = job->norm.activation, r.count = count,
     r.width = job->along.extent;
     r.x = matrix(job, offset, FN_X), r.dy = matrix(job, offset, FN_DY),
     r.y = matrix(job, offset, FN_Y);
     r.weight = r.bias = r.factors = r.dots = NULL, r.handed_back = handed_back;
     r.addends[0].data = NULL;
-    r.traffic = l->traffic, r.share = job->by_length ? 1 : 1 / (double)r.width, r.eps = job->eps;
+    r.traffic = l->traffic, r.share = job->norm.by_length ? 1 : 1 / (double)r.width,
+    r.eps = job->norm.eps;
     r.stats = l->keeps_stats ? (fn_row_stats){per_row(w, MEAN), per_row(w, MEAN_LOW),
                                               per_row(w, VAR), per_row(w, RSTD)}
                              : stats_from(callers, offset[FN_SLICE]);
-    if (job->adds_residual) add_residual(w, offset, &r);
+    if (job->norm.adds_residual) add_residual(w, offset, &r);
     if (l->measures) run_pass(w, MEASURE, offset, &r);
-    if (l->keeps_stats && s && job->backward) copy_stats(w, callers, offset[FN_SLICE], count);
+    if (l->keeps_stats && s && job->norm.backward) copy_stats(w, callers, offset[FN_SLICE], count);
     if (l->has_factors) {
         const fn_matrix factors = matrix(job, offset, FN_WEIGHT);
         l->wide->gather(per_row(w, FACTORS), factors.data, factors.stride, factors.type, count);
         r.factors = per_row(w, FACTORS), r.dots = dfactors ? per_row(w, DOTS) : NULL;
     }
-    if (!run_token(l, offset, &r)) run_pass(w, job->backward ? BACKWARD : FORWARD, offset, &r);
-    if (l->keeps_stats && !job->backward) copy_stats(w, callers, offset[FN_SLICE], count);
+    if (!run_token(l, offset, &r)) run_pass(w, job->norm.backward ? BACKWARD : FORWARD, offset, &r);
+    if (l->keeps_stats && !job->norm.backward) copy_stats(w, callers, offset[FN_SLICE], count);
     if (r.dots)
         l->slices->accumulate(dfactors, job->axes->stride[FN_DWEIGHT], l->copies.to_excess, r.dots,
                               count);

@@ -62,10 +62,11 @@ static void conclude(schedule *s, stage now, fn_block *block) {
     if (block->warning) s->warning = block->warning;
 }
 
+/* Results go backwards, since what was summed last is still in the cache. */
 static void emit_part(fn_worker *w, const fn_block *block, int64_t part) {
     const fn_plan *plan = &w->job->plan;
-    const int64_t end = fn_share(plan->tiles, plan->parts, part + 1);
-    for (int64_t i = fn_share(plan->tiles, plan->parts, part); i < end; i++) {
+    const int64_t first = fn_share(plan->tiles, plan->parts, part);
+    for (int64_t i = fn_share(plan->tiles, plan->parts, part + 1); i-- > first;) {
         fn_tile tile;
         fn_locate_tile(w->job, block, i, &tile);
         fn_emit_tile(w, &tile, false);
@@ -111,7 +112,6 @@ static void reduce_block(fn_worker *w, schedule *s, int64_t shard, fn_block *blo
     }
 }
 
-/* Backwards, since the last parts are the ones still in the cache. */
 static void emit_block(fn_worker *w, const fn_block *block) {
     for (int64_t part = w->job->plan.parts; w->job->recipe.emits != FN_EMITS_NOTHING && part--;)
         emit_part(w, block, part);

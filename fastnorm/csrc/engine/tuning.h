@@ -29,9 +29,19 @@ enum {
     FN_PARALLEL_COPIED_DOUBLES = 16384,
     FN_COPIED_DOUBLES = 1024,
 
+    /* ---- The short-slice kernels (order) ---- */
+    /* A shorter row or plane would not repay the joining of its lanes. */
+    FN_SHORTEST_ROW = 32,
+    /* Of a group of such planes. A block's matrices stay in the second-level cache. */
+    FN_LONGEST_SHORT_SLICE = 640,
+    /* With shorter slices they stay in the first. */
+    FN_SHORT_BLOCK = 2048,
+    FN_MOST_SHORT_SLICES = 512,
+    /* This many blocks repay adding their gradients to a copy. */
+    FN_SHARD_BLOCKS = 32,
+
     /* ---- The row kernels ---- */
     /* Order: a longer row may have to be shared among tasks, and its scratch outgrows the cache. */
-    FN_SHORTEST_ROW = 2,
     FN_LONGEST_ROW = 32768,
     /* A kernel's first and last rows overlap with no other, so it should get many at a time. */
     FN_LEAST_ROW_RUN = 1 << 18,
@@ -116,6 +126,6 @@ enum {
     /* ---- Local response norm ---- */
     /* A tile's buffers stay in the first-level cache by rows, and in the second by columns. */
     FN_LRN_ROW_TILE = 2048,
-    FN_LRN_COLUMN_TILE = 32768,
+    FN_LRN_COLUMN_TILE = 20480,
     FN_LRN_WIDEST_STRIP = 1024
 };

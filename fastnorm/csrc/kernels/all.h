@@ -12,6 +12,7 @@
 #include "lrn.h"
 #include "map.h"
 #include "registry.h"
+#include "short_slices.h"
 #include "sums.h"
 #include "token.h"
 #endif

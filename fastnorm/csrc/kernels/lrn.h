@@ -27,7 +27,8 @@ typedef struct {
     fn_lrn_panel panel;
     layout layout;
     real k, scale, feedback;
-    split_exponent exponent;
+    split_exponent exponent, quarter_exponent;
+    real band;                   /* see lrn_variant */
     const real *channel_numbers; /* i modulo the period */
 } lrn_operands;
 
@@ -109,16 +110,35 @@ INLINE void inverse_three_quarters(vec *q, const vec *a, int vectors) {
     EACH_VECTOR(i) q[i] = fused(q[i] * miss[i], fused(miss[i], splat(21. / 32), splat(0.75)), q[i]);
 }
 
-/* base^-beta. Only float64 meets a base that is zero or out of range. */
-OUTLINE vec any_factor(const lrn_operands *o, vec squares, vec base) {
+/* value * base^-beta. Only float64 meets a base that is zero or out of range, or a power that is.
+ */
+OUTLINE vec times_any_factor(const lrn_operands *o, vec value, vec squares, vec base) {
     const double beta = o->panel.window.beta;
     const vec factor = beta == 0.75  ? 1 / (root(base) * root(root(base)))
                        : beta == 0.5 ? 1 / root(base)
                        : beta == 1   ? 1 / base
                                      : power(base, o->exponent);
-    if (REAL_BITS == 32) return factor;
+    if (REAL_BITS == 32) return value * factor;
     const mask usual = (base >= (real)0x1p-1020) & is_finite(base);
-    return pick(usual, factor, only((squares != 0) | (base != 0), splat(NAN)));
+    const mask beyond = usual & ~((factor >= (real)0x1p-1020) & is_finite(factor));
+    vec product = value * pick(usual, factor, only((squares != 0) | (base != 0), splat(NAN)));
+    if (any(beyond)) {
+        const vec quarter = smaller(splat((real)DBL_MAX), power(base, o->quarter_exponent));
+        product = pick(beyond, value * quarter * quarter * quarter * quarter, product);
+    }
+    return product;
+}
+
+/* A term of the feedback is direct * x / base. In float64 it may leave the range though x times it
+ * does not. Such terms are summed in two more passes, with x / base times the square of a band. */
+static const real SMALL_BAND = BY_PRECISION(1, 0x1p320), LARGE_BAND = BY_PRECISION(1, 0x1p-320);
+
+INLINE vec band_of(vec direct, vec x, vec base) {
+    const vec ratio = x / base, size = magnitude(direct * ratio);
+    const mask counts = (direct != 0) & (x != 0) & is_finite(direct);
+    const mask small = smaller(size, magnitude(ratio)) < (real)0x1p-900;
+    return pick(counts & small, splat(SMALL_BAND),
+                pick(counts & (size > (real)0x1p900), splat(LARGE_BAND), splat(1)));
 }
 
 typedef enum { SQUARE, RESPOND, WEIGH, DIFFERENTIATE } lrn_pass;
@@ -127,13 +147,15 @@ typedef struct {
     lrn_pass pass;
     int type;
     bool three_quarters;
+    bool banded; /* takes the terms of one band. Any but the last adds to the direct ones. */
 } lrn_variant;
 
 INLINE void put_first(place to, int offset, vec a, int count) {
     store_float(REAL_TYPE, (char *)((real *)to + offset), a, count);
 }
 
-/* Returns the larger of `largest` and the squares. */
+/* Returns the larger of `largest` and the squares, or in WEIGH of it and 1 for a term of another
+ * band. */
 INLINE vec lrn_vectors(lrn_variant v, const lrn_operands *o, const lrn_operands *shared,
                        const windows *w, vec largest, const lrn_cursor *c, int vectors,
                        int64_t column, int count) {
@@ -154,31 +176,45 @@ INLINE vec lrn_vectors(lrn_variant v, const lrn_operands *o, const lrn_operands 
     else
         sum_windows(sums, w, c, vectors);
     if (v.pass == DIFFERENTIATE) {
+        const real back = v.banded ? 1 / o->band : 1;
         EACH_VECTOR(i)
-        sums[i] = fused(LOAD(x, i) * o->feedback, sums[i], get_at(c[ROW(i)].direct, OFFSET(i)));
-        EACH_VECTOR(i) store(v.type, &p->y, c[ROW(i)].y, OFFSET(i), sums[i], count);
+        sums[i] = fused(LOAD(x, i) * o->feedback * back, sums[i] * back,
+                        get_at(c[ROW(i)].direct, OFFSET(i)));
+        EACH_VECTOR(i) {
+            if (back != 1)
+                put_first(c[ROW(i)].direct, OFFSET(i), sums[i], count);
+            else
+                store(v.type, &p->y, c[ROW(i)].y, OFFSET(i), sums[i], count);
+        }
         return largest;
     }
     EACH_VECTOR(i) base[i] = fused(sums[i], splat(o->scale), splat(o->k));
-    if (v.three_quarters)
-        inverse_three_quarters(factor, base, vectors);
-    else
-        EACH_VECTOR(i) factor[i] = any_factor(shared, sums[i], base[i]);
+    if (v.three_quarters) inverse_three_quarters(factor, base, vectors);
     EACH_VECTOR(i) {
         const int64_t bytes = OFFSET(i) * element_bytes(v.type, &p->x);
         if (bytes % 64 == 0) prefetch(c[ROW(i)].x + bytes + p->ahead);
         if (bytes % 64 == 0 && v.pass == WEIGH) prefetch(c[ROW(i)].dy + bytes + p->ahead);
-        factor[i] *= v.pass == RESPOND ? LOAD(x, i) : LOAD(dy, i);
+        if (bytes % 64 == 0 && p->fetches_y)
+            prefetch(c[ROW(i)].y + bytes + (v.pass == WEIGH ? 0 : p->ahead));
+        const vec value = v.pass == RESPOND ? LOAD(x, i) : LOAD(dy, i);
+        factor[i] = v.three_quarters ? factor[i] * value
+                                     : times_any_factor(shared, value, sums[i], base[i]);
     }
     EACH_VECTOR(i) {
         if (v.pass == RESPOND) {
             store(v.type, &p->y, c[ROW(i)].y, OFFSET(i), factor[i], count);
             continue;
         }
-        const vec ratio = LOAD(x, i) / base[i];
-        put_first(c[ROW(i)].direct, OFFSET(i), factor[i], count);
-        put_first(c[ROW(i)].padded, OFFSET(i),
-                  factor[i] * (REAL_BITS == 64 ? only(base[i] != 0, ratio) : ratio), count);
+        const vec x = LOAD(x, i);
+        const real up = v.banded ? o->band : 1;
+        vec ratio = x * up / base[i] * up;
+        if (REAL_BITS == 64) {
+            const vec band = band_of(factor[i], x, base[i]);
+            ratio = only((base[i] != 0) & (band == up), ratio);
+            largest = larger(only(band != 1, splat(1)), largest);
+        }
+        if (!v.banded) put_first(c[ROW(i)].direct, OFFSET(i), factor[i], count);
+        put_first(c[ROW(i)].padded, OFFSET(i), factor[i] * ratio, count);
     }
     return largest;
 }
@@ -244,6 +280,19 @@ OUTLINE void clear_margins(const lrn_operands *o, int which) {
             put(values + l.margin + row * l.pitch + column, splat(0));
 }
 
+OUTLINE void differentiate_in_bands(const lrn_operands *shared) {
+    const lrn_variant v = {.type = ANY_TYPE, .banded = true};
+    const real bands[] = {SMALL_BAND, LARGE_BAND, 1};
+    lrn_operands o = *shared;
+    for (int i = 0; i < 3; i++) {
+        o.band = bands[i];
+        clear_margins(&o, SQUARES), clear_margins(&o, FEEDBACK);
+        lrn_sweep(SQUARE, v, &o, (windows){0});
+        lrn_sweep(WEIGH, v, &o, prepare_windows(&o, SQUARES, o.panel.window.before));
+        lrn_sweep(DIFFERENTIATE, v, &o, prepare_windows(&o, FEEDBACK, o.panel.window.after));
+    }
+}
+
 INLINE bool lrn_with(lrn_variant v, const lrn_operands *o) {
     const fastnorm_window *window = &o->panel.window;
     clear_margins(o, SQUARES);
@@ -255,7 +304,10 @@ INLINE bool lrn_with(lrn_variant v, const lrn_operands *o) {
         return true;
     }
     clear_margins(o, FEEDBACK);
-    lrn_sweep(WEIGH, v, o, squares);
+    if (any(lrn_sweep(WEIGH, v, o, squares) != 0) && REAL_BITS == 64) {
+        differentiate_in_bands(o);
+        return true;
+    }
     /* A channel feeds the windows of its neighbours on the opposite sides. */
     lrn_sweep(DIFFERENTIATE, v, o, prepare_windows(o, FEEDBACK, window->after));
     return true;
@@ -281,6 +333,8 @@ bool KERNEL(lrn)(const fn_lrn_panel *p) {
                             (real)w->scale,
                             (real)(-2 * w->scale * w->beta),
                             split(-w->beta),
+                            split(-w->beta / 4),
+                            1,
                             channel_numbers};
     const int type = common_type(&p->x, p->backward ? &p->dy : NULL, &p->y);
     if (type != REAL_TYPE) return lrn_with((lrn_variant){.type = ANY_TYPE}, &o);

@@ -33,6 +33,9 @@ bool KERNEL(planes_forward)(const fn_panel *summed, const fn_panel *stored) {
     fn_rows r;
     forward_state f;
     f.rows = &r;
+    /* No sweep writes the samples, which are joined with the sums. */
+    for (int i = 0; summed && i < at_most(summed->rows, MOST_BUNDLED); i++)
+        f.sums.packs[i * MOST_KINDS + SAMPLE_SUM] = (pack){0};
     plan_planes(&f.walk, &r, summed, stored), clear_seam(&f.seam);
     const row_variant centred = {.moments = FN_DEVIATIONS},
                       v = {.moments = summed ? summed->operation : FN_DEVIATIONS};

@@ -11,6 +11,7 @@ fn_row_kernel KERNEL(rows_forward), KERNEL(rows_backward);
 bool KERNEL(token)(const fn_rows *);
 void KERNEL(rows_through_activation)(const fn_rows *);
 void KERNEL(settle_row_gradients)(fn_row_gradients *, int64_t);
+fn_short_kernel KERNEL(measure_shorts), KERNEL(shorts_forward), KERNEL(shorts_backward);
 fn_panel_kernel KERNEL(sums), KERNEL(map);
 bool KERNEL(lrn)(const fn_lrn_panel *);
 
@@ -18,9 +19,10 @@ static void finish_streaming(void) { stream_fence(); }
 
 const fn_table KERNEL_TABLE = {
     .panels = {REAL_TYPE, TAKES_HALVES, KERNEL(rows_forward), KERNEL(rows_backward), KERNEL(token),
-               KERNEL(rows_through_activation), KERNEL(settle_row_gradients), KERNEL(sums),
-               KERNEL(map), KERNEL(planes_forward), KERNEL(planes_backward), finish_streaming,
-               KERNEL(lrn), gather, scatter, spread},
+               KERNEL(rows_through_activation), KERNEL(settle_row_gradients),
+               KERNEL(measure_shorts), KERNEL(shorts_forward), KERNEL(shorts_backward),
+               KERNEL(sums), KERNEL(map), KERNEL(planes_forward), KERNEL(planes_backward),
+               finish_streaming, KERNEL(lrn), gather, scatter, spread},
 #if REAL_BITS == 64
     .slices = {choose_pivots, find_moments, merge, find_rstd, find_feedback, find_coefficients,
                all_finite, accumulate, find_spreads, invert},

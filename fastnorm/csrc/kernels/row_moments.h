@@ -11,9 +11,7 @@ enum {
 };
 
 INLINE void set_pivots(forward_state *f, int i, const double *samples, int step, int count) {
-    const int64_t width = f->rows->width;
-    const double share = RARELY(width < STEP) ? 1 / (double)width : 1.0 / STEP;
-    put_few(f->pivot + i, to_reals(pick_doubles(samples, step, count) * share));
+    put_few(f->pivot + i, to_reals(pick_doubles(samples, step, count) * (1.0 / STEP)));
 }
 
 typedef struct {

@@ -71,13 +71,6 @@ INLINE void sum_rest(row_variant v, summing *s, int64_t left) {
 /* The mean of a row's first step is all but never half a deviation from that of the whole. */
 INLINE void sample_row(row_variant v, const fn_rows *r, int64_t row, pack *to) {
     const place x = row_of(&r->x, row);
-    if (RARELY(r->width < STEP)) {
-        summing s;
-        start_summing(&s, x, 0);
-        sum_rest(v, &s, r->width);
-        EACH_IN_PACK(k) to->part[k] = -s.sum.first.part[k];
-        return;
-    }
     EACH_IN_PACK(k)
     to->part[k] =
         load_at(v.type, x, k * LANES, LANES) + load_at(v.type, x, PACK + k * LANES, LANES);
@@ -232,7 +225,7 @@ INLINE void sweep_row(row_variant v, const fn_rows *r, const row_walk *w, forwar
     const fn_traffic traffic = w->traffic;
     pack *sums = &f->sums.packs[i * sums_of_a_row(v)];
     const int64_t sampled = at_most(w->summed + w->size + i, r->count - 1);
-    const bool samples_first = v.sums && is_centred(v) && !v.adds;
+    const bool samples_first = v.sums && is_centred(v) && !v.adds && w->samples;
     if (samples_first) sample_row(v, r, sampled, &sums[SAMPLE_SUM]);
     if (samples_first && !v.one_band && traffic != FN_PLAIN)
         fetch_steps(v, row_of(&r->x, w->summed + 2 * w->size + i), 1);

@@ -49,6 +49,7 @@ typedef struct {
     int64_t bands, steps, rest;
     uint64_t head_mask; /* 0 for short rows, which are stored wherever they start */
     fn_traffic traffic;
+    bool samples;              /* the sweep finds the pivots of later rows */
     int64_t ahead;             /* bytes from the sums to what is fetched */
     int size;                  /* of a bundle */
     int64_t stored, summed;    /* the first row of each bundle, which move on with each turn */
@@ -71,13 +72,13 @@ INLINE void plan_walk(row_walk *w, const fn_rows *r, int inputs) {
     w->traffic = r->traffic == FN_STREAM && !can_stream ? FN_FETCH_ALL : r->traffic;
     const bool is_far = r->traffic == FN_FETCH_ALL || r->traffic == FN_STREAM;
     const uint64_t bundle_bytes = is_far ? FAR_BUNDLE_BYTES : BUNDLE_BYTES;
+    w->samples = r->moments == FN_DEVIATIONS;
     w->size = 1, w->x_apart = w->dy_apart = 0;
     while (w->size < MOST_BUNDLED && w->size < r->count &&
            2 * w->size * inputs * bytes <= bundle_bytes)
         w->size *= 2;
     /* The samples of short rows are a bundle ahead of the sums. */
-    w->ahead = FN_AHEAD_BYTES +
-               (inputs == 1 && r->moments == FN_DEVIATIONS && !w->head_mask ? w->size * bytes : 0);
+    w->ahead = FN_AHEAD_BYTES + (inputs == 1 && w->samples && !w->head_mask ? w->size * bytes : 0);
 }
 
 /* ---- Along a row ----------------------------------------------------------------------------- */
@@ -139,7 +140,7 @@ INLINE int list_rows(int32_t *to, int64_t first, unsigned bits_of_rows) {
 /* ---- Contracts and variants ------------------------------------------------------------------ */
 
 INLINE void check_rows(const fn_rows *r) {
-    FN_ASSERT(r->count > 0 && r->width > 0 && r->x.data && r->handed_back);
+    FN_ASSERT(r->count > 0 && r->width >= STEP && r->x.data && r->handed_back);
     FN_ASSERT(is_native(r->x.type));
     FN_ASSERT(!r->y.data || r->y.type == r->x.type);
     FN_ASSERT(r->moments == FN_DEVIATIONS ? !r->factors : !r->bias);

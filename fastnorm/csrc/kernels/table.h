@@ -146,10 +146,14 @@ typedef struct {
     char *scratch;       /* FN_LRN_BUFFERS arrays of `capacity` reals */
     int64_t capacity;
     int64_t ahead; /* bytes from x and dy to the next panel */
+    bool fetches_y;
 } fn_lrn_panel;
 enum { FN_LRN_BUFFERS = 4, FN_LRN_SHORT_RUN = 16 /* a period is below this */ };
 
-typedef struct fn_rows fn_rows; /* rows.h */
+typedef struct fn_rows fn_rows;     /* rows.h */
+typedef struct fn_shorts fn_shorts; /* shorts.h */
+/* True if it found a slice unfit. */
+typedef bool fn_short_kernel(const fn_shorts *);
 typedef struct fn_row_gradients fn_row_gradients;
 /* Returns how many rows it handed back. */
 typedef int64_t fn_row_kernel(const fn_rows *);
@@ -164,6 +168,7 @@ typedef struct {
     /* Stores dy times the activation's slope in y, which is scratch. All three hold reals. */
     void (*rows_through_activation)(const fn_rows *);
     void (*settle_row_gradients)(fn_row_gradients *, int64_t width);
+    fn_short_kernel *measure_shorts, *shorts_forward, *shorts_backward;
     fn_panel_kernel *sums, *map;
     /* Sums one panel of rows while it stores another as wide, with the bits of the two above.
      * Either may be NULL. False, with nothing done, if the sweeps do not take them. */

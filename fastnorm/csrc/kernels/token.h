@@ -44,7 +44,7 @@ FOR_FLOATS(TOKEN, scaled_token, .moments = FN_SQUARES)
 bool KERNEL(token)(const fn_rows *r) {
     static bool (*const centred[])(const fn_rows *) = {FOR_FLOATS(SWEEP_ENTRY, centred_token)};
     static bool (*const scaled[])(const fn_rows *) = {FOR_FLOATS(SWEEP_ENTRY, scaled_token)};
-    FN_ASSERT(r->width > 0 && r->x.data && r->y.data && r->y.type == r->x.type);
+    FN_ASSERT(r->width >= STEP && r->x.data && r->y.data && r->y.type == r->x.type);
     FN_ASSERT(r->moments == FN_DEVIATIONS || (r->moments == FN_SQUARES && !r->bias));
     FN_ASSERT(r->parameter_type == REAL_TYPE || (r->parameter_type == r->x.type && r->weight));
     return (r->moments == FN_DEVIATIONS ? centred : scaled)[r->x.type](r);

@@ -21,9 +21,11 @@ static fastnorm_status per_sample(fn_norm norm, const int64_t *groups,
     fn_call call;
     fn_job job;
     int32_t channel_axis;
-    if (fn_begin(&call, options, FN_TAKES_ACTIVATION) &&
-        fn_view_channels(&call, &job.view, &norm, groups ? 2 : 3, true, &channel_axis) &&
-        (!groups || split_channels(&call, &job.view, channel_axis, *groups)))
+    if (!fn_begin(&call, options, FN_TAKES_ACTIVATION) ||
+        !fn_view_channels(&call, &job.view, &norm, groups ? 2 : 3, true, &channel_axis))
+        return fn_end(&call);
+    norm.has_small_planes = job.view.length < FN_SHORTEST_ROW;
+    if (!groups || split_channels(&call, &job.view, channel_axis, *groups))
         fn_normalize(&call, &job, &norm);
     return fn_end(&call);
 }

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "../engine/queue.h"
+#include "../engine/traffic.h"
 #include "norm.h"
 
 typedef struct {
@@ -57,7 +58,7 @@ static void plan(fn_call *call, lrn_job *job, const fastnorm_window *window, boo
     p->window.after = fn_min(window->after, channels - 1);
     p->square_limit = square_limit(&p->window);
     const int64_t reach = fn_max(p->window.before, p->window.after), padded = channels + 2 * reach;
-    const int64_t strip = fn_min(fn_max(FN_LRN_COLUMN_TILE / padded, 16), FN_LRN_WIDEST_STRIP);
+    int64_t strip = fn_min(fn_max(FN_LRN_COLUMN_TILE / padded, 16), FN_LRN_WIDEST_STRIP);
     job->piece = p->by_row ? fn_even_piece(positions, fn_divide_up(FN_LRN_ROW_TILE, padded), 4)
                            : fn_even_piece(positions, strip, 16);
     job->pieces = fn_divide_up(positions, job->piece);
@@ -69,6 +70,9 @@ static void plan(fn_call *call, lrn_job *job, const fastnorm_window *window, boo
     job->kernels =
         fn_is_narrow(view) && p->square_limit ? &call->target->narrow->panels : job->wide;
     job->tasks = fn_task_count(call, job->tiles, view->slices * view->length);
+    const fn_traffic traffic =
+        fn_choose_traffic(call->target, &view->arrays, view->slices * view->length, job->tasks);
+    p->fetches_y = traffic == FN_FETCH_ALL || traffic == FN_STREAM;
 }
 
 /* False if the positions need the wide kernels. */

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "../engine/row_job.h"
+#include "../engine/short_job.h"
 #include "running.h"
 
 static const char *const FORWARD_NAMES[FN_ARRAYS] = {
@@ -128,10 +129,26 @@ static bool check_stats(fn_call *call, const fn_norm *norm, const fn_view *view)
             fn_require(call, norm->stats->rstd, "stats.rstd"));
 }
 
+static fn_slice_norm slice_norm(const fn_call *call, const fn_norm *norm) {
+    return (fn_slice_norm){norm->moments,       call->options.activation, norm->backward,
+                           norm->adds_residual, norm->by_length,          norm->eps,
+                           norm->stats};
+}
+
+static bool takes_lanes(const fn_view *view, const fn_norm *norm) {
+    const int64_t longest = norm->has_small_planes ? FN_LONGEST_SHORT_SLICE : FN_SHORTEST_ROW - 1;
+    return !norm->running && view->slices && view->length && view->length <= longest;
+}
+
 void fn_normalize(fn_call *call, fn_job *job, const fn_norm *norm) {
     const bool given = norm->backward && norm->stats, fixed = is_fixed(norm);
     const bool has_gradients = fn_has(&job->view, FN_DWEIGHT) || fn_has(&job->view, FN_DBIAS);
     if (!check_stats(call, norm, &job->view)) return;
+    if (takes_lanes(&job->view, norm)) {
+        const fn_slice_norm each = slice_norm(call, norm);
+        fn_run_shorts(call, &each, &job->view);
+        return;
+    }
     const fn_feedback own = norm->moments == FN_MAGNITUDES ? FN_BY_SIGN : FN_BY_DEVIATION;
     job->recipe = (fn_recipe){
         .adds_residual = norm->adds_residual,
@@ -151,11 +168,7 @@ void fn_normalize(fn_call *call, fn_job *job, const fn_norm *norm) {
 void fn_normalize_axes(fn_call *call, const fn_norm *norm, uint64_t reduced_axes,
                        uint64_t parameter_axes) {
     fn_row_job rows;
-    rows.arrays = &norm->arrays, rows.moments = norm->moments,
-    rows.activation = call->options.activation;
-    rows.backward = norm->backward, rows.adds_residual = norm->adds_residual,
-    rows.by_length = norm->by_length;
-    rows.eps = norm->eps, rows.stats = norm->stats;
+    rows.arrays = &norm->arrays, rows.norm = slice_norm(call, norm);
     if (fn_find_dense_rows(&rows, reduced_axes)) {
         if (fn_check_not_negative(call, norm->eps, "eps")) fn_run_rows(call, &rows);
         return;

@@ -1,0 +1,13 @@
+/* A norm that takes each slice by its own statistics, as the row and short-slice kernels do. */
+#pragma once
+
+#include "view.h"
+
+typedef struct {
+    fn_operation moments;
+    int32_t activation;
+    bool backward, adds_residual;
+    bool by_length; /* divides by the slice's length as a vector, not by a mean */
+    double eps;
+    const fastnorm_stats *stats; /* optional: written by a forward call, read by a backward one */
+} fn_slice_norm;

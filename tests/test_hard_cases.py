@@ -126,3 +126,51 @@ def test_offset_range():
 def test_nan_chunk():
     moments = fastnorm.Moments(nan_policy="omit").update([1, 3]).update([np.nan, np.nan])
     assert (moments.count, moments.mean, moments.var(), moments.min, moments.max) == (2, 2, 1, 1, 3)
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "options"),
+    [
+        ("instance_norm", (262144, 2, 4), {}),
+        ("instance_norm", (32768, 2, 32), {}),
+        ("group_norm", (262144, 2, 4), {"num_groups": 1}),
+        ("group_norm", (32768, 2, 32), {"num_groups": 1}),
+        ("layer_norm", (262144, 2, 4), {"axis": 1}),
+        ("layer_norm", (32768, 32, 2), {"axis": 1}),
+        ("layer_norm", (32768, 32), {}),
+        ("switchable_norm", (262144, 2, 4), {"mean_logits": [0, 0], "var_logits": [0, 0]}),
+    ],
+)
+def test_long_sums_of_float64_gradients(name, shape, options):
+    x, weight = noise(shape, float), np.ones(shape[1])
+    backward = getattr(fastnorm, f"{name}_backward")
+    dbias = backward(np.full(shape, 0.1), x, weight=weight, bias=weight, **options).dbias
+    assert_allclose(dbias, x.size // shape[1] * 0.1, rtol=32 * 2.0**-52)
+
+
+def test_long_sums_in_a_mixture():
+    x = np.full((2, 2048, 4), 0.1)
+    x[0, 0, 0] = 100
+    y = fastnorm.switchable_norm(x, np.zeros(3), np.zeros(3), training=True)
+    assert_allclose(y[0, 1, 0], -0.00637919035644856, rtol=16 * 2.0**-52)
+
+
+def test_a_power_leaves_float64():
+    assert_allclose(fastnorm.local_response_norm([[1e90]], 1, beta=2), 1e-262, rtol=4e-15)
+    dx = fastnorm.local_response_norm_backward([[1.0]], [[1e120]], 1, beta=1)
+    assert_allclose(dx, -1e-236, rtol=2e-14)
+
+
+@pytest.mark.parametrize("name", ["layer", "rms"])
+def test_a_variance_that_vanishes_beside_eps(name):
+    x = f32(noise((9, 100), float) * np.logspace(-42, -18, 9)[:, None])
+    x[4] = 0
+    y, stats = getattr(fastnorm, f"{name}_norm")(x, return_stats=True)
+    exact = x.astype(float) - (name == "layer") * x.mean(1, float, keepdims=True)
+    assert_allclose(stats.var, (exact**2).mean(1), rtol=5e-7)
+    assert_allclose(
+        y[1:] / abs(y[1:]).max(1, keepdims=True).clip(1e-44),
+        (exact / abs(exact).max(1, keepdims=True).clip(1e-60))[1:],
+        atol=1e-5,
+    )
+    assert_array_equal(getattr(fastnorm, f"{name}_norm")(x), y)

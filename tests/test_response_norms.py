@@ -30,7 +30,7 @@ def test_ranges(layout, kind, k):
     check_lrn(data(kind, (2, 11, 37), np.float32), layout, 2, 1, beta=0.5, k=k)
 
 
-@pytest.mark.parametrize("beta", [0.75, 0.6])
+@pytest.mark.parametrize("beta", [0.5, 0.75, 1, 0.6])
 def test_every_size_of_base(layout, beta):
     check_lrn(
         np.geomspace(1e-3, 6e4, 6000, dtype=np.float32).reshape(60, 2, 50),
@@ -41,6 +41,15 @@ def test_every_size_of_base(layout, beta):
         beta,
         1e-6,
     )
+
+
+@pytest.mark.parametrize("beta", [0.75, 1, 2, 2.9, -0.5])
+@pytest.mark.parametrize("k", [1.5, 1e-290])
+@pytest.mark.parametrize("window", [(0, 0), (2, 1), (9, 8)])
+def test_powers_and_terms_beyond_float64(layout, beta, k, window):
+    scales = 10.0 ** np.linspace(-45 if beta > 1 else -140, 150, 59)
+    x = noise((2, 19, 59), float) * scales * 10 ** noise((2, 19, 1), float, seed=2).clip(-2, 2)
+    check_lrn(x, layout, *window, beta=beta, k=k)
 
 
 def test_many_tiles(layout):

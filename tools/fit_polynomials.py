@@ -31,6 +31,17 @@ FITS: dict[str, tuple[Curve, tuple[float, float], float]] = {
 }
 
 
+def correction(quarters: int) -> Curve:
+    return lambda e: ((1 - e) ** (mp.mpf(-quarters) / 4) - 1) / e
+
+
+def print_corrections() -> None:
+    """These have one length, so that one loop takes any of them."""
+    fits = [mp.chebyfit(correction(quarters), (-0.142, 0.113), 6) for quarters in (2, 3, 4)]
+    rows = ", ".join("{" + ", ".join(mp.nstr(c, 9) for c in fit) + "}" for fit in fits)
+    print(f"static const float CORRECTION_TERMS[][6] = {{{rows}}};")
+
+
 def main() -> None:
     for guard, digits, shown in (("#if REAL_BITS == 32", 23, 9), ("#else", 52, 17)):
         print(guard)
@@ -42,6 +53,7 @@ def main() -> None:
             listed = ", ".join(mp.nstr(c, shown) for c in coefficients)
             print(f"static const real {name}_TERMS[] = {{{listed}}};")
     print("#endif")
+    print_corrections()
 
 
 if __name__ == "__main__":

@@ -25,6 +25,15 @@ static inline void fn_add_copy(const fn_copies *c, double *to, const double *fro
     c->wide->slices.accumulate(to, 1, 0, from, c->elements);
 }
 
+/* Adds the reals of some kernels. Those of the narrow ones need no excess. */
+static inline void fn_add_reals(const fn_copies *c, double *to, int64_t step, int64_t to_excess,
+                                fastnorm_type real, const void *from, int64_t count) {
+    if (real == FASTNORM_F32)
+        c->wide->slices.accumulate_singles(to, step, from, count);
+    else
+        c->wide->slices.accumulate(to, step, to_excess, from, count);
+}
+
 /* These two use up to `tasks`, where the copies are large. */
 void fn_clear_copies(const fn_call *, const fn_copies *, double *first, int64_t count,
                      int32_t tasks);

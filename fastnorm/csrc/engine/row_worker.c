@@ -137,7 +137,6 @@ static fn_row_gradients *open_gradients(fn_row_worker *w, int precision, const f
 void fn_flush_row_gradients(fn_row_worker *w, double *const *to) {
     const fn_row_layout *l = w->layout;
     const fn_axis *along = &l->job->along;
-    double *widened = (double *)(w->scratch + l->stage_at);
     for (int precision = OWN; precision <= WIDE; precision++) {
         fn_row_state *state = &w->states[precision];
         if (!state->has_sums) continue;
@@ -147,10 +146,9 @@ void fn_flush_row_gradients(fn_row_worker *w, double *const *to) {
             kernels->settle_row_gradients(&state->gradients, along->extent);
         for (int i = 0; i < 2; i++) {
             if (!state->gradients.totals[i]) continue;
-            l->wide->gather(widened, state->gradients.totals[i], fn_type_size(kernels->real),
-                            kernels->real, along->extent);
-            l->slices->accumulate(to[i], along->stride[i ? FN_DBIAS : FN_DWEIGHT],
-                                  l->copies.to_excess, widened, along->extent);
+            fn_add_reals(&l->copies, to[i], along->stride[i ? FN_DBIAS : FN_DWEIGHT],
+                         l->copies.to_excess, kernels->real, state->gradients.totals[i],
+                         along->extent);
         }
     }
 }

@@ -272,11 +272,16 @@ static bool can_keep_upstream(const fn_job *job) {
            a[FN_Y]->data != a[FN_X]->data && a[FN_Y]->data != a[FN_DY]->data;
 }
 
+/* Counted in elements. */
+static int64_t work_of(const fn_view *view) {
+    return view->slices * view->length +
+           fn_min(view->slices, FN_PARALLEL_ELEMENTS * FN_MAX_THREADS) * FN_ELEMENTS_PER_SLICE;
+}
+
 int64_t fn_prepare(fn_call *call, fn_job *job) {
     fn_view *view = &job->view;
     const fn_plan *plan = &job->plan;
-    fn_make_plan(&job->plan, view,
-                 fn_task_count(call, FN_MAX_THREADS, view->slices * view->length));
+    fn_make_plan(&job->plan, view, fn_task_count(call, FN_MAX_THREADS, work_of(view)));
     job->narrow = &call->target->narrow->panels;
     job->wide = &call->target->wide->panels;
     job->slices = &call->target->wide->slices;
@@ -287,7 +292,7 @@ int64_t fn_prepare(fn_call *call, fn_job *job) {
     job->sums_pitch =
         fn_max(job->cell_pitch, plan->crossed * fn_round_up(plan->along_piece, 8) + FN_SPARE);
     job->copies = fn_lay_out_copies(call->target, &view->arrays, job->kernels == job->narrow);
-    job->tasks = fn_task_count(call, plan->shards * plan->parts, view->slices * view->length);
+    job->tasks = fn_task_count(call, plan->shards * plan->parts, work_of(view));
     job->phased = job->tasks > 1 && plan->parts > 1 &&
                   plan->shards < FN_FUSED_SHARDS * job->tasks && plan->shards % job->tasks;
     job->traffic =

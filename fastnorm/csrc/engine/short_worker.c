@@ -204,15 +204,12 @@ static void add_terms(fn_short_worker *w, const fn_kernels *kernels, const fn_sh
                                                                w, k == FN_DBIAS ? DBIAS : DWEIGHT);
         const int64_t to_excess = job->copies.to_excess ? matrix_doubles(job) : 0;
         if (opens) memset(sums, 0, (to_excess + elements_of(job)) * sizeof(double));
-        if (kernels != job->wide) {
-            job->wide->gather(matrix(w, RAW), (char *)terms, sizeof(float), FASTNORM_F32,
-                              elements_of(job));
-            terms = matrix(w, RAW);
-        }
+        const int64_t size = fn_type_size(kernels->real);
         for (int64_t lane = 0; has_unfit && lane < job->pitch; lane++)
             if (is_unfit(w, lane) == (kernels == job->kernels))
-                for (int64_t at = lane; at < elements_of(job); at += job->pitch) terms[at] = 0;
-        job->copies.wide->slices.accumulate(sums, 1, to_excess, terms, elements_of(job));
+                for (int64_t at = lane; at < elements_of(job); at += job->pitch)
+                    memset((char *)terms + at * size, 0, size);
+        fn_add_reals(&job->copies, sums, 1, to_excess, kernels->real, terms, elements_of(job));
     }
 }
 

@@ -112,6 +112,8 @@ enum {
     FN_STRIP_ELEMENTS = 32768,
 
     /* ---- The general engine's schedule ---- */
+    /* Working out a slice's lines takes as long as this many of its elements. */
+    FN_ELEMENTS_PER_SLICE = 16,
     /* With fewer shards for each task, an uneven share costs more than the phases do. */
     FN_FUSED_SHARDS = 4,
     /* While a block of up to this many elements is stored, the second-level cache takes the next.
@@ -121,7 +123,7 @@ enum {
     /* ---- Switchable norm ---- */
     /* Mixing this many planes repays two parallel loops, and this many a task of them. */
     FN_PARALLEL_PLANES = 256,
-    FN_MIXED_PLANES = 32,
+    FN_MIXED_PLANES = 16,
 
     /* ---- Local response norm ---- */
     /* A tile's buffers stay in the first-level cache by rows, and in the second by columns. */

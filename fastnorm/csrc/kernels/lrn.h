@@ -6,7 +6,11 @@
 #include "elementary.h"
 #include "storage.h"
 
-enum { MOST_TAPS = 8, LRN_VECTORS = 4 };
+enum {
+    MOST_TAPS = 8,
+    LRN_VECTORS = 4,
+    CORRECTION_LENGTH = sizeof *CORRECTION_TERMS / sizeof(float)
+};
 enum { SQUARES, LEFTOVERS, FACTORS, FEEDBACK };
 
 /* Where a panel lies in a scratch buffer, in reals. */
@@ -28,7 +32,9 @@ typedef struct {
     layout layout;
     real k, scale, feedback;
     split_exponent exponent, quarter_exponent;
-    real band;                   /* see lrn_variant */
+    real band;    /* see lrn_variant */
+    int quarters; /* in beta, or 0 if inverse_quarters cannot take it */
+    const float *correction;
     const real *channel_numbers; /* i modulo the period */
 } lrn_operands;
 
@@ -98,16 +104,22 @@ OUTLINE vec sum_within_run(const lrn_operands *o, const real *values, int64_t ta
     return sum;
 }
 
-INLINE vec quartic_miss(vec a, vec q) { return fused(-a * (q * q), q * q, splat(1)); }
-
-/* a^(-3/4) in float32: two corrections of a guess from the exponent's bits beat two roots. */
-INLINE void inverse_three_quarters(vec *q, const vec *a, int vectors) {
-    vec miss[LRN_VECTORS];
+/* a^-beta in float32, for 2, 3 or 4 quarters. The exponent's bits give q near a^(-1/4), and a
+ * polynomial in 1 - a q^4 corrects its power. That beats the roots. */
+INLINE void inverse_quarters(const lrn_operands *o, vec *q, const vec *a, int vectors) {
+    vec square[LRN_VECTORS], miss[LRN_VECTORS], sum[LRN_VECTORS];
     EACH_VECTOR(i) q[i] = (vec)(0x4f58cae5 - ((bits)a[i] >> 2));
-    EACH_VECTOR(i) miss[i] = quartic_miss(a[i], q[i]);
-    EACH_VECTOR(i) q[i] = fused(q[i] * miss[i], fused(miss[i], splat(5. / 32), splat(0.25)), q[i]);
-    EACH_VECTOR(i) miss[i] = quartic_miss(a[i], q[i]), q[i] *= q[i] * q[i];
-    EACH_VECTOR(i) q[i] = fused(q[i] * miss[i], fused(miss[i], splat(21. / 32), splat(0.75)), q[i]);
+    EACH_VECTOR(i) square[i] = q[i] * q[i];
+    EACH_VECTOR(i) miss[i] = fused(-(a[i] * square[i]), square[i], splat(1));
+    if (o->quarters == 3) {
+        EACH_VECTOR(i) q[i] *= square[i];
+    } else {
+        EACH_VECTOR(i) q[i] = o->quarters == 2 ? square[i] : square[i] * square[i];
+    }
+    EACH_VECTOR(i) sum[i] = splat(o->correction[0]);
+    UNROLL for (int k = 1; k < CORRECTION_LENGTH; k++) EACH_VECTOR(i) sum[i] =
+        fused(sum[i], miss[i], splat(o->correction[k]));
+    EACH_VECTOR(i) q[i] = fused(q[i] * miss[i], sum[i], q[i]);
 }
 
 /* value * base^-beta. Only float64 meets a base that is zero or out of range, or a power that is.
@@ -146,7 +158,7 @@ typedef enum { SQUARE, RESPOND, WEIGH, DIFFERENTIATE } lrn_pass;
 typedef struct {
     lrn_pass pass;
     int type;
-    bool three_quarters;
+    bool by_quarters;
     bool banded; /* takes the terms of one band. Any but the last adds to the direct ones. */
 } lrn_variant;
 
@@ -177,9 +189,11 @@ INLINE vec lrn_vectors(lrn_variant v, const lrn_operands *o, const lrn_operands 
         sum_windows(sums, w, c, vectors);
     if (v.pass == DIFFERENTIATE) {
         const real back = v.banded ? 1 / o->band : 1;
-        EACH_VECTOR(i)
-        sums[i] = fused(LOAD(x, i) * o->feedback * back, sums[i] * back,
-                        get_at(c[ROW(i)].direct, OFFSET(i)));
+        EACH_VECTOR(i) {
+            const vec pull = LOAD(x, i) * o->feedback, direct = get_at(c[ROW(i)].direct, OFFSET(i));
+            sums[i] = back == 1 ? fused(pull, sums[i], direct)
+                                : fused(pull * back * sums[i], splat(back), direct);
+        }
         EACH_VECTOR(i) {
             if (back != 1)
                 put_first(c[ROW(i)].direct, OFFSET(i), sums[i], count);
@@ -189,7 +203,7 @@ INLINE vec lrn_vectors(lrn_variant v, const lrn_operands *o, const lrn_operands 
         return largest;
     }
     EACH_VECTOR(i) base[i] = fused(sums[i], splat(o->scale), splat(o->k));
-    if (v.three_quarters) inverse_three_quarters(factor, base, vectors);
+    if (v.by_quarters) inverse_quarters(o, factor, base, vectors);
     EACH_VECTOR(i) {
         const int64_t bytes = OFFSET(i) * element_bytes(v.type, &p->x);
         if (bytes % 64 == 0) prefetch(c[ROW(i)].x + bytes + p->ahead);
@@ -197,8 +211,8 @@ INLINE vec lrn_vectors(lrn_variant v, const lrn_operands *o, const lrn_operands 
         if (bytes % 64 == 0 && p->fetches_y)
             prefetch(c[ROW(i)].y + bytes + (v.pass == WEIGH ? 0 : p->ahead));
         const vec value = v.pass == RESPOND ? LOAD(x, i) : LOAD(dy, i);
-        factor[i] = v.three_quarters ? factor[i] * value
-                                     : times_any_factor(shared, value, sums[i], base[i]);
+        factor[i] =
+            v.by_quarters ? factor[i] * value : times_any_factor(shared, value, sums[i], base[i]);
     }
     EACH_VECTOR(i) {
         if (v.pass == RESPOND) {
@@ -327,6 +341,11 @@ bool KERNEL(lrn)(const fn_lrn_panel *p) {
     real channel_numbers[2 * FN_LRN_SHORT_RUN];
     for (int i = 0; p->period && i < 2 * FN_LRN_SHORT_RUN; i++)
         channel_numbers[i] = i < p->period ? (real)i : channel_numbers[i - p->period];
+    const int quarters = REAL_BITS == 64   ? 0
+                         : w->beta == 0.5  ? 2
+                         : w->beta == 0.75 ? 3
+                         : w->beta == 1    ? 4
+                                           : 0;
     const lrn_operands o = {*p,
                             {step, pitch, margin, p->rows * pitch},
                             (real)w->k,
@@ -335,10 +354,11 @@ bool KERNEL(lrn)(const fn_lrn_panel *p) {
                             split(-w->beta),
                             split(-w->beta / 4),
                             1,
+                            quarters,
+                            CORRECTION_TERMS[quarters ? quarters - 2 : 0],
                             channel_numbers};
     const int type = common_type(&p->x, p->backward ? &p->dy : NULL, &p->y);
     if (type != REAL_TYPE) return lrn_with((lrn_variant){.type = ANY_TYPE}, &o);
-    if (REAL_BITS == 32 && w->beta == 0.75)
-        return lrn_with((lrn_variant){.type = REAL_TYPE, .three_quarters = true}, &o);
+    if (quarters) return lrn_with((lrn_variant){.type = REAL_TYPE, .by_quarters = true}, &o);
     return lrn_with((lrn_variant){.type = REAL_TYPE}, &o);
 }

@@ -25,6 +25,6 @@ const fn_table KERNEL_TABLE = {
                finish_streaming, KERNEL(lrn), gather, scatter, spread},
 #if REAL_BITS == 64
     .slices = {choose_pivots, find_moments, merge, find_rstd, find_feedback, find_coefficients,
-               all_finite, accumulate, find_spreads, invert},
+               all_finite, accumulate, accumulate_singles, find_spreads, invert},
 #endif
 };

@@ -205,6 +205,13 @@ static void accumulate(double *to, int64_t step, int64_t to_excess, const double
     for (; i < count; i++) to[i * step] += from[i];
 }
 
+static void accumulate_singles(double *to, int64_t step, const float *from, int64_t count) {
+    int64_t i = 0;
+    for (; step == 1 && i + LANES <= count; i += LANES)
+        put(to + i, get(to + i) + get_reals(FASTNORM_F32, from, i));
+    for (; i < count; i++) to[i * step] += from[i];
+}
+
 static bool find_spreads(double *var, double *std, const fn_record *r, double ddof,
                          int64_t slices) {
     mask too_few = {0};

@@ -246,6 +246,8 @@ typedef struct {
      * has added to each sum is kept that many elements after it. */
     void (*accumulate)(double *to, int64_t step, int64_t to_excess, const double *from,
                        int64_t count);
+    /* The same from float32, which needs no excess. */
+    void (*accumulate_singles)(double *to, int64_t step, const float *from, int64_t count);
     /* var = m2 / (count - ddof), and its root; each is optional. False if a count is too small. */
     bool (*spreads)(double *var, double *std, const fn_record *, double ddof, int64_t slices);
     /* 1 / value, and 0 for 0. */

@@ -5,7 +5,7 @@
 
 #define BACKWARD_SWEEPS(name, ...) SWEEPS(name, backward_state, sweep_gradient_rows, __VA_ARGS__)
 #define EACH_BACKWARD_SWEEP(name, ...)                                                             \
-    BACKWARD_SWEEPS(overlap_##name, .sums = true, .stores = true, __VA_ARGS__);                    \
+    OVERLAPPING(overlap_##name, backward_state, sweep_gradient_rows, __VA_ARGS__);                 \
     BACKWARD_SWEEPS(total_##name, .sums = true, __VA_ARGS__);                                      \
     BACKWARD_SWEEPS(store_##name, .stores = true, __VA_ARGS__)
 EACH_BACKWARD_SWEEP(centred_dx, .moments = FN_DEVIATIONS);

@@ -7,27 +7,25 @@
 #define SUMS .sums = true
 #define STORES .stores = true, .parameter_type = REAL_TYPE
 SWEEPS(sample, forward_state, sample_rows, .moments = FN_DEVIATIONS);
-FORWARD_SWEEPS(overlap_deviations, .moments = FN_DEVIATIONS, SUMS, STORES);
-FORWARD_SWEEPS(overlap_squares, .moments = FN_SQUARES, SUMS, STORES);
-FORWARD_SWEEPS(overlap_magnitudes, .moments = FN_MAGNITUDES, SUMS, STORES);
 SWEEPS(add, forward_state, add_rows, .adds = true);
-FORWARD_SWEEPS(overlap_added_deviations, .moments = FN_DEVIATIONS, .adds = true, SUMS, STORES);
-FORWARD_SWEEPS(overlap_added_squares, .moments = FN_SQUARES, .adds = true, SUMS, STORES);
+#define OVERLAPPING_FORWARD(name, ...)                                                             \
+    OVERLAPPING(name, forward_state, sweep_rows, .parameter_type = REAL_TYPE, __VA_ARGS__)
+OVERLAPPING_FORWARD(overlap_deviations, .moments = FN_DEVIATIONS);
+OVERLAPPING_FORWARD(overlap_squares, .moments = FN_SQUARES);
+OVERLAPPING_FORWARD(overlap_added_deviations, .moments = FN_DEVIATIONS, .adds = true);
+OVERLAPPING_FORWARD(overlap_added_squares, .moments = FN_SQUARES, .adds = true);
 FORWARD_SWEEPS(total_deviations, .moments = FN_DEVIATIONS, SUMS);
 FORWARD_SWEEPS(total_squares, .moments = FN_SQUARES, SUMS);
 FORWARD_SWEEPS(total_magnitudes, .moments = FN_MAGNITUDES, SUMS);
 FORWARD_SWEEPS(store_centred, .moments = FN_DEVIATIONS, STORES);
 FORWARD_SWEEPS(store_scaled, .moments = FN_SQUARES, STORES);
-FORWARD_SWEEPS(store_centred_curved, .moments = FN_DEVIATIONS, STORES, .curved = true);
-FORWARD_SWEEPS(store_scaled_curved, .moments = FN_SQUARES, STORES, .curved = true);
+FORWARD_SWEEPS(store_curved, .moments = FN_DEVIATIONS, STORES, .curved = true);
 
 typedef void forward_sweep(forward_state *, int first, int end);
 
 INLINE forward_sweep *overlapping_sweep(row_variant v, const fn_rows *r) {
-    if (!r->y.data || r->activation) return NULL;
-    return (is_centred(v)             ? overlap_deviations
-            : v.moments == FN_SQUARES ? overlap_squares
-                                      : overlap_magnitudes)[r->x.type];
+    if (!r->y.data || r->activation || v.moments == FN_MAGNITUDES) return NULL;
+    return (is_centred(v) ? overlap_deviations : overlap_squares)[r->x.type];
 }
 
 /* Such a bundle of a half type is one that the overlapping sweep does not take. */
@@ -43,9 +41,9 @@ INLINE forward_sweep *summing_sweep(row_variant v, const fn_rows *r) {
                                       : total_magnitudes)[r->x.type];
 }
 
+/* Rows with an activation have centred lines, whatever their moments. */
 INLINE forward_sweep *storing_sweep(row_variant v, const fn_rows *r) {
-    if (r->activation)
-        return (is_centred(v) ? store_centred_curved : store_scaled_curved)[r->x.type];
+    if (r->activation) return store_curved[r->x.type];
     return (is_centred(v) ? store_centred : store_scaled)[r->x.type];
 }
 

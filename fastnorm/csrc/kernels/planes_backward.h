@@ -18,7 +18,7 @@ bool KERNEL(planes_backward)(const fn_panel *summed, const fn_panel *stored) {
     for (int64_t row = 0;; row += b.walk.size) {
         b.walk.summed = b.walk.stored = row;
         const int to_sum = bundled(&b.walk, summed), to_store = bundled(&b.walk, stored);
-        const int both = (int)at_most(to_sum, to_store);
+        const int both = sweeps.overlap ? (int)at_most(to_sum, to_store) : 0;
         if (!to_sum && !to_store) break;
         for (int i = 0; i < to_sum; i++) {
             b.of_summed.centre[i] = coefficient(summed, FN_CENTRE, row + i);

@@ -62,7 +62,8 @@ INLINE row_lines lines_of_rows(row_variant v, const fn_rows *r, const row_moment
         const reals deviations = centre * gain;
         centre = (reals)((lane_flags)centre & ~(deviations * deviations < FAR_CENTRE * FAR_CENTRE));
     }
-    return (row_lines){centre, is_centred(v) ? -gain : gain, ((centre - m->pivot) + offset) * gain};
+    return (row_lines){centre, is_centred(v) || r->activation ? -gain : gain,
+                       ((centre - m->pivot) + offset) * gain};
 }
 
 INLINE bool has_stats(const fn_row_stats *s) { return s->mean || s->mean_low || s->var || s->rstd; }

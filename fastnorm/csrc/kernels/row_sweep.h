@@ -265,7 +265,7 @@ INLINE void sweep_row(row_variant v, const fn_rows *r, const row_walk *w, forwar
 }
 
 INLINE void sweep_rows(row_variant v, forward_state *f, int first, int end) {
-    if (v.sums && v.stores && !v.adds && !f->walk.bands) {
+    if (REAL_BITS == 32 && v.sums && v.stores && !v.adds && !f->walk.bands) {
         const fn_rows r = *f->rows; /* which no store can alias */
         const row_walk w = f->walk;
         v.one_band = true;

@@ -152,6 +152,12 @@ INLINE void check_rows(const fn_rows *r) {
 #define SWEEPS(name, state, loop, ...)                                                             \
     FOR_FLOATS(ONE_SWEEP, name, state, loop, __VA_ARGS__)                                          \
     static void (*const name[])(state *, int, int) = {FOR_FLOATS(SWEEP_ENTRY, name)}
+#ifdef FEW_LOOPS
+#define OVERLAPPING(name, state, ...) static void (*const name[REAL_TYPE + 1])(state *, int, int)
+#else
+#define OVERLAPPING(name, state, loop, ...)                                                        \
+    SWEEPS(name, state, loop, .sums = true, .stores = true, __VA_ARGS__)
+#endif
 #define ONE_SWEEP(suffix, constant, name, state, loop, ...)                                        \
     OUTLINE void name##_##suffix(state *s, int first, int end) {                                   \
         loop((row_variant){.type = constant, __VA_ARGS__}, s, first, end);                         \

@@ -77,7 +77,8 @@ INLINE unsigned conclude_rows(row_variant v, forward_state *f, int count, bool r
         const row_moments m = moments_of_rows(v, f, i, count - i);
         const row_lines lines = lines_of_rows(v, f->rows, &m);
         put_few(f->scale + i, lines.scale);
-        if (is_centred(v)) put_few(f->centre + i, lines.centre), put_few(f->shift + i, lines.shift);
+        if (is_centred(v) || f->rows->activation)
+            put_few(f->centre + i, lines.centre), put_few(f->shift + i, lines.shift);
         if (reports) report_rows(&f->rows->stats, f->walk.summed + i, &m, count - i);
         const flags usual = m.good_pivot & m.in_range;
         if (RARELY(!all_of(usual))) {

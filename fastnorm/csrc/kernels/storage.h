@@ -10,7 +10,7 @@
 #else
 #define FOR_REAL(define, ...) define(f64, FASTNORM_F64, __VA_ARGS__)
 #endif
-#if REAL_BITS == 32 && !defined(STAGES_HALVES)
+#if REAL_BITS == 32 && !defined(FEW_LOOPS)
 #define TAKES_HALVES true
 #define FOR_FLOATS(define, ...)                                                                    \
     FOR_REAL(define, __VA_ARGS__)                                                                  \

@@ -163,7 +163,7 @@ typedef struct {
     bool takes_halves; /* the row kernels do, beside reals */
     fn_row_kernel *rows_forward, *rows_backward;
     /* As rows_forward, for one row with no activation or factor, and not for FN_MAGNITUDES. False,
-     * with nothing stored, if the row is unusual. */
+     * with nothing stored, if the row is unusual or the target has few loops. */
     bool (*token)(const fn_rows *);
     /* Stores dy times the activation's slope in y, which is scratch. All three hold reals. */
     void (*rows_through_activation)(const fn_rows *);

@@ -4,6 +4,9 @@
 
 #include "row_moments.h"
 
+#ifdef FEW_LOOPS
+bool KERNEL(token)(const fn_rows *r) { return (void)r, false; }
+#else
 INLINE bool normalize_token(row_variant v, const fn_rows *given) {
     fn_rows r;
     forward_state f;
@@ -49,3 +52,4 @@ bool KERNEL(token)(const fn_rows *r) {
     FN_ASSERT(r->parameter_type == REAL_TYPE || (r->parameter_type == r->x.type && r->weight));
     return (r->moments == FN_DEVIATIONS ? centred : scaled)[r->x.type](r);
 }
+#endif

@@ -8,8 +8,8 @@
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "fastnorm needs a little-endian target");
 
-/* Converting takes so many steps that loops of their own would gain the half types little. */
-#define STAGES_HALVES
+/* Bound by its arithmetic and its conversions, it would gain little from more. */
+#define FEW_LOOPS
 
 typedef uint16_t u16v __attribute__((vector_size(16)));
 typedef uint8_t u8v __attribute__((vector_size(16)));

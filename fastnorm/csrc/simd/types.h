@@ -9,7 +9,7 @@
  *   from_f16, to_f16, from_bf16, to_bf16, widen_u8, widen_low, widen_high, to_f32
  *   load_f16, store_f16     optional: a move and its conversion, in the form that GCC joins
  *   two_to_bf16             optional: two vectors into one, where that is cheaper
- *   STAGES_HALVES           optional: half types have no loops of their own
+ *   FEW_LOOPS               optional: no loops for half types, overlapping sweeps or one token
  *   EVENS_*, ODDS_*         shuffle indices: the even or odd lanes of two vectors, 16 bytes by 16
  */
 #pragma once

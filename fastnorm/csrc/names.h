@@ -113,4 +113,5 @@
 #define fn_view_split fastnorm_private_view_split
 #define fn_view_take fastnorm_private_view_take
 #define fn_worker_doubles fastnorm_private_worker_doubles
+#define fn_workspace_bytes fastnorm_private_workspace_bytes
 #define fn_write_slices fastnorm_private_write_slices

@@ -85,6 +85,10 @@ static void check_shapes(fastnorm_type type, int32_t layout) {
                                       : usual_setup(type, layout, 1, 300, 17);
     s.offset = 1000;
     check(ALL, s);
+    /* Several blocks: of planes that overlap, and of short slices. */
+    if (type == FASTNORM_F32)
+        check(ACTIVATED, layout == FASTNORM_NCHW ? usual_setup(type, layout, 2, 6, 1401)
+                                                 : usual_setup(type, layout, 70, 6, 7));
 }
 
 int main(void) {

@@ -30,10 +30,16 @@ void __wrap_fastnorm_private_run_rows(fn_call *call, fn_row_job *job) {
     __real_fastnorm_private_run_rows(call, job);
 }
 
-void __real_fastnorm_private_make_plan(fn_plan *, fn_view *, int32_t);
-void __wrap_fastnorm_private_make_plan(fn_plan *plan, fn_view *view, int32_t tasks) {
-    __real_fastnorm_private_make_plan(plan, view, tasks);
-    path = plan->by_row ? "tiles by row" : "tiles by column";
+void __real_fastnorm_private_run_shorts(fn_call *, const fn_slice_norm *, fn_view *);
+void __wrap_fastnorm_private_run_shorts(fn_call *call, const fn_slice_norm *norm, fn_view *view) {
+    path = "short slices";
+    __real_fastnorm_private_run_shorts(call, norm, view);
+}
+
+void __real_fastnorm_private_execute(fn_call *, fn_job *);
+void __wrap_fastnorm_private_execute(fn_call *call, fn_job *job) {
+    __real_fastnorm_private_execute(call, job);
+    path = job->overlaps ? "overlapped planes" : job->plan.by_row ? "planes" : "columns";
 }
 
 static void count_tasks(void *pool, fastnorm_task task, void *argument, int32_t count) {
@@ -58,15 +64,20 @@ static const expectation EXPECTED[] = {
     {LAYER, {1, 128, 768}, 2, "rows", 6},
     {LAYER, {8, 197, 768}, 2, "rows", 64},
     {RMS, {512, 32, 128}, 2, "rows", 64},
-    {RMS, {1, 50000, 3}, 2, "rows", 9},
-    {RMS, {1, 1, 1 << 21}, 2, "tiles by row", 64},
-    {LAYER, {8, 96, 3136}, 1, "tiles by column", 32},
+    {RMS, {1, 50000, 32}, 2, "rows", 64},
+    {RMS, {1, 50000, 31}, 2, "short slices", 64},
+    {RMS, {1, 1, 1 << 21}, 2, "planes", 64},
+    {LAYER, {8, 96, 3136}, 1, "columns", 64},
     {LAYER_BACKWARD, {1, 1, 768}, 2, "rows", 1},
-    {LAYER_BACKWARD, {8, 197, 768}, 2, "rows", 16},
+    {LAYER_BACKWARD, {8, 197, 768}, 2, "rows", 32},
+    {LAYER_BACKWARD, {1, 512, 4096}, 2, "rows", 32},
     {WEIGHT, {512, 512, 9}, 0, "rows", 64},
-    {GROUP, {2, 320, 4096}, 1, "tiles by row", 64},
-    {BATCH, {32, 64, 784}, 1, "tiles by row", 64},
-    {BATCH, {32, 49, 512}, 2, "tiles by column", 4},
+    {GROUP, {2, 320, 4096}, 1, "overlapped planes", 64},
+    {GROUP, {256, 512, 9}, 1, "short slices", 64},
+    {GROUP, {2, 4096, 320}, 2, "columns", 64},
+    {BATCH, {32, 64, 784}, 1, "overlapped planes", 64},
+    {BATCH, {32, 512, 49}, 1, "columns", 49},
+    {BATCH, {32, 49, 512}, 2, "columns", 32},
 };
 
 static fastnorm_status call(const expectation *e, float *values, float *results) {

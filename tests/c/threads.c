@@ -29,11 +29,12 @@ static int32_t check(const function *f, setup s) {
 
 int main(void) {
     require_isa();
-    /* Many slices, then few long ones, in each layout. */
+    /* Many slices, then few long ones, in each layout. Then short ones. */
     const setup setups[] = {usual_setup(FASTNORM_F32, FASTNORM_NCHW, 9, 99, 301),
                             usual_setup(FASTNORM_F64, FASTNORM_NCHW, 1, 1, 100003),
                             usual_setup(FASTNORM_BF16, FASTNORM_NHWC, 20, 70, 51),
-                            usual_setup(FASTNORM_F64, FASTNORM_NHWC, 1, 2003, 51)};
+                            usual_setup(FASTNORM_F64, FASTNORM_NHWC, 1, 2003, 51),
+                            usual_setup(FASTNORM_F32, FASTNORM_NCHW, 901, 33, 5)};
     FOR_EACH_FUNCTION(f) {
         bool was_shared = false;
         for (int i = 0; i < COUNT(setups); i++) was_shared |= check(f, setups[i]) > 3;

@@ -59,6 +59,7 @@ struct fn_job {
 
 /* Needs the recipe and the view. Returns the bytes of workspace that fn_run needs. */
 int64_t fn_prepare(fn_call *, fn_job *);
+int64_t fn_workspace_bytes(const fn_job *);
 void fn_run(fn_call *, const fn_job *, char *workspace);
 
 /* Prepares, reserves and runs, for a call of one job. */

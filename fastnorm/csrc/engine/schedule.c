@@ -5,9 +5,7 @@
 #include <math.h>
 #include <stdatomic.h>
 
-#include "../runtime/threads.h"
 #include "queue.h"
-#include "traffic.h"
 #include "worker.h"
 
 typedef enum { MEASURE, SUM_GRADIENTS, EMIT } stage;
@@ -260,65 +258,8 @@ static int64_t shared_row_doubles(const fn_job *job) {
     return job->phased ? job->plan.blocks * job->slice_pitch : 0;
 }
 
-/* A slice that float32 cannot take needs x and dy again. */
-static bool can_keep_upstream(const fn_job *job) {
-    const fastnorm_array *const *a = job->view.arrays.array;
-    const fn_recipe *r = &job->recipe;
-    if (!r->sums_gradients || r->emits != FN_EMITS_DX || r->formula.feedback != FN_BY_DEVIATION ||
-        r->formula.curve == FASTNORM_IDENTITY || r->formula.curve == FASTNORM_RELU)
-        return false;
-    const fastnorm_type real = job->kernels->real;
-    return a[FN_X]->type == real && a[FN_DY]->type == real && a[FN_Y]->type == real &&
-           a[FN_Y]->data != a[FN_X]->data && a[FN_Y]->data != a[FN_DY]->data;
-}
-
-/* Counted in elements. */
-static int64_t work_of(const fn_view *view) {
-    return view->slices * view->length +
-           fn_min(view->slices, FN_PARALLEL_ELEMENTS * FN_MAX_THREADS) * FN_ELEMENTS_PER_SLICE;
-}
-
-int64_t fn_prepare(fn_call *call, fn_job *job) {
-    fn_view *view = &job->view;
-    const fn_plan *plan = &job->plan;
-    fn_make_plan(&job->plan, view, fn_task_count(call, FN_MAX_THREADS, work_of(view)));
-    job->narrow = &call->target->narrow->panels;
-    job->wide = &call->target->wide->panels;
-    job->slices = &call->target->wide->slices;
-    job->kernels = !job->recipe.in_float64 && fn_is_narrow(view) ? job->narrow : job->wide;
-    job->slice_pitch = fn_round_up(plan->across_piece, 8) + FN_SPARE;
-    job->cell_pitch =
-        fn_round_up(plan->splices * plan->across_piece * plan->inner_piece, 8) + FN_SPARE;
-    job->sums_pitch =
-        fn_max(job->cell_pitch, plan->crossed * fn_round_up(plan->along_piece, 8) + FN_SPARE);
-    job->copies = fn_lay_out_copies(call->target, &view->arrays, job->kernels == job->narrow);
-    job->tasks = fn_task_count(call, plan->shards * plan->parts, work_of(view));
-    job->phased = job->tasks > 1 && plan->parts > 1 &&
-                  plan->shards < FN_FUSED_SHARDS * job->tasks && plan->shards % job->tasks;
-    job->traffic =
-        fn_choose_traffic(call->target, &view->arrays, view->slices * view->length, job->tasks);
-    /* Processors do not foresee stores to short rows that lie apart. */
-    const int64_t row_bytes = plan->splices * plan->across_piece * plan->inner_piece *
-                              fn_type_size(view->arrays.array[FN_X]->type);
-        if (!plan->by_row && plan->across_pieces > 1 && row_bytes < FN_PAGE_BYTES / 2 &&
-            job->traffic != FN_STREAM)
-            job->traffic = FN_FETCH_ALL;
-    job->keeps_upstream = can_keep_upstream(job);
-    const fn_recipe *recipe = &job->recipe;
-    const bool has_turns =
-        !job->phased && plan->blocks > 1 && (recipe->measures || recipe->sums_gradients);
-    job->overlaps = has_turns && plan->by_row && !plan->crossed &&
-                    (recipe->emits == FN_EMITS_DX
-                         ? recipe->sums_gradients
-                         : recipe->emits == FN_EMITS_Y && recipe->measures == FN_HAS_MOMENTS);
-    job->next = has_turns && plan->across_piece * view->length <= FN_FETCHED_BLOCK
-                    ? plan->across_piece * plan->across.stride[FN_X]
-                    : 0;
-    job->staged_elements = fn_round_up(
-        fn_min(plan->splices * plan->across_piece * plan->inner_piece * plan->along_piece,
-               FN_LONGEST_TILE_ROW),
-        8);
-    const int64_t shared_rows = FN_BLOCK_ROWS + plan->parts * FASTNORM_MOMENT_ROWS;
+int64_t fn_workspace_bytes(const fn_job *job) {
+    const int64_t shared_rows = FN_BLOCK_ROWS + job->plan.parts * FASTNORM_MOMENT_ROWS;
     return job->tasks * (int64_t)sizeof(fn_cursor) +
            (int64_t)sizeof(double) *
                (job->tasks * fn_worker_doubles(job) + gradient_doubles(job) +
@@ -344,8 +285,4 @@ void fn_run(fn_call *call, const fn_job *job, char *workspace) {
     if (job->copies.pitch)
         fn_store_gradients(call, &job->copies, s.gradients, gradient_copies(job), job->tasks);
     if (s.warning) call->status = s.warning;
-}
-
-void fn_execute(fn_call *call, fn_job *job) {
-    if (fn_reserve(call, fn_prepare(call, job))) fn_run(call, job, call->workspace);
 }

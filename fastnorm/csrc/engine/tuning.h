@@ -13,6 +13,15 @@ enum {
     FN_MOST_HELPED = 3,
     /* Arrays of this size in all would not stay in a last-level cache, so results bypass it. */
     FN_STREAMED_BYTES = 20 << 20,
+    /* Where the last-level cache is slow. Elsewhere, fetching beside cached stores costs time.
+     * Inputs are fetched ahead once they outgrow the first-level cache, and results once a task's
+     * share outgrows the second. From twice that cache on, results bypass the last. */
+    FN_FETCHED_ELEMENTS = 16384,
+    FN_FETCHED_TASK_BYTES = 5 << 19,
+    FN_STREAMED_TASK_BYTES = 4 << 20,
+    FN_LEAST_STREAMED_BYTES = 8 << 20,
+    /* Less scratch lies on the stack: a token takes little longer than malloc and free. */
+    FN_STACK_SCRATCH_BYTES = 28 << 10,
 
     /* ---- Gradients of parameters (order) ---- */
     /* An element of a float64 copy stands for at least this many of the data. */
@@ -24,8 +33,7 @@ enum {
     /* The rows' shards share copies, so they may be this short, until there are this many. */
     FN_LEAST_SHARD_ROWS = 16,
     FN_WANTED_SHARDS = 32,
-    /* No order: clearing and adding this many repays a parallel loop, and this many a task of it.
-     */
+    /* No order: adding this many repays a parallel loop, and this many a task of it. */
     FN_PARALLEL_COPIED_DOUBLES = 16384,
     FN_COPIED_DOUBLES = 1024,
 
@@ -46,23 +54,14 @@ enum {
     /* A kernel's first and last rows overlap with no other, so it should get many at a time. */
     FN_LEAST_ROW_RUN = 1 << 18,
     FN_MOST_BLOCK_ROWS = 1024,
-    /* A block stays in the first-level cache between its conversions, and after its residual sum.
-     */
+    /* A block stays in the first-level cache between its conversions, and after a sum of mixed
+       types. */
     FN_STAGED_ELEMENTS = 2048,
     FN_ADDED_ELEMENTS = 4096,
     /* One that a backward call must measure first stays in the second-level cache. */
     FN_MEASURED_ELEMENTS = 16384,
-    /* Where the last-level cache is slow. Elsewhere, fetching beside cached stores costs time.
-     * Inputs are fetched ahead once they outgrow the first-level cache, and results once a task's
-     * share outgrows the second. From twice that cache on, results bypass the last. */
-    FN_FETCHED_ELEMENTS = 16384,
-    FN_FETCHED_TASK_BYTES = 5 << 19,
-    FN_STREAMED_TASK_BYTES = 4 << 20,
-    FN_LEAST_STREAMED_BYTES = 8 << 20,
     /* Fewer rows do not repay a copy of their parameters. */
     FN_FEW_ROWS = 4,
-    /* Less scratch lies on the stack: a token takes little longer than malloc and free. */
-    FN_STACK_SCRATCH_BYTES = 28 << 10,
 
     /* ---- The general engine, both ways (order) ---- */
     /* A tile's coefficients stay in the first-level cache. */
@@ -116,8 +115,9 @@ enum {
     FN_ELEMENTS_PER_SLICE = 16,
     /* With fewer shards for each task, an uneven share costs more than the phases do. */
     FN_FUSED_SHARDS = 4,
-    /* While a block of up to this many elements is stored, the second-level cache takes the next.
-     */
+    /* Processors do not foresee stores to shorter rows that lie apart. */
+    FN_FORESEEN_ROW_BYTES = 2048,
+    /* While a block of up to this many elements is stored, the cache takes the next. */
     FN_FETCHED_BLOCK = 65536,
 
     /* ---- Switchable norm ---- */

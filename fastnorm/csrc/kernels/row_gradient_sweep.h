@@ -115,8 +115,8 @@ INLINE vec input_gradient(row_variant v, const gradient_storing *s, row_terms t)
 INLINE void add_to_chains(row_variant v, const gradient_storing *s, row_terms t, int offset,
                           int count) {
     if (!v.gradients) return;
-    char *dweight = (char *)((real *)s->dweight + offset),
-         *dbias = (char *)((real *)s->dbias + offset);
+    char *dweight = (char *)(s->dweight + offset * sizeof(real)),
+         *dbias = (char *)(s->dbias + offset * sizeof(real));
     store_float(REAL_TYPE, dweight, fused(t.dy, t.z, load_float(REAL_TYPE, dweight, count)), count);
     if (is_centred(v))
         store_float(REAL_TYPE, dbias, t.dy + load_float(REAL_TYPE, dbias, count), count);

@@ -1,0 +1,97 @@
+"""Times calls on data and shapes that invite a slow path, each beside what it should match."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+
+import fastnorm as fn
+from fastnorm._bench.command import median_seconds
+
+Call = Callable[[], object]
+Cliff = tuple[str, Call, str, Call]
+ROUNDS = 5
+
+
+def noise(*shape: int) -> np.ndarray:
+    return np.random.default_rng(0).standard_normal(shape, np.float32)
+
+
+def odd_data() -> Iterator[Cliff]:
+    table = noise(10000, 784)
+    constant, gaps = table.copy(), table.copy()
+    constant[:, ::2], gaps[::32, 5] = 0, np.nan
+    for scale in (fn.minmax_scale, fn.log_scale):
+        name = f"{scale.__name__}, every other column 0"
+        yield name, partial(scale, constant), "noise", partial(scale, table)
+    for axis in (0, 1):
+        omit = partial(fn.zscore, gaps, axis, nan_policy="omit")
+        yield f"zscore over axis {axis}, some NaN", omit, "noise", partial(fn.zscore, table, axis)
+    rows, gelu = noise(1024, 1024), partial(fn.layer_norm, activation="gelu")
+    tiny = rows * np.float32(1e-25)
+    yield "layer_norm+gelu of 1e-25", partial(gelu, tiny), "noise", partial(gelu, rows)
+
+
+def odd_shapes() -> Iterator[Cliff]:
+    few = noise(4, 250_000).astype(float)
+    yield "mean of 4x250000", partial(fn.mean, few, 0), "NumPy", partial(few.mean, 0)
+    sample, moments = noise(1, 16384), fn.Moments().update(noise(50, 16384))
+    mean, std = moments.mean, moments.std()
+    fitted = partial(fn.zscore, sample, moments=moments)
+    yield "zscore of one sample", fitted, "NumPy", lambda: (sample - mean) / std
+    image = np.random.default_rng(0).integers(0, 256, (1080, 1920, 3), np.uint8)
+    scale = partial(fn.minmax_scale, image, axis=None, dtype=np.float32)
+    yield (
+        "minmax_scale of bytes",
+        scale,
+        "NumPy",
+        lambda: (image - image.min()) / np.float32(np.ptp(image)),
+    )
+
+
+def own_weights() -> Iterator[Cliff]:
+    x = noise(8, 64, 64, 64)
+
+    def standardize() -> tuple[np.ndarray, np.ndarray]:
+        rstd = 1 / np.sqrt(x.var(1, keepdims=True) + 1e-5)
+        return (x - x.mean(1, keepdims=True)) * rstd, rstd
+
+    def backward() -> object:
+        (z, rstd), g = standardize(), x * x
+        dx = rstd * (g - g.mean(1, keepdims=True) - z * (g * z).mean(1, keepdims=True))
+        return dx, x * z, x.copy()
+
+    name = "layer_norm, a weight for each element"
+    yield name, partial(fn.layer_norm, x, x, x, axis=1), "NumPy", lambda: standardize()[0] * x + x
+    yield "its backward", partial(fn.layer_norm_backward, x, x, x, x, axis=1), "NumPy", backward
+
+
+def short_slices() -> Iterator[Cliff]:
+    x, weight = noise(9 << 18), noise(64)
+    large = partial(fn.instance_norm, x.reshape(-1, 64, 64, 64), weight=weight)
+    for side in (1, 2, 3):
+        planes = x.reshape(-1, 64, side, side)
+        instance, group = (
+            partial(fn.instance_norm, planes, weight=weight),
+            partial(fn.group_norm, planes, 8, weight),
+        )
+        yield f"instance_norm of {side}x{side} planes", instance, "64x64", large
+        yield f"group_norm of {side}x{side} planes", group, "64x64", large
+    for width in (1, 2, 3, 4, 16):
+        rows = partial(fn.layer_norm, x.reshape(-1, width), weight[:width])
+        yield f"layer_norm of rows of {width}", rows, "64x64", large
+
+
+def main() -> None:
+    print(f"{'':42}{'microseconds':>14}  over the time of")
+    for cliffs in (odd_data, odd_shapes, own_weights, short_slices):
+        for name, call, other_name, other in cliffs():
+            rounds = np.array(
+                [[median_seconds(f, 0.02) for f in (call, other)] for _ in range(ROUNDS)]
+            )
+            seconds, ratio = np.median(rounds[:, 0]), np.median(rounds[:, 0] / rounds[:, 1])
+            print(f"{name:42}{seconds * 1e6:14.0f}  {ratio:.2f} of {other_name}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

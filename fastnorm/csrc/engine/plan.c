@@ -7,6 +7,10 @@ static bool has_parameters(const fn_axis *axis) {
            axis->stride[FN_DBIAS];
 }
 
+static int64_t row_parts(int64_t elements) {
+    return elements <= FN_PART_ELEMENTS ? 1 : fn_round_up(elements / FN_PART_ELEMENTS, 2);
+}
+
 /* This and plan_columns return the most slices that a block should have. */
 static int64_t plan_rows(fn_plan *plan, fn_view *view, int32_t next_reduced) {
     fn_view_take(view, 0, &plan->along);
@@ -126,7 +130,7 @@ static void count_parts(fn_plan *plan, const fn_view *view) {
         if (axis->reduced) plan->tiles *= axis->extent;
     const int64_t wanted =
         plan->by_row
-            ? view->length <= FN_PART_ELEMENTS ? 1 : fn_round_up(view->length / FN_PART_ELEMENTS, 2)
+            ? row_parts(view->length)
             : column_parts(view->length / (plan->splices * plan->inner.extent), plan->splices);
     plan->parts = fn_max(fn_min(fn_min(wanted, plan->tiles), FN_MOST_PARTS), 1);
 }
@@ -140,20 +144,22 @@ static void cut_blocks(fn_plan *plan, const fn_view *view, int64_t most_slices) 
         if (!axis->reduced) plan->blocks *= axis->extent;
 }
 
+static bool is_worth_a_block(const fn_plan *plan, const fn_view *view, int64_t slices) {
+    if (!plan->by_row) return slices * plan->inner_piece >= FN_NARROWEST_STRIP;
+    return slices * view->length >= FN_LEAST_BLOCK / 2 &&
+           (!plan->crossed || slices >= FN_LEAST_GRADIENT_ROWS);
+}
+
 /* Halves the blocks while an even share would leave the tasks idle for over a tenth of the time. */
 static void narrow_blocks(fn_plan *plan, const fn_view *view, int64_t tasks) {
     while (plan->splices == 1 && view->slices) {
         const int64_t units = plan->blocks * plan->parts, half = (plan->across_piece + 1) / 2;
-        const bool too_small = plan->by_row ? half * view->length < FN_LEAST_BLOCK / 2 ||
-                                                  (plan->crossed && half < FN_LEAST_GRADIENT_ROWS)
-                                            : half * plan->inner_piece < FN_NARROWEST_STRIP;
-        if (10 * units >= 9 * tasks * fn_divide_up(units, tasks) || too_small ||
-            half == plan->across_piece)
+        if (10 * units >= 9 * tasks * fn_divide_up(units, tasks) || half == plan->across_piece ||
+            !is_worth_a_block(plan, view, half))
             return;
+        const bool in_vectors = !plan->by_row && half > 16;
         cut_blocks(plan, view,
-                   !plan->by_row && half > 16
-                       ? fn_min(fn_round_up(half, 16), plan->across_piece - 1)
-                       : half);
+                   in_vectors ? fn_min(fn_round_up(half, 16), plan->across_piece - 1) : half);
     }
 }
 
@@ -164,7 +170,7 @@ void fn_make_plan(fn_plan *plan, fn_view *view, int32_t tasks) {
     plan->by_row = lies_by_row(view, next_reduced);
     fn_view_take(view, across, &plan->across);
     plan->across.extent = fn_max(plan->across.extent, 1);
-    plan->splices = plan->inner_piece = plan->shard_copies = plan->part_copies = 1,
+    plan->splices = plan->inner_piece = plan->shard_copies = plan->part_copies = 1;
     plan->row_by_row = false;
     int64_t block = plan->by_row ? plan_rows(plan, view, next_reduced)
                                  : plan_columns(plan, view, next_reduced, across);

@@ -163,10 +163,11 @@ static bool find_coefficients(char *to, int64_t pitch, int64_t *unfit_cells, fas
             const vec slope = get(l.gain2 + i);
             const vec intercept = fused(rest, slope, get_or(l.bias2, i, 0));
             unfit |= unfit_line(slope, intercept);
-            /* With these, dy * weight may overflow though dx does not. */
-            if (l.backward)
-                unfit |= (magnitude(intercept) > gain * 0x1p90) |
-                         (magnitude(slope) > gain * gain * 0x1p90);
+            /* With larger terms, dy * weight or a curve's product may overflow though no result
+             * does. */
+            const vec unit = l.backward ? gain : splat(1);
+            unfit |=
+                (magnitude(intercept) > unit * 0x1p90) | (magnitude(slope) > unit * unit * 0x1p90);
             put_reals(type, to + FN_SCALE2 * pitch, i, slope);
             put_reals(type, to + FN_SHIFT2 * pitch, i, intercept);
         }

@@ -44,8 +44,10 @@ static void plan_turns(fn_job *job) {
                                   ? r->sums_gradients
                                   : r->emits == FN_EMITS_Y && r->measures == FN_HAS_MOMENTS;
     const bool is_small = plan->across_piece * job->view.length <= FN_FETCHED_BLOCK;
+    const bool goes_across = plan->strands == 1 || plan->shards == plan->blocks;
     job->overlaps = has_turns && plan->by_row && !plan->crossed && sweeps_agree;
-    job->next = has_turns && is_small ? plan->across_piece * plan->across.stride[FN_X] : 0;
+    job->next =
+        has_turns && is_small && goes_across ? plan->across_piece * plan->across.stride[FN_X] : 0;
 }
 
 /* Not in place: a slice that float32 cannot take needs x and dy again. */

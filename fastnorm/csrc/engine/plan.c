@@ -100,14 +100,16 @@ static bool lies_by_row(const fn_view *view, int32_t next_reduced) {
     return !is_short || has_parameters(next) || next->extent < FN_SHORTEST_COLUMN;
 }
 
+static bool is_shared(const fn_view *view, const fn_axis *axis) {
+    return axis->extent > 1 && ((fn_has(view, FN_DWEIGHT) && !axis->stride[FN_DWEIGHT]) ||
+                                (fn_has(view, FN_DBIAS) && !axis->stride[FN_DBIAS]));
+}
+
 /* Whether two positions among the reduced axes, or the kept ones, share an element of a gradient.
  */
 static bool shares_gradients(const fn_view *view, bool reduced) {
-    for (int k = FN_DWEIGHT; k <= FN_DBIAS; k++)
-        for (int32_t i = 0; fn_has(view, k) && i < view->rank; i++) {
-            const fn_axis *axis = &view->axes[i];
-            if (axis->reduced == reduced && axis->extent > 1 && !axis->stride[k]) return true;
-        }
+    for (const fn_axis *axis = view->axes; axis < view->axes + view->rank; axis++)
+        if (axis->reduced == reduced && is_shared(view, axis)) return true;
     return false;
 }
 
@@ -117,9 +119,11 @@ static void plan_copies(fn_plan *plan, const fn_view *view, bool by_shard, bool 
         fn_min(fn_affordable_copies(&view->arrays, view->slices * view->length), FN_MOST_PARTS);
     if (by_part) plan->part_copies = plan->parts = fn_min(plan->parts, copies);
     if (by_shard) {
-        const int64_t shards =
-            fn_min(fn_min(copies / plan->part_copies, FN_MOST_SHARDS), plan->blocks);
-        plan->shard_copies = plan->shards = fn_round_down_to_power(shards);
+        if (!is_shared(view, &plan->across)) plan->strands = plan->across_pieces;
+        const int64_t shards = fn_min(fn_min(copies / plan->part_copies, FN_MOST_SHARDS),
+                                      plan->blocks / plan->strands);
+        plan->shard_copies = fn_round_down_to_power(shards),
+        plan->shards = plan->shard_copies * plan->strands;
     }
 }
 
@@ -170,7 +174,7 @@ void fn_make_plan(fn_plan *plan, fn_view *view, int32_t tasks) {
     plan->by_row = lies_by_row(view, next_reduced);
     fn_view_take(view, across, &plan->across);
     plan->across.extent = fn_max(plan->across.extent, 1);
-    plan->splices = plan->inner_piece = plan->shard_copies = plan->part_copies = 1;
+    plan->splices = plan->inner_piece = plan->strands = plan->shard_copies = plan->part_copies = 1;
     plan->row_by_row = false;
     int64_t block = plan->by_row ? plan_rows(plan, view, next_reduced)
                                  : plan_columns(plan, view, next_reduced, across);
@@ -181,7 +185,10 @@ void fn_make_plan(fn_plan *plan, fn_view *view, int32_t tasks) {
     count_parts(plan, view), cut_blocks(plan, view, block);
     /* Blocks that add into the same gradient fix the order of its sum. */
     const bool large = view->slices * view->length >= FN_WANTED_SHARDS * FN_PARALLEL_ELEMENTS;
-    narrow_blocks(plan, view, !by_shard ? tasks : large ? FN_WANTED_SHARDS : 1);
+    narrow_blocks(plan, view,
+                  !is_shared(view, &plan->across) ? tasks
+                  : large                         ? FN_WANTED_SHARDS
+                                                  : 1);
     plan->shards = plan->blocks;
     if (by_shard || by_part) plan_copies(plan, view, by_shard, by_part);
 }

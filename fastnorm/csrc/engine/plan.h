@@ -4,7 +4,8 @@
  * run of tiles. A shard is a run of blocks that add into the same copy of a parameter's gradient.
  *
  * Tiles and parts fix the order of every sum, so they follow from the shape and memory order of one
- * slice alone. So do the blocks of a shard. Other blocks narrow to suit the tasks. */
+ * slice alone. So do blocks that share an element of a gradient side by side. Other blocks narrow
+ * to suit the tasks. */
 #pragma once
 
 #include "view.h"
@@ -25,6 +26,9 @@ typedef struct {
     int64_t along_piece, inner_piece, across_piece;
     int64_t along_pieces, inner_pieces, across_pieces;
     int64_t blocks, tiles, parts, shards;
+    /* Blocks side by side that share no element of a gradient, or 1. A shard is then every such
+     * block of one strand, and the strands share their copies. */
+    int64_t strands;
     int64_t shard_copies, part_copies; /* of the parameters' gradients: 1, or one for each */
 } fn_plan;
 

@@ -36,8 +36,8 @@ static void sweep_part(fn_worker *w, const schedule *s, stage now, const fn_bloc
     const fn_job *job = w->job;
     const fn_plan *plan = &job->plan;
     if (now == SUM_GRADIENTS) {
-        const int64_t copy =
-            shard % plan->shard_copies * plan->part_copies + part % plan->part_copies;
+        const int64_t copy = shard / plan->strands % plan->shard_copies * plan->part_copies +
+                             part % plan->part_copies;
         fn_locate_gradients(&job->view.arrays, s->gradients + copy * job->copies.pitch,
                             w->gradients);
     }
@@ -71,9 +71,16 @@ static void emit_part(fn_worker *w, const fn_block *block, int64_t part) {
     }
 }
 
-static int64_t shard_start(const fn_plan *plan, int64_t shard) {
-    return plan->shards == plan->blocks ? shard : fn_share(plan->blocks, plan->shards, shard);
+static int64_t first_block(const fn_plan *plan, int64_t shard) {
+    if (plan->shards == plan->blocks) return shard;
+    const int64_t n = plan->strands;
+    return fn_share(plan->blocks / n, plan->shards / n, shard / n) * n + shard % n;
 }
+
+#define EACH_BLOCK(plan, shard, i)                                                                 \
+    for (int64_t i = first_block(plan, shard),                                                     \
+                 end_ = first_block(plan, (shard) + (plan)->strands);                              \
+         i < end_; i += (plan)->strands)
 
 static int64_t end_of_group(const fn_plan *plan, int64_t first_part) {
     return fn_min(first_part + FN_GROUPED_PARTS, plan->parts);
@@ -124,8 +131,7 @@ static void run_fused(void *shared, int32_t task) {
     fn_turn turn = {.queue = &s->queue, .task = task};
     fn_block blocks[2], *earlier = NULL;
     for (int64_t shard; fn_next_unit(&turn, &shard);)
-        for (int64_t i = shard_start(plan, shard), end = shard_start(plan, shard + 1); i < end;
-             i++) {
+        EACH_BLOCK(plan, shard, i) {
             const int side = earlier == blocks;
             fn_locate_block(job, i, w.block_rows + side * FN_BLOCK_ROWS * job->slice_pitch,
                             &blocks[side]);
@@ -155,7 +161,7 @@ static fn_record shared_part_record(const schedule *s, int64_t block, int64_t pa
 static void merge_parts(const schedule *s, int64_t shard, int64_t first, int64_t end,
                         int64_t step) {
     const fn_job *job = s->job;
-    for (int64_t i = shard_start(&job->plan, shard); i < shard_start(&job->plan, shard + 1); i++) {
+    EACH_BLOCK(&job->plan, shard, i) {
         fn_block block;
         locate_shared_block(s, i, &block);
         const fn_record into = first ? shared_part_record(s, i, first) : block.record;
@@ -167,8 +173,7 @@ static void merge_parts(const schedule *s, int64_t shard, int64_t first, int64_t
 }
 
 static void conclude_shard(schedule *s, int64_t shard) {
-    for (int64_t i = shard_start(&s->job->plan, shard); i < shard_start(&s->job->plan, shard + 1);
-         i++) {
+    EACH_BLOCK(&s->job->plan, shard, i) {
         fn_block block;
         locate_shared_block(s, i, &block);
         conclude(s, s->stage, &block);
@@ -201,8 +206,7 @@ static void run_phase(void *shared, int32_t task) {
     fn_turn turn = {.queue = &s->queue, .task = task};
     for (int64_t unit; fn_next_unit(&turn, &unit);) {
         const int64_t shard = unit / plan->parts, part = unit % plan->parts;
-        for (int64_t i = shard_start(plan, shard), end = shard_start(plan, shard + 1); i < end;
-             i++) {
+        EACH_BLOCK(plan, shard, i) {
             fn_block block;
             locate_shared_block(s, i, &block);
             const fn_record record = part ? shared_part_record(s, i, part) : block.record;

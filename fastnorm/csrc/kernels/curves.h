@@ -69,14 +69,17 @@ INLINE void logistic_slopes(vec *slopes, const vec *u, int vectors) {
 INLINE void replace_by_slopes(int32_t curve, vec *at, int vectors) {
     vec z[GROUP], u[GROUP], bell;
     EACH_OF(vectors, i)
-    u[i] = z[i] = clamp(at[i], -100, 100); /* flat beyond, and no product overflows within */
+        u[i] = z[i] = clamp(at[i], -100, 100); /* flat beyond, and no product overflows within */
     if (curve == FASTNORM_GELU) {
         EACH_OF(vectors, i)
-        u[i] = normal_cdf(z[i], &bell), at[i] = fused(z[i] * (real)0.3989422804014327, bell, u[i]);
+            u[i] = normal_cdf(z[i], &bell),
+            at[i] = fused(z[i] * (real)0.3989422804014327, bell, u[i]);
         return;
     }
-    if (curve == FASTNORM_GELU_TANH) EACH_OF(vectors, i)
-    u[i] = gelu_argument(z[i]), z[i] *= fused(z[i] * (3 * GELU_CUBIC), z[i], splat(GELU_LINEAR));
+    if (curve == FASTNORM_GELU_TANH)
+        EACH_OF(vectors, i)
+            u[i] = gelu_argument(z[i]),
+            z[i] *= fused(z[i] * (3 * GELU_CUBIC), z[i], splat(GELU_LINEAR));
     logistic_slopes(z, u, vectors);
     EACH_OF(vectors, i) at[i] = z[i];
 }

@@ -47,10 +47,11 @@ INLINE void decay(vec *fraction, vec *power, const vec *u, int vectors) {
     vec r[MOST_SIDE_BY_SIDE];
     EACH_OF(vectors, i) power[i] = fused(u[i], splat(-LOG2_E), splat(ROUNDER));
     EACH_OF(vectors, i)
-    r[i] = fused(power[i] - ROUNDER, splat(-LN_2), -u[i]), fraction[i] = splat(EXP_TERMS[0]);
+        r[i] = fused(power[i] - ROUNDER, splat(-LN_2), -u[i]), fraction[i] = splat(EXP_TERMS[0]);
     _Pragma("GCC unroll 32") for (size_t k = 1; k < sizeof EXP_TERMS / sizeof(real); k++)
         EACH_OF(vectors, i) fraction[i] = fused(fraction[i], r[i], splat(EXP_TERMS[k]));
-    EACH_OF(2, k) EACH_OF(vectors, i) fraction[i] = fused(fraction[i], r[i], splat(1));
+    EACH_OF(2, k)
+        EACH_OF(vectors, i) fraction[i] = fused(fraction[i], r[i], splat(1));
     EACH_OF(vectors, i) power[i] = power_of_two(power[i]);
 }
 

@@ -91,7 +91,8 @@ INLINE void sum_windows(vec *sums, const windows *w, const lrn_cursor *c, int ve
         taps[0] = stepped(taps[0], step), taps[1] = stepped(taps[1], step);
         EACH_VECTOR(i) sums[i] += get_at(taps[ROW(i)], OFFSET(i));
     }
-    if (w->leftovers) EACH_VECTOR(i) sums[i] += get_at(c[ROW(i)].leftovers, OFFSET(i));
+    if (w->leftovers)
+        EACH_VECTOR(i) sums[i] += get_at(c[ROW(i)].leftovers, OFFSET(i));
 }
 
 /* For a row of many short runs of channels, with no zeros between them. */

@@ -27,7 +27,8 @@ INLINE void mapped(variant v, const operands *o, vec *y, const terms *t, const c
     }
     if (v.operation != FN_DX) return;
     upstream(v, o, t, d, y, vectors);
-    if (v.crossed) EACH_OF(vectors, i) y[i] *= t[i].weight;
+    if (v.crossed)
+        EACH_OF(vectors, i) y[i] *= t[i].weight;
     if (feedback == FN_BY_SIGN)
         EACH_OF(vectors, i) d[i] = only(d[i] != 0, with_sign_of(d[i], splat(1)));
     if (feedback == FN_BY_NOTHING) {
@@ -39,7 +40,7 @@ INLINE void mapped(variant v, const operands *o, vec *y, const terms *t, const c
 
 /* What a loop fetches, in bytes from where it is. */
 typedef struct {
-    int64_t inputs, y; /* 0 for nothing */
+    int64_t far_inputs, inputs, y; /* 0 for nothing. The first goes into the second-level cache. */
     bool streams, backwards;
 } map_traffic;
 
@@ -49,7 +50,8 @@ INLINE void map_vector(variant v, const operands *o, map_traffic m, terms t, cur
     mapped(v, o, &y, &t, &c, 1, 1, count);
     if (v.operation == FN_APPLY && v.curved) y = curve_at(o->panel.formula, y, t.scale2, t.shift2);
     if (v.operation == FN_APPLY && !v.curved && o->formula.curve) y = larger(splat(0), y);
-    if (m.inputs) prefetch_inputs(v, c, m.inputs);
+    if (m.far_inputs) prefetch_inputs(v, c, m.far_inputs);
+    if (m.inputs) fetch_inputs(v, c, m.inputs);
     if (m.y) fetch(c.y + m.y);
     store_float(v.type, (char *)c.y, y, count);
 }
@@ -80,10 +82,12 @@ INLINE int64_t map_groups(variant v, const operands *o, const int64_t *rows, int
         terms t[GROUP];
         vec y[GROUP];
         EACH_IN_GROUP(i)
-        t[i] = with_columns(v, of_rows[i / side_by_side], c[0], i % side_by_side * LANES, LANES);
+            t[i] =
+                with_columns(v, of_rows[i / side_by_side], c[0], i % side_by_side * LANES, LANES);
         mapped(v, o, y, t, c, GROUP, side_by_side, LANES);
         if (v.operation == FN_APPLY && !v.curved) {
-            if (o->formula.curve) EACH_IN_GROUP(i) y[i] = larger(splat(0), y[i]);
+            if (o->formula.curve)
+                EACH_IN_GROUP(i) y[i] = larger(splat(0), y[i]);
         } else if (v.operation == FN_APPLY) {
             if (v.crossed || o->formula.curve == FASTNORM_SILU)
                 apply_silu(y, GROUP);
@@ -91,12 +95,18 @@ INLINE int64_t map_groups(variant v, const operands *o, const int64_t *rows, int
                 EACH_IN_GROUP(i) y[i] = to_range(&o->formula, y[i], t[i].scale2);
         }
         const int row_bytes = side_by_side * LANES * (int)fn_type_size(v.type);
-        if (m.inputs) EACH_OF(rows_in_group(v), row)
-        EACH_LINE(row_bytes, i) prefetch_inputs(v, c[row], m.inputs + i);
-        if (m.y) EACH_OF(rows_in_group(v), row) EACH_LINE(row_bytes, i) fetch(c[row].y + m.y + i);
+        if (m.far_inputs)
+            EACH_OF(rows_in_group(v), row)
+                EACH_LINE(row_bytes, i) prefetch_inputs(v, c[row], m.far_inputs + i);
+        if (m.inputs)
+            EACH_OF(rows_in_group(v), row)
+                EACH_LINE(row_bytes, i) fetch_inputs(v, c[row], m.inputs + i);
+        if (m.y)
+            EACH_OF(rows_in_group(v), row)
+                EACH_LINE(row_bytes, i) fetch(c[row].y + m.y + i);
         if (v.type == REAL_TYPE && m.streams) {
             EACH_IN_GROUP(i)
-            stream((char *)c[i / side_by_side].y + i % side_by_side * VECTOR_BYTES, (raw)y[i]);
+                stream((char *)c[i / side_by_side].y + i % side_by_side * VECTOR_BYTES, (raw)y[i]);
         } else {
             UNROLL for (int i = 0; i < GROUP; i += 2) store_two_floats(
                 v.type,
@@ -140,12 +150,12 @@ INLINE void map_panel(variant v, const fn_panel *panel) {
         (aligns || ((uintptr_t)p->y.data | p->y.stride | p->width * sizeof(real)) % 64 == 0);
     /* A curve leaves the caches idle. Beside plain cached stores, fetching may cost time. */
     const bool fetches = v.curved || p->traffic != FN_PLAIN;
-    const bool fetches_y = p->traffic == FN_FETCH_ALL || (p->traffic == FN_STREAM && !streams);
-    const map_traffic m = {!fetches  ? 0
-                           : p->next ? p->next
-                           : streams ? FN_PAGE_BYTES
-                                     : later_in_walk(v, p, &p->x),
-                           fetches_y ? later_in_walk(v, p, &p->y) : 0, streams, streams && trails};
+    map_traffic m = {.streams = streams, .backwards = streams && trails};
+    if (fetches && (p->next || streams))
+        m.far_inputs = p->next ? p->next : FN_PAGE_BYTES;
+    else if (fetches)
+        m.inputs = later_in_walk(v, p, &p->x);
+    if (p->traffic != FN_PLAIN && !streams) m.y = later_in_walk(v, p, &p->y);
     /* A group's rows come from the two halves of the panel, so that each half is walked in memory
      * order. They stream together only if they start equally far from a cache line. */
     const int64_t stride = p->y.stride | 64, period = streams ? 64 / (stride & -stride) : 1;

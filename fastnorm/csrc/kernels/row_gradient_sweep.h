@@ -70,14 +70,15 @@ INLINE void watch(row_variant v, gradient_summing *s, vec dy) {
 }
 
 INLINE void sum_gradient_steps(row_variant v, gradient_summing *s, int steps) {
-    EACH_OF(steps, step) EACH_IN_PACK(k) {
-        const row_terms a = terms_at(v, &s->in, step * STEP + k * LANES, LANES);
-        const row_terms b = terms_at(v, &s->in, step * STEP + k * LANES + PACK, LANES);
-        if (is_centred(v)) s->sum.first.part[k] += a.g + b.g;
-        s->dot.first.part[k] = fused(a.g, a.z, s->dot.first.part[k]);
-        s->dot.second.part[k] = fused(b.g, b.z, s->dot.second.part[k]);
-        watch(v, s, a.dy), watch(v, s, b.dy);
-    }
+    EACH_OF(steps, step)
+        EACH_IN_PACK(k) {
+            const row_terms a = terms_at(v, &s->in, step * STEP + k * LANES, LANES);
+            const row_terms b = terms_at(v, &s->in, step * STEP + k * LANES + PACK, LANES);
+            if (is_centred(v)) s->sum.first.part[k] += a.g + b.g;
+            s->dot.first.part[k] = fused(a.g, a.z, s->dot.first.part[k]);
+            s->dot.second.part[k] = fused(b.g, b.z, s->dot.second.part[k]);
+            watch(v, s, a.dy), watch(v, s, b.dy);
+        }
     move_inputs(v, &s->in, steps * STEP);
 }
 
@@ -132,7 +133,7 @@ INLINE void move_gradients(row_variant v, gradient_storing *s, int64_t elements)
 INLINE void store_gradient_packs(row_variant v, gradient_storing *s, int packs,
                                  fn_traffic traffic) {
     vec dx[MOST_VECTORS];
-    EACH_OF(packs * PACK_VECTORS, i) {
+    EACH_OF(packs *PACK_VECTORS, i) {
         const row_terms t = terms_at(v, &s->in, i * LANES, LANES);
         dx[i] = input_gradient(v, s, t);
         add_to_chains(v, s, t, i * LANES, LANES);

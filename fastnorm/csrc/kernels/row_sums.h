@@ -69,7 +69,8 @@ typedef struct {
 
 /* Joins take in packs beyond the last, whose sums go unused. */
 INLINE void clear_spare_packs(bundle_sums *s, int used) {
-    for (int i = used; i % JOINED_ROWS; i++) EACH_IN_PACK(k) s->packs[i].part[k] = (vec){0};
+    for (int i = used; i % JOINED_ROWS; i++)
+        EACH_IN_PACK(k) s->packs[i].part[k] = (vec){0};
 }
 
 INLINE void join_sums(bundle_sums *s, int first, int end) {

@@ -42,13 +42,14 @@ INLINE vec plus_square(row_variant v, vec d, vec sum) {
 }
 
 INLINE void sum_steps(row_variant v, summing *s, int steps) {
-    EACH_OF(steps, step) EACH_IN_PACK(k) {
-        const vec a = deviation(v, s->x, s->pivot, step * STEP + k * LANES, LANES);
-        const vec b = deviation(v, s->x, s->pivot, step * STEP + k * LANES + PACK, LANES);
-        if (is_centred(v)) s->sum.first.part[k] += a + b;
-        s->squares.first.part[k] = plus_square(v, a, s->squares.first.part[k]);
-        s->squares.second.part[k] = plus_square(v, b, s->squares.second.part[k]);
-    }
+    EACH_OF(steps, step)
+        EACH_IN_PACK(k) {
+            const vec a = deviation(v, s->x, s->pivot, step * STEP + k * LANES, LANES);
+            const vec b = deviation(v, s->x, s->pivot, step * STEP + k * LANES + PACK, LANES);
+            if (is_centred(v)) s->sum.first.part[k] += a + b;
+            s->squares.first.part[k] = plus_square(v, a, s->squares.first.part[k]);
+            s->squares.second.part[k] = plus_square(v, b, s->squares.second.part[k]);
+        }
 }
 
 /* Less than a step. */
@@ -72,8 +73,8 @@ INLINE void sum_rest(row_variant v, summing *s, int64_t left) {
 INLINE void sample_row(row_variant v, const fn_rows *r, int64_t row, pack *to) {
     const place x = row_of(&r->x, row);
     EACH_IN_PACK(k)
-    to->part[k] =
-        load_at(v.type, x, k * LANES, LANES) + load_at(v.type, x, PACK + k * LANES, LANES);
+        to->part[k] =
+            load_at(v.type, x, k * LANES, LANES) + load_at(v.type, x, PACK + k * LANES, LANES);
 }
 
 INLINE void sample_rows(row_variant v, forward_state *f, int first, int end) {
@@ -106,7 +107,7 @@ INLINE void add_steps(row_variant v, adding *a, int steps, fn_traffic traffic) {
             fetch_steps(v, a->second + FN_AHEAD_BYTES, steps);
         fetch_steps(v, a->sum + FN_AHEAD_BYTES, steps);
     }
-    EACH_OF(steps * STEP_VECTORS, i) sums[i] = added(v, a, i * LANES, LANES);
+    EACH_OF(steps *STEP_VECTORS, i) sums[i] = added(v, a, i * LANES, LANES);
     store_vectors(v, a->sum, sums, steps * STEP_VECTORS, FN_PLAIN);
     move_addends(v, a, steps * STEP);
 }
@@ -170,7 +171,7 @@ INLINE void move_on(row_variant v, storing *t, int64_t elements) {
 
 INLINE void store_packs(row_variant v, storing *t, int packs, fn_traffic traffic) {
     vec y[MOST_VECTORS];
-    EACH_OF(packs * PACK_VECTORS, i) y[i] = normalized(v, t, i * LANES, LANES);
+    EACH_OF(packs *PACK_VECTORS, i) y[i] = normalized(v, t, i * LANES, LANES);
     activate(v, t->activation, y, packs * PACK_VECTORS);
     store_vectors(v, t->y, y, packs * PACK_VECTORS, traffic);
     move_on(v, t, packs * PACK);

@@ -108,7 +108,7 @@ INLINE void store_vectors(row_variant v, place at, const vec *y, int vectors, fn
         store_float(v.type, (char *)at, y[0], LANES);
     } else {
         EACH_OF(vectors / 2, i)
-        store_two_floats(v.type, (char *)at + 2 * i * LANES * fn_type_size(v.type), y + 2 * i);
+            store_two_floats(v.type, (char *)at + 2 * i * LANES * fn_type_size(v.type), y + 2 * i);
     }
 }
 

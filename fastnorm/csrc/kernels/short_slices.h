@@ -58,7 +58,8 @@ INLINE void add_moments(const fn_shorts *s, int64_t at, int count, vec pivot, la
     vec d[GROUP], squares[GROUP];
     EACH_OF(count, i) d[i] = at_lane(s->x, at + i * s->pitch) - pivot, *seen |= (mask)d[i];
     EACH_OF(count, i) squares[i] = d[i] * d[i], fetch_for(s, s->fetched_y, at + i * s->pitch);
-    if (s->moments == FN_MAGNITUDES) EACH_OF(count, i) squares[i] = magnitude(d[i]);
+    if (s->moments == FN_MAGNITUDES)
+        EACH_OF(count, i) squares[i] = magnitude(d[i]);
     add_terms(&sums[0], d, count), add_terms(&sums[1], squares, count);
 }
 
@@ -177,9 +178,11 @@ INLINE void add_gradients(const fn_shorts *s, int64_t at, int count, standardize
                           gradient_sums *sums) {
     vec z[GROUP], before_curve[GROUP], dy[GROUP], g[GROUP];
     EACH_OF(count, i)
-    z[i] = standardized(s, at + i * s->pitch, by), dy[i] = at_lane(s->dy, at + i * s->pitch);
-    if (s->by_length) EACH_OF(count, i)
-    sums->unfit |= is_subnormal(z[i], (at_lane(s->x, at + i * s->pitch) != 0) & (by.rstd != 0));
+        z[i] = standardized(s, at + i * s->pitch, by), dy[i] = at_lane(s->dy, at + i * s->pitch);
+    if (s->by_length)
+        EACH_OF(count, i)
+            sums->unfit |=
+                is_subnormal(z[i], (at_lane(s->x, at + i * s->pitch) != 0) & (by.rstd != 0));
     if (s->activation) {
         EACH_OF(count, i) before_curve[i] = affine_at(s, at + i * s->pitch, z[i]);
         through_activation(s->activation, before_curve, dy, count);

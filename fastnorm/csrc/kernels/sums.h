@@ -12,7 +12,6 @@ enum {
     ROW_CHAINS = 4,
     COLUMN_CHAINS = 2,
     COLUMN_BAND = COLUMN_CHAINS * GROUP,
-    BANDS_AHEAD = 2,
     STRIP_VECTORS = FN_PAGE_BYTES / VECTOR_BYTES
 };
 
@@ -107,7 +106,8 @@ INLINE void add_chains(variant v, const operands *o, partial *s, int sides, cons
     upstream(v, o, t, d, g, length);
     if (may_keep_upstream(v) && o->panel.keeps_upstream)
         EACH_OF(length, i) store_float(REAL_TYPE, (char *)y[i], g[i], count);
-    if (v.curved) EACH_OF(length, i) s[0] = add_vector(v, o, s[0], t[i], x[i], g[i], count);
+    if (v.curved)
+        EACH_OF(length, i) s[0] = add_vector(v, o, s[0], t[i], x[i], g[i], count);
     if (along) *c = moved(v, o, *c, 0, length * LANES);
 }
 
@@ -117,7 +117,7 @@ INLINE void prefetch_chain(variant v, const operands *o, cursor c) {
     UNROLL for (int i = 0; i < GROUP * LANES * fn_type_size(v.type); i += 64)
         prefetch_inputs(v, c, FN_PAGE_BYTES + i);
     if (may_keep_upstream(v) && o->panel.keeps_upstream)
-        EACH_LINE(GROUP * VECTOR_BYTES, i) fetch(c.y + FN_AHEAD_BYTES + i);
+        EACH_LINE(GROUP *VECTOR_BYTES, i) fetch(c.y + FN_AHEAD_BYTES + i);
 }
 
 INLINE void sum_bands(variant v, const operands *o, partial *bands, int sides, const terms *fixed,
@@ -197,11 +197,12 @@ INLINE void prefetch_band(variant v, place first_row, int64_t stride, int64_t ch
     const int64_t size = fn_type_size(v.type);
     if (stride == width * size && chains == COLUMN_CHAINS) {
         const place at = stepped(first_row, column * COLUMN_BAND * size);
-        EACH_LINE(COLUMN_BAND * columns * size, i) prefetch(at + i);
+        EACH_LINE(COLUMN_BAND * columns * size, i) fetch(at + i);
     } else if (column * size % 64 == 0) {
         place at = first_row + column * size;
-        for (; chains; chains--) EACH_IN_GROUP(row) {
-                EACH_LINE(columns * size, i) prefetch(at + i);
+        for (; chains; chains--)
+            EACH_IN_GROUP(row) {
+                EACH_LINE(columns *size, i) prefetch(at + i);
                 at = stepped(at, stride);
             }
     }
@@ -241,11 +242,10 @@ INLINE void sum_strip(variant v, const operands *o, int64_t start, int64_t end) 
         t = totals;
         /* A few rows are as many streams, which the processor follows. */
         const bool looks_ahead =
-            v.operation != FN_PARAMETERS && !p->fetched.data && p->rows > BANDS_AHEAD * COLUMN_BAND;
-        const int64_t ahead = BANDS_AHEAD * COLUMN_BAND;
-        const place x =
-            p->fetched.data ? place_in(v.type, &p->fetched, row, start) : c.x + ahead * p->x.stride;
-        const place dy = c.dy + ahead * p->dy.stride;
+            v.operation != FN_PARAMETERS && !p->fetched.data && p->rows > 2 * COLUMN_BAND;
+        const place x = p->fetched.data ? place_in(v.type, &p->fetched, row, start)
+                                        : c.x + COLUMN_BAND * p->x.stride;
+        const place dy = c.dy + COLUMN_BAND * p->dy.stride;
         int64_t column = 0;
         for (; column + sides * LANES <= width; column += sides * LANES, t += sides) {
             if (looks_ahead || p->fetched.data)

@@ -87,6 +87,11 @@ INLINE void prefetch_inputs(variant v, cursor c, int64_t bytes) {
     if (v.operation == FN_GRADIENTS || v.operation == FN_DX) prefetch(c.dy + bytes);
 }
 
+INLINE void fetch_inputs(variant v, cursor c, int64_t bytes) {
+    fetch(c.x + bytes);
+    if (v.operation == FN_DX) fetch(c.dy + bytes);
+}
+
 /* Bytes from a place in a row to where a walk along the rows comes a little later. */
 INLINE int64_t later_in_walk(variant v, const fn_panel *p, const fn_matrix *m) {
     const int64_t bytes = p->width * fn_type_size(v.type);

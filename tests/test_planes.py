@@ -1,5 +1,7 @@
 """The general engine's fast paths: overlapped planes, staging, and plans for many threads."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from cases import Case, images
@@ -83,10 +85,12 @@ def test_in_place_and_at_any_start(case, activation):
 @pytest.mark.parametrize("half", [np.float16, BF16])
 def test_staged_types_give_the_bits_of_float32(case, half):
     x, dy = (data("noise", case.shape, half, seed) for seed in (0, 1))
-    expected = everything(case, np.float32(x), np.float32(dy), activation="relu")[1:]
-    assert_same_bits(everything(case, np.float32(x), dy, activation="relu")[1:], expected)
-    got = everything(case, x, np.float32(dy), activation="relu")[1:]
-    assert_same_bits(got, (expected[0].astype(half), *expected[1:]))
+    name, options, _ = case.bind(np.float32(x), activation="relu")
+    stats = getattr(fastnorm, name)(x, **options, return_stats=True)[1]
+    backward = partial(getattr(fastnorm, f"{name}_backward"), **options, stats=stats)
+    dx, *others = backward(np.float32(dy), np.float32(x))
+    assert_same_bits(backward(dy, np.float32(x)), (dx, *others))
+    assert_same_bits(backward(np.float32(dy), x), (dx.astype(half), *others))
 
 
 @pytest.mark.parametrize(

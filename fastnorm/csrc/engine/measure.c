@@ -20,7 +20,7 @@ static void join_sums(fn_worker *w, const fn_tile *tile, double *values) {
         join_cells(w, tile, FN_TOTALS, values);
 }
 
-/* The mean so far, or that of the tile's first values. */
+/* The mean so far, or that of a sample of the tile. */
 static void first_pivots(fn_worker *w, const fn_tile *tile, const fn_panel *panel,
                          const fn_kernels *kernels, const fn_record *before) {
     const int64_t slices = tile->block->slices, cells = tile->splices * tile->inner;
@@ -35,6 +35,8 @@ static void first_pivots(fn_worker *w, const fn_tile *tile, const fn_panel *pane
         fn_panel head = *panel;
         head.operation = FN_TOTALS;
         *(head.by_row ? &head.width : &head.rows) = length;
+        /* Neighbouring rows tend to be alike, as those of one image are. */
+        if (!head.by_row && tile->splices == 1) head.x.stride *= tile->length / length;
         fn_run_cells(w, tile, &head, kernels, 0, tile->cells);
         join_cells(w, tile, FN_TOTALS, w->first);
         w->job->slices->pivots(w->pivots, kernels->real, w->first, 1 / (double)(cells * length),

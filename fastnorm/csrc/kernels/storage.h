@@ -182,7 +182,7 @@ INLINE void store(int type, const fn_matrix *m, place at, int offset, vec a, int
         store_float(type, to, a, count);
 }
 
-#define EACH_LINE(bytes, i) UNROLL for (int i = 0; i < (bytes); i += 64)
+#define EACH_LINE(bytes, i) _Pragma("GCC unroll 16") for (int i = 0; i < (bytes); i += 64)
 
 /* Into the second-level cache, which can wait for many more loads at once than the first. */
 INLINE void prefetch(place at) { __builtin_prefetch((const char *)at, 0, 2); }

@@ -8,12 +8,10 @@
 #include "lanes.h"
 #include "variant.h"
 
-enum {
-    ROW_CHAINS = 4,
-    COLUMN_CHAINS = 2,
-    COLUMN_BAND = COLUMN_CHAINS * GROUP,
-    STRIP_VECTORS = FN_PAGE_BYTES / VECTOR_BYTES
-};
+enum { ROW_CHAINS = 4, STRIP_VECTORS = FN_PAGE_BYTES / VECTOR_BYTES };
+
+/* Of a band down columns. It and the band that is fetched meanwhile share the first-level cache. */
+INLINE int band_rows(variant v) { return (fn_type_size(v.type) == 2 ? 4 : 2) * GROUP; }
 
 typedef struct {
     vec first, second, count;
@@ -195,9 +193,9 @@ INLINE void sum_rows(variant v, const operands *o) {
 INLINE void prefetch_band(variant v, place first_row, int64_t stride, int64_t chains,
                           int64_t column, int columns, int64_t width) {
     const int64_t size = fn_type_size(v.type);
-    if (stride == width * size && chains == COLUMN_CHAINS) {
-        const place at = stepped(first_row, column * COLUMN_BAND * size);
-        EACH_LINE(COLUMN_BAND * columns * size, i) fetch(at + i);
+    if (stride == width * size && chains * GROUP == band_rows(v)) {
+        const place at = stepped(first_row, column * band_rows(v) * size);
+        EACH_LINE(band_rows(v) * columns * size, i) fetch(at + i);
     } else if (column * size % 64 == 0) {
         place at = first_row + column * size;
         for (; chains; chains--)
@@ -236,16 +234,16 @@ INLINE void sum_strip(variant v, const operands *o, int64_t start, int64_t end) 
         t->value.count = rest.count, t->value.seen = rest.seen;
         t->first_excess = t->second_excess = t->count_excess = (vec){0};
     }
-    for (int64_t row = 0; row < banded; row += COLUMN_BAND) {
-        const int64_t chains = (uint64_t)at_most(banded - row, COLUMN_BAND) / GROUP;
+    for (int64_t row = 0; row < banded; row += band_rows(v)) {
+        const int64_t chains = (uint64_t)at_most(banded - row, band_rows(v)) / GROUP;
         cursor c = cursor_at(v, o, row, start);
         t = totals;
         /* A few rows are as many streams, which the processor follows. */
         const bool looks_ahead =
-            v.operation != FN_PARAMETERS && !p->fetched.data && p->rows > 2 * COLUMN_BAND;
+            v.operation != FN_PARAMETERS && !p->fetched.data && p->rows > 2 * band_rows(v);
         const place x = p->fetched.data ? place_in(v.type, &p->fetched, row, start)
-                                        : c.x + COLUMN_BAND * p->x.stride;
-        const place dy = c.dy + COLUMN_BAND * p->dy.stride;
+                                        : c.x + band_rows(v) * p->x.stride;
+        const place dy = c.dy + band_rows(v) * p->dy.stride;
         int64_t column = 0;
         for (; column + sides * LANES <= width; column += sides * LANES, t += sides) {
             if (looks_ahead || p->fetched.data)

@@ -26,7 +26,7 @@ from fastnorm import _core
 CORES = (8, 32, 64)
 LEAST_BYTES = 4_000_000
 ROUNDS = 15
-HERE = Path(__file__).parent
+HERE = Path(__file__).resolve().parent
 
 
 def build_team(folder: str) -> ctypes.CDLL:

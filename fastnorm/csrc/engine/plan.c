@@ -91,9 +91,7 @@ static int64_t plan_columns(fn_plan *plan, fn_view *view, int32_t along, int32_t
 static bool lies_by_row(const fn_view *view, int32_t next_reduced) {
     const fn_axis *first = &view->axes[0];
     if (!first->reduced) return false;
-    /* As rows, groups with parameters of their own would each be a block. */
-    if (next_reduced < 0)
-        return !(view->grouped && has_parameters(first) && first->extent < FN_SHORT_ROW);
+    if (next_reduced < 0) return true;
     const fn_axis *next = &view->axes[next_reduced];
     const bool is_short =
         has_parameters(first) ? first->extent <= FN_MOST_CELLS : first->extent < FN_SHORT_ROW;

@@ -17,7 +17,7 @@ bool fn_view_data(fn_call *call, fn_view *view, const fn_arrays *arrays, uint64_
         return fn_fail(call, FASTNORM_ERROR_SHAPE, "axes names an axis beyond the %d of %s",
                        x->rank, arrays->names[FN_X]);
     view->arrays = *arrays;
-    view->rank = x->rank, view->grouped = view->simplified = false;
+    view->rank = x->rank, view->simplified = false;
     for (int32_t i = 0; i < x->rank; i++) {
         fn_axis *axis = &view->axes[i];
         *axis = BLANK_AXIS;
@@ -90,7 +90,7 @@ void fn_view_split(fn_view *view, int32_t axis, int64_t groups) {
     *members = *whole;
     members->extent = whole->extent / groups;
     members->reduced = true;
-    whole->extent = groups, view->grouped = groups > 1;
+    whole->extent = groups;
     for (int k = 0; k < FN_OPERANDS; k++) whole->stride[k] *= members->extent;
     count_slices(view);
 }

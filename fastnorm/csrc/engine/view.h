@@ -36,7 +36,6 @@ typedef struct {
     fn_arrays arrays;
     int64_t slices, length; /* the number of slices, and of elements in each */
     int32_t rank, kept_rank;
-    bool grouped; /* fn_view_split has made several groups */
     bool simplified;
     fn_axis axes[FASTNORM_MAX_RANK + 1];
     /* The kept axes in memory order, with their steps in the caller's row-major order of slices.

@@ -24,7 +24,7 @@ INLINE bool is_native(int type) {
     return type == REAL_TYPE || (TAKES_HALVES && (type == FASTNORM_F16 || type == FASTNORM_BF16));
 }
 
-/* Stands for types that differ. */
+/* Stands for types that differ. LRN's loop for it asks for each type at run time. */
 enum { ANY_TYPE = -1 };
 
 /* `count` is LANES, or fewer at the end of a row. */

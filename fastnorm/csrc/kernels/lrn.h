@@ -179,8 +179,9 @@ INLINE vec lrn_vectors(lrn_variant v, const lrn_operands *o, const lrn_operands 
         EACH_VECTOR(i) {
             const vec x = LOAD(x, i), square = fused(x, x, x - x); /* NaN for infinity */
             sums[i] = REAL_BITS == 64 ? mark_nonzero(square, x != 0) : square;
-            largest = larger(square, largest);
+            factor[i] = i ? larger(square, factor[i - 1]) : larger(square, splat(0));
         }
+        largest = larger(factor[vectors - 1], largest);
         EACH_VECTOR(i) put_first(c[ROW(i)].padded, OFFSET(i), sums[i], count);
         return largest;
     }

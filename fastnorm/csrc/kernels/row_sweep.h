@@ -228,7 +228,7 @@ INLINE void sweep_row(row_variant v, const fn_rows *r, const row_walk *w, forwar
     const int64_t sampled = at_most(w->summed + w->size + i, r->count - 1);
     const bool samples_first = v.sums && is_centred(v) && !v.adds && w->samples;
     if (samples_first) sample_row(v, r, sampled, &sums[SAMPLE_SUM]);
-    if (samples_first && !v.one_band && traffic != FN_PLAIN)
+    if (samples_first && !v.one_band)
         fetch_steps(v, row_of(&r->x, w->summed + 2 * w->size + i), 1);
     adding a = v.adds ? addends_of(r, sampled) : (adding){0};
     summing s;

@@ -57,9 +57,11 @@ INLINE flags fits_real(doubles a) {
     return (size_of(a) <= FLT_MAX) & ((size_of(a) >= FLT_MIN) | (a == 0));
 }
 
+/* Padding a short vector goes through the stack, where the load waits for all earlier stores. */
 INLINE bool all_of(flags a) {
-    raw failed = {0};
-    a = ~a;
-    memcpy(&failed, &a, sizeof a);
-    return !any_bit(failed);
+    raw whole;
+    int64_t all = -1;
+    if (sizeof a == sizeof whole) return memcpy(&whole, &a, sizeof a), !any_bit(~whole);
+    UNROLL for (int i = 0; i < FEW; i++) all &= a[i];
+    return all;
 }

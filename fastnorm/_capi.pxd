@@ -15,10 +15,15 @@ cdef extern from "fastnorm.h" nogil:
         FASTNORM_F16
         FASTNORM_BF16
         FASTNORM_U8
+        FASTNORM_I8
         FASTNORM_U16
         FASTNORM_U32
         FASTNORM_U64
         FASTNORM_BOOL
+        FASTNORM_SWAPPED
+        FASTNORM_LEAKY_RELU
+        FASTNORM_WARNING_TOO_FEW
+        FASTNORM_NAN_OMIT
         FASTNORM_NCHW
         FASTNORM_NHWC
 
@@ -29,18 +34,28 @@ cdef extern from "fastnorm.h" nogil:
         const int64_t *shape
         const int64_t *strides
 
-    ctypedef struct Options "fastnorm_options":
-        int32_t layout
-        int32_t activation
-        int32_t nan_policy
-        int32_t threads
-        char *detail
-
     ctypedef struct CStats "fastnorm_stats":
         double *mean
         double *var
         double *rstd
         double *saved
+
+    ctypedef struct Options "fastnorm_options":
+        size_t size
+        int32_t layout
+        int32_t activation
+        int32_t nan_policy
+        int32_t threads
+        char *detail
+        const Array *where
+        const Array *weights
+        const CStats *sum_stats
+        double negative_slope
+
+    ctypedef struct Quantization "fastnorm_quantization":
+        float scale
+        int64_t block
+        float *scales
 
     ctypedef struct Running "fastnorm_running":
         const Array *mean
@@ -83,6 +98,8 @@ cdef extern from "fastnorm.h" nogil:
     Status fastnorm_weight_norm(A, uint64_t, A, A, Options *)
     Status fastnorm_lp_normalize(A, uint64_t, int32_t, A, Options *)
     Status fastnorm_fold_batch_norm(A, int32_t, A, Running *, A, A, double, A, A, Options *)
+    Status fastnorm_layer_norm_int8(A, A, A, double, Quantization *, A, Options *)
+    Status fastnorm_rms_norm_int8(A, A, double, Quantization *, A, Options *)
 
     Status fastnorm_layer_norm_backward(A, A, uint64_t, A, A, double, CStats *, A, A, A, Options *)
     Status fastnorm_rms_norm_backward(A, A, uint64_t, A, double, CStats *, A, A, Options *)
@@ -99,6 +116,10 @@ cdef extern from "fastnorm.h" nogil:
     Status fastnorm_moments_update(CMoments *, A, uint64_t, A, Options *)
     Status fastnorm_moments_merge(CMoments *, CMoments *, Options *)
     Status fastnorm_scale(A, uint64_t, Scaling *, CMoments *, A, Options *)
+    Status fastnorm_zscore(A, uint64_t, double, double, CMoments *, A, CStats *, Options *)
+    Status fastnorm_standardize(A, A, A, A, Options *)
+    Status fastnorm_unstandardize(A, A, A, A, Options *)
+    Status fastnorm_normalize_images(A, int64_t, A, A, double, int32_t, A, Options *)
 
     const char *fastnorm_status_message(Status)
     const char *fastnorm_version()

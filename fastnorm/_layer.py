@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any, ClassVar, TypeVar
@@ -9,7 +10,7 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastnorm._core import real_array
+from fastnorm._core import maskable_array, real_array
 from fastnorm._types import Array
 
 _Self = TypeVar("_Self", bound="_Layer")
@@ -54,7 +55,12 @@ class _Layer:
 
     def state_dict(self) -> dict[str, Array]:
         """Copies of the parameters and running statistics, under PyTorch's keys."""
-        return {key: value.copy() for key, value in (self.params | self._buffers).items()}
+        own = self.params | self._buffers
+        return {key: value.astype(self._type_of(key, value)) for key, value in own.items()}
+
+    def _type_of(self, key: str, value: Array) -> np.dtype[Any]:
+        """In a state_dict."""
+        return getattr(self, "_stored_type", value.dtype) if key in RUNNING else value.dtype
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Copy arrays, lists or PyTorch tensors into the layer's own arrays.
@@ -81,6 +87,7 @@ class _Layer:
         for key, value in values.items():
             if value.shape != own[key].shape:
                 raise ValueError(f"{key} must have shape {own[key].shape}, got {value.shape}")
+            converted(value, self._type_of(key, own[key]), key)
         ready = {key: converted(value, own[key].dtype, key) for key, value in values.items()}
         for key, value in ready.items():
             own[key][...] = value
@@ -109,7 +116,9 @@ class _Norm(_Layer):
 
     def __call__(self, x: ArrayLike) -> Array:
         """Normalize `x`. Training mode keeps it, by reference, for the next `backward`."""
-        arguments = self._arguments(real_array(x, "x"))
+        return self._run(self._arguments(real_array(x, "x")))
+
+    def _run(self, arguments: dict[str, Any]) -> Array:
         y, extras = self._forward(arguments)
         self._keep(self._functions[1], **arguments, **extras)
         return y
@@ -136,6 +145,16 @@ class _Norm(_Layer):
         self._pending = None
 
 
+class _MaskableNorm(_Norm):
+    def __call__(self, x: ArrayLike, *, where: ArrayLike | None = None) -> Array:
+        """Normalize `x`. Training mode keeps it, by reference, for the next `backward`.
+
+        `where` is a bool array that broadcasts to `x`. An element outside it, or masked in a masked
+        array, is left out of the statistics and the gradients, and gives 0.
+        """
+        return self._run(self._arguments(maskable_array(x, "x")) | {"where": where})
+
+
 class _ChannelNorm(_Norm):
     def __init__(self, channels: int, params: dict[str, Array], **options: Any) -> None:
         super().__init__(params, **options)
@@ -145,13 +164,15 @@ class _ChannelNorm(_Norm):
     def _arguments(self, x: Array) -> dict[str, Any]:
         axis = -1 if str(self._options["layout"]).upper() == "NHWC" else 1
         if x.ndim > 1 and x.shape[axis] != self._channels:
+            other = "NHWC" if axis == 1 else "NCHW"
+            hint = f"; for that shape, pass layout={other!r}" * (x.shape[-axis] == self._channels)
             raise ValueError(
-                f"x must have {self._channels} channels on axis {axis}, got shape {x.shape}"
+                f"x must have {self._channels} channels on axis {axis}, got shape {x.shape}{hint}"
             )
         return super()._arguments(x)
 
 
-class _TrailingNorm(_Norm):
+class _TrailingNorm(_MaskableNorm):
     def __init__(self, shape: tuple[int, ...], params: dict[str, Array], eps: float | None) -> None:
         super().__init__(params, eps=eps, axis=tuple(range(-len(shape), 0)))
         self._shape = shape
@@ -172,10 +193,25 @@ def fresh_statistics(channels: int, dtype: np.dtype[Any]) -> dict[str, Array]:
     }
 
 
+def _has_single_values(arguments: dict[str, Any]) -> bool:
+    """Whether `where` or a mask leaves some channel fewer than two values."""
+    x, where = arguments["x"], arguments.get("where")
+    if where is None and type(x) is np.ndarray:
+        return False
+    present = ~np.ma.getmaskarray(x) & (True if where is None else real_array(where, "where"))
+    channels = x.ndim - 1 if str(arguments["layout"]).upper() == "NHWC" else 1
+    others = tuple(axis for axis in range(x.ndim) if axis != channels)
+    return bool((np.count_nonzero(present, others) < 2).any())
+
+
 class _RunningNorm(_ChannelNorm):
     def _track(self, momentum: float | None, dtype: np.dtype[Any]) -> None:
         self._momentum = momentum
-        self._buffers = fresh_statistics(self._channels, dtype)
+        # In a half type, a small step of a running value would round to nothing.
+        self._buffers = fresh_statistics(
+            self._channels, np.dtype(np.float32) if dtype.itemsize == 2 else dtype
+        )
+        self._stored_type = dtype
         self._check_options(self._channels, 0, self._channels)
 
     def calibrate(self, batches: Iterable[ArrayLike]) -> None:
@@ -188,7 +224,7 @@ class _RunningNorm(_ChannelNorm):
             raise ValueError("calibrate needs running statistics, and use_batch=False keeps none")
         state = fresh_statistics(self._channels, np.dtype(np.float64))
         for batch in batches:
-            self._learn(self._arguments(real_array(batch, "batch")), state, None)
+            self._learn(self._arguments(maskable_array(batch, "batch")), state, None)
         if not state[COUNT]:
             raise ValueError("batches must hold a batch that is finite and not empty, got none")
         self._store(state)
@@ -200,6 +236,26 @@ class _RunningNorm(_ChannelNorm):
             return super()._forward(arguments | {key: self._buffers[key] for key in RUNNING})
         return self._learn(arguments, self._buffers, self._momentum)
 
+    def _undo_overflow(self, moved: dict[str, Array], state: dict[str, Array]) -> None:
+        """Keeps float32 buffers within the half type of the state_dict."""
+        dtype = self._type_of(RUNNING[0], moved[RUNNING[0]])
+        if state is not self._buffers or dtype == moved[RUNNING[0]].dtype:
+            return
+        with np.errstate(over="ignore"):
+            beyond = np.any(
+                [np.isinf(value.astype(dtype)) & np.isfinite(value) for value in moved.values()],
+                axis=0,
+            )
+        if beyond.any():
+            warnings.warn(
+                f"batch statistics were not finite in {dtype}; those channels kept their running "
+                "statistics",
+                RuntimeWarning,
+                5,
+            )
+            for key, value in moved.items():
+                value[beyond] = state[key][beyond]
+
     def _learn(
         self, arguments: dict[str, Any], state: dict[str, Array], momentum: float | None
     ) -> tuple[Array, dict[str, Any]]:
@@ -209,8 +265,12 @@ class _RunningNorm(_ChannelNorm):
         y, stats = self._functions[0](
             **arguments, **moved, training=True, momentum=step, return_stats=True
         )
+        self._undo_overflow(moved, state)
         # The channels of an average share one count, so a batch enters all of them or none.
-        if y.size and (momentum is not None or np.isfinite(stats.var).all()):
+        if y.size and (
+            momentum is not None
+            or (np.isfinite(stats.var).all() and not _has_single_values(arguments))
+        ):
             for key, value in moved.items():
                 state[key][...] = value
             state[COUNT] += 1

@@ -9,12 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastnorm import _core
+from fastnorm._inputs import Names, check_names, column_names
 from fastnorm._types import Array, Axis, NanPolicy
 
 # The rows of fastnorm_moments.
 COUNT, MEAN, MEAN_LOW, M2, M2_LOW, MIN, MAX = range(ROWS := 7)
 
-_PICKLE_VERSION = 1
+_PICKLE_VERSION = 2
 
 
 class Moments:
@@ -43,17 +44,43 @@ class Moments:
         self._nan_policy = nan_policy
         self._axes: tuple[int, ...] | None = None  # known from the first chunk on
         self._rows = np.zeros(ROWS)
+        self._names: Names | None = None
+        self._weighted = False
 
-    def update(self, chunk: ArrayLike) -> Moments:
-        """Add a chunk of data, and return this object. An error leaves it as it was."""
-        return self._update(chunk, None)
+    def update(
+        self, chunk: ArrayLike, *, where: ArrayLike | None = None, weights: ArrayLike | None = None
+    ) -> Moments:
+        """Add a chunk of data, and return this object. An error leaves it as it was.
 
-    def _update(self, chunk: ArrayLike, sample_weight: Array | None) -> Moments:
-        chunk = _core.real_array(chunk, "chunk")
-        axes = _core.reduced_axes(self._axis, chunk.ndim)
-        rows = self._rows_for(axes, _kept_shape(chunk, axes), "chunk")
-        _core.update_moments(rows, chunk, self._axis, sample_weight, self._nan_policy)
-        self._axes, self._rows = axes, rows
+        Parameters
+        ----------
+        chunk : array_like
+            A masked array's masked values are left out. A frame's column names are remembered:
+            later, the same names in another order are a ValueError, and others a UserWarning.
+        where : array_like of bool, optional
+            Broadcasts to `chunk`. Elements outside it are left out, whatever they hold.
+        weights : array_like, optional
+            How often each element counts: finite, not negative, and broadcasting to `chunk`.
+        """
+        return self._update(chunk, where, weights)
+
+    def _update(
+        self,
+        chunk: ArrayLike,
+        where: ArrayLike | None = None,
+        weights: ArrayLike | None = None,
+        sample_weight: Array | None = None,
+    ) -> Moments:
+        array = _core.maskable_array(chunk, "chunk")
+        axes = _core.reduced_axes(self._axis, array.ndim)
+        rows = self._rows_for(axes, _kept_shape(array, axes), "chunk")
+        names = None if array.ndim - 1 in axes else column_names(chunk)
+        check_names(names, self._names, "chunk", 3)
+        _core.update_moments(
+            rows, array, self._axis, self._nan_policy, where, weights, sample_weight
+        )
+        self._axes, self._rows, self._names = axes, rows, self._names or names
+        self._weighted |= weights is not None
         return self
 
     def merge(self, other: Moments) -> Moments:
@@ -67,14 +94,16 @@ class Moments:
         if (self._axis is not None and axes != other._axes) or (self._axis is None and shape):
             raise ValueError(f"other must reduce axis={self._axis}, got axis={other._axis}")
         rows = self._rows_for(axes, shape, "other")
+        check_names(other._names, self._names, "other", 2)
         _core.merge_moments(rows, other._rows)
-        self._axes, self._rows = axes, rows
+        self._axes, self._rows, self._names = axes, rows, self._names or other._names
+        self._weighted |= other._weighted
         return self
 
     @property
     def count(self) -> Any:
-        """How many values each slice has had."""
-        return self._rows[COUNT].astype(np.int64)
+        """How many values each slice has had; once there were weights, their sum as a float."""
+        return self._rows[COUNT].astype(np.float64 if self._weighted else np.int64)
 
     @property
     def mean(self) -> Any:
@@ -113,12 +142,15 @@ class Moments:
             "axes": self._axes,
             "shape": self._rows.shape[1:],
             "rows": self._rows.astype("<f8", copy=False).tobytes(),
+            "names": self._names,
+            "weighted": self._weighted,
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         check_format(self, state["version"], _PICKLE_VERSION)
         self._axis, self._nan_policy, self._axes = state["axis"], state["nan_policy"], state["axes"]
         self._rows = np.frombuffer(state["rows"], "<f8").reshape(ROWS, *state["shape"]).copy()
+        self._names, self._weighted = state.get("names"), state.get("weighted", False)
 
     def _part(self, index: tuple[slice, ...]) -> Moments:
         """The statistics of some of the slices."""
@@ -149,7 +181,7 @@ class Moments:
 
 
 def check_format(owner: object, stored: int, known: int) -> None:
-    if stored != known:
+    if not 1 <= stored <= known:
         name = type(owner).__name__
         raise ValueError(f"this {name} was stored in format {stored}; upgrade fastnorm to load it")
 
@@ -168,8 +200,10 @@ def fitted(
         raise TypeError(f"moments must be a fastnorm.Moments, got {type(moments).__name__}")
     if moments._axes is None:
         raise ValueError("moments must have seen data; call its update method first")
-    x = _core.real_array(x, "x")
+    given, x = x, _core.maskable_array(x, "x")
     shape = moments._rows.shape[1:]
+    if moments._names is not None:
+        check_names(column_names(given), moments._names, "x", 3)
     if x.shape == shape:  # a single sample
         return x, (), moments._rows
     axes = tuple(range(x.ndim)) if moments._axis is None else moments._axes

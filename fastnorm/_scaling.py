@@ -1,9 +1,12 @@
 """Feature scaling."""
 
+from __future__ import annotations
+
 from numpy.typing import ArrayLike, DTypeLike
 
 from fastnorm import _core
 from fastnorm._moments import Moments, fitted
+from fastnorm._results import Stats
 from fastnorm._types import Array, Axis, NanPolicy
 
 
@@ -12,12 +15,16 @@ def zscore(
     axis: Axis = 0,
     ddof: float = 0,
     *,
+    eps: float = 0.0,
     moments: Moments | None = None,
     nan_policy: NanPolicy = "propagate",
+    where: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
     dtype: DTypeLike | None = None,
     out: Array | None = None,
-) -> Array:
-    """Standardize: ``(x - mean) / std``. A constant feature gives 0.
+    return_stats: bool = False,
+) -> Array | tuple[Array, Stats]:
+    """Standardize: ``(x - mean) / sqrt(var + eps)``. A constant feature gives 0.
 
     Parameters
     ----------
@@ -39,7 +46,10 @@ def zscore(
 
     Returns
     -------
-    ndarray
+    y : ndarray
+    stats : object
+        With `return_stats`. Its float64 arrays ``mean``, ``var`` and ``rstd`` have the shape of
+        the other axes.
 
     Examples
     --------
@@ -47,8 +57,12 @@ def zscore(
     array([[-1.,  0.],
            [ 1.,  0.]], dtype=float32)
     """
+    if moments is not None and weights is not None:
+        raise ValueError("weights must be None beside moments, whose statistics are already fitted")
     x, axis, rows = fitted(moments, x, axis)
-    return _core.scale(x, "zscore", axis, rows, nan_policy, dtype, out, ddof=ddof)
+    return _core.zscore(
+        x, axis, rows, ddof, eps, nan_policy, where, weights, dtype, out, return_stats
+    )
 
 
 def minmax_scale(
@@ -58,6 +72,7 @@ def minmax_scale(
     axis: Axis = 0,
     moments: Moments | None = None,
     nan_policy: NanPolicy = "propagate",
+    where: ArrayLike | None = None,
     dtype: DTypeLike | None = None,
     out: Array | None = None,
 ) -> Array:
@@ -80,7 +95,9 @@ def minmax_scale(
     array([-1. , -0.5,  1. ])
     """
     x, axis, rows = fitted(moments, x, axis)
-    return _core.scale(x, "minmax", axis, rows, nan_policy, dtype, out, feature_range=feature_range)
+    return _core.scale(
+        x, "minmax", axis, rows, nan_policy, dtype, out, where=where, feature_range=feature_range
+    )
 
 
 def log_scale(
@@ -89,6 +106,7 @@ def log_scale(
     *,
     moments: Moments | None = None,
     nan_policy: NanPolicy = "propagate",
+    where: ArrayLike | None = None,
     dtype: DTypeLike | None = None,
     out: Array | None = None,
 ) -> Array:
@@ -110,7 +128,7 @@ def log_scale(
     array([ 0. , -0.5,  1. ])
     """
     x, axis, rows = fitted(moments, x, axis)
-    return _core.scale(x, "log", axis, rows, nan_policy, dtype, out)
+    return _core.scale(x, "log", axis, rows, nan_policy, dtype, out, where=where)
 
 
 def logistic_scale(
@@ -119,6 +137,7 @@ def logistic_scale(
     *,
     moments: Moments | None = None,
     nan_policy: NanPolicy = "propagate",
+    where: ArrayLike | None = None,
     dtype: DTypeLike | None = None,
     out: Array | None = None,
 ) -> Array:
@@ -139,7 +158,7 @@ def logistic_scale(
     array([0.227, 0.5  , 0.773])
     """
     x, axis, rows = fitted(moments, x, axis)
-    return _core.scale(x, "logistic", axis, rows, nan_policy, dtype, out)
+    return _core.scale(x, "logistic", axis, rows, nan_policy, dtype, out, where=where)
 
 
 def arctan_scale(
@@ -163,4 +182,5 @@ def arctan_scale(
     >>> fastnorm.arctan_scale([0, 10, -np.inf], scale=10)
     array([ 0. ,  0.5, -1. ])
     """
+    x = _core.real_array(x, "x")
     return _core.scale(x, "arctan", None, None, "propagate", dtype, out, width=scale)

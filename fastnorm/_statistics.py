@@ -1,5 +1,7 @@
 """Means and variances, as drop-ins for NumPy's."""
 
+from __future__ import annotations
+
 from typing import Any
 
 from numpy.typing import ArrayLike, DTypeLike
@@ -15,6 +17,8 @@ def mean_var(
     ddof: float = 0,
     keepdims: bool = False,
     nan_policy: NanPolicy = "propagate",
+    where: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
     dtype: DTypeLike | None = None,
 ) -> tuple[Any, Any]:
     """The mean and the variance, from one pass that sums in float64.
@@ -43,7 +47,9 @@ def mean_var(
     >>> fastnorm.mean_var([[1, 10], [3, 30]], axis=0)
     (array([ 2., 20.]), array([  1., 100.]))
     """
-    mean, var = summarize(x, "x", ("mean", "var"), axis, ddof, keepdims, nan_policy, dtype, None)
+    mean, var = summarize(
+        x, "x", ("mean", "var"), axis, ddof, keepdims, nan_policy, dtype, None, where, weights
+    )
     return mean, var
 
 
@@ -53,6 +59,8 @@ def mean(
     dtype: DTypeLike | None = None,
     out: Array | None = None,
     keepdims: bool = False,
+    *,
+    where: ArrayLike | None = None,
 ) -> Any:
     """The mean, like ``numpy.mean``.
 
@@ -72,7 +80,7 @@ def mean(
     >>> fastnorm.mean([[1, 10], [3, 30]], axis=0)
     array([ 2., 20.])
     """
-    return summarize(a, "a", ("mean",), axis, 0, keepdims, "propagate", dtype, out)[0]
+    return summarize(a, "a", ("mean",), axis, 0, keepdims, "propagate", dtype, out, where)[0]
 
 
 def var(
@@ -82,6 +90,8 @@ def var(
     out: Array | None = None,
     ddof: float = 0,
     keepdims: bool = False,
+    *,
+    where: ArrayLike | None = None,
 ) -> Any:
     """The variance, like ``numpy.var``.
 
@@ -101,7 +111,7 @@ def var(
     >>> fastnorm.var([[1, 10], [3, 30]], axis=0)
     array([  1., 100.])
     """
-    return summarize(a, "a", ("var",), axis, ddof, keepdims, "propagate", dtype, out)[0]
+    return summarize(a, "a", ("var",), axis, ddof, keepdims, "propagate", dtype, out, where)[0]
 
 
 def std(
@@ -111,6 +121,8 @@ def std(
     out: Array | None = None,
     ddof: float = 0,
     keepdims: bool = False,
+    *,
+    where: ArrayLike | None = None,
 ) -> Any:
     """The standard deviation, like ``numpy.std``.
 
@@ -130,7 +142,7 @@ def std(
     >>> fastnorm.std([[1, 10], [3, 30]], axis=0)
     array([ 1., 10.])
     """
-    return summarize(a, "a", ("std",), axis, ddof, keepdims, "propagate", dtype, out)[0]
+    return summarize(a, "a", ("std",), axis, ddof, keepdims, "propagate", dtype, out, where)[0]
 
 
 def nanmean(
@@ -139,6 +151,8 @@ def nanmean(
     dtype: DTypeLike | None = None,
     out: Array | None = None,
     keepdims: bool = False,
+    *,
+    where: ArrayLike | None = None,
 ) -> Any:
     """The mean of the values that are not NaN, like ``numpy.nanmean``.
 
@@ -158,7 +172,7 @@ def nanmean(
     >>> fastnorm.nanmean([[1, np.nan], [3, 30]], axis=0)
     array([ 2., 30.])
     """
-    return summarize(a, "a", ("mean",), axis, 0, keepdims, "omit", dtype, out)[0]
+    return summarize(a, "a", ("mean",), axis, 0, keepdims, "omit", dtype, out, where)[0]
 
 
 def nanvar(
@@ -168,6 +182,8 @@ def nanvar(
     out: Array | None = None,
     ddof: float = 0,
     keepdims: bool = False,
+    *,
+    where: ArrayLike | None = None,
 ) -> Any:
     """The variance of the values that are not NaN, like ``numpy.nanvar``.
 
@@ -187,7 +203,7 @@ def nanvar(
     >>> fastnorm.nanvar([[1, np.nan], [5, 30]], axis=0)
     array([4., 0.])
     """
-    return summarize(a, "a", ("var",), axis, ddof, keepdims, "omit", dtype, out)[0]
+    return summarize(a, "a", ("var",), axis, ddof, keepdims, "omit", dtype, out, where)[0]
 
 
 def nanstd(
@@ -197,6 +213,8 @@ def nanstd(
     out: Array | None = None,
     ddof: float = 0,
     keepdims: bool = False,
+    *,
+    where: ArrayLike | None = None,
 ) -> Any:
     """The standard deviation of the values that are not NaN, like ``numpy.nanstd``.
 
@@ -216,4 +234,4 @@ def nanstd(
     >>> fastnorm.nanstd([[1, np.nan], [5, 30]], axis=0)
     array([2., 0.])
     """
-    return summarize(a, "a", ("std",), axis, ddof, keepdims, "omit", dtype, out)[0]
+    return summarize(a, "a", ("std",), axis, ddof, keepdims, "omit", dtype, out, where)[0]

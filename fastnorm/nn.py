@@ -5,6 +5,8 @@ into ``layer.grads``. Every layer has ``train``, ``eval``, ``zero_grad``, ``stat
 ``load_state_dict``.
 """
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,7 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from fastnorm import _core, _layer, _statistics
-from fastnorm._types import Activation, Array, Axis
+from fastnorm._types import Activation, Array, Axis, Layout
 
 __all__ = [
     "BatchNorm",
@@ -53,7 +55,7 @@ def _affine(
     return params
 
 
-class BatchNorm(_layer._RunningNorm):
+class BatchNorm(_layer._RunningNorm, _layer._MaskableNorm):
     """`fastnorm.batch_norm` with a weight, a bias and running statistics.
 
     Parameters
@@ -89,17 +91,25 @@ class BatchNorm(_layer._RunningNorm):
         momentum: float | None = 0.1,
         affine: bool = True,
         *,
-        layout: str = "NCHW",
+        layout: Layout = "NCHW",
         activation: Activation = None,
+        negative_slope: float = 0.01,
         dtype: DTypeLike = np.float32,
     ) -> None:
         channels = _length(num_features, "num_features")
         params = _affine(channels, dtype, affine)
-        super().__init__(channels, params, eps=eps, layout=layout, activation=activation)
+        super().__init__(
+            channels,
+            params,
+            eps=eps,
+            layout=layout,
+            activation=activation,
+            negative_slope=negative_slope,
+        )
         self._track(momentum, _core.float_type(dtype))
 
 
-class InstanceNorm(_layer._ChannelNorm):
+class InstanceNorm(_layer._ChannelNorm, _layer._MaskableNorm):
     """`fastnorm.instance_norm` as a layer. It keeps no running statistics.
 
     Parameters
@@ -121,16 +131,24 @@ class InstanceNorm(_layer._ChannelNorm):
         eps: float = 1e-5,
         *,
         affine: bool = False,
-        layout: str = "NCHW",
+        layout: Layout = "NCHW",
         activation: Activation = None,
+        negative_slope: float = 0.01,
         dtype: DTypeLike = np.float32,
     ) -> None:
         channels = _length(num_features, "num_features")
         params = _affine(channels, dtype, affine)
-        super().__init__(channels, params, eps=eps, layout=layout, activation=activation)
+        super().__init__(
+            channels,
+            params,
+            eps=eps,
+            layout=layout,
+            activation=activation,
+            negative_slope=negative_slope,
+        )
 
 
-class GroupNorm(_layer._ChannelNorm):
+class GroupNorm(_layer._ChannelNorm, _layer._MaskableNorm):
     """`fastnorm.group_norm` with a weight and a bias for each channel.
 
     Parameters
@@ -155,14 +173,21 @@ class GroupNorm(_layer._ChannelNorm):
         eps: float = 1e-5,
         affine: bool = True,
         *,
-        layout: str = "NCHW",
+        layout: Layout = "NCHW",
         activation: Activation = None,
+        negative_slope: float = 0.01,
         dtype: DTypeLike = np.float32,
     ) -> None:
         channels = _length(num_channels, "num_channels")
         params = _affine(channels, dtype, affine)
         super().__init__(
-            channels, params, num_groups=num_groups, eps=eps, layout=layout, activation=activation
+            channels,
+            params,
+            num_groups=num_groups,
+            eps=eps,
+            layout=layout,
+            activation=activation,
+            negative_slope=negative_slope,
         )
 
 
@@ -196,15 +221,24 @@ class SwitchableNorm(_layer._RunningNorm):
         *,
         use_batch: bool = True,
         ddof: float = 0,
-        layout: str = "NCHW",
+        layout: Layout = "NCHW",
         activation: Activation = None,
+        negative_slope: float = 0.01,
         dtype: DTypeLike = np.float32,
     ) -> None:
         channels = _length(num_features, "num_features")
         params = _affine(channels, dtype, True)
         for key in ("mean_logits", "var_logits"):
             params[key] = np.ones(3 if use_batch else 2, params["weight"].dtype)
-        super().__init__(channels, params, eps=eps, ddof=ddof, layout=layout, activation=activation)
+        super().__init__(
+            channels,
+            params,
+            eps=eps,
+            ddof=ddof,
+            layout=layout,
+            activation=activation,
+            negative_slope=negative_slope,
+        )
         if use_batch:
             self._track(momentum, params["weight"].dtype)
 
@@ -308,7 +342,7 @@ class LocalResponseNorm(_layer._Norm):
         beta: float = 0.75,
         k: float = 1.0,
         *,
-        layout: str = "NCHW",
+        layout: Layout = "NCHW",
     ) -> None:
         super().__init__({}, size=size, alpha=alpha, beta=beta, k=k, layout=layout)
         self._check_options(1)

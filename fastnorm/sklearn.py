@@ -115,7 +115,7 @@ class _Scaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: i
             moments = Moments(0, "omit")
             if resume:
                 moments.merge(self._moments)
-            self._moments = moments._update(x, weights)
+            self._moments = moments._update(x, sample_weight=weights)
             if np.isinf([moments.min, moments.max]).any():
                 raise ValueError("X must hold finite values or NaN, got infinity")
             self._samples = len(x) + (self._samples if resume else 0)

@@ -5,8 +5,9 @@
  * - It is re-entrant, never aborts or prints, and leaves the floating-point mode alone.
  * - An error (a negative status) is returned before anything is written.
  * - An argument marked "optional" may be NULL, and so may `options`.
- * - A result has the shape of `x` and any float type. It may be the very same memory, type and
- *   strides as an input of that shape. Otherwise it must overlap no other argument, nor itself.
+ * - A result has the shape of `x` and any float type, to which it is rounded once. It may be the
+ * very same memory, type and strides as an input of that shape. Otherwise it must overlap no other
+ * argument, nor itself.
  * - `axes` has bit i set where axis i is reduced. A "slice" is the set of elements that share one
  *   statistic. Arrays with a value for each slice are dense, in row-major order of the other axes.
  */
@@ -67,11 +68,14 @@ enum {
     FASTNORM_I32 = 9,
     FASTNORM_U64 = 10,
     FASTNORM_I64 = 11,
-    FASTNORM_BOOL = 12 /* one byte; any but 0 counts as 1 */
+    FASTNORM_BOOL = 12, /* one byte; any but 0 counts as 1 */
+    /* Added to a type: the bytes of each element are in the other order. */
+    FASTNORM_SWAPPED = 256
 };
 
-/* A view of the caller's memory, aligned for its element type. Any strides give the right result.
- * The tuned path needs the arrays of a call to share one axis whose elements are adjacent. */
+/* A view of the caller's memory. Any strides give the bits of a dense array in the same axis order,
+ * which for an x with a stride of 0 is row-major. An array of x's shape, and `options.weights`, may
+ * be swapped and have any alignment. Any other is native and aligned for its type. */
 typedef struct fastnorm_array {
     void *data; /* only read, where the array is an input */
     fastnorm_type type;
@@ -88,7 +92,8 @@ enum {
     FASTNORM_RELU = 1,
     FASTNORM_SILU = 2,
     FASTNORM_GELU = 3,
-    FASTNORM_GELU_TANH = 4
+    FASTNORM_GELU_TANH = 4,
+    FASTNORM_LEAKY_RELU = 5
 };
 enum { FASTNORM_NAN_PROPAGATE = 0, FASTNORM_NAN_OMIT = 1, FASTNORM_NAN_RAISE = 2 };
 
@@ -122,6 +127,21 @@ typedef struct fastnorm_options {
     size_t *workspace_query;
     /* If set, FASTNORM_DETAIL_BYTES bytes that receive a sentence on the cause of an error. */
     char *detail;
+    /* The fields from here on need `size`. A call that has no use for one refuses it.
+     *
+     * Bools that broadcast to x by NumPy's rules, for layer, RMS, batch, instance and group norm,
+     * statistics and feature scaling. An element outside them is left out of the statistics and
+     * the parameters' gradients, and gives 0. A slice with no element has NaN for its statistics,
+     * and a batch norm channel with fewer than two keeps its running ones. */
+    const fastnorm_array *where;
+    /* Frequency weights that broadcast to x, finite and not negative, for statistics and the
+     * z-score. The variance divides by their sum less ddof. A weight of 0 leaves an element out of
+     * the statistics. */
+    const fastnorm_array *weights;
+    /* Receives the statistics of the sum in fastnorm_add_layer_norm and fastnorm_add_rms_norm. */
+    const struct fastnorm_stats *sum_stats;
+    /* The slope of FASTNORM_LEAKY_RELU up to and at 0. Other activations do not read it. */
+    double negative_slope;
 } fastnorm_options;
 
 /* ---- Normalization --------------------------------------------------------------------------- */
@@ -177,7 +197,7 @@ fastnorm_status fastnorm_batch_norm(const fastnorm_array *x, const fastnorm_runn
                                     double eps, const fastnorm_array *y,
                                     const fastnorm_stats *stats, const fastnorm_options *options);
 
-/* A slice is a channel of one sample. */
+/* A slice is a channel of one sample. Here and in group norm, a parameter may be (N, C) too. */
 fastnorm_status fastnorm_instance_norm(const fastnorm_array *x, const fastnorm_array *weight,
                                        const fastnorm_array *bias, double eps,
                                        const fastnorm_array *y, const fastnorm_stats *stats,
@@ -230,6 +250,25 @@ fastnorm_status fastnorm_fold_batch_norm(const fastnorm_array *kernel, int32_t c
                                          double eps, const fastnorm_array *folded_kernel,
                                          const fastnorm_array *folded_bias,
                                          const fastnorm_options *options);
+
+/* ---- Normalization into 8 bits --------------------------------------------------------------- */
+
+/* q = clip(rint(y / scale), -128, 127), from the float32 y of a norm over the last axis. A run with
+ * a NaN has a NaN scale, and q is 0 wherever the scale is 0 or not finite. */
+typedef struct fastnorm_quantization {
+    float scale;   /* a fixed one, or 0 for max|y| / 127 of each run */
+    int64_t block; /* elements in a run, which must divide the row; 0 for the whole row */
+    float *scales; /* receives the scale of each run, in row-major order */
+} fastnorm_quantization;
+
+/* `q` is FASTNORM_I8, dense and row-major. `weight` and `bias` are as in fastnorm_layer_norm. */
+fastnorm_status fastnorm_layer_norm_int8(const fastnorm_array *x, const fastnorm_array *weight,
+                                         const fastnorm_array *bias, double eps,
+                                         const fastnorm_quantization *quantization,
+                                         const fastnorm_array *q, const fastnorm_options *options);
+fastnorm_status fastnorm_rms_norm_int8(const fastnorm_array *x, const fastnorm_array *weight,
+                                       double eps, const fastnorm_quantization *quantization,
+                                       const fastnorm_array *q, const fastnorm_options *options);
 
 /* ---- Gradients ------------------------------------------------------------------------------- */
 
@@ -335,6 +374,30 @@ typedef struct fastnorm_scaling {
 fastnorm_status fastnorm_scale(const fastnorm_array *x, uint64_t axes,
                                const fastnorm_scaling *scaling, const fastnorm_moments *fitted,
                                const fastnorm_array *y, const fastnorm_options *options);
+
+/* y = (x - mean) / sqrt(var + eps), as FASTNORM_ZSCORE with an `eps` and optional `stats`. */
+fastnorm_status fastnorm_zscore(const fastnorm_array *x, uint64_t axes, double ddof, double eps,
+                                const fastnorm_moments *fitted, const fastnorm_array *y,
+                                const fastnorm_stats *stats, const fastnorm_options *options);
+
+/* y = (x - mean) / std, and 0 where std is 0. Both broadcast to x by NumPy's rules. */
+fastnorm_status fastnorm_standardize(const fastnorm_array *x, const fastnorm_array *mean,
+                                     const fastnorm_array *std, const fastnorm_array *y,
+                                     const fastnorm_options *options);
+
+/* y = z * std + mean. */
+fastnorm_status fastnorm_unstandardize(const fastnorm_array *z, const fastnorm_array *mean,
+                                       const fastnorm_array *std, const fastnorm_array *y,
+                                       const fastnorm_options *options);
+
+/* y = (images / max_value - mean) / std, and 0 where std is 0. `images` is one array of rank 3 or
+ * 4, or `count` of rank 3 and one shape, in `options.layout`. `y` has their shape in
+ * `result_layout`, with rank 4 unless there is a single image. `mean` and `std` have one element,
+ * or one for each channel. */
+fastnorm_status fastnorm_normalize_images(const fastnorm_array *images, int64_t count,
+                                          const fastnorm_array *mean, const fastnorm_array *std,
+                                          double max_value, int32_t result_layout,
+                                          const fastnorm_array *y, const fastnorm_options *options);
 
 /* ---- Runtime --------------------------------------------------------------------------------- */
 

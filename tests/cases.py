@@ -15,7 +15,7 @@ class Case:
     shape: tuple
     detail: object = None  # axes for layer and RMS norm, groups for group norm
     layout: str = "NCHW"
-    parameter_shape: tuple | None = None  # to broadcast, in layer and RMS norm
+    parameter_shape: tuple | None = None  # to broadcast in layer and RMS norm; otherwise (N, C)
 
     def __str__(self):
         return "-".join(str(v).replace(" ", "") for v in vars(self).values() if v is not None)
@@ -29,13 +29,15 @@ class Case:
             return shape, axes, self.parameter_shape or along
         c = 1 if self.layout == "NCHW" else rank - 1
         along = tuple(n if i == c else 1 for i, n in enumerate(shape))
+        if self.parameter_shape:
+            along = (shape[0], *along[1:])
         if self.name == "group":
             split = (self.detail, shape[c] // self.detail)
             shape, along = (s[:c] + split + s[c + 1 :] for s in (shape, along))
         first = 0 if self.name in ("batch", "infer") else 1
         return shape, tuple(i for i in range(first, len(shape)) if i != c), along
 
-    def bind(self, x, eps=1e-5, activation=None, affine=True, parameter_type=None):
+    def bind(self, x, eps=1e-5, activation=None, affine=True, parameter_type=None, where=None):
         """The function's name, its keyword arguments, and the reference."""
         shape, axes, along = self.geometry()
         weight, bias = parameters(along, parameter_type or x.dtype)
@@ -44,16 +46,18 @@ class Case:
             options["axis"] = self.detail
             own = self.parameter_shape or tuple(shape[a] for a in axes)
         else:
-            options["layout"], own = self.layout, (-1,)
+            options["layout"], own = self.layout, self.parameter_shape or (-1,)
         if affine:
             given = {"weight": weight} if self.name == "rms" else {"weight": weight, "bias": bias}
         options |= {key: value.reshape(own) for key, value in given.items()}
+        if where is not None:
+            options["where"], given["where"] = where, np.broadcast_to(where, x.shape).reshape(shape)
         if self.name == "group":
             options["num_groups"] = self.detail
         if self.name == "batch":
             options["training"] = True
         if self.name == "infer":
-            plain = Norm(x.reshape(shape), axes)
+            plain = Norm(x.reshape(shape), axes, where=given.get("where"))
             given["fixed"] = plain.mean.astype(float), plain.var.astype(float) * 1.5
             options["running_mean"], options["running_var"] = (a.ravel() for a in given["fixed"])
         ones = {"weight": np.ones(along), "bias": np.zeros(along)}
@@ -72,9 +76,12 @@ class Case:
     def check_backward(self, x, **choices):
         name, options, exact = self.bind(x, **choices)
         dy = noise(x.shape, np.float64, seed=5) + 0.5
-        if options["activation"] == "relu":  # rounding may put these on either side of the kink
+        if options["activation"] in (
+            "relu",
+            "leaky_relu",
+        ):  # rounding may put these on either side of the kink
             dy[(np.abs(exact.z) < 1e-5 * exact.size).reshape(x.shape)] = 0
-        dy = dy.astype(x.dtype)
+        dy = np.where(options.get("where", True), dy, np.nan).astype(x.dtype)
         _, stats = getattr(fastnorm, name)(x, **options, return_stats=True)
         for given in (stats, None):
             got = getattr(fastnorm, f"{name}_backward")(dy, x, **options, stats=given)
@@ -118,6 +125,11 @@ SMALL = [
     *images("instance", (2, 5, 67)),
     *images("group", (3, 12, 5, 7), 4),
     *images("group", (2, 6, 9, 17), 1),
+    Case("instance", (3, 5, 67), parameter_shape=(3, 5)),
+    Case("instance", (3, 9, 5), None, "NHWC", (3, 5)),
+    Case("group", (3, 12, 5, 7), 4, parameter_shape=(3, 12)),
+    Case("group", (3, 5, 7, 12), 4, "NHWC", (3, 12)),
+    Case("group", (5, 12, 2, 2), 3, parameter_shape=(5, 12)),
 ]
 
 # Many tiles, parts or blocks, with ragged ends.

@@ -9,7 +9,7 @@ import numpy as np
 WIDE = np.longdouble
 BF16 = ml_dtypes.bfloat16
 FLOATS = (np.float32, np.float64, np.float16, BF16)
-ACTIVATIONS = ("relu", "silu", "gelu", "gelu_tanh")
+ACTIVATIONS = ("relu", "leaky_relu", "silu", "gelu", "gelu_tanh")
 PI = 4 * np.arctan(WIDE(1))
 
 
@@ -45,6 +45,20 @@ def moments(x, axes, centred=True):
     return origin + offset, d, (d * d).mean(axes, keepdims=True)
 
 
+def weighted_moments(x, axes, weights, centred=True):
+    """The same where an element counts `weights` times, and the count. An empty slice gives 0."""
+    weights = np.broadcast_to(wide(weights), np.shape(x))
+    x, count = wide(np.where(weights > 0, x, np.zeros_like(x))), weights.sum(axes, keepdims=True)
+
+    def mean(a):
+        return (a * weights).sum(axes, keepdims=True) / np.where(count > 0, count, 1)
+
+    origin = mean(x).astype(np.float64) * centred
+    offset = mean(x - origin) * centred
+    d = (x - origin) - offset
+    return origin + offset, d, mean(d * d), count
+
+
 def rstd_of(var):
     return np.where(var == 0, 0, 1 / np.sqrt(np.where(var == 0, 1, var)))
 
@@ -59,6 +73,9 @@ def activate(name, z):
         return z, np.ones_like(z)
     if name == "relu":
         return np.maximum(z, 0), (z > 0).astype(WIDE)
+    if name == "leaky_relu":
+        slope = np.where(z > 0, 1, WIDE(0.01))
+        return z * slope, slope
     if name == "gelu":
         scaled = (-z / np.sqrt(WIDE(2))).astype(np.float64)
         cdf = wide(np.vectorize(math.erfc, otypes=[float])(scaled)) / 2
@@ -84,18 +101,26 @@ class Norm:
     centred: bool = True
     activation: str | None = None
     fixed: tuple | None = None
+    where: np.ndarray | None = None
 
     def __post_init__(self):
         self.weight, self.bias = wide(self.weight), wide(self.bias)
         if self.fixed:
             self.mean, self.var = map(wide, self.fixed)
             d = wide(self.x) - self.mean
+        elif self.where is not None:
+            self.mean, d, self.var, _ = weighted_moments(
+                self.x, self.axes, self.where, self.centred
+            )
         else:
             self.mean, d, self.var = moments(self.x, self.axes, self.centred)
+        self.present = np.broadcast_to(True if self.where is None else self.where, d.shape)
+        d = np.where(self.present, d, 0)
         self.rstd = rstd_of(self.var + self.eps)
         self.standard = d * self.rstd
         self.z = self.standard * self.weight + self.bias
         self.y, self.slope = activate(self.activation, self.z)
+        self.y = np.where(self.present, self.y, 0)
         self.size = np.abs(self.weight) * np.maximum(1, np.abs(self.standard)) + np.abs(self.bias)
 
     def check(self, y):
@@ -104,19 +129,20 @@ class Norm:
 
     def gradients(self, dy):
         """dx, dweight and dbias, each with the size of its unit."""
-        dy = wide(dy).reshape(self.y.shape)
+        dy = np.where(self.present, wide(dy).reshape(self.y.shape), 0)
+        count = np.maximum(self.present.sum(self.axes, keepdims=True), 1)
         g = dy * self.slope
         gw = g * self.weight
         dx = gw
         if not self.fixed:
-            dx = dx - self.standard * (gw * self.standard).mean(self.axes, keepdims=True)
-            dx = dx - (gw.mean(self.axes, keepdims=True) if self.centred else 0)
+            dx = dx - self.standard * (gw * self.standard).sum(self.axes, keepdims=True) / count
+            dx = dx - (gw.sum(self.axes, keepdims=True) / count if self.centred else 0)
         # An activation's slope inherits the rounding of its input.
         reach = np.abs(dy) * (np.maximum(1, self.size) if self.activation else 1)
         largest = np.abs(reach * self.weight).max(self.axes, keepdims=True)
         spread = np.maximum(1, np.abs(self.standard))
         return (
-            (dx * self.rstd, self.rstd * largest * spread**2),
+            (dx * self.rstd * self.present, self.rstd * largest * spread**2),
             (
                 sum_to(g * self.standard, self.weight.shape),
                 sum_to(reach * spread, self.weight.shape),

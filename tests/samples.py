@@ -69,6 +69,15 @@ def spaced(x, axis, step=1, padding=0):
     return view
 
 
+def spaced_everywhere(x, step, padding):
+    """With this step on the last axis, and padding on all."""
+    steps = [1] * (x.ndim - 1) + [step]
+    whole = np.zeros([n * abs(s) + padding for n, s in zip(x.shape, steps, strict=True)], x.dtype)
+    view = whole[tuple(slice(None, None, s) for s in steps)][tuple(map(slice, x.shape))]
+    view[...] = x
+    return view
+
+
 def read_only(x):
     x = x.copy()
     x.flags.writeable = False
@@ -85,4 +94,6 @@ DISGUISES = {
     "every_other": lambda x: spaced(x, -1, 2),
     "padded": lambda x: spaced(x, -1, padding=3),
     "spaced_first": lambda x: spaced(x, 0, 3),
+    "cropped": lambda x: spaced_everywhere(x, 1, 2),
+    "scattered": lambda x: spaced_everywhere(x.astype(x.dtype.newbyteorder()), -3, 1),
 }

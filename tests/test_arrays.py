@@ -3,7 +3,6 @@
 import itertools
 
 import numpy as np
-import pandas as pd
 import pytest
 from operations import DIFFERENTIABLE, NAMES, affine, assert_same_bits, backward, forward
 from reference import FLOATS
@@ -69,13 +68,6 @@ def test_other_sources(name, tmp_path):
         assert_same_bits(y, forward(name, x))
     repeated = np.broadcast_to(x[:, :, :1], SHAPE)
     assert_same_bits(forward(name, repeated), forward(name, repeated.copy()))
-
-
-def test_pandas():
-    x = noise((50, 4), np.float64)
-    frame = pd.DataFrame(x)
-    np.testing.assert_allclose(fastnorm.zscore(frame), fastnorm.zscore(x), atol=1e-15)
-    assert_same_bits(fastnorm.layer_norm(x, pd.Series(x[0])), fastnorm.layer_norm(x, x[0]))
 
 
 @each_function
@@ -167,7 +159,7 @@ def test_padded_matrices(shape):
     ):
         assert_same_bits(forward(name, padded), forward(name, x))
         assert_same_bits(forward(name, x, out=spaced(x, -1, padding=2)), forward(name, x))
-    np.testing.assert_allclose(fastnorm.zscore(padded, None), fastnorm.zscore(x, None), atol=1e-6)
+    assert_same_bits(fastnorm.zscore(padded, None), fastnorm.zscore(x, None))
     assert not padded.base[:, shape[1] :].any()
 
 

@@ -85,7 +85,6 @@ def test_refused_input(name):
         with pytest.raises(TypeError, match="must hold floats"):
             forward(name, np.zeros(X.shape, dtype))
     for given, remedy in (
-        (np.ma.masked_array(X), "filled"),
         (scipy.sparse.csr_array(X[0, 0]), "toarray"),
         (dask.array.from_array(X), "fastnorm.dask"),
     ):
@@ -111,7 +110,9 @@ def test_bad_out(name):
 
 def test_out_of_another_type():
     with pytest.raises(TypeError, match="out must have the result's type float32, got float64"):
-        fastnorm.layer_norm(X, out=np.empty(X.shape))
+        fastnorm.layer_norm(X, dtype=np.float32, out=np.empty(X.shape))
+    with pytest.raises(TypeError, match="out must have the result's type float32, got float64"):
+        fastnorm.layer_norm_backward(X, X, out=np.empty(X.shape))
 
 
 def test_outputs_may_not_overlap():

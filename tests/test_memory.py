@@ -53,6 +53,35 @@ def test_no_array_sized_temporaries(order):
     run_script(PEAK + script)
 
 
+def test_no_array_is_copied_or_expanded_whole(tmp_path):
+    script = f"""
+    from operations import *
+    from samples import DISGUISES
+    limit, x = 4 << 20, np.ones((16, 64, 100, 101), np.float32)
+    forward('layer', x[:1])
+    for disguise in ("swapped", "misaligned", "every_other", "cropped"):
+        given = DISGUISES[disguise](x)
+        for name in TABLE:
+            assert peak_of(lambda: forward(name, given, out=given)) < limit, (name, disguise)
+        for name in DIFFERENTIABLE:
+            assert peak_of(lambda: backward(name, x, given, out=x)) < limit, (name, disguise)
+    np.save({str(tmp_path / "x.npy")!r}, x.astype(">f4"))
+    mapped = np.load({str(tmp_path / "x.npy")!r}, mmap_mode="r")[:, 1:, :, 1:]
+    mapped.sum()  # the file's own pages count as resident
+    windows = np.lib.stride_tricks.sliding_window_view(np.ones(200_000, np.float32), 500)
+    valid = np.arange(101) % 3 > 0
+    for call in (
+        lambda: fastnorm.mean_var(mapped, (0, 2, 3)),
+        lambda: fastnorm.mean(windows, 1),
+        lambda: fastnorm.var(np.broadcast_to(x[:1], (100, *x.shape[1:]))),
+        lambda: fastnorm.instance_norm(x, where=valid, out=x),
+        lambda: fastnorm.mean_var(x, (0, 1), weights=valid * 0.5 + 1),
+    ):
+        assert peak_of(call) < limit
+    """
+    run_script(PEAK + script)
+
+
 def test_freed_results_are_kept_within_a_bound():
     script = """
     before = status("VmRSS")

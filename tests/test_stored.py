@@ -70,7 +70,7 @@ def test_pickles_name_no_other_library():
 def test_a_later_format_is_refused():
     for stored in (unpickled("moments"), unpickled("scalers")["LogScaler"]):
         with pytest.raises(ValueError, match="upgrade fastnorm"):
-            stored.__setstate__(stored.__getstate__() | {"version": 2})
+            stored.__setstate__(stored.__getstate__() | {"version": 99})
 
 
 @pytest.mark.parametrize(

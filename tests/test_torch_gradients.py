@@ -13,6 +13,7 @@ F = torch.nn.functional
 
 SHAPE = (3, 6, 5, 7)
 ACTIVATIONS = {
+    "leaky_relu": torch.nn.functional.leaky_relu,
     None: lambda z: z,
     "relu": F.relu,
     "silu": F.silu,

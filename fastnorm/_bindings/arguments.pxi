@@ -10,7 +10,7 @@ import operator
 import numpy as np
 
 # The values are those of fastnorm.h.
-cdef dict ACTIVATIONS = {None: 0, "relu": 1, "silu": 2, "gelu": 3, "gelu_tanh": 4}
+cdef dict ACTIVATIONS = {None: 0, "relu": 1, "silu": 2, "gelu": 3, "gelu_tanh": 4, "leaky_relu": 5}
 cdef dict NAN_POLICIES = {"propagate": 0, "omit": 1, "raise": 2}
 cdef dict LAYOUTS = {"NCHW": c.FASTNORM_NCHW, "NHWC": c.FASTNORM_NHWC}
 
@@ -52,10 +52,10 @@ cdef int32_t choice(value, dict choices, str name) except -1:
     raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, got {value!r}")
 
 
-cdef int32_t layout_code(layout) except -1:
+cdef int32_t layout_code(layout, str name="layout") except -1:
     if isinstance(layout, str) and layout not in LAYOUTS and layout.upper() in LAYOUTS:
         layout = layout.upper()
-    return choice(layout, LAYOUTS, "layout")
+    return choice(layout, LAYOUTS, name)
 
 
 cdef int axis_index(axis, int rank, str name) except -1:

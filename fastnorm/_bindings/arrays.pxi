@@ -9,6 +9,8 @@ from fastnorm cimport _capi as c
 
 import numpy as np
 
+from fastnorm import _inputs
+
 cnp.import_array()
 
 
@@ -27,17 +29,11 @@ cdef enum:
 
 cdef object RESULT_HANDLER = new_result_handler()
 cdef cnp.dtype FLOAT64 = np.dtype(np.float64)
-cdef int bfloat16_number = -1
+cdef cnp.dtype FLOAT32 = np.dtype(np.float32)
+cdef int bfloat16_number = -2  # new kinds of dtype all have -1
 
 # Stands for bfloat16 where ml_dtypes may be missing: the PyTorch adapter views tensors as this.
 RAW_BFLOAT16 = np.dtype([("fastnorm_bfloat16", np.uint16)], align=True)
-
-cdef tuple NOT_ARRAYS = (
-    ("numpy.ma.", "masked", "fill it with NaN, as in x.filled(np.nan), and use nan_policy='omit'"),
-    ("scipy.sparse.", "sparse", "make it dense first, as in x.toarray()"),
-    ("sparse.", "sparse", "make it dense first, as in x.todense()"),
-    ("dask.", "dask", "use fastnorm.dask, or x.compute()"),
-)
 
 
 cdef int32_t type_code(cnp.dtype dtype) except -2:
@@ -69,27 +65,33 @@ cdef inline bint is_float(int32_t code) noexcept:
     return 0 <= code <= c.FASTNORM_BF16
 
 
-cdef int refuse_special_array(value, str name) except -1:
-    for base in type(value).__mro__:
-        module = f"{base.__module__}."
-        for prefix, kind, remedy in NOT_ARRAYS:
-            if module.startswith(prefix):
-                raise TypeError(f"{name} must be a plain array, got a {kind} one; {remedy}")
-    return 0
+cdef int check_numbers(cnp.ndarray a, str name) except -1:
+    if type_code(a.descr) >= 0:
+        return 0
+    hint = {
+        "m": f"; divide it by a unit, as in {name} / np.timedelta64(1, 's')",
+        "M": f"; count from a start, as in ({name} - start) / np.timedelta64(1, 's')",
+    }.get(a.dtype.kind, "")
+    raise TypeError(
+        f"{name} must hold floats of at most 64 bits, integers or bools, got {a.dtype}{hint}")
+
+
+cpdef cnp.ndarray maskable_array(value, str name):
+    """`np.asarray` for the types that the kernels take, but a mask stays."""
+    if not cnp.PyArray_CheckExact(value):
+        value = _inputs.to_array(value, name)
+    check_numbers(<cnp.ndarray>value, name)
+    return <cnp.ndarray>value
 
 
 cpdef cnp.ndarray real_array(value, str name):
-    """`np.asarray`, for the types that the kernels take."""
-    if not cnp.PyArray_CheckExact(value):
-        refuse_special_array(value, name)
-        try:
-            value = np.asarray(value)
-        except ValueError as error:
-            raise ValueError(f"{name} must be convertible to an array: {error}") from None
-    if type_code((<cnp.ndarray>value).descr) < 0:
-        raise TypeError(
-            f"{name} must hold floats of at most 64 bits, integers or bools, got {value.dtype}")
-    return <cnp.ndarray>value
+    """The same where a mask has no use. A file's variable has one even with no value missing."""
+    cdef cnp.ndarray a = maskable_array(value, name)
+    if cnp.PyArray_CheckExact(a):
+        return a
+    if a is value or np.ma.is_masked(a):
+        _inputs.refuse_mask(name)
+    return np.asarray(a)
 
 
 cdef inline bint is_native(cnp.ndarray a) noexcept:
@@ -131,61 +133,48 @@ cdef void find_order(cnp.ndarray a, Order *order) noexcept:
         order.count += 1
 
 
-cdef enum Spacing:
-    SCATTERED
-    APART  # in that order with no overlap
-    PADDED  # and with adjacent elements on the innermost axis
-    DENSE
-
-
-cdef Spacing spacing(cnp.ndarray a, const Order *order) noexcept:
+cdef bint axes_nest(cnp.ndarray a) noexcept:
+    """Whether each axis steps over all the inner ones."""
     cdef int64_t span = cnp.PyArray_ITEMSIZE(a), stride
-    cdef Spacing found = DENSE
-    cdef int i
-    for i in range(order.count):
-        stride = a.strides[order.axes[i]]
-        if llabs(stride) < span:
-            return SCATTERED
-        if stride != span and found != APART:
-            found = PADDED if i else APART
-        span += llabs(stride) * (a.shape[order.axes[i]] - 1)
-    return found
-
-
-cdef bint lies_well(cnp.ndarray a, cnp.ndarray x, uint64_t reduced, bint sums_slices) noexcept:
-    """Whether the kernels can take `a` where it is, beside `x`, with a dense array's bits."""
-    if not is_native(a):
-        return False
-    if cnp.PyArray_IS_C_CONTIGUOUS(a) and cnp.PyArray_IS_C_CONTIGUOUS(x):
-        return True
     cdef Order order
-    find_order(x, &order)
-    cdef Spacing found = spacing(a, &order)
-    if found != PADDED:
-        return found == DENSE
-    # Padding keeps axes from joining, which changes the order of sums across it. A matrix x is
-    # taken as it is even so.
-    cdef uint64_t innermost = bit(order.axes[0])
-    if order.count == 2:
-        return a is x or not (reduced & innermost and reduced & bit(order.axes[1]))
-    return reduced == innermost and not sums_slices
+    cdef int i
+    find_order(a, &order)
+    for i in range(order.count):
+        stride = llabs(a.strides[order.axes[i]])
+        if stride < span:
+            return False
+        span += stride * (a.shape[order.axes[i]] - 1)
+    return True
 
 
-cdef cnp.ndarray new_like(cnp.ndarray a, cnp.dtype dtype):
-    """Dense, in the axis order of `a`."""
+cdef cnp.NPY_ORDER order_of(cnp.ndarray a) noexcept:
+    """As the C core has it. Order K would make a broadcast axis the innermost."""
+    cdef int axis
+    for axis in range(a.ndim):
+        if a.shape[axis] > 1 and a.strides[axis] == 0:
+            return cnp.NPY_CORDER
+    return cnp.NPY_KEEPORDER
+
+
+cdef cnp.ndarray new_in_order(cnp.ndarray a, cnp.NPY_ORDER order, cnp.dtype dtype):
+    """Dense, with the shape of `a`."""
     if cnp.PyArray_SIZE(a) < LARGE_RESULT:
         Py_INCREF(dtype)
-        return <cnp.ndarray>PyArray_NewLikeArray(a, cnp.NPY_KEEPORDER, dtype, 0)
+        return <cnp.ndarray>PyArray_NewLikeArray(a, order, dtype, 0)
     previous = PyDataMem_SetHandler(RESULT_HANDLER)
     try:
         Py_INCREF(dtype)
-        return <cnp.ndarray>PyArray_NewLikeArray(a, cnp.NPY_KEEPORDER, dtype, 0)
+        return <cnp.ndarray>PyArray_NewLikeArray(a, order, dtype, 0)
     finally:
         PyDataMem_SetHandler(previous)
 
 
-cdef cnp.ndarray copy_like(cnp.ndarray a, cnp.ndarray like):
-    cdef cnp.ndarray copy = new_like(like, native_type(a))
+cdef inline cnp.ndarray new_like(cnp.ndarray a, cnp.dtype dtype):
+    return new_in_order(a, order_of(a), dtype)
+
+
+cdef cnp.ndarray native_copy(cnp.ndarray a):
+    cdef cnp.ndarray copy = new_like(a, native_type(a))
     cnp.PyArray_CopyInto(copy, a)
     return copy
 
@@ -215,17 +204,14 @@ cdef bint coincide(cnp.ndarray a, cnp.ndarray b) noexcept:
     for axis in range(a.ndim):
         if a.shape[axis] > 1 and a.strides[axis] != b.strides[axis]:
             return False
-    return a.data == b.data and a.descr.type_num == b.descr.type_num
+    return (a.data == b.data and a.descr.type_num == b.descr.type_num
+            and cnp.PyArray_ISNOTSWAPPED(a) == cnp.PyArray_ISNOTSWAPPED(b))
 
 
 cdef bint overlaps_itself(cnp.ndarray a) except -1:
-    cdef Order order
     cdef char *low
     cdef char *high
-    if cnp.PyArray_IS_C_CONTIGUOUS(a):
-        return False
-    find_order(a, &order)
-    if spacing(a, &order) != SCATTERED:
+    if cnp.PyArray_IS_C_CONTIGUOUS(a) or axes_nest(a):
         return False
     find_bounds(a, &low, &high)
     if high - low < cnp.PyArray_NBYTES(a):
@@ -233,6 +219,13 @@ cdef bint overlaps_itself(cnp.ndarray a) except -1:
     # Axes that interleave, which only as_strided makes.
     steps = [np.arange(a.shape[axis]) * a.strides[axis] for axis in range(a.ndim)]
     return np.diff(np.sort(sum(np.ix_(*steps)), axis=None)).min() < a.itemsize
+
+
+cdef inline c.Array description(cnp.ndarray a) except *:
+    cdef int32_t code = type_code(a.descr)
+    if not cnp.PyArray_ISNOTSWAPPED(a):
+        code += c.FASTNORM_SWAPPED
+    return c.Array(a.data, code, a.ndim, <int64_t *>a.shape, <int64_t *>a.strides)
 
 
 cdef tuple shape_of(array):

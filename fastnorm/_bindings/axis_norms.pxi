@@ -7,15 +7,22 @@ from fastnorm cimport _capi as c
 from fastnorm._results import Gradients, RMSGradients
 
 
-cdef Call axis_call(x, axis, activation, out, bint sums_slices=False):
-    cdef Call call = new_call(x, "x", activation)
-    call.sums_slices = sums_slices
-    call.begin(axis_mask(axis, call.x.ndim), out)
+cdef Call axis_call(x, axis, dtype, out):
+    cdef Call call = new_call(x, "x")
+    call.begin(axis_mask(axis, call.x.ndim), out, dtype)
+    return call
+
+
+cdef Call norm_call(x, axis, activation, negative_slope, where, dtype, out):
+    cdef Call call = activated(maskable_call(x, "x"), activation, negative_slope)
+    call.begin(axis_mask(axis, call.x.ndim), out, dtype)
+    call.select(where)
     return call
 
 
 def layer_norm(
-    x, weight=None, bias=None, eps=1e-5, *, axis=-1, activation=None, out=None, return_stats=False
+    x, weight=None, bias=None, eps=1e-5, *, axis=-1, activation=None, negative_slope=0.01,
+    where=None, dtype=None, out=None, return_stats=False
 ):
     """Layer normalization: ``activation((x - mean) / sqrt(var + eps) * weight + bias)``.
 
@@ -49,7 +56,7 @@ def layer_norm(
     array([[-1.,  1.],
            [-1.,  1.]])
     """
-    cdef Call call = axis_call(x, axis, activation, out)
+    cdef Call call = norm_call(x, axis, activation, negative_slope, where, dtype, out)
     cdef c.A source = call.source()
     cdef c.A w = call.parameter(weight, "weight"), b = call.parameter(bias, "bias")
     cdef double epsilon = number(eps, "eps")
@@ -58,7 +65,10 @@ def layer_norm(
         c.fastnorm_layer_norm(source, call.axes, w, b, epsilon, call.result, s, call.enter()))
 
 
-def rms_norm(x, weight=None, eps=1e-6, *, axis=-1, activation=None, out=None, return_stats=False):
+def rms_norm(
+    x, weight=None, eps=1e-6, *, axis=-1, activation=None, negative_slope=0.01, where=None,
+    dtype=None, out=None, return_stats=False
+):
     """Root mean square normalization: ``activation(x / sqrt(mean(x**2) + eps) * weight)``.
 
     Parameters
@@ -79,7 +89,7 @@ def rms_norm(x, weight=None, eps=1e-6, *, axis=-1, activation=None, out=None, re
     >>> fastnorm.rms_norm([1.0, -7.0], eps=0)
     array([ 0.2, -1.4])
     """
-    cdef Call call = axis_call(x, axis, activation, out)
+    cdef Call call = norm_call(x, axis, activation, negative_slope, where, dtype, out)
     cdef c.A source = call.source(), w = call.parameter(weight, "weight")
     cdef double epsilon = number(eps, "eps")
     cdef c.CStats *s = call.report(kept_shape(call.x, call.axes), 0) if return_stats else NULL
@@ -87,27 +97,34 @@ def rms_norm(x, weight=None, eps=1e-6, *, axis=-1, activation=None, out=None, re
         c.fastnorm_rms_norm(source, call.axes, w, epsilon, call.result, s, call.enter()))
 
 
-cdef tuple add_norm(bint centred, x, residual, weight, bias, eps, axis, out):
+cdef tuple add_norm(
+    bint centred, x, residual, weight, bias, eps, axis, dtype, out, bint return_stats
+):
     if out is None:
         out = (None, None)
     if not isinstance(out, (tuple, list)) or len(out) != 2:
         raise TypeError(f"out must be a pair (y, sum), got {type(out).__name__}")
-    cdef Call call = axis_call(x, axis, None, out[0])
+    cdef Call call = axis_call(x, axis, dtype, out[0])
     cdef c.A total
     summed = call.produce(out[1], result_type(call.x), "out[1]", &total)
     cdef c.A source = call.source(), r = call.companion(residual, "residual")
     cdef c.A w = call.parameter(weight, "weight"), b = call.parameter(bias, "bias")
     cdef double epsilon = number(eps, "eps")
+    if return_stats:
+        call.options.sum_stats = call.report(kept_shape(call.x, call.axes), centred)
     if centred:
         call.leave(c.fastnorm_add_layer_norm(
             source, r, call.axes, w, b, epsilon, call.result, total, call.enter()))
     else:
         call.leave(c.fastnorm_add_rms_norm(
             source, r, call.axes, w, epsilon, call.result, total, call.enter()))
-    return call.y, summed
+    return (call.y, summed, new_stats(call.reported)) if return_stats else (call.y, summed)
 
 
-def add_layer_norm(x, residual, weight=None, bias=None, eps=1e-5, *, axis=-1, out=None):
+def add_layer_norm(
+    x, residual, weight=None, bias=None, eps=1e-5, *, axis=-1, dtype=None, out=None,
+    return_stats=False
+):
     """Add a residual and apply `layer_norm` to the sum, in one pass over memory.
 
     Parameters
@@ -130,10 +147,12 @@ def add_layer_norm(x, residual, weight=None, bias=None, eps=1e-5, *, axis=-1, ou
     >>> fastnorm.add_layer_norm([1.0, 2.0], [0.0, 1.0], eps=0)
     (array([-1.,  1.]), array([1., 3.]))
     """
-    return add_norm(True, x, residual, weight, bias, eps, axis, out)
+    return add_norm(True, x, residual, weight, bias, eps, axis, dtype, out, return_stats)
 
 
-def add_rms_norm(x, residual, weight=None, eps=1e-6, *, axis=-1, out=None):
+def add_rms_norm(
+    x, residual, weight=None, eps=1e-6, *, axis=-1, dtype=None, out=None, return_stats=False
+):
     """Add a residual and apply `rms_norm` to the sum, in one pass over memory.
 
     Parameters
@@ -150,11 +169,12 @@ def add_rms_norm(x, residual, weight=None, eps=1e-6, *, axis=-1, out=None):
     >>> fastnorm.add_rms_norm([1.0, 3.0], [0.0, 4.0], eps=0)
     (array([0.2, 1.4]), array([1., 7.]))
     """
-    return add_norm(False, x, residual, weight, None, eps, axis, out)
+    return add_norm(False, x, residual, weight, None, eps, axis, dtype, out, return_stats)
 
 
 def layer_norm_backward(
-    dy, x, weight=None, bias=None, eps=1e-5, *, axis=-1, activation=None, out=None, stats=None
+    dy, x, weight=None, bias=None, eps=1e-5, *, axis=-1, activation=None, negative_slope=0.01,
+    where=None, out=None, stats=None
 ):
     """The gradients of `layer_norm`.
 
@@ -179,7 +199,7 @@ def layer_norm_backward(
     >>> fastnorm.layer_norm_backward([1.0, 2.0], [0.0, 4.0], np.ones(2), eps=0).dweight
     array([-1.,  2.])
     """
-    cdef Call call = axis_call(x, axis, activation, out, True)
+    cdef Call call = norm_call(x, axis, activation, negative_slope, where, OWN_TYPE, out)
     cdef c.A source = call.source(), upstream = call.companion(dy, "dy"), dw, db
     cdef c.A w = call.parameter(weight, "weight"), b = call.parameter(bias, "bias")
     cdef double epsilon = number(eps, "eps")
@@ -191,7 +211,8 @@ def layer_norm_backward(
 
 
 def rms_norm_backward(
-    dy, x, weight=None, eps=1e-6, *, axis=-1, activation=None, out=None, stats=None
+    dy, x, weight=None, eps=1e-6, *, axis=-1, activation=None, negative_slope=0.01, where=None,
+    out=None, stats=None
 ):
     """The gradients of `rms_norm`.
 
@@ -211,7 +232,7 @@ def rms_norm_backward(
     >>> fastnorm.rms_norm_backward([1.0, 0.0], [3.0, 4.0], eps=0).dx.round(6)
     array([ 0.181019, -0.135765])
     """
-    cdef Call call = axis_call(x, axis, activation, out, True)
+    cdef Call call = norm_call(x, axis, activation, negative_slope, where, OWN_TYPE, out)
     cdef c.A source = call.source(), upstream = call.companion(dy, "dy"), dw
     cdef c.A w = call.parameter(weight, "weight")
     cdef double epsilon = number(eps, "eps")

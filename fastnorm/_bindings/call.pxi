@@ -12,6 +12,7 @@ import warnings
 
 import numpy as np
 
+from fastnorm import _inputs
 from fastnorm._results import Stats
 
 
@@ -26,14 +27,18 @@ cdef enum:
     MOST_ARRAYS = 16
     TINY = 1 << 13  # elements; fewer take less time than handing over the GIL can
 
+cdef object OWN_TYPE = object()  # a gradient has the type of x, whatever `out` has
 
-cdef cnp.ndarray checked_output(value, str name):
+
+cdef cnp.ndarray checked_output(value, str name, bint holds_floats=True):
     if not cnp.PyArray_CheckExact(value):
-        refuse_special_array(value, name)
+        _inputs.refuse_other_arrays(value, name)
+        if _inputs.is_masked(value):
+            _inputs.refuse_mask(name)
         if not cnp.PyArray_Check(value):
             raise TypeError(f"{name} must be a NumPy array, got {type(value).__name__}")
     cdef cnp.ndarray a = <cnp.ndarray>value
-    if not is_float(type_code(a.descr)):
+    if holds_floats and not is_float(type_code(a.descr)):
         raise TypeError(f"{name} must have a float type, got {a.dtype}")
     if not cnp.PyArray_ISWRITEABLE(a):
         raise ValueError(f"{name} must be writable, got a read-only array")
@@ -65,9 +70,10 @@ cdef class Call:
     """
 
     cdef cnp.ndarray x, y
+    cdef object masked, masked_out  # the masked arrays that x and `out` came as
     cdef uint64_t axes
-    cdef bint sums_slices  # into the gradient of a parameter
-    cdef c.A result  # y, or what stands in for it
+    cdef bint has_channels
+    cdef c.A result
     cdef c.Options options
     cdef c.CStats stats
     cdef c.Running running
@@ -82,8 +88,7 @@ cdef class Call:
     cdef c.A describe(self, cnp.ndarray a) except NULL:
         cdef c.Array *array = &self.arrays[self.array_count]
         self.array_count += 1
-        array[0] = c.Array(
-            a.data, type_code(a.descr), a.ndim, <int64_t *>a.shape, <int64_t *>a.strides)
+        array[0] = description(a)
         return array
 
     cdef cnp.ndarray keep(self, cnp.ndarray a):
@@ -103,17 +108,6 @@ cdef class Call:
                     return True
         return False
 
-    cdef inline bint takes(self, cnp.ndarray a) noexcept:
-        return lies_well(a, self.x, self.axes, self.sums_slices)
-
-    cdef int reduce(self, uint64_t axes) except -1:
-        self.axes = axes
-        if not self.takes(self.x):
-            # Order K would make a broadcast axis the innermost.
-            order = "C" if 0 in (<object>self.x).strides else "K"
-            self.x = self.x.astype(native_type(self.x), order=order)
-        return 0
-
     cdef c.A writes(self, cnp.ndarray out, str name, cnp.ndarray stand_in) except NULL:
         """Registers one of the caller's outputs, and the array that is copied into it, if any."""
         if self.meets_output(out, False):
@@ -128,36 +122,70 @@ cdef class Call:
         return self.describe(stand_in)
 
     cdef cnp.ndarray produce(self, out, cnp.dtype dtype, str name, c.A *described):
-        """A result of x's shape."""
+        """A result of x's shape. Without a type, it has that of `out`, or else of x."""
         cdef cnp.ndarray y
         if out is None:
-            y = new_like(self.x, dtype)
+            y = new_like(self.x, result_type(self.x) if dtype is None else dtype)
             described[0] = self.describe(y)
+        else:
+            if self.masked is not None and _inputs.is_masked(out):
+                self.masked_out, out = out, np.asarray(out)
+            y = checked_output(out, name)
+            check_shape(y, self.x, name)
+            if dtype is not None:
+                check_type(y, dtype, name)
+            described[0] = self.writes(y, name, None)
+        if self.masked is None:
             return y
-        y = checked_output(out, name)
-        check_shape(y, self.x, name)
-        check_type(y, dtype, name)
-        direct = self.takes(y)
-        described[0] = self.writes(y, name, None if direct else new_like(self.x, dtype))
-        return y
+        return _inputs.with_mask(y, self.masked) if self.masked_out is None else self.masked_out
 
-    cdef int begin(self, uint64_t axes, out) except -1:
-        self.reduce(axes)
-        self.y = self.produce(out, result_type(self.x), "out", &self.result)
+    cdef int begin(self, uint64_t axes, out, dtype) except -1:
+        """`dtype` is the caller's argument, or OWN_TYPE."""
+        self.axes = axes
+        if dtype is not None:
+            dtype = result_type(self.x) if dtype is OWN_TYPE else float_type(dtype)
+        self.y = self.produce(out, <cnp.dtype>dtype, "out", &self.result)
         return 0
+
+    cdef int select(self, where, weights=None) except -1:
+        """Comes after the outputs."""
+        if where is not None:
+            where = real_array(where, "where")
+            if where.dtype != bool:
+                raise TypeError(f"where must hold bools, got {where.dtype}; use where.astype(bool)")
+        if self.masked is not None and np.ma.getmask(self.masked) is not np.ma.nomask:
+            present = np.array(self.masked.mask)
+            np.logical_not(present, out=present)
+            if where is not None:
+                try:
+                    present &= where
+                except ValueError:
+                    present = where  # for the C core to refuse
+            where = present
+        if where is not None:
+            self.options.where = self.reads(where, False)
+        if weights is not None:
+            self.options.weights = self.reads(real_array(weights, "weights"), False)
+        return 0
+
+    cdef c.A reads(self, cnp.ndarray a, bint may_coincide) except NULL:
+        """An input that the C core takes however it lies."""
+        return self.describe(self.keep(native_copy(a) if self.meets_output(a, may_coincide) else a))
 
     cdef c.A source(self) except NULL:
         if self.meets_output(self.x, True):
-            self.x = copy_like(self.x, self.x)
+            self.x = native_copy(self.x)
         return self.describe(self.x)
 
     cdef c.A companion(self, value, str name) except NULL:
-        """An input of x's shape."""
-        cdef cnp.ndarray a = real_array(value, name)
+        """An input of x's shape. Beside a masked x, what is masked in it counts as 0."""
+        cdef cnp.ndarray a
+        if self.masked is None:
+            a = real_array(value, name)
+        else:
+            a = np.ma.filled(maskable_array(value, name), 0)
         check_shape(a, self.x, name)
-        if not self.takes(a) or self.meets_output(a, True):
-            a = copy_like(a, self.x)
-        return self.describe(a if a is value else self.keep(a))
+        return self.reads(a, True)
 
     cdef c.A parameter(self, value, str name) except? NULL:
         """An optional input of any strides. The C core checks its shape."""
@@ -165,7 +193,7 @@ cdef class Call:
             return NULL
         cdef cnp.ndarray a = real_array(value, name)
         if not is_native(a) or self.meets_output(a, False):
-            a = copy_like(a, a)
+            a = native_copy(a)
         return self.describe(a if a is value else self.keep(a))
 
     cdef c.A required(self, value, str name) except NULL:
@@ -219,11 +247,27 @@ cdef class Call:
 
     cdef inline c.Options *enter(self) noexcept:
         """Nothing between this and `leave` may touch Python."""
+        self.options.size = sizeof(c.Options)
         self.options.detail = self.detail
         if self.x is not None and cnp.PyArray_SIZE(self.x) >= TINY:
             use_borrowed_threads(&self.options)
             self.released = PyEval_SaveThread()
         return &self.options
+
+    cdef str layout_hint(self):
+        """For a failed call with a parameter that would fit the other layout."""
+        if not self.has_channels:
+            return ""
+        cdef bint first = self.options.layout == c.FASTNORM_NCHW
+        cdef int64_t own = self.x.shape[1], other = self.x.shape[self.x.ndim - 1]
+        cdef int i
+        if not first:
+            own, other = other, own
+        for i in range(self.array_count):
+            if self.arrays[i].rank == 1 and self.arrays[i].shape[0] == other != own:
+                place, layout = ("the last axis", "NHWC") if first else ("axis 1", "NCHW")
+                return f"; for channels on {place}, pass layout={layout!r}"
+        return ""
 
     cdef int leave(self, c.Status status, int stacklevel=1) except -1:
         if self.released != NULL:
@@ -231,10 +275,12 @@ cdef class Call:
         if status < 0:
             error = (MemoryError if status == c.FASTNORM_ERROR_MEMORY
                      else TypeError if status == c.FASTNORM_ERROR_TYPE else ValueError)
-            raise error(self.detail.decode())
+            raise error(self.detail.decode() + self.layout_hint())
         if self.stand_ins is not None:
             for out, stand_in in self.stand_ins:
                 cnp.PyArray_CopyInto(out, stand_in)
+        if self.masked_out is not None and self.masked_out is not self.masked:
+            self.masked_out.mask = np.ma.getmask(self.masked)
         if status > 0:
             warnings.warn(c.fastnorm_status_message(status).decode(), RuntimeWarning, stacklevel)
         return 0
@@ -253,9 +299,23 @@ cdef bint collide(cnp.ndarray a, cnp.ndarray output, bint may_coincide) except -
     return overlap(a, output)
 
 
-cdef Call new_call(x, str name, activation):
+cdef Call new_call(x, str name):
     cdef Call call = Call.__new__(Call)
     call.x = real_array(x, name)
+    return call
+
+
+cdef Call maskable_call(x, str name):
+    """For a function that has `where`, and so calls `select`."""
+    cdef Call call = Call.__new__(Call)
+    call.x = maskable_array(x, name)
+    if not cnp.PyArray_CheckExact(call.x):
+        call.masked, call.x = call.x, np.asarray(call.x)
+    return call
+
+
+cdef inline Call activated(Call call, activation, negative_slope):
     if activation is not None:
         call.options.activation = choice(activation, ACTIVATIONS, "activation")
+        call.options.negative_slope = number(negative_slope, "negative_slope")
     return call

@@ -12,19 +12,17 @@ cdef inline int channel_axis_of(Call call) noexcept:
     return 1 if call.options.layout == c.FASTNORM_NCHW else call.x.ndim - 1
 
 
-cdef Call image_call(x, layout, activation, int least_rank):
-    cdef Call call = new_call(x, "x", activation)
+cdef Call with_layout(Call call, layout, int least_rank):
     call.options.layout = layout_code(layout)
     if call.x.ndim < least_rank:
         raise ValueError(f"x must have at least {least_rank} axes, got shape {shape_of(call.x)}")
+    call.has_channels = True
     return call
 
 
-cdef Call channel_call(x, layout, activation, out, int least_rank, bint per_sample):
-    cdef Call call = image_call(x, layout, activation, least_rank)
-    cdef uint64_t kept = bit(channel_axis_of(call)) | per_sample
-    call.sums_slices = True
-    call.begin(all_axes(call.x.ndim) & ~kept, out)
+cdef Call channel_call(Call call, layout, dtype, out, int least_rank, bint per_sample):
+    with_layout(call, layout, least_rank)
+    call.begin(all_axes(call.x.ndim) & ~(bit(channel_axis_of(call)) | per_sample), out, dtype)
     return call
 
 
@@ -32,7 +30,7 @@ cdef c.A running_statistic(Call call, value, str name, bint updated) except? NUL
     if value is None or not updated:
         return call.parameter(value, name)
     cdef cnp.ndarray a = checked_output(value, name)
-    return call.writes(a, name, None if is_native(a) else copy_like(a, a))
+    return call.writes(a, name, None if is_native(a) else native_copy(a))
 
 
 cdef c.Running *running_of(
@@ -53,7 +51,8 @@ cdef tuple group_shape(Call call, int64_t groups):
 
 def batch_norm(
     x, running_mean=None, running_var=None, weight=None, bias=None, training=False, momentum=0.1,
-    eps=1e-5, *, running_ddof=1, layout="NCHW", activation=None, out=None, return_stats=False
+    eps=1e-5, *, running_ddof=1, layout="NCHW", activation=None, negative_slope=0.01, where=None,
+    dtype=None, out=None, return_stats=False
 ):
     """Batch normalization: one mean and variance for each channel.
 
@@ -91,10 +90,12 @@ def batch_norm(
     >>> mean, var
     (array([0.2]), array([1.7]))
     """
-    cdef Call call = channel_call(x, layout, activation, out, 2, False)
+    cdef Call call = activated(maskable_call(x, "x"), activation, negative_slope)
+    channel_call(call, layout, dtype, out, 2, False)
     cdef c.Running *running = running_of(
         call, running_mean, running_var, training, momentum,
         number(running_ddof, "running_ddof"), True)
+    call.select(where)
     cdef c.A source = call.source()
     cdef c.A w = call.parameter(weight, "weight"), b = call.parameter(bias, "bias")
     cdef double epsilon = number(eps, "eps")
@@ -104,8 +105,8 @@ def batch_norm(
 
 
 def instance_norm(
-    x, *, weight=None, bias=None, eps=1e-5, layout="NCHW", activation=None, out=None,
-    return_stats=False
+    x, *, weight=None, bias=None, eps=1e-5, layout="NCHW", activation=None, negative_slope=0.01,
+    where=None, dtype=None, out=None, return_stats=False
 ):
     """Instance normalization: one mean and variance for each channel of each sample.
 
@@ -128,7 +129,9 @@ def instance_norm(
     array([[[-1.,  1.],
             [ 1., -1.]]])
     """
-    cdef Call call = channel_call(x, layout, activation, out, 3, True)
+    cdef Call call = activated(maskable_call(x, "x"), activation, negative_slope)
+    channel_call(call, layout, dtype, out, 3, True)
+    call.select(where)
     cdef c.A source = call.source()
     cdef c.A w = call.parameter(weight, "weight"), b = call.parameter(bias, "bias")
     cdef double epsilon = number(eps, "eps")
@@ -138,8 +141,8 @@ def instance_norm(
 
 
 def group_norm(
-    x, num_groups, weight=None, bias=None, eps=1e-5, *, layout="NCHW", activation=None, out=None,
-    return_stats=False
+    x, num_groups, weight=None, bias=None, eps=1e-5, *, layout="NCHW", activation=None,
+    negative_slope=0.01, where=None, dtype=None, out=None, return_stats=False
 ):
     """Group normalization: one mean and variance for each run of channels of each sample.
 
@@ -163,8 +166,10 @@ def group_norm(
     >>> fastnorm.group_norm([[1.0, 3.0, 50.0, 10.0]], 2, eps=0)
     array([[-1.,  1.,  1., -1.]])
     """
-    cdef Call call = channel_call(x, layout, activation, out, 2, True)
+    cdef Call call = activated(maskable_call(x, "x"), activation, negative_slope)
+    channel_call(call, layout, dtype, out, 2, True)
     cdef int64_t groups = integer(num_groups, "num_groups")
+    call.select(where)
     cdef c.A source = call.source()
     cdef c.A w = call.parameter(weight, "weight"), b = call.parameter(bias, "bias")
     cdef double epsilon = number(eps, "eps")
@@ -175,8 +180,8 @@ def group_norm(
 
 def switchable_norm(
     x, mean_logits, var_logits, running_mean=None, running_var=None, weight=None, bias=None, *,
-    training=False, momentum=0.1, eps=1e-5, ddof=0, layout="NCHW", activation=None, out=None,
-    return_stats=False
+    training=False, momentum=0.1, eps=1e-5, ddof=0, layout="NCHW", activation=None,
+    negative_slope=0.01, dtype=None, out=None, return_stats=False
 ):
     """Switchable normalization (Luo et al. 2018): a mix of instance, layer and batch statistics.
 
@@ -205,7 +210,8 @@ def switchable_norm(
     >>> fastnorm.switchable_norm(x, [0, 0], [0, 0], return_stats=True)[1].mean
     array([[2., 4.]])
     """
-    cdef Call call = channel_call(x, layout, activation, out, 3, True)
+    cdef Call call = activated(new_call(x, "x"), activation, negative_slope)
+    channel_call(call, layout, dtype, out, 3, True)
     cdef c.Running *running = running_of(
         call, running_mean, running_var, training, momentum, number(ddof, "ddof"), True)
     cdef c.A source = call.source()
@@ -220,7 +226,8 @@ def switchable_norm(
 
 def batch_norm_backward(
     dy, x, running_mean=None, running_var=None, weight=None, bias=None, training=False,
-    momentum=0.1, eps=1e-5, *, running_ddof=1, layout="NCHW", activation=None, out=None, stats=None
+    momentum=0.1, eps=1e-5, *, running_ddof=1, layout="NCHW", activation=None, negative_slope=0.01,
+    where=None, out=None, stats=None
 ):
     """The gradients of `batch_norm`. Running statistics are never updated.
 
@@ -242,10 +249,12 @@ def batch_norm_backward(
     >>> fastnorm.batch_norm_backward([[1.0]], [[5.0]], [0.0], [4.0], eps=0).dx
     array([[0.5]])
     """
-    cdef Call call = channel_call(x, layout, activation, out, 2, False)
+    cdef Call call = activated(maskable_call(x, "x"), activation, negative_slope)
+    channel_call(call, layout, OWN_TYPE, out, 2, False)
     cdef c.Running *running = running_of(
         call, running_mean, running_var, training, momentum,
         number(running_ddof, "running_ddof"), False)
+    call.select(where)
     cdef c.A source = call.source(), upstream = call.companion(dy, "dy"), dw, db
     cdef c.A w = call.parameter(weight, "weight"), b = call.parameter(bias, "bias")
     cdef double epsilon = number(eps, "eps")
@@ -257,7 +266,8 @@ def batch_norm_backward(
 
 
 def instance_norm_backward(
-    dy, x, *, weight=None, bias=None, eps=1e-5, layout="NCHW", activation=None, out=None, stats=None
+    dy, x, *, weight=None, bias=None, eps=1e-5, layout="NCHW", activation=None, negative_slope=0.01,
+    where=None, out=None, stats=None
 ):
     """The gradients of `instance_norm`.
 
@@ -277,7 +287,9 @@ def instance_norm_backward(
     >>> fastnorm.instance_norm_backward([[[1.0, 2.0]]], [[[0.0, 4.0]]], bias=[0.0]).dbias
     array([3.])
     """
-    cdef Call call = channel_call(x, layout, activation, out, 3, True)
+    cdef Call call = activated(maskable_call(x, "x"), activation, negative_slope)
+    channel_call(call, layout, OWN_TYPE, out, 3, True)
+    call.select(where)
     cdef c.A source = call.source(), upstream = call.companion(dy, "dy"), dw, db
     cdef c.A w = call.parameter(weight, "weight"), b = call.parameter(bias, "bias")
     cdef double epsilon = number(eps, "eps")
@@ -290,7 +302,7 @@ def instance_norm_backward(
 
 def group_norm_backward(
     dy, x, num_groups, weight=None, bias=None, eps=1e-5, *, layout="NCHW", activation=None,
-    out=None, stats=None
+    negative_slope=0.01, where=None, out=None, stats=None
 ):
     """The gradients of `group_norm`.
 
@@ -311,8 +323,10 @@ def group_norm_backward(
     >>> fastnorm.group_norm_backward(np.ones_like(x), x, 1, [1.0, 3.0]).dx.ravel().round(4)
     array([-0.0519, -0.1687,  0.3438, -0.1233])
     """
-    cdef Call call = channel_call(x, layout, activation, out, 2, True)
+    cdef Call call = activated(maskable_call(x, "x"), activation, negative_slope)
+    channel_call(call, layout, OWN_TYPE, out, 2, True)
     cdef int64_t groups = integer(num_groups, "num_groups")
+    call.select(where)
     cdef c.A source = call.source(), upstream = call.companion(dy, "dy"), dw, db
     cdef c.A w = call.parameter(weight, "weight"), b = call.parameter(bias, "bias")
     cdef double epsilon = number(eps, "eps")
@@ -325,8 +339,8 @@ def group_norm_backward(
 
 def switchable_norm_backward(
     dy, x, mean_logits, var_logits, running_mean=None, running_var=None, weight=None, bias=None, *,
-    training=False, momentum=0.1, eps=1e-5, ddof=0, layout="NCHW", activation=None, out=None,
-    stats=None
+    training=False, momentum=0.1, eps=1e-5, ddof=0, layout="NCHW", activation=None,
+    negative_slope=0.01, out=None, stats=None
 ):
     """The gradients of `switchable_norm`. Running statistics are never updated.
 
@@ -349,7 +363,8 @@ def switchable_norm_backward(
     >>> fastnorm.switchable_norm_backward(x, x, [0.0, 0.0], [0.0, 0.0]).dmean_logits.round(3)
     array([-2.309,  2.309])
     """
-    cdef Call call = channel_call(x, layout, activation, out, 3, True)
+    cdef Call call = activated(new_call(x, "x"), activation, negative_slope)
+    channel_call(call, layout, OWN_TYPE, out, 3, True)
     cdef c.Running *running = running_of(
         call, running_mean, running_var, training, momentum, number(ddof, "ddof"), False)
     cdef c.A source = call.source(), upstream = call.companion(dy, "dy"), dmeans, dvariances, dw, db

@@ -29,26 +29,28 @@ cdef c.Window window_of_radius(depth_radius, bias, alpha, beta) except *:
     return c.Window(radius, radius, number(alpha, "alpha"), number(beta, "beta"), k)
 
 
-cdef Call window_call(x, layout, out):
-    cdef Call call = image_call(x, layout, None, 2)
-    call.begin(bit(channel_axis_of(call)), out)
+cdef Call window_call(x, layout, dtype, out):
+    cdef Call call = with_layout(new_call(x, "x"), layout, 2)
+    call.begin(bit(channel_axis_of(call)), out, dtype)
     return call
 
 
-cdef object respond(x, c.Window window, layout, out):
-    cdef Call call = window_call(x, layout, out)
+cdef object respond(x, c.Window window, layout, dtype, out):
+    cdef Call call = window_call(x, layout, dtype, out)
     cdef c.A source = call.source()
     return call.finish(c.fastnorm_local_response_norm(source, &window, call.result, call.enter()))
 
 
 cdef object respond_backward(dy, x, c.Window window, layout, out):
-    cdef Call call = window_call(x, layout, out)
+    cdef Call call = window_call(x, layout, OWN_TYPE, out)
     cdef c.A source = call.source(), upstream = call.companion(dy, "dy")
     return call.finish(c.fastnorm_local_response_norm_backward(
         upstream, source, &window, call.result, call.enter()))
 
 
-def local_response_norm(x, size, alpha=1e-4, beta=0.75, k=1.0, *, layout="NCHW", out=None):
+def local_response_norm(
+    x, size, alpha=1e-4, beta=0.75, k=1.0, *, layout="NCHW", dtype=None, out=None
+):
     """Local response normalization as in PyTorch: ``x / (k + alpha / n * sum(x**2)) ** beta``.
 
     Parameters
@@ -74,10 +76,12 @@ def local_response_norm(x, size, alpha=1e-4, beta=0.75, k=1.0, *, layout="NCHW",
     >>> fastnorm.local_response_norm([[1.0, 2.0]], 2, alpha=2, beta=1).round(4)
     array([[0.5   , 0.3333]])
     """
-    return respond(x, window_of_size(size, alpha, beta, k), layout, out)
+    return respond(x, window_of_size(size, alpha, beta, k), layout, dtype, out)
 
 
-def alexnet_lrn(x, depth_radius=2, bias=2.0, alpha=1e-4, beta=0.75, *, layout, out=None):
+def alexnet_lrn(
+    x, depth_radius=2, bias=2.0, alpha=1e-4, beta=0.75, *, layout, dtype=None, out=None
+):
     """LRN as in AlexNet and TensorFlow: ``x / (bias + alpha * sum(x**2)) ** beta``.
 
     Parameters
@@ -100,7 +104,7 @@ def alexnet_lrn(x, depth_radius=2, bias=2.0, alpha=1e-4, beta=0.75, *, layout, o
     >>> fastnorm.alexnet_lrn([[1.0, 2.0]], 1, bias=5, alpha=1, beta=1, layout="NHWC")
     array([[0.1, 0.2]])
     """
-    return respond(x, window_of_radius(depth_radius, bias, alpha, beta), layout, out)
+    return respond(x, window_of_radius(depth_radius, bias, alpha, beta), layout, dtype, out)
 
 
 def local_response_norm_backward(

@@ -7,6 +7,8 @@ from fastnorm cimport _capi as c
 
 import numpy as np
 
+from fastnorm import _inputs
+
 cdef dict METHODS = {"zscore": 0, "minmax": 1, "log": 2, "logistic": 3, "arctan": 4}
 
 cdef enum:
@@ -14,15 +16,9 @@ cdef enum:
 
 
 cdef Call table_call(x, str name, nan_policy):
-    cdef Call call = new_call(x, name, None)
+    cdef Call call = maskable_call(x, name)
     call.options.nan_policy = choice(nan_policy, NAN_POLICIES, "nan_policy")
     return call
-
-
-cdef cnp.dtype chosen_type(dtype, out, cnp.dtype default):
-    if dtype is not None:
-        return float_type(dtype)
-    return default if out is None else native_type(checked_output(out, "out"))
 
 
 cdef c.CMoments moments_in(cnp.ndarray rows) except *:
@@ -41,39 +37,74 @@ def reduced_axes(axis, int rank):
     return tuple([i for i in range(rank) if mask & bit(i)])
 
 
-def summarize(x, str name, tuple wanted, axis, ddof, keepdims, nan_policy, dtype, out):
+cdef object too_few(Call call, where, weights, double least, keepdims):
+    """The mask of a masked array's statistics."""
+    present = ~np.ma.getmaskarray(call.masked)
+    if where is not None:
+        present &= real_array(where, "where")
+    shares = np.broadcast_to(1 if weights is None else real_array(weights, ""), present.shape)
+    axes = tuple([i for i in range(call.x.ndim) if call.axes & bit(i)])
+    return shares.sum(axes, np.float64, keepdims=keepdims, where=present) <= least
+
+
+def summarize(
+    x, str name, tuple wanted, axis, ddof, bint keepdims, nan_policy, dtype, out, where,
+    weights=None
+):
     """The `wanted` ones of "mean", "var" and "std". `out` receives the first."""
     cdef Call call = table_call(x, name, nan_policy)
-    call.reduce(axis_mask(axis, call.x.ndim))
-    own = result_type(call.x)
-    dtype = chosen_type(dtype, out, own if own.itemsize >= 4 else np.dtype(np.float32))
+    call.axes = axis_mask(axis, call.x.ndim)
+    masks_out = call.masked is not None and _inputs.is_masked(out)
+    if out is not None:
+        plain_out = checked_output(np.asarray(out) if masks_out else out, "out")
+    if dtype is not None:
+        dtype = float_type(dtype)
+    elif out is not None:
+        dtype = native_type(plain_out)
+    else:
+        dtype = result_type(call.x) if result_type(call.x).itemsize >= 4 else FLOAT32
     shape = kept_shape(call.x, call.axes)
     if keepdims:
         shape = tuple([1 if call.axes & bit(i) else call.x.shape[i] for i in range(call.x.ndim)])
     results = [np.empty(shape, dtype) for _ in wanted]
     if out is not None:
-        check_shape(checked_output(out, "out"), results[0], "out")
-        check_type(out, dtype, "out")
-        call.stand_ins = [(out, results[0])]
+        check_shape(plain_out, results[0], "out")
+        check_type(plain_out, dtype, "out")
+        call.stand_ins = [(plain_out, results[0])]
     cdef c.A described[3]
     for i, statistic in enumerate(("mean", "var", "std")):
         described[i] = NULL
         if statistic in wanted:
             described[i] = call.describe(results[wanted.index(statistic)])
+    call.select(where, weights)
     cdef c.A source = call.source()
     cdef double lost = number(ddof, "ddof")
     status = c.fastnorm_mean_var(
         source, call.axes, lost, described[0], described[1], described[2], call.enter())
-    call.leave(status, CALLERS_LEVEL)
-    return [out] if out is not None else [result if shape else result[()] for result in results]
+    # A masked result stands for the warning, but a slice of NaN is not masked.
+    cdef bint lacks = status == c.FASTNORM_WARNING_TOO_FEW and call.masked is not None
+    cdef bint quiet = lacks and call.options.nan_policy != c.FASTNORM_NAN_OMIT
+    call.leave(0 if quiet else status, CALLERS_LEVEL)
+    if out is not None:
+        results = [plain_out]
+    if call.masked is not None:
+        for i, statistic in enumerate(wanted):
+            least = 0 if statistic == "mean" else max(lost, 0)
+            mask = too_few(call, where, weights, least, keepdims) if lacks else False
+            results[i] = np.ma.MaskedArray(results[i], mask)
+    if masks_out:
+        out.mask = results[0].mask
+        return [out]
+    return results if shape or out is not None else [result[()] for result in results]
 
 
-def update_moments(cnp.ndarray rows, x, axis, sample_weight, nan_policy):
+def update_moments(cnp.ndarray rows, x, axis, nan_policy, where, weights, sample_weight):
     cdef Call call = table_call(x, "chunk", nan_policy)
-    call.reduce(axis_mask(axis, call.x.ndim))
+    call.axes = axis_mask(axis, call.x.ndim)
+    call.select(where, weights)
     cdef c.CMoments moments = moments_in(rows)
-    cdef c.A source = call.source(), weights = call.parameter(sample_weight, "sample_weight")
-    call.leave(c.fastnorm_moments_update(&moments, source, call.axes, weights, call.enter()))
+    cdef c.A source = call.source(), samples = call.parameter(sample_weight, "sample_weight")
+    call.leave(c.fastnorm_moments_update(&moments, source, call.axes, samples, call.enter()))
 
 
 def merge_moments(cnp.ndarray rows, cnp.ndarray other_rows):
@@ -82,25 +113,45 @@ def merge_moments(cnp.ndarray rows, cnp.ndarray other_rows):
     call.leave(c.fastnorm_moments_merge(&moments, &other, call.enter()))
 
 
+cdef c.CMoments *begin_scaling(Call call, axis, rows, dtype, out, c.CMoments *fitted) except? NULL:
+    """With fitted `rows`, `axis` may be ()."""
+    call.begin(0 if rows is not None and axis == () else axis_mask(axis, call.x.ndim), out, dtype)
+    if rows is None:
+        return NULL
+    fitted[0] = moments_in(rows)
+    return fitted
+
+
+def zscore(x, axis, rows, ddof, eps, nan_policy, where, weights, dtype, out, bint return_stats):
+    cdef Call call = table_call(x, "x", nan_policy)
+    cdef c.CMoments fitted
+    cdef c.CMoments *given = begin_scaling(call, axis, rows, dtype, out, &fitted)
+    call.select(where, weights)
+    cdef c.A source = call.source()
+    cdef double lost = number(ddof, "ddof"), epsilon = number(eps, "eps")
+    cdef c.CStats *s = call.report(kept_shape(call.x, call.axes), 1) if return_stats else NULL
+    status = c.fastnorm_zscore(
+        source, call.axes, lost, epsilon, given, call.result, s, call.enter())
+    call.leave(status, CALLERS_LEVEL)
+    return (call.y, new_stats(call.reported)) if return_stats else call.y
+
+
 def scale(
-    x, str method, axis, rows, nan_policy, dtype, out, *, ddof=0, feature_range=(0, 1), width=1.0,
-    bint clip=False, bint inverse=False
+    x, str method, axis, rows, nan_policy, dtype, out, *, where=None, feature_range=(0, 1),
+    width=1.0, bint clip=False, bint inverse=False
 ):
-    """Scale by x's own statistics, or by the fitted `rows`; with those, `axis` may be ()."""
+    """Scale by x's own statistics, or by the fitted `rows`."""
     cdef Call call = table_call(x, "x", nan_policy)
     try:
         low, high = feature_range
     except (TypeError, ValueError):
         raise TypeError(f"feature_range must be a pair of numbers, got {feature_range!r}") from None
     cdef c.Scaling scaling = c.Scaling(
-        METHODS[method], inverse, clip, number(ddof, "ddof"), number(low, "feature_range"),
+        METHODS[method], inverse, clip, 0, number(low, "feature_range"),
         number(high, "feature_range"), number(width, "scale"))
-    call.reduce(0 if rows is not None and axis == () else axis_mask(axis, call.x.ndim))
-    call.y = call.produce(out, chosen_type(dtype, out, result_type(call.x)), "out", &call.result)
     cdef c.CMoments fitted
-    if rows is not None:
-        fitted = moments_in(rows)
-    cdef c.CMoments *given = NULL if rows is None else &fitted
+    cdef c.CMoments *given = begin_scaling(call, axis, rows, dtype, out, &fitted)
+    call.select(where)
     cdef c.A source = call.source()
     status = c.fastnorm_scale(source, call.axes, &scaling, given, call.result, call.enter())
     call.leave(status, CALLERS_LEVEL)

@@ -10,13 +10,13 @@ import numpy as np
 from fastnorm._results import WeightGradients
 
 
-cdef Call weight_call(v, str name, channel_axis, out):
-    cdef Call call = new_call(v, name, None)
+cdef Call weight_call(v, str name, channel_axis, dtype, out):
+    cdef Call call = new_call(v, name)
     cdef int rank = call.x.ndim
     cdef uint64_t kept = 0
     if channel_axis is not None:
         kept = bit(axis_index(channel_axis, rank, "channel_axis"))
-    call.begin(all_axes(rank) & ~kept, out)
+    call.begin(all_axes(rank) & ~kept, out, dtype)
     return call
 
 
@@ -39,7 +39,7 @@ cdef int32_t norm_order(p) except -1:
     return <int32_t>order
 
 
-def weight_norm(v, g, *, channel_axis=0, out=None):
+def weight_norm(v, g, *, channel_axis=0, dtype=None, out=None):
     """Weight normalization (Salimans and Kingma 2016): ``g * v / norm(v)``.
 
     Parameters
@@ -63,7 +63,7 @@ def weight_norm(v, g, *, channel_axis=0, out=None):
     array([[6., 8.],
            [0., 0.]])
     """
-    cdef Call call = weight_call(v, "v", channel_axis, out)
+    cdef Call call = weight_call(v, "v", channel_axis, dtype, out)
     flat = gains(call, g)
     cdef c.A source = call.source(), gain = call.required(flat, "g")
     return call.finish(c.fastnorm_weight_norm(source, call.axes, gain, call.result, call.enter()))
@@ -88,7 +88,7 @@ def weight_norm_backward(dy, v, g, *, channel_axis=0, out=None):
     >>> fastnorm.weight_norm_backward([[1.0, 0.0]], [[3.0, 4.0]], [5.0]).dv
     array([[ 0.64, -0.48]])
     """
-    cdef Call call = weight_call(v, "v", channel_axis, out)
+    cdef Call call = weight_call(v, "v", channel_axis, OWN_TYPE, out)
     flat = gains(call, g)
     cdef c.A source = call.source(), upstream = call.companion(dy, "dy"), dgain
     cdef c.A gain = call.required(flat, "g")
@@ -98,7 +98,7 @@ def weight_norm_backward(dy, v, g, *, channel_axis=0, out=None):
     return WeightGradients(call.y, dg.reshape(np.shape(g)))
 
 
-def lp_normalize(x, p=2, *, axis=-1, out=None):
+def lp_normalize(x, p=2, *, axis=-1, dtype=None, out=None):
     """Scale each slice to a length of 1. A zero vector stays zero.
 
     Parameters
@@ -117,7 +117,7 @@ def lp_normalize(x, p=2, *, axis=-1, out=None):
     >>> fastnorm.lp_normalize([1.0, -3.0], p=1)
     array([ 0.25, -0.75])
     """
-    cdef Call call = axis_call(x, axis, None, out)
+    cdef Call call = axis_call(x, axis, dtype, out)
     cdef c.A source = call.source()
     cdef int32_t order = norm_order(p)
     return call.finish(c.fastnorm_lp_normalize(source, call.axes, order, call.result, call.enter()))
@@ -142,7 +142,7 @@ def lp_normalize_backward(dy, x, p=2, *, axis=-1, out=None):
     >>> fastnorm.lp_normalize_backward([1.0, 0.0], [3.0, 4.0])
     array([ 0.128, -0.096])
     """
-    cdef Call call = axis_call(x, axis, None, out)
+    cdef Call call = axis_call(x, axis, OWN_TYPE, out)
     cdef c.A source = call.source(), upstream = call.companion(dy, "dy")
     cdef int32_t order = norm_order(p)
     return call.finish(c.fastnorm_lp_normalize_backward(
@@ -176,7 +176,8 @@ def fold_batch_norm(
     >>> fastnorm.fold_batch_norm([[2.0, 4.0]], None, [1.0], [4.0], eps=0)
     (array([[1., 2.]]), array([-0.5]))
     """
-    cdef Call call = weight_call(kernel, "kernel", whole_number(channel_axis, "channel_axis"), None)
+    channel_axis = whole_number(channel_axis, "channel_axis")
+    cdef Call call = weight_call(kernel, "kernel", channel_axis, None, None)
     cdef int axis = axis_index(channel_axis, call.x.ndim, "channel_axis")
     folded_bias = np.empty(call.x.shape[axis], call.y.descr)
     call.running.mean = call.required(running_mean, "running_mean")

@@ -30,6 +30,8 @@ static bool check_extents(fn_call *call, const fastnorm_array *a, const char *na
     return true;
 }
 
+static bool is_data(fn_role role) { return role == FN_DATA_INPUT || role == FN_DATA_RESULT; }
+
 static bool check_placement(fn_call *call, const fastnorm_array *a, const char *name,
                             fn_role role) {
     if (!a->data) return fn_fail(call, FASTNORM_ERROR_NULL, "%s has no data", name);
@@ -37,20 +39,28 @@ static bool check_placement(fn_call *call, const fastnorm_array *a, const char *
     for (int32_t i = 0; a->strides && i < a->rank; i++) {
         if (a->shape[i] == 1) continue;
         offsets |= (uint64_t)a->strides[i];
-        if (role == FN_RESULT && a->strides[i] == 0)
+        if ((role == FN_RESULT || role == FN_DATA_RESULT) && a->strides[i] == 0)
             return fn_fail(call, FASTNORM_ERROR_SHAPE, "%s overlaps itself on axis %d", name, i);
-        if (role == FN_DENSE_RESULT && a->strides[i] != fn_dense_stride(a, i))
+        if ((role == FN_DENSE_RESULT || role == FN_BYTE_RESULT) &&
+            a->strides[i] != fn_dense_stride(a, i))
             return fn_fail(call, FASTNORM_ERROR_SHAPE, "%s must be dense and row-major", name);
     }
-    return !(offsets & (fn_type_size(a->type) - 1)) ||
+    return is_data(role) || !(offsets & (fn_type_size(a->type) - 1)) ||
            fn_fail(call, FASTNORM_ERROR_SHAPE, "%s is not aligned for its type", name);
 }
 
 bool fn_check_array(fn_call *call, const fastnorm_array *a, const char *name, fn_role role) {
     if (!a) return fn_require(call, a, name);
-    if (role == FN_INPUT ? a->type < 0 || a->type > FASTNORM_BOOL : !fn_is_float(a->type))
-        return fn_fail(call, FASTNORM_ERROR_TYPE, "%s must have a %s type, got type %d", name,
-                       role == FN_INPUT ? "known" : "float", a->type);
+    const fastnorm_type type = is_data(role) ? fn_type_of(a) : a->type;
+    const bool is_input = role == FN_INPUT || role == FN_DATA_INPUT;
+    if (is_input                 ? type < 0 || type > FASTNORM_BOOL
+        : role == FN_BYTE_RESULT ? type != FASTNORM_I8
+                                 : !fn_is_float(type))
+        return fn_fail(call, FASTNORM_ERROR_TYPE, "%s must have %s type, got type %d", name,
+                       is_input                 ? "a known"
+                       : role == FN_BYTE_RESULT ? "the int8"
+                                                : "a float",
+                       a->type);
     if (a->rank < 0 || a->rank > FASTNORM_MAX_RANK)
         return fn_fail(call, FASTNORM_ERROR_SHAPE, "%s must have 0 to %d axes, got %d", name,
                        FASTNORM_MAX_RANK, a->rank);

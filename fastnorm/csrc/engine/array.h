@@ -3,7 +3,19 @@
 
 #include "call.h"
 
-typedef enum { FN_INPUT, FN_RESULT, FN_DENSE_RESULT } fn_role;
+/* The DATA roles are for arrays of x's shape, which may be swapped or unaligned. */
+typedef enum {
+    FN_INPUT,
+    FN_RESULT,
+    FN_DENSE_RESULT,
+    FN_DATA_INPUT,
+    FN_DATA_RESULT,
+    FN_BYTE_RESULT /* dense int8 */
+} fn_role;
+
+static inline fastnorm_type fn_type_of(const fastnorm_array *a) {
+    return a->type & ~FASTNORM_SWAPPED;
+}
 
 /* After this, the functions below and any offset into the array are safe from overflow. */
 bool fn_check_array(fn_call *, const fastnorm_array *, const char *name, fn_role);

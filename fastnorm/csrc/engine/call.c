@@ -1,9 +1,11 @@
 #include "call.h"
 
 #include <float.h>
+#include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "../runtime/threads.h"
 
@@ -56,11 +58,19 @@ static bool check_choice(fn_call *call, int32_t value, int32_t last, const char 
                    last, value);
 }
 
+static bool check_use(fn_call *call, const void *field, bool has_use, const char *name) {
+    return !field || has_use ||
+           fn_fail(call, FASTNORM_ERROR_VALUE, "%s must be NULL in this call", name);
+}
+
 static bool copy_options(fn_call *call, const fastnorm_options *given) {
     const size_t size = given->size ? given->size : FIRST_OPTIONS_BYTES;
     if (size < FIRST_OPTIONS_BYTES || size > 4096)
         return fn_fail(call, FASTNORM_ERROR_VALUE, "options.size is %zu", size);
-    call->options = *given;
+    if (size >= sizeof *given)
+        call->options = *given;
+    else
+        memcpy(&call->options, given, size & -sizeof(void *));
     /* A later header may have more fields. Ignoring one that is set would give a wrong result. */
     for (size_t i = sizeof *given; i < size; i++)
         if (((const char *)given)[i])
@@ -76,13 +86,19 @@ bool fn_begin(fn_call *call, const fastnorm_options *options, int takes) {
     if (!call->target)
         return fn_fail(call, FASTNORM_ERROR_ISA, "%s", fastnorm_status_message(FASTNORM_ERROR_ISA));
     const fastnorm_options *o = &call->options;
-    const int32_t last_activation = takes == FN_TAKES_ACTIVATION ? FASTNORM_GELU_TANH : 0;
-    const int32_t last_policy = takes == FN_TAKES_NAN_POLICY ? FASTNORM_NAN_RAISE : 0;
+    const int32_t last_activation = takes & FN_TAKES_ACTIVATION ? FASTNORM_LEAKY_RELU : 0;
+    const int32_t last_policy = takes & FN_TAKES_NAN_POLICY ? FASTNORM_NAN_RAISE : 0;
     call->threads = o->threads;
     return check_choice(call, o->layout, FASTNORM_NHWC, "layout") &&
            check_choice(call, o->activation, last_activation, "activation") &&
            check_choice(call, o->nan_policy, last_policy, "nan_policy") &&
-           check_choice(call, o->threads, FN_MAX_THREADS, "threads");
+           check_choice(call, o->threads, FN_MAX_THREADS, "threads") &&
+           check_use(call, o->where, takes & FN_TAKES_WHERE, "where") &&
+           check_use(call, o->weights, takes & FN_TAKES_WEIGHTS, "weights") &&
+           check_use(call, o->sum_stats, takes & FN_TAKES_SUM_STATS, "sum_stats") &&
+           (o->activation != FASTNORM_LEAKY_RELU || fabs(o->negative_slope) <= FLT_MAX ||
+            fn_fail(call, FASTNORM_ERROR_VALUE,
+                    "negative_slope must be finite and fit a float32, got %g", o->negative_slope));
 }
 
 int32_t fn_task_count(fn_call *call, int64_t units, int64_t elements) {

@@ -15,7 +15,15 @@ typedef struct {
     void *allocation;
 } fn_call;
 
-enum { FN_TAKES_NEITHER, FN_TAKES_ACTIVATION, FN_TAKES_NAN_POLICY };
+/* The options that a call has a use for. */
+enum {
+    FN_TAKES_NONE = 0,
+    FN_TAKES_ACTIVATION = 1,
+    FN_TAKES_NAN_POLICY = 2,
+    FN_TAKES_WHERE = 4,
+    FN_TAKES_WEIGHTS = 8,
+    FN_TAKES_SUM_STATS = 16
+};
 
 bool fn_begin(fn_call *, const fastnorm_options *, int takes);
 bool fn_fail(fn_call *, fastnorm_status, const char *format, ...)

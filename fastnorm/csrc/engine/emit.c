@@ -7,7 +7,7 @@ static void map_rectangle(fn_worker *w, const fn_panel *whole, int64_t row, int6
                           int64_t rows, int64_t width) {
     fn_panel p = *whole;
     fn_skip_data(&p, row, column), p.rows = rows, p.width = width;
-    fn_run_panel(w->job->kernels, &p, w->stage);
+    fn_run_panel(w->job->kernels, &p, &w->stage);
 }
 
 /* Where the rows of a panel of columns adjoin, each may as well start on y's next cache line and
@@ -15,7 +15,7 @@ static void map_rectangle(fn_worker *w, const fn_panel *whole, int64_t row, int6
 static bool emit_from_cache_line_starts(fn_worker *w, const fn_tile *tile, const fn_panel *p) {
     const fn_job *job = w->job;
     const int64_t size = fn_type_size(job->kernels->real), head = -(uintptr_t)p->y.data % 64 / size;
-    if (p->by_row || job->plan.crossed || !job->plan.splices_adjoin ||
+    if (p->by_row || job->view.sourced || job->plan.crossed || !job->plan.splices_adjoin ||
         p->y.type != job->kernels->real || p->y.stride != p->width * size || p->y.stride % 64 ||
         !head || tile->length < 16)
         return false;
@@ -32,7 +32,7 @@ static bool emit_from_cache_line_starts(fn_worker *w, const fn_tile *tile, const
 }
 
 void fn_flush_emission(fn_worker *w) {
-    if (w->deferred.rows) fn_run_panel(w->job->kernels, &w->deferred, w->stage);
+    if (w->deferred.rows) fn_run_panel(w->job->kernels, &w->deferred, &w->stage);
     w->deferred.rows = 0;
 }
 

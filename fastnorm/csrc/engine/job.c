@@ -14,14 +14,16 @@ static int64_t most_cells(const fn_plan *plan) {
     return plan->splices * plan->across_piece * plan->inner_piece;
 }
 
-static void size_scratch(fn_job *job) {
+static void size_scratch(const fn_call *call, fn_job *job) {
     const fn_plan *plan = &job->plan;
     job->slice_pitch = fn_round_up(plan->across_piece, 8) + FN_SPARE;
     job->cell_pitch = fn_round_up(most_cells(plan), 8) + FN_SPARE;
     job->sums_pitch =
         fn_max(job->cell_pitch, plan->crossed * fn_round_up(plan->along_piece, 8) + FN_SPARE);
-    job->staged_elements =
-        fn_round_up(fn_min(most_cells(plan) * plan->along_piece, FN_LONGEST_TILE_ROW), 8);
+    const int64_t tile = most_cells(plan) * plan->along_piece;
+    job->stage =
+        fn_plan_stage(call->target, &job->view.arrays, &job->view,
+                      fn_min(tile, FN_LONGEST_TILE_ROW), fn_min(tile, FN_BROUGHT_ELEMENTS));
 }
 
 static fn_traffic choose_traffic(const fn_call *call, const fn_job *job) {
@@ -45,9 +47,11 @@ static void plan_turns(fn_job *job) {
                                   : r->emits == FN_EMITS_Y && r->measures == FN_HAS_MOMENTS;
     const bool is_small = plan->across_piece * job->view.length <= FN_FETCHED_BLOCK;
     const bool goes_across = plan->strands == 1 || plan->shards == plan->blocks;
-    job->overlaps = has_turns && plan->by_row && !plan->crossed && sweeps_agree;
-    job->next =
-        has_turns && is_small && goes_across ? plan->across_piece * plan->across.stride[FN_X] : 0;
+    job->overlaps =
+        has_turns && plan->by_row && !plan->crossed && sweeps_agree && !fn_selects(&job->view);
+    job->next = has_turns && is_small && goes_across && !(job->view.sourced & 1 << FN_X)
+                    ? plan->across_piece * plan->across.stride[FN_X]
+                    : 0;
 }
 
 /* Not in place: a slice that float32 cannot take needs x and dy again. */
@@ -55,7 +59,8 @@ static bool can_keep_upstream(const fn_job *job) {
     const fastnorm_array *const *a = job->view.arrays.array;
     const fn_recipe *r = &job->recipe;
     if (!r->sums_gradients || r->emits != FN_EMITS_DX || r->formula.feedback != FN_BY_DEVIATION ||
-        r->formula.curve == FASTNORM_IDENTITY || r->formula.curve == FASTNORM_RELU)
+        r->formula.curve == FASTNORM_IDENTITY || r->formula.curve == FASTNORM_RELU ||
+        r->formula.curve == FASTNORM_LEAKY_RELU || job->view.sourced)
         return false;
     const fastnorm_type real = job->kernels->real;
     return a[FN_X]->type == real && a[FN_DY]->type == real && a[FN_Y]->type == real &&
@@ -76,7 +81,7 @@ int64_t fn_prepare(fn_call *call, fn_job *job) {
                   plan->shards < FN_FUSED_SHARDS * job->tasks && plan->shards % job->tasks;
     job->traffic = choose_traffic(call, job);
     job->keeps_upstream = can_keep_upstream(job);
-    size_scratch(job), plan_turns(job);
+    size_scratch(call, job), plan_turns(job);
     return fn_workspace_bytes(job);
 }
 

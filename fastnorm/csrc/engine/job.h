@@ -8,6 +8,7 @@
 
 #include "gradient_copies.h"
 #include "plan.h"
+#include "stage.h"
 
 typedef struct {
     int64_t slices;
@@ -29,11 +30,13 @@ typedef enum { FN_EMITS_NOTHING, FN_EMITS_Y, FN_EMITS_DX } fn_emission;
 typedef struct {
     bool adds_residual;   /* x + residual is stored as FN_SUM, which then stands for x */
     int measures;         /* FN_HAS_MOMENTS, FN_HAS_EXTREMES, both or neither */
-    fn_operation moments; /* FN_DEVIATIONS, FN_PRESENT, FN_WEIGHTED, FN_SQUARES or FN_MAGNITUDES */
+    fn_operation moments; /* FN_DEVIATIONS, FN_PRESENT, FN_SQUARES or FN_MAGNITUDES */
     bool sums_gradients;
     fn_emission emits;
-    bool in_float64; /* whatever the types */
-    bool reports;    /* `conclude` writes something even for slices with no elements */
+    bool in_float64;          /* whatever the types */
+    bool reads_parameters;    /* `conclude` does, and they are not applied */
+    bool unweighted_extremes; /* a frequency of 0 does not leave an element out of them */
+    bool reports;             /* `conclude` writes something even for slices with no elements */
     fn_formula formula;
     fn_conclusion *conclude, *conclude_gradients; /* called on any thread */
     const void *context;                          /* for those two */
@@ -51,7 +54,7 @@ struct fn_job {
     bool keeps_upstream; /* dx holds dy times the slope meanwhile, so that it is worked out once */
     int64_t next;        /* see fn_panel */
     fn_traffic traffic;
-    int64_t staged_elements;
+    fn_stage stage;
     int64_t slice_pitch, cell_pitch, sums_pitch; /* of scratch arrays, in doubles */
     fn_copies copies;
     fn_view view;

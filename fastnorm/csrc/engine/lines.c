@@ -25,8 +25,8 @@ static const void *gathered(fn_worker *w, const fn_tile *tile, const fn_kernels 
     return g->values;
 }
 
-void fn_cross_parameters(fn_worker *w, const fn_tile *tile, const fn_kernels *kernels,
-                         fn_panel *p) {
+static void cross_parameters(fn_worker *w, const fn_tile *tile, const fn_kernels *kernels,
+                             fn_panel *p) {
     const fn_plan *plan = &w->job->plan;
     if (!plan->crossed) return;
     p->weight =
@@ -37,7 +37,7 @@ void fn_cross_parameters(fn_worker *w, const fn_tile *tile, const fn_kernels *ke
 static const double *cell_parameter(fn_worker *w, const fn_tile *tile, int operand) {
     const fn_plan *plan = &w->job->plan;
     const int64_t slices = tile->block->slices;
-    if (plan->crossed) return NULL;
+    if (plan->crossed || w->job->recipe.reads_parameters) return NULL;
     if (plan->inner_parameters)
         return gathered(w, tile, w->job->wide, operand, slices, tile->inner,
                         plan->inner.stride[operand]);
@@ -92,7 +92,7 @@ bool fn_set_lines(fn_worker *w, const fn_tile *tile, const fn_kernels *kernels, 
         kernels->spread(final + i * p->pitch, rounded + i * p->pitch, count,
                         own > 1 ? 1 : tile->inner, tile->splices);
     p->coefficients = final;
-    fn_cross_parameters(w, tile, kernels, p);
+    cross_parameters(w, tile, kernels, p);
     return unfit;
 }
 

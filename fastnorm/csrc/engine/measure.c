@@ -12,22 +12,12 @@ static void join_cells(fn_worker *w, const fn_tile *tile, fn_operation operation
     fn_join_inner(w, tile, operation, values);
 }
 
-static void join_sums(fn_worker *w, const fn_tile *tile, double *values) {
-    if (w->job->recipe.moments == FN_WEIGHTED) {
-        fn_join_to_parameters(w, tile, values);
-        fn_join_weighted(w, tile, values);
-    } else
-        join_cells(w, tile, FN_TOTALS, values);
-}
-
 /* The mean so far, or that of a sample of the tile. */
 static void first_pivots(fn_worker *w, const fn_tile *tile, const fn_panel *panel,
                          const fn_kernels *kernels, const fn_record *before) {
     const int64_t slices = tile->block->slices, cells = tile->splices * tile->inner;
     if (before) {
         w->job->slices->pivots(w->pivots, kernels->real, before->mean, 1, slices);
-    } else if (panel->operation == FN_WEIGHTED) {
-        fn_fill(w->pivots, 0, slices);
     } else {
         const int64_t wanted =
             fn_round_up(fn_divide_up(FN_PIVOT_SAMPLE, cells), panel->by_row ? 16 : 4);
@@ -36,11 +26,15 @@ static void first_pivots(fn_worker *w, const fn_tile *tile, const fn_panel *pane
         head.operation = FN_TOTALS;
         *(head.by_row ? &head.width : &head.rows) = length;
         /* Neighbouring rows tend to be alike, as those of one image are. */
-        if (!head.by_row && tile->splices == 1) head.x.stride *= tile->length / length;
+        const int64_t apart = !head.by_row && tile->splices == 1 ? tile->length / length : 1;
+        head.x.stride *= apart, head.where.stride *= apart, head.weights.stride *= apart;
         fn_run_cells(w, tile, &head, kernels, 0, tile->cells);
         join_cells(w, tile, FN_TOTALS, w->first);
-        w->job->slices->pivots(w->pivots, kernels->real, w->first, 1 / (double)(cells * length),
-                               slices);
+        const bool selects = fn_selects(&w->job->view);
+        if (selects) join_cells(w, tile, FN_TOTALS, w->count);
+        for (int64_t i = 0; selects && i < slices; i++) w->first[i] /= w->count[i];
+        w->job->slices->pivots(w->pivots, kernels->real, w->first,
+                               selects ? 1 : 1 / (double)(cells * length), slices);
     }
 }
 
@@ -51,8 +45,8 @@ static bool sum_moments(fn_worker *w, const fn_tile *tile, const fn_kernels *ker
     const fn_job *job = w->job;
     const int64_t slices = tile->block->slices;
     const fn_operation operation = job->recipe.moments;
-    const bool counts = operation == FN_PRESENT || operation == FN_WEIGHTED,
-               centred = counts || operation == FN_DEVIATIONS;
+    const bool selects = fn_selects(&job->view), counts = selects || operation == FN_PRESENT;
+    const bool centred = operation == FN_PRESENT || operation == FN_DEVIATIONS;
     const fn_sums sums = {centred ? w->first : NULL,
                           w->second,
                           counts ? w->count : NULL,
@@ -62,17 +56,17 @@ static bool sum_moments(fn_worker *w, const fn_tile *tile, const fn_kernels *ker
                           beyond};
     fn_panel panel;
     fn_describe_panel(w, tile, operation, &panel);
-    if (job->recipe.moments == FN_WEIGHTED) fn_cross_parameters(w, tile, kernels, &panel);
+    if (selects) fn_fill(w->coefficients, 0, tile->cells);
     if (centred) first_pivots(w, tile, &panel, kernels, before);
     for (int pass = 1;; pass++) {
-        if (tile->cells == slices)
+        if (centred && tile->cells == slices)
             panel.coefficients = (const char *)w->pivots;
         else if (centred)
             kernels->spread(w->coefficients, w->pivots, slices, tile->inner, tile->splices);
         fn_run_sums(w, tile, &panel, kernels);
-        if (centred) join_sums(w, tile, w->first);
-        if (counts) join_sums(w, tile, w->count);
-        join_sums(w, tile, w->second);
+        if (centred) join_cells(w, tile, FN_TOTALS, w->first);
+        if (counts) join_cells(w, tile, FN_TOTALS, w->count);
+        join_cells(w, tile, FN_TOTALS, w->second);
         const int trouble = job->slices->moments(result, &sums, before, slices);
         if (!(trouble & FN_POOR_PIVOT) || pass == MOST_PASSES) return trouble & FN_OUT_OF_RANGE;
     }
@@ -83,7 +77,8 @@ static void find_extremes(fn_worker *w, const fn_tile *tile) {
     const fn_job *job = w->job;
     fn_panel panel;
     fn_describe_panel(w, tile, FN_EXTREMES, &panel);
-    fn_run_cells(w, tile, &panel, fn_is_narrow(&job->view) ? job->narrow : job->wide, 0,
+    fn_run_cells(w, tile, &panel,
+                 fn_is_narrow(&job->view) && !panel.weights.data ? job->narrow : job->wide, 0,
                  tile->cells);
     join_cells(w, tile, FN_EXTREMES, w->first);
     join_cells(w, tile, FN_EXTREMES, w->second);

@@ -21,7 +21,7 @@ typedef struct {
     fn_axis across; /* kept, from slice to slice of one block */
     /* Columns only: this many short rows count as one, of as many times the cells. */
     int64_t splices;
-    bool splices_adjoin; /* no padding between those rows */
+    bool splices_adjoin; /* nothing lies between those rows */
     /* The most that one tile has of each axis, and the number of such pieces. */
     int64_t along_piece, inner_piece, across_piece;
     int64_t along_pieces, inner_pieces, across_pieces;

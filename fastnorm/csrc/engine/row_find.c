@@ -22,25 +22,31 @@ bool fn_find_dense_rows(fn_row_job *job, uint64_t reduced_axes) {
         job->single.stride[k] = k < FN_DATA_OPERANDS ? size * shape.width : 0;
     }
     job->single.stride[FN_SLICE] = 1, job->narrow = x->type != FASTNORM_F64;
-    job->axes = &job->single, job->rank = 1, job->reordering = NULL;
+    job->axes = &job->single, job->rank = 1, job->view = NULL;
     return true;
 }
 
 /* ---- Any view -------------------------------------------------------------------------------- */
 
 bool fn_find_rows(fn_row_job *job, fn_view *view) {
-    if (!view->slices || !fn_is_row_width(view->length)) return false;
+    /* A quantizer needs whole rows, which the general engine would not give it. */
+    const bool must = view->quantizer && view->length >= FN_SHORTEST_ROW;
+    if (!view->slices || !(must || fn_is_row_width(view->length))) return false;
     fn_view_simplify(view);
     const fn_axis *along = &view->axes[0];
     if (!along->reduced || along->extent != view->length) return false;
     for (int k = FN_WEIGHT; k <= FN_BIAS; k++)
-        if (fn_has(view, k) && !along->stride[k] && !job->norm.by_length) return false;
+        if (fn_has(view, k) && !along->stride[k] && !job->norm.by_length && !must) return false;
+    /* `where` must take or leave whole rows. */
+    const fn_source *where = &view->sources[FN_WHERE];
+    if (fn_has(view, FN_WHERE) && (where->axes[0].stride || where->axes[0].extent % view->length))
+        return false;
     /* A weight that is the same along a row may still have a gradient for each position. */
     if (!along->stride[FN_WEIGHT] && along->stride[FN_DWEIGHT]) return false;
     job->count = view->slices, job->narrow = fn_is_narrow(view);
     job->along = *along, job->single = (fn_axis){1, {[FN_SLICE] = 1}, false};
     job->axes = view->rank > 1 ? view->axes + 1 : &job->single;
     job->rank = view->rank > 1 ? view->rank - 1 : 1;
-    job->reordering = view->kept_rank ? view : NULL;
+    job->view = view, job->arrays = &view->arrays;
     return true;
 }

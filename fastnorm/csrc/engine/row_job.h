@@ -12,11 +12,11 @@ typedef struct {
     /* Set by fn_find_dense_rows or fn_find_rows. */
     int64_t count;
     bool narrow;
-    fn_axis along;             /* a row */
-    fn_axis *axes;             /* from row to row, innermost first */
-    int32_t rank;              /* of those, at least 1 */
-    fn_axis single;            /* `axes`, where there is no view */
-    const fn_view *reordering; /* if the slices lie in another order than the caller numbers them */
+    fn_axis along;       /* a row */
+    fn_axis *axes;       /* from row to row, innermost first */
+    int32_t rank;        /* of those, at least 1 */
+    fn_axis single;      /* `axes`, where there is no view */
+    const fn_view *view; /* NULL for dense rows */
 } fn_row_job;
 
 /* Layer or RMS norm of one dense row. False, with nothing written, for any other call, for an

@@ -93,6 +93,7 @@ static void run_range(const row_schedule *s, fn_row_worker *w, int64_t row, int6
 
 static void set_up_worker(fn_row_worker *w, const row_schedule *s, int32_t task) {
     w->layout = &s->layout, w->scratch = s->scratch + task * s->layout.scratch_bytes;
+    w->stage = s->layout.stage, w->stage.scratch = w->scratch + s->layout.stage_at;
     for (int i = 0; i < 2; i++)
         w->states[i].sources[0] = w->states[i].sources[1] = NULL, w->states[i].has_sums = false;
 }

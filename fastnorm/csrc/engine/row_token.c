@@ -14,14 +14,14 @@ bool fn_run_token(fn_operation moments, const fastnorm_array *x, uint64_t reduce
     /* A workspace is checked on the long way: a short one must not pass until a row is unusual. */
     fn_call call;
     if (options && (options->activation || options->workspace_query || options->workspace ||
-                    !fn_begin(&call, options, FN_TAKES_NEITHER)))
+                    !fn_begin(&call, options, FN_TAKES_NONE)))
         return false;
     const fn_target *target = fn_chosen_target();
     if (!target) return false;
     const fn_kernels *kernels = &(x->type == FASTNORM_F64 ? target->wide : target->narrow)->panels;
     fn_rows r;
     r.moments = moments, r.width = shape.width, r.share = 1 / (double)shape.width, r.eps = eps;
-    r.x = (fn_matrix){x->data, 0, x->type}, r.y = (fn_matrix){y->data, 0, x->type};
+    r.x = (fn_matrix){x->data, 0, x->type, NULL}, r.y = (fn_matrix){y->data, 0, x->type, NULL};
     r.stats = fn_row_stats_of(stats);
     return fn_is_native(kernels, x->type) &&
            fn_set_token_parameters(&r, kernels->real, weight, 0, bias, 0) && kernels->token(&r);

@@ -1,24 +1,35 @@
-/* From a block of rows to the row kernels. What a kernel cannot take where it lies is staged: it
- * goes through scratch as reals. So do the rows that a narrow kernel hands to the wide one. */
+/* From a block of rows to the row kernels. Types without a loop are staged: they go through scratch
+ * as reals. So do the rows that a narrow kernel hands to the wide one. */
 #include "row_worker.h"
 
 #include <string.h>
 
-#include "stage.h"
 #include "traffic.h"
 
 typedef enum { MEASURE, FORWARD, BACKWARD } pass;
 enum { OWN, WIDE }; /* the job's kernels, and those for the rows handed back */
-enum { STAGED_X, STAGED_DY, STAGED_ARRAYS };
 enum { MEAN, MEAN_LOW, VAR, RSTD, FACTORS, DOTS, PER_ROW_ARRAYS };
 
 /* ---- Scratch --------------------------------------------------------------------------------- */
 
 static bool has_one_type(const fn_row_job *job) {
     const fastnorm_array *const *a = job->arrays->array;
-    const fastnorm_type type = a[FN_Y]->type;
-    return a[job->norm.adds_residual ? FN_SUM : FN_X]->type == type &&
-           (!job->norm.backward || a[FN_DY]->type == type);
+    const fastnorm_type type = fn_type_of(a[FN_Y]);
+    return fn_type_of(a[job->norm.adds_residual ? FN_SUM : FN_X]) == type &&
+           (!job->norm.backward || fn_type_of(a[FN_DY]) == type);
+}
+
+static bool is_reordered(const fn_row_job *job) { return job->view && job->view->kept_rank; }
+
+static unsigned find_brought(const fn_row_job *job) {
+    unsigned brought = 0;
+    for (int k = 0; job->view && k < FN_DATA_OPERANDS; k++) {
+        const fn_source *s = &job->view->sources[k];
+        if (job->view->sourced >> k & 1 &&
+            (!s->is_readable || s->axes[0].extent % job->along.extent))
+            brought |= 1u << k;
+    }
+    return brought;
 }
 
 static int64_t rows_within(const fn_row_job *job, int64_t elements) {
@@ -40,20 +51,22 @@ void fn_lay_out_rows(fn_row_layout *l, const fn_row_job *job, const fn_target *t
     l->traffic = fn_choose_traffic(target, job->arrays, job->count * job->along.extent, tasks);
     l->copies =
         job->norm.backward ? fn_lay_out_copies(target, job->arrays, job->narrow) : (fn_copies){0};
-    l->has_factors = a[FN_WEIGHT] && !job->along.stride[FN_WEIGHT];
+    l->has_factors = job->norm.by_length && a[FN_WEIGHT] && !job->along.stride[FN_WEIGHT];
     l->has_gradients = !l->has_factors && (a[FN_DWEIGHT] || a[FN_DBIAS]);
     l->measures = job->norm.backward && !job->norm.stats;
     l->keeps_stats =
-        l->measures || (job->norm.stats && (job->reordering || job->axes->stride[FN_SLICE] != 1));
+        l->measures || (job->norm.stats && (is_reordered(job) || job->axes->stride[FN_SLICE] != 1));
     l->pitch = fn_round_up(job->along.extent, 16);
-    const bool stages = !has_one_type(job) || !fn_is_native(l->kernels, a[FN_Y]->type) ||
+    const bool stages = !has_one_type(job) || !fn_is_native(l->kernels, fn_type_of(a[FN_Y])) ||
                         (job->norm.backward && job->norm.activation);
     l->adds_in_kernel = job->norm.adds_residual && !stages && job->count > 1 &&
-                        a[FN_X]->type == a[FN_Y]->type && a[FN_RESIDUAL]->type == a[FN_Y]->type;
-    l->staged_rows = stages ? rows_within(job, FN_STAGED_ELEMENTS) : 1;
-    l->block_rows = stages ? l->staged_rows
-                    : job->norm.adds_residual && !l->adds_in_kernel
-                        ? rows_within(job, FN_ADDED_ELEMENTS)
+                        fn_type_of(a[FN_X]) == fn_type_of(a[FN_Y]) &&
+                        fn_type_of(a[FN_RESIDUAL]) == fn_type_of(a[FN_Y]);
+    l->brought = find_brought(job);
+    if (l->brought & 1 << FN_Y && l->traffic != FN_PLAIN) l->traffic = FN_FETCH_INPUTS;
+    l->staged_rows = stages ? rows_within(job, FN_STAGED_ROW_ELEMENTS) : 1;
+    l->block_rows = stages || l->brought || (job->norm.adds_residual && !l->adds_in_kernel)
+                        ? rows_within(job, FN_STAGED_ROW_ELEMENTS)
                     : l->measures ? rows_within(job, FN_MEASURED_ELEMENTS)
                                   : fn_min(job->count, FN_MOST_BLOCK_ROWS);
     const int64_t parameters = l->has_factors ? 0 : a[FN_BIAS] ? 2 : a[FN_WEIGHT] != NULL;
@@ -64,9 +77,9 @@ void fn_lay_out_rows(fn_row_layout *l, const fn_row_job *job, const fn_target *t
         l->gradients_at[precision] = bytes, bytes += l->has_gradients * 4 * row;
     }
     l->stage_at = bytes;
-    const int inputs =
-        job->norm.backward || (job->norm.adds_residual && !l->adds_in_kernel) ? STAGED_ARRAYS : 1;
-    bytes += fn_stage_doubles(l->staged_rows * l->pitch, inputs) * 8;
+    l->stage = fn_plan_stage(target, job->arrays, job->view, l->staged_rows * l->pitch,
+                             l->brought ? l->block_rows * job->along.extent : 0);
+    bytes += l->stage.bytes;
     l->per_row_at = bytes;
     l->scratch_bytes =
         bytes + (l->keeps_stats || l->has_factors) * PER_ROW_ARRAYS * per_row_pitch(l) * 8;
@@ -155,30 +168,26 @@ void fn_flush_row_gradients(fn_row_worker *w, double *const *to) {
 
 /* ---- Staging --------------------------------------------------------------------------------- */
 
-static fn_matrix stage(const fn_row_worker *w, const fn_kernels *kernels, int which) {
-    const fn_row_layout *l = w->layout;
-    char *data = w->scratch + l->stage_at + which * (l->staged_rows * l->pitch + FN_SPARE) * 8;
-    return (fn_matrix){data, l->pitch * fn_type_size(kernels->real), kernels->real};
+static fn_matrix stage(const fn_row_worker *w, const fn_kernels *kernels, int buffer) {
+    return fn_adjoining(fn_buffer(&w->stage, buffer), w->layout->pitch, kernels->real);
 }
 
-static fn_matrix as_reals(const fn_row_worker *w, const fn_kernels *kernels, int which,
+static fn_matrix as_reals(const fn_row_worker *w, const fn_kernels *kernels, int buffer,
                           const fn_rows *r, fn_matrix from) {
     if (from.type == kernels->real) return from;
-    const fn_matrix to = stage(w, kernels, which);
-    for (int64_t row = 0; row < r->count; row++)
-        kernels->gather(to.data + row * to.stride, from.data + row * from.stride,
-                        fn_type_size(from.type), from.type, r->width);
+    const fn_matrix to = stage(w, kernels, buffer);
+    fn_to_reals(kernels, to, from, r->count, r->width);
     return to;
 }
 
 static void unstage(const fn_kernels *kernels, const fn_rows *r, int64_t handed_back,
                     fn_matrix to) {
-    for (int64_t row = 0, skipped = 0; row < r->count; row++) {
-        if (skipped < handed_back && r->handed_back[skipped] == row)
-            skipped++;
-        else
-            kernels->scatter(to.data + row * to.stride, fn_type_size(to.type), to.type,
-                             r->y.data + row * r->y.stride, r->width);
+    for (int64_t i = 0, row = 0, end; i <= handed_back; i++, row = end + 1) {
+        fn_matrix into = to, reals = r->y;
+        end = i < handed_back ? r->handed_back[i] : r->count;
+        if (end <= row) continue;
+        into.data += row * to.stride, reals.data += row * reals.stride;
+        fn_from_reals(kernels, into, reals, end - row, r->width);
     }
 }
 
@@ -193,16 +202,16 @@ static int64_t run_kernel(fn_row_worker *w, int precision, pass now, const int64
                         (now == BACKWARD && dy.type != x.type);
     const fn_traffic traffic = r->traffic;
     const bool unstages = stages && now != MEASURE && y.type != kernels->real;
-    if (stages) r->x = as_reals(w, kernels, STAGED_X, r, x);
-    if (stages && now == BACKWARD) r->dy = as_reals(w, kernels, STAGED_DY, r, dy);
-    if (unstages) r->y = stage(w, kernels, STAGED_X), r->traffic = FN_PLAIN;
+    if (stages) r->x = as_reals(w, kernels, FN_REAL_X, r, x);
+    if (stages && now == BACKWARD) r->dy = as_reals(w, kernels, FN_REAL_OTHER, r, dy);
+    if (unstages) r->y = stage(w, kernels, FN_REAL_X), r->traffic = FN_PLAIN;
     if (now == MEASURE)
         r->y.data = NULL, r->parameter_type = kernels->real;
     else
         set_parameters(w, precision, offset, r);
     if (weighs) {
         fn_rows slopes = *r;
-        r->dy = slopes.y = stage(w, kernels, STAGED_DY);
+        r->dy = slopes.y = stage(w, kernels, FN_REAL_OTHER);
         kernels->rows_through_activation(&slopes);
     }
     r->gradients =
@@ -254,18 +263,12 @@ static void run_pass(fn_row_worker *w, pass now, const int64_t *offset, fn_rows 
     for (int64_t i = 0; i < handed_back; i++) run_wide(w, now, offset, r, r->handed_back[i]);
 }
 
-static fn_matrix matrix(const fn_row_job *job, const int64_t *offset, int operand) {
-    const fastnorm_array *a = job->arrays->array[operand];
-    if (!a) return (fn_matrix){0};
-    return (fn_matrix){(char *)a->data + offset[operand], job->axes->stride[operand], a->type};
-}
-
 /* Puts the sum in place of x. */
-static void add_residual(const fn_row_worker *w, const int64_t *offset, fn_rows *r) {
+static void add_residual(const fn_row_worker *w, const fn_matrix *data, fn_rows *r) {
     const fn_row_layout *l = w->layout;
     static const fn_formula none;
-    const fn_matrix x = r->x, residual = matrix(l->job, offset, FN_RESIDUAL);
-    r->x = matrix(l->job, offset, FN_SUM);
+    const fn_matrix x = r->x, residual = data[FN_RESIDUAL];
+    r->x = data[FN_SUM];
     if (l->adds_in_kernel) {
         r->addends[0] = x, r->addends[1] = residual;
         return;
@@ -278,8 +281,7 @@ static void add_residual(const fn_row_worker *w, const int64_t *offset, fn_rows 
                         .residual = residual,
                         .y = r->x,
                         .formula = &none};
-    fn_run_panel(l->kernels, &p,
-                 (fn_stage){(double *)(w->scratch + l->stage_at), l->staged_rows * l->pitch});
+    fn_run_panel(l->kernels, &p, &w->stage);
 }
 
 /* Between scratch and the caller's arrays. */
@@ -291,7 +293,7 @@ static void copy_stats(const fn_row_worker *w, fn_row_stats callers, int64_t fir
                               [RSTD] = callers.rstd};
     for (int64_t row = 0; row < count; row++) {
         int64_t slice = first + row * job->axes->stride[FN_SLICE];
-        if (job->reordering) slice = fn_logical_slice(job->reordering, slice);
+        if (is_reordered(job)) slice = fn_logical_slice(job->view, slice);
         for (int k = MEAN; k <= RSTD; k++) {
             if (job->norm.backward)
                 per_row(w, k)[row] = arrays[k] && k != VAR ? arrays[k][slice] : 0;
@@ -301,7 +303,8 @@ static void copy_stats(const fn_row_worker *w, fn_row_stats callers, int64_t fir
     }
 }
 
-void fn_run_row_block(fn_row_worker *w, const int64_t *offset, int64_t count, double *dfactors) {
+void fn_run_readable_rows(fn_row_worker *w, const int64_t *offset, const fn_matrix *data,
+                          int64_t count, double *dfactors) {
     const fn_row_layout *l = w->layout;
     const fn_row_job *job = l->job;
     const fastnorm_stats *s = job->norm.stats;
@@ -310,8 +313,8 @@ void fn_run_row_block(fn_row_worker *w, const int64_t *offset, int64_t count, do
     fn_rows r;
     r.moments = job->norm.moments, r.activation = job->norm.activation, r.count = count,
     r.width = job->along.extent;
-    r.x = matrix(job, offset, FN_X), r.dy = matrix(job, offset, FN_DY),
-    r.y = matrix(job, offset, FN_Y);
+    r.x = data[FN_X], r.dy = data[FN_DY], r.y = data[FN_Y],
+    r.negative_slope = job->norm.negative_slope;
     r.weight = r.bias = r.factors = r.dots = NULL, r.handed_back = handed_back;
     r.addends[0].data = NULL;
     r.traffic = l->traffic, r.share = job->norm.by_length ? 1 : 1 / (double)r.width,
@@ -319,11 +322,12 @@ void fn_run_row_block(fn_row_worker *w, const int64_t *offset, int64_t count, do
     r.stats = l->keeps_stats ? (fn_row_stats){per_row(w, MEAN), per_row(w, MEAN_LOW),
                                               per_row(w, VAR), per_row(w, RSTD)}
                              : stats_from(callers, offset[FN_SLICE]);
-    if (job->norm.adds_residual) add_residual(w, offset, &r);
+    if (job->norm.adds_residual) add_residual(w, data, &r);
     if (l->measures) run_pass(w, MEASURE, offset, &r);
     if (l->keeps_stats && s && job->norm.backward) copy_stats(w, callers, offset[FN_SLICE], count);
     if (l->has_factors) {
-        const fn_matrix factors = matrix(job, offset, FN_WEIGHT);
+        const fn_matrix factors = fn_matrix_in(job->arrays, NULL, FN_WEIGHT, offset[FN_WEIGHT],
+                                               job->axes->stride[FN_WEIGHT]);
         l->wide->gather(per_row(w, FACTORS), factors.data, factors.stride, factors.type, count);
         r.factors = per_row(w, FACTORS), r.dots = dfactors ? per_row(w, DOTS) : NULL;
     }

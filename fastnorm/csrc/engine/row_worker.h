@@ -3,6 +3,7 @@
 
 #include "gradient_copies.h"
 #include "row_job.h"
+#include "stage.h"
 
 /* What the tasks share, and none changes. */
 typedef struct {
@@ -17,6 +18,8 @@ typedef struct {
     bool keeps_stats;    /* in scratch, not in the caller's arrays */
     int64_t pitch;       /* elements of a row in scratch */
     int64_t block_rows, staged_rows;
+    unsigned brought; /* a bit for each array whose rows the kernels cannot take where they lie */
+    fn_stage stage;
     /* Where each array starts in a task's scratch. The pairs are for `kernels` and `wide`. */
     int64_t parameters_at[2], gradients_at[2], stage_at, per_row_at, scratch_bytes;
 } fn_row_layout;
@@ -32,14 +35,19 @@ typedef struct {
 typedef struct {
     const fn_row_layout *layout;
     char *scratch;
+    fn_stage stage;
     fn_row_state states[2];
 } fn_row_worker;
 
 void fn_lay_out_rows(fn_row_layout *, const fn_row_job *, const fn_target *, int32_t tasks);
 
-/* At most `block_rows` rows along the innermost axis, whose parameters are the same unless they are
- * factors. Gradients of factors are added to `dfactors`. */
+/* row_sources.c: at most `block_rows` rows along the innermost axis, whose parameters are the same
+ * unless they are factors. Gradients of factors are added to `dfactors`. */
 void fn_run_row_block(fn_row_worker *, const int64_t *offset, int64_t count, double *dfactors);
+
+/* The same, once the FN_DATA_OPERANDS are matrices with no source. */
+void fn_run_readable_rows(fn_row_worker *, const int64_t *offset, const fn_matrix *data,
+                          int64_t count, double *dfactors);
 
 /* Adds the gradients of weight and bias so far to these, and starts again from zero. */
 void fn_flush_row_gradients(fn_row_worker *, double *const *to);

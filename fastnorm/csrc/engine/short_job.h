@@ -9,6 +9,7 @@ typedef struct {
     const fn_slice_norm *norm;
     const fn_view *view;
     const fn_kernels *kernels, *wide;
+    const fn_moves *moves;
     fn_copies copies;
     /* A block is a grid on the two innermost kept axes, which are taken out of the view. */
     fn_axis grid[2];

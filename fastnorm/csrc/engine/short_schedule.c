@@ -16,8 +16,6 @@ static void plan_blocks(short_schedule *s, fn_view *view) {
     s->blocks = view->slices;
     for (int32_t k = 0, axis = -1; k < 2; k++) {
         if (k == 0 || axis >= 0) axis = fn_view_find(view, axis + 1, false);
-        /* The simplified view may start with an axis of length 1. */
-        if (axis == 0 && view->axes[0].extent == 1) axis = fn_view_find(view, 1, false);
         fn_view_take(view, axis, &job->grid[k]);
         job->piece[k] = fn_even_piece(job->grid[k].extent, lanes, 16);
         job->pieces[k] = fn_divide_up(job->grid[k].extent, job->piece[k]);
@@ -83,6 +81,7 @@ void fn_run_shorts(fn_call *call, const fn_slice_norm *norm, fn_view *view) {
     fn_short_job *job = &s.job;
     const bool narrow = fn_is_narrow(view);
     job->norm = norm, job->view = view, job->wide = &call->target->wide->panels;
+    job->moves = call->target->wide->moves;
     job->kernels = narrow ? &call->target->narrow->panels : job->wide;
     job->copies = fn_lay_out_copies(call->target, &view->arrays, narrow);
     fn_view_simplify(view);

@@ -11,8 +11,21 @@
 /* ---- Scratch --------------------------------------------------------------------------------- */
 
 enum { CENTRE, REST, VAR, RSTD, UNFIT, PER_SLICE_ARRAYS };
-/* RAW and RESULTS have the types of arrays. Each gradient has its sums, and then their excess. */
-enum { X, RAW, RESULTS, WEIGHT, BIAS, DY, DX, DWEIGHT, DBIAS = DWEIGHT + 2, MATRICES = DBIAS + 2 };
+/* RAW, RESULTS and BROUGHT have the types of arrays. Each gradient has its sums, and then their
+ * excess. */
+enum {
+    X,
+    RAW,
+    RESULTS,
+    BROUGHT,
+    WEIGHT,
+    BIAS,
+    DY,
+    DX,
+    DWEIGHT,
+    DBIAS = DWEIGHT + 2,
+    MATRICES = DBIAS + 2
+};
 
 static int64_t elements_of(const fn_short_job *job) { return job->view->length * job->pitch; }
 static int64_t matrix_doubles(const fn_short_job *job) { return elements_of(job) + FN_SPARE; }
@@ -42,7 +55,7 @@ static bool is_unfit(const fn_short_worker *w, int64_t lane) {
 /* ---- Between the arrays and the matrices ----------------------------------------------------- */
 
 static fastnorm_type type_of(const fn_short_job *job, int operand) {
-    return job->view->arrays.array[operand]->type;
+    return fn_type_of(job->view->arrays.array[operand]);
 }
 
 static fn_slice_grid grid_of(const fn_short_job *job, const fn_short_block *block, int operand) {
@@ -55,24 +68,50 @@ static fn_slice_grid grid_of(const fn_short_job *job, const fn_short_block *bloc
                            {job->grid[0].stride[operand], job->grid[1].stride[operand]}};
 }
 
+/* An array with a source goes through scratch, one run of adjacent positions at a time. */
+static void move_block(const fn_short_worker *w, bool inwards, const fn_short_block *block,
+                       int operand, char *columns) {
+    const fn_short_job *job = w->job;
+    const fn_slice_grid g = grid_of(job, block, operand);
+    if (!(job->view->sourced >> operand & 1)) {
+        inwards ? fn_to_columns(&g, columns, job->pitch) : fn_from_columns(&g, columns, job->pitch);
+        return;
+    }
+    const fn_slice_grid runs = {
+        (char *)matrix(w, BROUGHT),  g.element_bytes, NULL, g.run, g.run, {g.counts[0], 1},
+        {g.run * g.element_bytes, 0}};
+    for (int64_t outer = 0; outer < g.counts[1]; outer++)
+        for (int64_t start = 0; start < g.length; start += g.run) {
+            const int64_t offset =
+                block->offset[operand] + outer * g.strides[1] + g.positions[start];
+            const fn_matrix m =
+                fn_matrix_in(&job->view->arrays, job->view, operand, offset, g.strides[0]);
+            char *const at = columns + (start * job->pitch + outer * g.counts[0]) * g.element_bytes;
+            if (inwards)
+                fn_bring(job->moves, &m, g.counts[0], g.run, runs.data),
+                    fn_to_columns(&runs, at, job->pitch);
+            else
+                fn_from_columns(&runs, at, job->pitch),
+                    fn_send(job->moves, &m, g.counts[0], g.run, runs.data);
+        }
+}
+
 /* Columns beyond the last slice are zeros, which unlike stale bytes take no longer to compute with.
  */
 static void load(const fn_short_worker *w, const fn_kernels *kernels, const fn_short_block *block,
                  int operand, int which) {
     const fn_short_job *job = w->job;
-    const fn_slice_grid grid = grid_of(job, block, operand);
     const fastnorm_type type = type_of(job, operand);
     double *const to = matrix(w, type == kernels->real ? which : RAW);
     if (block->counts[0] * block->counts[1] < job->pitch)
-        memset(to, 0, elements_of(job) * grid.element_bytes);
-    fn_to_columns(&grid, to, job->pitch);
+        memset(to, 0, elements_of(job) * fn_type_size(type));
+    move_block(w, true, block, operand, (char *)to);
     if (type != kernels->real)
-        kernels->gather(matrix(w, which), (char *)to, grid.element_bytes, type, elements_of(job));
+        kernels->gather(matrix(w, which), (char *)to, fn_type_size(type), type, elements_of(job));
 }
 
 static void store(const fn_short_worker *w, const fn_short_block *block, int operand) {
-    const fn_slice_grid grid = grid_of(w->job, block, operand);
-    fn_from_columns(&grid, matrix(w, RESULTS), w->job->pitch);
+    move_block(w, false, block, operand, (char *)matrix(w, RESULTS));
 }
 
 static void round_into(const fn_short_worker *w, const fn_kernels *kernels, int operand, int which,
@@ -86,8 +125,8 @@ static void round_into(const fn_short_worker *w, const fn_kernels *kernels, int 
 static void add_residual(const fn_short_worker *w, const fn_short_block *block) {
     static const fn_formula none;
     const fn_kernels *kernels = w->job->kernels;
-    const fn_matrix x = {(char *)matrix(w, X), 0, kernels->real},
-                    residual = {(char *)matrix(w, DY), 0, kernels->real};
+    const fn_matrix x = fn_adjoining((char *)matrix(w, X), 0, kernels->real),
+                    residual = fn_adjoining((char *)matrix(w, DY), 0, kernels->real);
     load(w, kernels, block, FN_X, X), load(w, kernels, block, FN_RESIDUAL, DY);
     kernels->map(&(fn_panel){.operation = FN_ADD,
                              .by_row = true,
@@ -230,6 +269,7 @@ static bool run_kernels(fn_short_worker *w, const fn_kernels *kernels,
     const bool own = kernels == job->kernels;
     fn_shorts s = {.moments = norm->moments,
                    .activation = norm->activation,
+                   .negative_slope = norm->negative_slope,
                    .by_length = norm->by_length,
                    .share = norm->by_length ? 1 : 1 / (double)job->view->length,
                    .eps = norm->eps,

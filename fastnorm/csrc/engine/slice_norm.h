@@ -6,6 +6,7 @@
 typedef struct {
     fn_operation moments;
     int32_t activation;
+    double negative_slope;
     bool backward, adds_residual;
     bool by_length; /* divides by the slice's length as a vector, not by a mean */
     double eps;

@@ -1,71 +1,150 @@
 #include "stage.h"
 
-#include "integers.h"
-#include "tuning.h"
+fn_stage fn_plan_stage(const fn_target *target, const fn_arrays *arrays, const fn_view *view,
+                       int64_t converted, int64_t brought) {
+    const fastnorm_array *const *a = arrays->array;
+    const bool selects = view && fn_selects(view);
+    int64_t bytes[FN_BUFFERS] = {0};
+    for (int k = 0; view && view->sourced && k < FN_SHAPED_OPERANDS; k++)
+        if (a[k]) bytes[k] = brought * fn_type_size(a[k]->type);
+    /* The sum of a residual stands for x, and for y. */
+    if (bytes[FN_SUM])
+        bytes[FN_X] = fn_max(bytes[FN_X], bytes[FN_SUM]),
+        bytes[FN_Y] = fn_max(bytes[FN_Y], bytes[FN_SUM]);
+    bytes[FN_REAL_X] = converted * 8;
+    bytes[FN_REAL_OTHER] = a[FN_DY] || a[FN_RESIDUAL] ? converted * 8 : 0;
+    bytes[FN_REAL_WEIGHTS] = selects ? brought * 8 : 0;
+    fn_stage s = {.moves = target->wide->moves, .converted = converted, .brought = brought};
+    for (int k = 0; k < FN_BUFFERS; k++)
+        s.at[k] = s.bytes, s.bytes += bytes[k] ? fn_round_up(bytes[k], 64) + FN_SPARE * 8 : 0;
+    return s;
+}
 
-static fn_panel piece_of(const fn_panel *whole, int64_t real_bytes, int64_t row, int64_t column) {
+/* ---- Pieces ---------------------------------------------------------------------------------- */
+
+fn_panel fn_piece_of(const fn_kernels *kernels, const fn_panel *whole, int64_t row, int64_t column,
+                     int64_t rows, int64_t width) {
     fn_panel p = *whole;
     const int64_t cell = p.by_row ? row : column, along = p.by_row ? column : row;
-    const int64_t result = p.operation == FN_PARAMETERS ? along : cell;
-    fn_skip_data(&p, row, column);
-    if (p.coefficients) p.coefficients += cell * real_bytes;
-    if (p.weight) p.weight = (const char *)p.weight + along * real_bytes;
-    if (p.bias) p.bias = (const char *)p.bias + along * real_bytes;
+    const int64_t result = p.operation == FN_PARAMETERS ? along : cell,
+                  size = fn_type_size(kernels->real);
+    fn_skip_data(&p, row, column), p.rows = rows, p.width = width;
+    if (p.coefficients) p.coefficients += cell * size;
+    if (p.weight) p.weight = (const char *)p.weight + along * size;
+    if (p.bias) p.bias = (const char *)p.bias + along * size;
     if (!fn_stores(p.operation)) p.first += result, p.second += result, p.count += result;
+    p.next = 0, p.fetched.data = NULL;
     return p;
 }
 
-/* Rows that adjoin are converted as one. */
-static int64_t rows_in_a_run(const fn_panel *p, const fn_matrix *m) {
-    return m->stride == p->width * fn_type_size(m->type) ? p->rows : 1;
-}
-
-static fn_matrix in_buffer(const fn_kernels *kernels, const fn_panel *p, double *buffer) {
-    return (fn_matrix){(char *)buffer, p->width * fn_type_size(kernels->real), kernels->real};
-}
-
-static void stage_input(const fn_kernels *kernels, const fn_panel *p, fn_matrix *m,
-                        double *buffer) {
-    if (m->type == kernels->real) return;
-    const fn_matrix from = *m;
-    *m = in_buffer(kernels, p, buffer);
-    for (int64_t row = 0, run = rows_in_a_run(p, &from); row < p->rows; row += run)
-        kernels->gather(m->data + row * m->stride, from.data + row * from.stride,
-                        fn_type_size(from.type), from.type, run * p->width);
-}
-
-static void run_piece(const fn_kernels *kernels, fn_panel *p, fn_stage stage) {
-    const fn_matrix y = p->y;
-    const bool unstages = fn_stores(p->operation) && y.type != kernels->real;
-    stage_input(kernels, p, &p->x, stage.buffers);
-    if (p->operation == FN_ADD || fn_reads_dy(p->operation))
-        stage_input(kernels, p, p->operation == FN_ADD ? &p->residual : &p->dy,
-                    stage.buffers + stage.elements + FN_SPARE);
-    if (unstages) p->y = in_buffer(kernels, p, stage.buffers), p->traffic = FN_PLAIN;
-    (fn_stores(p->operation) ? kernels->map : kernels->sums)(p);
-    for (int64_t row = 0, run = rows_in_a_run(p, &y); unstages && row < p->rows; row += run)
-        kernels->scatter(y.data + row * y.stride, fn_type_size(y.type), y.type,
-                         p->y.data + row * p->y.stride, run * p->width);
-}
-
-void fn_run_panel(const fn_kernels *kernels, const fn_panel *whole, fn_stage stage) {
+void fn_run_pieces(const fn_kernels *kernels, const fn_panel *whole, const fn_stage *stage,
+                   int64_t elements, fn_step *step) {
     const bool stores = fn_stores(whole->operation);
-    if ((stores ? kernels->map : kernels->sums)(whole)) return;
-    /* A piece has the whole of each sum. Where it can, it stays in the first-level cache. */
-    const int64_t small = fn_min(stage.elements, FN_STAGED_ELEMENTS);
+    /* Where it can, a piece stays in the first-level cache. */
+    const int64_t small = fn_min(elements, FN_STAGED_ELEMENTS);
     int64_t rows = whole->rows, width = whole->width;
     if (stores) width = fn_min(width, small);
     if (stores || whole->by_row != (whole->operation == FN_PARAMETERS))
         rows = fn_max(small / width, 1);
     else
-        width = fn_even_piece(width, stage.elements / rows, 16);
+        width = fn_even_piece(width, elements / rows, 16);
     for (int64_t row = 0; row < whole->rows; row += rows)
         for (int64_t column = 0; column < whole->width; column += width) {
-            fn_panel p = piece_of(whole, fn_type_size(kernels->real), row, column);
-            p.rows = fn_min(rows, whole->rows - row),
-            p.width = fn_min(width, whole->width - column);
-            FN_ASSERT(p.rows * p.width <= stage.elements);
-            p.next = 0, p.fetched.data = NULL;
-            run_piece(kernels, &p, stage);
+            fn_panel p = fn_piece_of(kernels, whole, row, column, fn_min(rows, whole->rows - row),
+                                     fn_min(width, whole->width - column));
+            FN_ASSERT(p.rows * p.width <= elements);
+            step(kernels, &p, stage);
         }
+}
+
+/* NULL if the operation reads x alone. */
+static fn_matrix *other_input(fn_panel *p) {
+    return p->operation == FN_ADD ? &p->residual : fn_reads_dy(p->operation) ? &p->dy : NULL;
+}
+
+/* ---- Types ----------------------------------------------------------------------------------- */
+
+/* Rows that adjoin on both sides are converted as one. */
+static int64_t rows_in_a_run(fn_matrix a, fn_matrix b, int64_t rows, int64_t width) {
+    return a.stride == width * fn_type_size(a.type) && b.stride == width * fn_type_size(b.type)
+               ? rows
+               : 1;
+}
+
+void fn_to_reals(const fn_kernels *kernels, fn_matrix reals, fn_matrix from, int64_t rows,
+                 int64_t width) {
+    for (int64_t row = 0, run = rows_in_a_run(reals, from, rows, width); row < rows; row += run)
+        kernels->gather(reals.data + row * reals.stride, from.data + row * from.stride,
+                        fn_type_size(from.type), from.type, run * width);
+}
+
+void fn_from_reals(const fn_kernels *kernels, fn_matrix to, fn_matrix reals, int64_t rows,
+                   int64_t width) {
+    for (int64_t row = 0, run = rows_in_a_run(reals, to, rows, width); row < rows; row += run)
+        kernels->scatter(to.data + row * to.stride, fn_type_size(to.type), to.type,
+                         reals.data + row * reals.stride, run * width);
+}
+
+static void convert_input(const fn_kernels *kernels, const fn_panel *p, fn_matrix *m,
+                          char *buffer) {
+    if (!m || m->type == kernels->real) return;
+    const fn_matrix from = *m;
+    *m = fn_adjoining(buffer, p->width, kernels->real);
+    fn_to_reals(kernels, *m, from, p->rows, p->width);
+}
+
+static void run_converted(const fn_kernels *kernels, fn_panel *p, const fn_stage *stage) {
+    const fn_matrix y = p->y;
+    const bool converts_y = fn_stores(p->operation) && y.type != kernels->real;
+    convert_input(kernels, p, &p->x, fn_buffer(stage, FN_REAL_X));
+    convert_input(kernels, p, other_input(p), fn_buffer(stage, FN_REAL_OTHER));
+    if (converts_y)
+        p->y = fn_adjoining(fn_buffer(stage, FN_REAL_X), p->width, kernels->real),
+        p->traffic = FN_PLAIN;
+    (fn_stores(p->operation) ? kernels->map : kernels->sums)(p);
+    if (converts_y) fn_from_reals(kernels, y, p->y, p->rows, p->width);
+}
+
+static void run_readable(const fn_kernels *kernels, const fn_panel *p, const fn_stage *stage) {
+    if (!(fn_stores(p->operation) ? kernels->map : kernels->sums)(p))
+        fn_run_pieces(kernels, p, stage, stage->converted, run_converted);
+}
+
+/* ---- Sources --------------------------------------------------------------------------------- */
+
+bool fn_resolve_panel(fn_panel *p) {
+    fn_matrix *other = other_input(p);
+    bool all = fn_resolve(&p->x, p->rows, p->width);
+    if (other) all &= fn_resolve(other, p->rows, p->width);
+    if (fn_stores(p->operation)) all &= fn_resolve(&p->y, p->rows, p->width);
+    return all;
+}
+
+static void run_brought(const fn_kernels *kernels, fn_panel *p, const fn_stage *stage) {
+    fn_resolve_panel(p);
+    fn_matrix *other = other_input(p);
+    const fn_matrix y = p->y;
+    const bool sends = fn_stores(p->operation) && y.source;
+    if (p->x.source)
+        p->x = fn_bring(stage->moves, &p->x, p->rows, p->width, fn_buffer(stage, FN_X));
+    if (other && other->source)
+        *other = fn_bring(stage->moves, other, p->rows, p->width,
+                          fn_buffer(stage, other == &p->dy ? FN_DY : FN_RESIDUAL));
+    if (sends) p->y = fn_adjoining(fn_buffer(stage, FN_Y), p->width, y.type), p->traffic = FN_PLAIN;
+    run_readable(kernels, p, stage);
+    if (sends) fn_send(stage->moves, &y, p->rows, p->width, p->y.data);
+}
+
+void fn_run_panel(const fn_kernels *kernels, const fn_panel *whole, const fn_stage *stage) {
+    if (whole->where.source || whole->weights.source) {
+        fn_run_selected(kernels, whole, stage);
+    } else if (whole->x.source || whole->dy.source || whole->residual.source || whole->y.source) {
+        fn_panel p = *whole;
+        if (fn_resolve_panel(&p))
+            run_readable(kernels, &p, stage);
+        else
+            fn_run_pieces(kernels, &p, stage, stage->brought, run_brought);
+    } else {
+        run_readable(kernels, whole, stage);
+    }
 }

@@ -50,12 +50,10 @@ bool fn_next_row(const fn_job *job, fn_tile *rest, fn_tile *row) {
 
 static fn_matrix matrix(const fn_job *job, const fn_tile *tile, int operand) {
     const fn_plan *plan = &job->plan;
-    const fastnorm_array *array = job->view.arrays.array[operand];
-    if (!array) return (fn_matrix){0};
     const fn_axis *cells = plan->inner.extent > 1 ? &plan->inner : &plan->across;
     const fn_axis *rows = plan->by_row ? cells : &plan->along;
-    return (fn_matrix){(char *)array->data + tile->offset[operand],
-                       rows->stride[operand] * tile->splices, array->type};
+    return fn_matrix_in(&job->view.arrays, &job->view, operand, tile->offset[operand],
+                        rows->stride[operand] * tile->splices);
 }
 
 void fn_describe_panel(fn_worker *w, const fn_tile *tile, fn_operation operation, fn_panel *p) {
@@ -68,6 +66,10 @@ void fn_describe_panel(fn_worker *w, const fn_tile *tile, fn_operation operation
     p->dy = matrix(job, tile, FN_DY);
     p->residual = matrix(job, tile, FN_RESIDUAL);
     p->y = matrix(job, tile, operation == FN_ADD ? FN_SUM : FN_Y);
+    p->where = matrix(job, tile, FN_WHERE);
+    const bool weighs =
+        !fn_stores(operation) && !(operation == FN_EXTREMES && job->recipe.unweighted_extremes);
+    p->weights = weighs ? matrix(job, tile, FN_FREQUENCIES) : (fn_matrix){0};
     p->formula = &job->recipe.formula;
     p->coefficients = (const char *)w->coefficients;
     p->pitch = job->cell_pitch * (int64_t)sizeof(double);
@@ -87,24 +89,23 @@ void fn_run_cells(fn_worker *w, const fn_tile *tile, const fn_panel *whole,
                   const fn_kernels *kernels, int64_t first_cell, int64_t cells) {
     const bool unbroken = tile->splices == 1 || w->job->plan.splices_adjoin;
     if (unbroken && cells == tile->cells) {
-        fn_run_panel(kernels, whole, w->stage);
+        fn_run_panel(kernels, whole, &w->stage);
         return;
     }
-    /* Padded rows are spliced all the same, one splice at a time, to give a dense array's bits. */
+    /* Rows with other blocks between them are spliced all the same, one splice at a time. */
     const int64_t splice_cells = unbroken ? tile->cells : tile->cells / tile->splices;
     for (int64_t cell = first_cell, run; cell < first_cell + cells; cell += run) {
         const int64_t splice = cell / splice_cells, within = cell % splice_cells;
         fn_panel p = *whole;
         run = fn_min(splice_cells - within, first_cell + cells - cell);
         *(p.by_row ? &p.rows : &p.width) = run;
-        move_to_cell(&p.x, p.by_row, tile->splices, splice, within);
-        move_to_cell(&p.dy, p.by_row, tile->splices, splice, within);
-        move_to_cell(&p.residual, p.by_row, tile->splices, splice, within);
-        move_to_cell(&p.y, p.by_row, tile->splices, splice, within);
+        fn_matrix *const matrices[] = FN_MATRICES_OF(&p);
+        for (int i = 0; i < FN_PANEL_MATRICES; i++)
+            move_to_cell(matrices[i], p.by_row, tile->splices, splice, within);
         p.fetched.data = NULL;
         p.coefficients += cell * fn_type_size(kernels->real);
         p.first += cell, p.second += cell, p.count += cell;
-        fn_run_panel(kernels, &p, w->stage);
+        fn_run_panel(kernels, &p, &w->stage);
     }
 }
 
@@ -120,7 +121,7 @@ static void fetch_meanwhile(const fn_job *job, fn_panel *p) {
     if (!job->next || p->by_row) return;
     if (job->recipe.emits == FN_EMITS_NOTHING)
         p->fetched = p->x, p->fetched.data = (char *)((uintptr_t)p->x.data + job->next);
-    else if (p->traffic == FN_FETCH_ALL && p->y.type == p->x.type)
+    else if (p->traffic == FN_FETCH_ALL && p->y.type == p->x.type && !p->y.source)
         p->fetched = p->y;
 }
 
@@ -128,6 +129,7 @@ void fn_run_sums(fn_worker *w, const fn_tile *tile, fn_panel *p, const fn_kernel
     fetch_meanwhile(w->job, p);
     const bool backward = p->operation == FN_GRADIENTS;
     if (w->deferred.rows &&
+        (!w->job->view.sourced || (fn_resolve_panel(p) && fn_resolve_panel(&w->deferred))) &&
         (backward ? kernels->planes_backward : kernels->planes_forward)(p, &w->deferred))
         w->deferred.rows = 0;
     else
@@ -141,7 +143,7 @@ static void join(fn_worker *w, fn_operation operation, double *values, bool by_r
                         .by_row = by_row,
                         .rows = rows,
                         .width = width,
-                        .x = {(char *)values, width * (int64_t)sizeof(double), FASTNORM_F64},
+                        .x = {(char *)values, width * (int64_t)sizeof(double), FASTNORM_F64, NULL},
                         .formula = &w->job->recipe.formula,
                         .first = maximum ? w->count : values,
                         .second = maximum ? values : w->count};

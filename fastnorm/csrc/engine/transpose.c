@@ -8,6 +8,10 @@ INLINE void move(bool inwards, char *in_matrix, char *in_array, int64_t bytes) {
     memcpy(inwards ? in_matrix : in_array, inwards ? in_array : in_matrix, bytes);
 }
 
+INLINE char *element_at(const fn_slice_grid *g, char *slice, int64_t position) {
+    return slice + (g->positions ? g->positions[position] : position * g->element_bytes);
+}
+
 INLINE u32v load(const char *from, int bytes) {
     uint64_t word;
     u32v a;
@@ -48,7 +52,7 @@ INLINE void turn_runs(bool inwards, int side, const fn_slice_grid *g, char *matr
         for (int64_t k = 0; k < run; k += side) {
             const int64_t position = start + (k + side > run ? run - side : k);
             char *in_matrix = matrix + position * row_bytes, *const in_array =
-                                                                 array + g->positions[position];
+                                                                 element_at(g, array, position);
             for (int64_t i = 0; i < count; i += 4, in_matrix += 16) {
                 if (inwards)
                     turn(in_matrix, row_bytes, in_array + i * stride, stride, 4, side);
@@ -68,7 +72,7 @@ INLINE void move_slices(bool inwards, int64_t size, const fn_slice_grid *g, char
         turn_runs(inwards, 2, g, matrix, row_bytes, array, turned);
     for (int64_t position = 0; turned < count && position < g->length; position++) {
         char *const in_matrix = matrix + position * row_bytes, *const in_array =
-                                                                   array + g->positions[position];
+                                                                   element_at(g, array, position);
         if (stride == size && count >= 16)
             move(inwards, in_matrix, in_array, count * size);
         else

@@ -6,8 +6,8 @@
 typedef struct {
     char *data;
     int64_t element_bytes;
-    const int64_t *positions;      /* the offset of each element within a slice */
-    int64_t length, run;           /* they are adjacent in runs of this many */
+    const int64_t *positions; /* the offset of each element within a slice; NULL if all adjoin */
+    int64_t length, run;      /* they are adjacent in runs of this many */
     int64_t counts[2], strides[2]; /* the slices are a grid, inner axis first */
 } fn_slice_grid;
 

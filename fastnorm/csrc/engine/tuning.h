@@ -23,6 +23,12 @@ enum {
     /* Less scratch lies on the stack: a token takes little longer than malloc and free. */
     FN_STACK_SCRATCH_BYTES = 28 << 10,
 
+    /* ---- Staging ---- */
+    /* A piece stays in the first-level cache between its conversions. */
+    FN_STAGED_ELEMENTS = 2048,
+    /* Sums down columns need all of a tile's rows at once. These hold a whole spliced tile. */
+    FN_BROUGHT_ELEMENTS = 65536,
+
     /* ---- Gradients of parameters (order) ---- */
     /* An element of a float64 copy stands for at least this many of the data. */
     FN_ELEMENTS_PER_GRADIENT = 64,
@@ -54,10 +60,8 @@ enum {
     /* A kernel's first and last rows overlap with no other, so it should get many at a time. */
     FN_LEAST_ROW_RUN = 1 << 18,
     FN_MOST_BLOCK_ROWS = 1024,
-    /* A block stays in the first-level cache between its conversions, and after a sum of mixed
-       types. */
-    FN_STAGED_ELEMENTS = 2048,
-    FN_ADDED_ELEMENTS = 4096,
+    /* A block stays in the first-level cache after it is staged, or added from mixed types. */
+    FN_STAGED_ROW_ELEMENTS = 4096,
     /* One that a backward call must measure first stays in the second-level cache. */
     FN_MEASURED_ELEMENTS = 16384,
     /* Fewer rows do not repay a copy of their parameters. */

@@ -10,30 +10,55 @@ static void count_slices(fn_view *view) {
         *(axis->reduced ? &view->length : &view->slices) *= axis->extent;
 }
 
+void fn_view_reduce(fn_view *view, uint64_t reduced_axes) {
+    for (int32_t i = 0; i < view->rank; i++) view->axes[i].reduced = reduced_axes >> i & 1;
+    count_slices(view);
+}
+
 bool fn_view_data(fn_call *call, fn_view *view, const fn_arrays *arrays, uint64_t reduced_axes) {
     const fastnorm_array *x = arrays->array[FN_X];
-    if (!fn_check_array(call, x, arrays->names[FN_X], FN_INPUT)) return false;
+    if (!fn_check_array(call, x, arrays->names[FN_X], FN_DATA_INPUT)) return false;
     if (x->rank < 64 && reduced_axes >> x->rank)
         return fn_fail(call, FASTNORM_ERROR_SHAPE, "axes names an axis beyond the %d of %s",
                        x->rank, arrays->names[FN_X]);
     view->arrays = *arrays;
-    view->rank = x->rank, view->simplified = false;
+    view->rank = x->rank, view->simplified = false, view->leader = FN_X, view->sourced = 0,
+    view->quantizer = NULL;
     for (int32_t i = 0; i < x->rank; i++) {
         fn_axis *axis = &view->axes[i];
         *axis = BLANK_AXIS;
         axis->extent = x->shape[i], axis->stride[FN_X] = fn_stride(x, i);
-        axis->reduced = reduced_axes >> i & 1;
     }
     for (int k = 0; k < FN_DATA_OPERANDS; k++) {
         const fastnorm_array *a = arrays->array[k];
         if (!a || k == FN_X) continue;
-        const fn_role role = k == FN_Y || k == FN_SUM ? FN_RESULT : FN_INPUT;
+        const fn_role role = k == FN_Y || k == FN_SUM ? FN_DATA_RESULT : FN_DATA_INPUT;
         if (!fn_check_array(call, a, arrays->names[k], role)) return false;
         if (!fn_has_shape(a, x->rank, x->shape))
             return fn_fail_shape(call, a, arrays->names[k], x->rank, x->shape, "");
         for (int32_t i = 0; i < x->rank; i++) view->axes[i].stride[k] = fn_stride(a, i);
     }
-    count_slices(view);
+    fn_view_reduce(view, reduced_axes);
+    const fastnorm_array *where = call->options.where, *weights = call->options.weights;
+    if (where && where->type != FASTNORM_BOOL)
+        return fn_fail(call, FASTNORM_ERROR_TYPE, "where must hold bools, got type %d",
+                       where->type);
+    return (!where || fn_view_broadcast(call, view, FN_WHERE, where, "where")) &&
+           (!weights || fn_view_broadcast(call, view, FN_FREQUENCIES, weights, "weights"));
+}
+
+bool fn_view_broadcast(fn_call *call, fn_view *view, int operand, const fastnorm_array *a,
+                       const char *name) {
+    const fastnorm_array *x = view->arrays.array[FN_X];
+    if (!fn_check_array(call, a, name, operand < FN_SHAPED_OPERANDS ? FN_DATA_INPUT : FN_INPUT))
+        return false;
+    const int32_t missing = x->rank - a->rank;
+    for (int32_t i = 0; i < a->rank; i++) {
+        if (missing < 0 || (a->shape[i] != 1 && a->shape[i] != x->shape[missing + i]))
+            return fn_fail_shape(call, a, name, x->rank, x->shape, ", or broadcast to it");
+        view->axes[missing + i].stride[operand] = fn_stride(a, i);
+    }
+    view->arrays.array[operand] = a;
     return true;
 }
 
@@ -43,7 +68,7 @@ static bool broadcasts(const fastnorm_array *a, const fastnorm_array *x) {
     return a->rank == x->rank;
 }
 
-static bool view_parameter(fn_call *call, fn_view *view, int k, uint64_t axes, bool may_broadcast) {
+bool fn_view_parameter(fn_call *call, fn_view *view, int k, uint64_t axes, bool may_broadcast) {
     const int gradient_k = k == FN_WEIGHT ? FN_DWEIGHT : FN_DBIAS;
     const fastnorm_array *x = view->arrays.array[FN_X], *a = view->arrays.array[k];
     const fastnorm_array *gradient = view->arrays.array[gradient_k];
@@ -73,8 +98,8 @@ static bool view_parameter(fn_call *call, fn_view *view, int k, uint64_t axes, b
 }
 
 bool fn_view_parameters(fn_call *call, fn_view *view, uint64_t axes, bool may_broadcast) {
-    return view_parameter(call, view, FN_WEIGHT, axes, may_broadcast) &&
-           view_parameter(call, view, FN_BIAS, axes, may_broadcast);
+    return fn_view_parameter(call, view, FN_WEIGHT, axes, may_broadcast) &&
+           fn_view_parameter(call, view, FN_BIAS, axes, may_broadcast);
 }
 
 void fn_view_keep(fn_view *view, unsigned operands) {
@@ -86,8 +111,8 @@ void fn_view_keep(fn_view *view, unsigned operands) {
 }
 
 void fn_view_split(fn_view *view, int32_t axis, int64_t groups) {
-    fn_axis *whole = &view->axes[axis], *members = &view->axes[view->rank++];
-    *members = *whole;
+    fn_axis *whole = &view->axes[axis], *members = whole + 1;
+    for (int32_t i = view->rank++; i > axis; i--) view->axes[i] = view->axes[i - 1];
     members->extent = whole->extent / groups;
     members->reduced = true;
     whole->extent = groups;
@@ -95,19 +120,56 @@ void fn_view_split(fn_view *view, int32_t axis, int64_t groups) {
     count_slices(view);
 }
 
-/* Drops axes of length 1, whose strides mean nothing. Of equal strides the later axis is inner. */
+/* Drops axes of length 1, whose strides mean nothing. Of equal strides the later axis is inner. A
+ * broadcast array has no order of its own, and is taken as row-major. */
 static void sort_axes(fn_view *view) {
     fn_axis *axes = view->axes;
+    const int k = view->leader;
+    bool is_broadcast = false;
+    for (int32_t i = 0; i < view->rank; i++)
+        is_broadcast |= axes[i].extent > 1 && !axes[i].stride[k];
     int32_t sorted = 0;
     for (int32_t i = 0; i < view->rank; i++) {
         if (axes[i].extent == 1) continue;
         const fn_axis axis = axes[i];
         int32_t place = sorted++;
-        for (; place && llabs(axes[place - 1].stride[FN_X]) >= llabs(axis.stride[FN_X]); place--)
+        for (; place && (is_broadcast || llabs(axes[place - 1].stride[k]) >= llabs(axis.stride[k]));
+             place--)
             axes[place] = axes[place - 1];
         axes[place] = axis;
     }
     view->rank = sorted;
+}
+
+/* Inputs are loaded at any address. Results are aligned to cache lines element by element. */
+static bool is_aligned_enough(const fn_view *view, int k) {
+    const fastnorm_array *a = view->arrays.array[k];
+    uint64_t offsets = (uintptr_t)a->data;
+    if (k != FN_Y && k != FN_SUM) return true;
+    for (int32_t i = 0; i < view->rank; i++) offsets |= (uint64_t)view->axes[i].stride[k];
+    return !(offsets & (fn_type_size(a->type) - 1));
+}
+
+/* Gives an operand a source and a dense array's strides, unless the kernels can take it as it is.
+ */
+static void find_source(fn_view *view, int k) {
+    const fastnorm_array *a = view->arrays.array[k];
+    fn_source *s = &view->sources[k];
+    s->data = a->data, s->size = fn_type_size(a->type), s->swapped = a->type & FASTNORM_SWAPPED;
+    s->quantizer = k == FN_Y ? view->quantizer : NULL;
+    s->is_readable = !s->swapped && !s->quantizer && is_aligned_enough(view, k);
+    s->axes[0].extent = s->axes[1].extent = 1, s->axes[0].stride = s->axes[1].stride = s->size;
+    int32_t rank = 0;
+    for (int64_t i = 0, dense = s->size; i < view->rank; dense *= view->axes[i++].extent) {
+        fn_axis *axis = &view->axes[i];
+        if (rank && axis->stride[k] == s->axes[rank - 1].stride * s->axes[rank - 1].extent)
+            s->axes[rank - 1].extent *= axis->extent;
+        else
+            s->axes[rank].extent = axis->extent, s->axes[rank++].stride = axis->stride[k];
+        axis->stride[k] = dense;
+    }
+    s->rank = rank < 2 ? 2 : rank, s->is_readable &= s->axes[0].stride == s->size;
+    if (rank > 1 || !s->is_readable || k >= FN_DATA_OPERANDS) view->sourced |= 1u << k;
 }
 
 static void number_slices_in_memory_order(fn_view *view) {
@@ -150,14 +212,11 @@ void fn_view_simplify(fn_view *view) {
         if (!view->axes[i].reduced)
             view->axes[i].stride[FN_SLICE] = step, step *= view->axes[i].extent;
     sort_axes(view);
+    if (!view->rank) view->axes[view->rank++] = BLANK_AXIS;
+    for (int k = 0; k < FN_SHAPED_OPERANDS; k++)
+        if (fn_has(view, k)) find_source(view, k);
     number_slices_in_memory_order(view);
     join_axes(view);
-    fn_axis unit = BLANK_AXIS;
-    for (int k = 0; k < FN_DATA_OPERANDS; k++)
-        if (fn_has(view, k)) unit.stride[k] = fn_type_size(view->arrays.array[k]->type);
-    if (view->rank && fn_continues(&view->axes[0], &unit, 1, FN_DATA_OPERANDS)) return;
-    for (int32_t i = view->rank++; i > 0; i--) view->axes[i] = view->axes[i - 1];
-    view->axes[0] = unit;
 }
 
 int32_t fn_view_find(const fn_view *view, int32_t start, bool reduced) {
@@ -190,7 +249,7 @@ void fn_advance(int64_t *offset, const fn_view *view, bool reduced, int64_t inde
 bool fn_is_narrow(const fn_view *view) {
     for (int k = 0; k < FN_DATA_OPERANDS; k++) {
         const fastnorm_array *a = view->arrays.array[k];
-        if (a && a->type != FASTNORM_F32 && fn_type_size(a->type) > 2) return false;
+        if (a && fn_type_of(a) != FASTNORM_F32 && fn_type_size(a->type) > 2) return false;
     }
     return true;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "array.h"
+#include "source.h"
 
 enum {
     /* The FN_DATA_OPERANDS have x's shape. */
@@ -11,7 +12,11 @@ enum {
     FN_Y, /* the result: y, or dx */
     FN_SUM,
     FN_DATA_OPERANDS,
-    FN_WEIGHT = FN_DATA_OPERANDS,
+    /* These two broadcast to it, and select and weigh its elements. */
+    FN_WHERE = FN_DATA_OPERANDS,
+    FN_FREQUENCIES,
+    FN_SHAPED_OPERANDS,
+    FN_WEIGHT = FN_SHAPED_OPERANDS,
     FN_BIAS,
     /* The strides of these three count elements, not bytes. */
     FN_DWEIGHT,
@@ -37,21 +42,48 @@ typedef struct {
     int64_t slices, length; /* the number of slices, and of elements in each */
     int32_t rank, kept_rank;
     bool simplified;
+    const fn_quantizer *quantizer; /* optional, for y */
+    int leader;                    /* the operand whose memory order the axes take */
     fn_axis axes[FASTNORM_MAX_RANK + 1];
     /* The kept axes in memory order, with their steps in the caller's row-major order of slices.
      * There are none if the two orders agree. */
     struct {
         int64_t extent, step;
     } kept[FASTNORM_MAX_RANK + 1];
+    unsigned sourced; /* a bit for each operand that has a source, once simplified */
+    fn_source sources[FN_SHAPED_OPERANDS];
 } fn_view;
 
 static inline bool fn_has(const fn_view *view, int operand) { return view->arrays.array[operand]; }
 
-/* Checks the arrays of x's shape, and gives the view x's axes. */
+static inline bool fn_selects(const fn_view *view) {
+    return fn_has(view, FN_WHERE) || fn_has(view, FN_FREQUENCIES);
+}
+
+/* The view is optional, for dense arrays. No data for an array that is absent. */
+static inline fn_matrix fn_matrix_in(const fn_arrays *arrays, const fn_view *view, int operand,
+                                     int64_t offset, int64_t stride) {
+    const fastnorm_array *a = arrays->array[operand];
+    if (!a) return (fn_matrix){0};
+    return (fn_matrix){(char *)a->data + offset, stride, fn_type_of(a),
+                       view && view->sourced >> operand & 1 ? &view->sources[operand] : NULL};
+}
+
+/* Checks the arrays of x's shape and the call's `where` and `weights`, and gives the view x's axes.
+ */
 bool fn_view_data(fn_call *, fn_view *, const fn_arrays *, uint64_t reduced_axes);
+
+/* Adds an input that broadcasts to x by NumPy's rules. */
+bool fn_view_broadcast(fn_call *, fn_view *, int operand, const fastnorm_array *, const char *name);
+
+/* Checks one parameter and its gradient, as fn_view_parameters does. */
+bool fn_view_parameter(fn_call *, fn_view *, int operand, uint64_t axes, bool may_broadcast);
 
 /* Checks weight, bias and their gradients. They have the shape of `axes`, or broadcast to x. */
 bool fn_view_parameters(fn_call *, fn_view *, uint64_t axes, bool may_broadcast);
+
+/* Chooses the reduced axes anew. */
+void fn_view_reduce(fn_view *, uint64_t reduced_axes);
 
 /* Removes all arrays but those whose bit is set. */
 void fn_view_keep(fn_view *, unsigned operands);
@@ -59,8 +91,8 @@ void fn_view_keep(fn_view *, unsigned operands);
 /* Makes a kept axis into `groups` kept runs, each of them reduced. */
 void fn_view_split(fn_view *, int32_t axis, int64_t groups);
 
-/* Puts the axes in memory order, innermost first, and joins all that it can. In each array of x's
- * shape the first axis then has adjacent elements. */
+/* Puts the axes in memory order, innermost first, and joins all that it can. The strides of all
+ * FN_SHAPED_OPERANDS are then a dense array's. */
 void fn_view_simplify(fn_view *);
 
 /* The innermost axis of its kind from `start` on, or -1. */

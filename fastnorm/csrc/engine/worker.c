@@ -1,15 +1,10 @@
 /* The layout of a task's scratch memory. */
 #include "worker.h"
 
-static int64_t stage_doubles(const fn_job *job) {
-    return fn_stage_doubles(job->staged_elements,
-                            1 + (fn_has(&job->view, FN_DY) || fn_has(&job->view, FN_RESIDUAL)));
-}
-
 int64_t fn_worker_doubles(const fn_job *job) {
     return ((1 + job->overlaps) * FN_BLOCK_ROWS + 5 * FASTNORM_MOMENT_ROWS + 3) * job->slice_pitch +
            ((4 + job->overlaps) * FN_COEFFICIENTS + 3) * job->cell_pitch + 6 * job->sums_pitch +
-           stage_doubles(job);
+           job->stage.bytes / 8;
 }
 
 void fn_set_up_worker(fn_worker *w, const fn_job *job, double *next) {
@@ -36,5 +31,5 @@ void fn_set_up_worker(fn_worker *w, const fn_job *job, double *next) {
     w->group_record = fn_record_at(fn_carve(&next, FASTNORM_MOMENT_ROWS * slices), slices);
     w->part_record = fn_record_at(fn_carve(&next, FASTNORM_MOMENT_ROWS * slices), slices);
     w->redo_record = fn_record_at(fn_carve(&next, FASTNORM_MOMENT_ROWS * slices), slices);
-    w->stage = (fn_stage){next, job->staged_elements};
+    w->stage = job->stage, w->stage.scratch = (char *)next;
 }

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "job.h"
-#include "stage.h"
 
 typedef struct {
     const fn_block *block;
@@ -72,8 +71,6 @@ void fn_join_to_parameters(fn_worker *, const fn_tile *, double *values);
 int64_t fn_parameter_cells(const fn_job *, const fn_tile *); /* how many that leaves a slice */
 /* Joins those into slices, each times its weight if that is not crossed. */
 void fn_join_weighted(fn_worker *, const fn_tile *, double *values);
-/* Gives the panel its crossed parameters, if it has any. */
-void fn_cross_parameters(fn_worker *, const fn_tile *, const fn_kernels *, fn_panel *);
 /* Gives the panel its coefficients and parameters. True if some cells need the wide kernels. */
 bool fn_set_lines(fn_worker *, const fn_tile *, const fn_kernels *, fn_panel *);
 /* Which those are, after it was last called with the narrow kernels. */

@@ -3,29 +3,42 @@
 
 #include "storage.h"
 
-/* These two take the whole vectors of adjacent floats, and return how many elements that is. */
-INLINE int64_t gather_floats(fastnorm_type type, real *to, const char *from, int64_t count) {
+/* These two take the whole vectors of adjacent elements, and return how many elements that is. */
+INLINE int64_t gather_vectors(fastnorm_type type, real *to, const char *from, int64_t count) {
     for (int64_t i = 0; i + LANES <= count; i += LANES)
-        put(to + i, load_float(type, from + i * fn_type_size(type), LANES));
+        put(to + i, load_number(type, from + i * fn_type_size(type), LANES));
     return count & -LANES;
 }
 
 INLINE int64_t scatter_floats(fastnorm_type type, char *to, const real *from, int64_t count) {
-    for (int64_t i = 0; i + LANES <= count; i += LANES)
-        store_float(type, to + i * fn_type_size(type), get(from + i), LANES);
-    return count & -LANES;
+    for (int64_t i = 0; i + 2 * LANES <= count; i += 2 * LANES)
+        store_two_floats(type, to + i * fn_type_size(type),
+                         (vec[]){get(from + i), get(from + i + LANES)});
+    return count & -(2 * LANES);
 }
 
-INLINE int64_t gather_bytes(real *to, const char *from, int64_t count) {
-    for (int64_t i = 0; i + LANES <= count; i += LANES) put(to + i, load_u8(from + i, LANES));
-    return count & -LANES;
+INLINE int64_t gather_adjacent(fastnorm_type type, real *to, const char *from, int64_t count) {
+    switch (type) {
+    case FASTNORM_U8: return gather_vectors(FASTNORM_U8, to, from, count);
+    case FASTNORM_I8: return gather_vectors(FASTNORM_I8, to, from, count);
+    case FASTNORM_BOOL: return gather_vectors(FASTNORM_BOOL, to, from, count);
+    case FASTNORM_U16: return gather_vectors(FASTNORM_U16, to, from, count);
+    case FASTNORM_I16: return gather_vectors(FASTNORM_I16, to, from, count);
+    case FASTNORM_I32: return gather_vectors(FASTNORM_I32, to, from, count);
+    case FASTNORM_I64: return gather_vectors(FASTNORM_I64, to, from, count);
+    case FASTNORM_F64: return gather_vectors(FASTNORM_F64, to, from, count);
+    default: return EACH_FLOAT(gather_vectors, type, to, from, count);
+    }
 }
 
 static void gather(void *to, const char *from, int64_t stride, fastnorm_type type, int64_t count) {
     const int64_t step = stride == fn_type_size(type) ? LANES : 1;
-    const int64_t done = step == 1             ? 0
-                         : type == FASTNORM_U8 ? gather_bytes(to, from, count)
-                                               : EACH_FLOAT(gather_floats, type, to, from, count);
+    if (stride == 0 && count > 1) {
+        const vec value = splat(load_any(type, from, 1)[0]);
+        for (int64_t i = 0; i < count; i += LANES) put((real *)to + i, value);
+        return;
+    }
+    const int64_t done = step == 1 ? 0 : gather_adjacent(type, to, from, count);
     for (int64_t i = done; i < count; i += step)
         put((real *)to + i, load_any(type, from + i * stride, (int)at_most(count - i, step)));
 }

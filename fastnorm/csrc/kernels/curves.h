@@ -17,6 +17,8 @@ INLINE void apply_silu(vec *z, int vectors) {
     EACH_OF(vectors, i) z[i] /= fused(fraction[i], power[i], splat(1));
 }
 
+INLINE vec leaky(vec z, double negative_slope) { return pick(z < 0, z * (real)negative_slope, z); }
+
 INLINE vec gelu_argument(vec z) { return z * fused(z * GELU_CUBIC, z, splat(GELU_LINEAR)); }
 
 INLINE bool is_range(int32_t curve) { return curve == FN_RANGE || curve == FN_CLIPPED_RANGE; }
@@ -39,6 +41,7 @@ OUTLINE vec curve_at(const fn_formula *f, vec z, vec scale2, vec shift2) {
     vec bell;
     switch (f->curve) {
     case FASTNORM_SILU: return apply_silu(&z, 1), z;
+    case FASTNORM_LEAKY_RELU: return leaky(z, f->negative_slope);
     case FN_RANGE:
     case FN_CLIPPED_RANGE: return to_range(f, z, scale2);
     case FASTNORM_GELU: return z * normal_cdf(z, &bell);
@@ -88,9 +91,12 @@ OUTLINE vec smooth_slope(int32_t curve, vec z) { return replace_by_slopes(curve,
 OUTLINE void smooth_slopes(int32_t curve, vec *z) { replace_by_slopes(curve, z, GROUP); }
 
 /* Multiplies dy by the slope at z, for one vector or a group. */
-INLINE void through_activation(int32_t curve, const vec *z, vec *dy, int vectors) {
+INLINE void through_activation(int32_t curve, double negative_slope, const vec *z, vec *dy,
+                               int vectors) {
     if (curve == FASTNORM_RELU) {
         EACH_OF(vectors, i) dy[i] = only(~(z[i] <= 0), dy[i]);
+    } else if (curve == FASTNORM_LEAKY_RELU) {
+        EACH_OF(vectors, i) dy[i] = pick(z[i] <= 0, dy[i] * (real)negative_slope, dy[i]);
     } else if (curve != FASTNORM_IDENTITY && vectors == 1) {
         dy[0] *= smooth_slope(curve, z[0]);
     } else if (curve != FASTNORM_IDENTITY) {

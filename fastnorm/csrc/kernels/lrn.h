@@ -158,7 +158,6 @@ typedef enum { SQUARE, RESPOND, WEIGH, DIFFERENTIATE } lrn_pass;
 
 typedef struct {
     lrn_pass pass;
-    int type;
     bool by_quarters;
     bool banded; /* takes the terms of one band. Any but the last adds to the direct ones. */
 } lrn_variant;
@@ -174,7 +173,7 @@ INLINE vec lrn_vectors(lrn_variant v, const lrn_operands *o, const lrn_operands 
                        int64_t column, int count) {
     const fn_lrn_panel *p = &o->panel;
     vec sums[LRN_VECTORS], base[LRN_VECTORS], factor[LRN_VECTORS];
-#define LOAD(array, i) load(v.type, &p->array, c[ROW(i)].array, OFFSET(i), count)
+#define LOAD(array, i) load_at(REAL_TYPE, c[ROW(i)].array, OFFSET(i), count)
     if (v.pass == SQUARE) {
         EACH_VECTOR(i) {
             const vec x = LOAD(x, i), square = fused(x, x, x - x); /* NaN for infinity */
@@ -196,18 +195,14 @@ INLINE vec lrn_vectors(lrn_variant v, const lrn_operands *o, const lrn_operands 
             sums[i] = back == 1 ? fused(pull, sums[i], direct)
                                 : fused(pull * back * sums[i], splat(back), direct);
         }
-        EACH_VECTOR(i) {
-            if (back != 1)
-                put_first(c[ROW(i)].direct, OFFSET(i), sums[i], count);
-            else
-                store(v.type, &p->y, c[ROW(i)].y, OFFSET(i), sums[i], count);
-        }
+        EACH_VECTOR(i)
+            put_first(back != 1 ? c[ROW(i)].direct : c[ROW(i)].y, OFFSET(i), sums[i], count);
         return largest;
     }
     EACH_VECTOR(i) base[i] = fused(sums[i], splat(o->scale), splat(o->k));
     if (v.by_quarters) inverse_quarters(o, factor, base, vectors);
     EACH_VECTOR(i) {
-        const int64_t bytes = OFFSET(i) * element_bytes(v.type, &p->x);
+        const int64_t bytes = OFFSET(i) * (int64_t)sizeof(real);
         if (bytes % 64 == 0) prefetch(c[ROW(i)].x + bytes + p->ahead);
         if (bytes % 64 == 0 && v.pass == WEIGH) prefetch(c[ROW(i)].dy + bytes + p->ahead);
         if (bytes % 64 == 0 && p->fetches_y)
@@ -218,7 +213,7 @@ INLINE vec lrn_vectors(lrn_variant v, const lrn_operands *o, const lrn_operands 
     }
     EACH_VECTOR(i) {
         if (v.pass == RESPOND) {
-            store(v.type, &p->y, c[ROW(i)].y, OFFSET(i), factor[i], count);
+            put_first(c[ROW(i)].y, OFFSET(i), factor[i], count);
             continue;
         }
         const vec x = LOAD(x, i);
@@ -240,30 +235,27 @@ INLINE lrn_cursor lrn_cursor_at(lrn_variant v, const lrn_operands *o, const wind
     const fn_lrn_panel *p = &o->panel;
     const int64_t bytes = (row * o->layout.pitch + column) * (int64_t)sizeof(real);
     const real *padded = buffer(o, v.pass == SQUARE ? SQUARES : FEEDBACK) + o->layout.margin;
-    return (lrn_cursor){place_in(v.type, &p->x, row, column),
-                        place_in(v.type, &p->dy, row, column),
-                        place_in(v.type, &p->y, row, column),
+    return (lrn_cursor){place_in(REAL_TYPE, &p->x, row, column),
+                        place_in(REAL_TYPE, &p->dy, row, column),
+                        place_in(REAL_TYPE, &p->y, row, column),
                         (place)w->values + bytes,
                         (place)w->leftovers + bytes,
                         (place)buffer(o, FACTORS) + bytes,
                         (place)padded + bytes};
 }
 
-INLINE void lrn_move(lrn_variant v, const fn_lrn_panel *p, lrn_cursor *c, int64_t columns) {
+INLINE void lrn_move(lrn_cursor *c, int64_t columns) {
     const int64_t bytes = columns * (int64_t)sizeof(real);
-    *c = (lrn_cursor){stepped(c->x, columns * element_bytes(v.type, &p->x)),
-                      stepped(c->dy, columns * element_bytes(v.type, &p->dy)),
-                      stepped(c->y, columns * element_bytes(v.type, &p->y)),
-                      stepped(c->values, bytes),
-                      stepped(c->leftovers, bytes),
-                      stepped(c->direct, bytes),
+    *c = (lrn_cursor){stepped(c->x, bytes),         stepped(c->dy, bytes),
+                      stepped(c->y, bytes),         stepped(c->values, bytes),
+                      stepped(c->leftovers, bytes), stepped(c->direct, bytes),
                       stepped(c->padded, bytes)};
 }
 
 INLINE vec lrn_sweep(lrn_pass pass, lrn_variant v, const lrn_operands *shared, windows w) {
     const lrn_operands o = *shared; /* which no store can alias */
     const fn_lrn_panel *p = &o.panel;
-    const int64_t paired_rows = v.type == ANY_TYPE || p->period ? 0 : p->rows & -2;
+    const int64_t paired_rows = v.banded || p->period ? 0 : p->rows & -2;
     const int64_t paired_width = p->width & -(2 * LANES);
     vec largest = {0};
     v.pass = pass;
@@ -271,13 +263,13 @@ INLINE vec lrn_sweep(lrn_pass pass, lrn_variant v, const lrn_operands *shared, w
         lrn_cursor c[] = {lrn_cursor_at(v, &o, &w, row, 0), lrn_cursor_at(v, &o, &w, row + 1, 0)};
         for (int64_t left = paired_width; left; left -= 2 * LANES) {
             largest = lrn_vectors(v, &o, shared, &w, largest, c, LRN_VECTORS, 0, LANES);
-            lrn_move(v, p, c, 2 * LANES), lrn_move(v, p, c + 1, 2 * LANES);
+            lrn_move(c, 2 * LANES), lrn_move(c + 1, 2 * LANES);
         }
     }
     for (int64_t row = paired_width == p->width ? paired_rows : 0; row < p->rows; row++) {
         int64_t column = row < paired_rows ? paired_width : 0;
         lrn_cursor c[2] = {lrn_cursor_at(v, &o, &w, row, column)};
-        for (; column + LANES <= p->width; column += LANES, lrn_move(v, p, c, LANES))
+        for (; column + LANES <= p->width; column += LANES, lrn_move(c, LANES))
             largest = lrn_vectors(v, &o, shared, &w, largest, c, 1, column, LANES);
         if (column < p->width)
             largest = lrn_vectors(v, &o, shared, &w, largest, c, 1, column, p->width & (LANES - 1));
@@ -297,7 +289,7 @@ OUTLINE void clear_margins(const lrn_operands *o, int which) {
 }
 
 OUTLINE void differentiate_in_bands(const lrn_operands *shared) {
-    const lrn_variant v = {.type = ANY_TYPE, .banded = true};
+    const lrn_variant v = {.banded = true};
     const real bands[] = {SMALL_BAND, LARGE_BAND, 1};
     lrn_operands o = *shared;
     for (int i = 0; i < 3; i++) {
@@ -333,6 +325,8 @@ bool KERNEL(lrn)(const fn_lrn_panel *p) {
     const fastnorm_window *w = &p->window;
     FN_ASSERT(p->rows > 0 && p->width > 0 && p->x.data && p->y.data && p->scratch);
     FN_ASSERT(p->backward == (p->dy.data != NULL));
+    FN_ASSERT(p->x.type == REAL_TYPE && p->y.type == REAL_TYPE &&
+              (!p->backward || p->dy.type == REAL_TYPE));
     FN_ASSERT(p->period < FN_LRN_SHORT_RUN && (!p->period || p->by_row));
     const int64_t reach = w->before > w->after ? w->before : w->after;
     /* All but short rows start on a whole vector. */
@@ -359,8 +353,6 @@ bool KERNEL(lrn)(const fn_lrn_panel *p) {
                             quarters,
                             CORRECTION_TERMS[quarters ? quarters - 2 : 0],
                             channel_numbers};
-    const int type = common_type(&p->x, p->backward ? &p->dy : NULL, &p->y);
-    if (type != REAL_TYPE) return lrn_with((lrn_variant){.type = ANY_TYPE}, &o);
-    if (quarters) return lrn_with((lrn_variant){.type = REAL_TYPE, .by_quarters = true}, &o);
-    return lrn_with((lrn_variant){.type = REAL_TYPE}, &o);
+    if (quarters) return lrn_with((lrn_variant){.by_quarters = true}, &o);
+    return lrn_with((lrn_variant){.by_quarters = false}, &o);
 }

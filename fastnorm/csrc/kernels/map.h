@@ -65,7 +65,7 @@ INLINE int rows_in_group(variant v) {
 INLINE bool takes_groups(variant v, const operands *o) {
     const int32_t curve = o->formula.curve;
     return !v.curved || v.operation == FN_DX || curve == FASTNORM_SILU ||
-           (!v.crossed && is_range(curve));
+           curve == FASTNORM_LEAKY_RELU || (!v.crossed && is_range(curve));
 }
 
 /* Whole groups from `column` on; returns where they end. The two rows may be the same one. */
@@ -89,10 +89,13 @@ INLINE int64_t map_groups(variant v, const operands *o, const int64_t *rows, int
             if (o->formula.curve)
                 EACH_IN_GROUP(i) y[i] = larger(splat(0), y[i]);
         } else if (v.operation == FN_APPLY) {
-            if (v.crossed || o->formula.curve == FASTNORM_SILU)
+            if (o->formula.curve == FASTNORM_SILU) {
                 apply_silu(y, GROUP);
-            else
+            } else if (v.crossed || o->formula.curve == FASTNORM_LEAKY_RELU) {
+                EACH_IN_GROUP(i) y[i] = leaky(y[i], o->formula.negative_slope);
+            } else {
                 EACH_IN_GROUP(i) y[i] = to_range(&o->formula, y[i], t[i].scale2);
+            }
         }
         const int row_bytes = side_by_side * LANES * (int)fn_type_size(v.type);
         if (m.far_inputs)
@@ -189,6 +192,7 @@ MAPS(curved_dx_of_crossed_rows, FOR_REAL, DX, .curved = true, .crossed = true, .
 bool KERNEL(map)(const fn_panel *p) {
     const fn_formula *f = p->formula;
     FN_ASSERT(fn_stores(p->operation) && p->rows >= 0 && p->width > 0 && p->x.data && p->y.data);
+    FN_ASSERT(!p->x.source && !p->y.source && !p->where.data);
     FN_ASSERT(fn_is_float(p->y.type) && (REAL_BITS == 64 || p->y.type != FASTNORM_F64));
     FN_ASSERT(p->operation == FN_ADD ? p->residual.data != NULL : p->coefficients != NULL);
     FN_ASSERT(p->operation != FN_DX || (p->dy.data && fn_is_activation(f->curve)));

@@ -8,6 +8,7 @@
 INLINE void plan_planes(row_walk *w, fn_rows *r, const fn_panel *summed, const fn_panel *stored) {
     const fn_panel *p = stored ? stored : summed;
     r->moments = FN_SQUARES, r->activation = p->formula->curve; /* no row is sampled ahead */
+    r->negative_slope = p->formula->negative_slope;
     r->count = p->rows, r->width = p->width, r->traffic = p->traffic;
     r->x = p->x, r->dy = p->dy, r->y = p->y;
     r->weight = p->weight, r->bias = p->bias, r->parameter_type = REAL_TYPE;

@@ -7,12 +7,16 @@
 bool KERNEL(planes_forward)(const fn_panel *summed, const fn_panel *stored);
 bool KERNEL(planes_backward)(const fn_panel *summed, const fn_panel *stored);
 
-/* The type of the matrices that the operation uses, or ANY_TYPE. */
+enum { MIXED_TYPES = -1 };
+
+/* Of the matrices that the operation uses. */
 INLINE int panel_type(const fn_panel *p) {
     const fn_matrix *other = p->operation == FN_ADD      ? &p->residual
                              : fn_reads_dy(p->operation) ? &p->dy
-                                                         : NULL;
-    return common_type(&p->x, other, fn_stores(p->operation) ? &p->y : NULL);
+                                                         : &p->x;
+    const bool agree =
+        other->type == p->x.type && (!fn_stores(p->operation) || p->y.type == p->x.type);
+    return agree ? p->x.type : MIXED_TYPES;
 }
 
 /* Whether the sweeps know the formula. */
@@ -31,9 +35,11 @@ INLINE bool is_swept(const fn_panel *p) {
 
 INLINE bool takes_planes(const fn_panel *summed, const fn_panel *stored) {
     FN_ASSERT(summed || stored);
-    FN_ASSERT(!summed || !stored ||
-              (summed->width == stored->width && summed->x.stride == stored->x.stride &&
-               summed->dy.stride == stored->dy.stride && !stored->weight && !stored->bias));
+    FN_ASSERT(!summed || !stored || (!stored->weight && !stored->bias));
+    if (summed && stored &&
+        (summed->width != stored->width || summed->x.stride != stored->x.stride ||
+         summed->dy.stride != stored->dy.stride))
+        return false;
     return (!summed || (is_swept(summed) && is_native(panel_type(summed)))) &&
            (!stored || (is_swept(stored) && is_native(panel_type(stored))));
 }

@@ -135,6 +135,7 @@ typedef struct {
     row_parameter weight, bias;
     vec centre, scale, shift;
     int32_t activation;
+    real negative_slope;
 } storing;
 
 /* A half type has 13 bits to spare in float32, so most of its rows can do with a centre of 0. The
@@ -151,11 +152,14 @@ INLINE vec normalized(row_variant v, const storing *t, int offset, int count) {
     return fused(fused(t->centre - x, t->scale, t->shift), weight, bias);
 }
 
-INLINE void activate(row_variant v, int32_t activation, vec *z, int vectors) {
+INLINE void activate(row_variant v, const storing *t, vec *z, int vectors) {
+    const int32_t activation = t->activation;
     const fn_formula formula = {.curve = activation};
     if (!v.curved) return;
     if (activation == FASTNORM_RELU) {
         EACH_OF(vectors, i) z[i] = larger(splat(0), z[i]);
+    } else if (activation == FASTNORM_LEAKY_RELU) {
+        EACH_OF(vectors, i) z[i] = leaky(z[i], t->negative_slope);
     } else if (activation == FASTNORM_SILU) {
         apply_silu(z, vectors);
     } else {
@@ -172,14 +176,14 @@ INLINE void move_on(row_variant v, storing *t, int64_t elements) {
 INLINE void store_packs(row_variant v, storing *t, int packs, fn_traffic traffic) {
     vec y[MOST_VECTORS];
     EACH_OF(packs *PACK_VECTORS, i) y[i] = normalized(v, t, i * LANES, LANES);
-    activate(v, t->activation, y, packs * PACK_VECTORS);
+    activate(v, t, y, packs * PACK_VECTORS);
     store_vectors(v, t->y, y, packs * PACK_VECTORS, traffic);
     move_on(v, t, packs * PACK);
 }
 
 INLINE void store_vector(row_variant v, storing *t, int count) {
     vec y = normalized(v, t, 0, count);
-    activate(v, t->activation, &y, 1);
+    activate(v, t, &y, 1);
     store_float(v.type, (char *)t->y, y, count);
     move_on(v, t, count);
 }
@@ -228,8 +232,7 @@ INLINE void sweep_row(row_variant v, const fn_rows *r, const row_walk *w, forwar
     const int64_t sampled = at_most(w->summed + w->size + i, r->count - 1);
     const bool samples_first = v.sums && is_centred(v) && !v.adds && w->samples;
     if (samples_first) sample_row(v, r, sampled, &sums[SAMPLE_SUM]);
-    if (samples_first && !v.one_band)
-        fetch_steps(v, row_of(&r->x, w->summed + 2 * w->size + i), 1);
+    if (samples_first && !v.one_band) fetch_steps(v, row_of(&r->x, w->summed + 2 * w->size + i), 1);
     adding a = v.adds ? addends_of(r, sampled) : (adding){0};
     summing s;
     start_summing(&s, row_of(&r->x, w->summed + i) + w->x_apart, f->pivot[i]), s.ahead = w->ahead;
@@ -240,7 +243,8 @@ INLINE void sweep_row(row_variant v, const fn_rows *r, const row_walk *w, forwar
                  splat(f->centre[i]),
                  splat(f->scale[i]),
                  splat(f->shift[i]),
-                 r->activation};
+                 r->activation,
+                 v.curved ? (real)r->negative_slope : 0};
     /* The stores are ahead of the sums by the head, and may have to leave out the last step. */
     const int64_t head = head_of(v, w, t.y), rest = w->rest, unstored = head > rest;
     if (v.stores && !v.one_band && (head | rest)) store_head(v, &t, head, traffic, &f->seam);

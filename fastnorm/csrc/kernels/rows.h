@@ -26,6 +26,7 @@ struct fn_row_gradients {
 struct fn_rows {
     fn_operation moments; /* FN_DEVIATIONS, FN_SQUARES or FN_MAGNITUDES */
     int32_t activation;
+    double negative_slope;
     int64_t count, width;
     /* Of one type: `real`, or a half type in a narrow kernel. y may be x or dy. Without y, a
      * forward kernel only measures. */

@@ -133,7 +133,7 @@ int64_t KERNEL(rows_backward)(const fn_rows *r) {
 }
 
 /* Stores one vector or a group, and moves past it. */
-INLINE void weigh(row_variant v, int32_t activation, row_inputs *in, row_parameter *bias, real **to,
+INLINE void weigh(row_variant v, const fn_rows *r, row_inputs *in, row_parameter *bias, real **to,
                   int vectors, int count) {
     vec z[GROUP], dy[GROUP];
     EACH_OF(vectors, i) {
@@ -142,7 +142,7 @@ INLINE void weigh(row_variant v, int32_t activation, row_inputs *in, row_paramet
                      load_at(REAL_TYPE, bias->at, i * LANES, count));
         dy[i] = t.dy;
     }
-    through_activation(activation, z, dy, vectors);
+    through_activation(r->activation, r->negative_slope, z, dy, vectors);
     EACH_OF(vectors, i) put(*to + i * LANES, dy[i]);
     move_inputs(v, in, vectors * LANES), bias->at += vectors * LANES * bias->stride,
         *to += vectors * LANES;
@@ -163,11 +163,11 @@ INLINE void weigh_rows(row_variant v, const fn_rows *r) {
             UNROLL for (int i = 0; i < GROUP * VECTOR_BYTES; i += 64)
                 prefetch(in.dy + r->count * r->dy.stride + i),
                 prefetch(in.x + r->count * r->x.stride + i);
-            weigh(v, r->activation, &in, &bias, &to, GROUP, LANES);
+            weigh(v, r, &in, &bias, &to, GROUP, LANES);
         }
         for (; left > 0; left -= LANES) {
             prefetch(in.dy + r->count * r->dy.stride), prefetch(in.x + r->count * r->x.stride);
-            weigh(v, r->activation, &in, &bias, &to, 1, (int)at_most(left, LANES));
+            weigh(v, r, &in, &bias, &to, 1, (int)at_most(left, LANES));
         }
     }
 }

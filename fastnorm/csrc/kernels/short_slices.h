@@ -123,7 +123,7 @@ INLINE vec affine_at(const fn_shorts *s, int64_t at, vec z) {
 
 /* A pass of its own over the whole matrix, whose vectors do not depend on each other. */
 INLINE void activate_shorts(const fn_shorts *s) {
-    const fn_formula formula = {.curve = s->activation};
+    const fn_formula formula = {.curve = s->activation, .negative_slope = s->negative_slope};
     const int64_t elements = s->length * s->pitch;
     int64_t at = 0;
     for (; s->activation == FASTNORM_SILU && at + GROUP * LANES <= elements; at += GROUP * LANES) {
@@ -185,7 +185,7 @@ INLINE void add_gradients(const fn_shorts *s, int64_t at, int count, standardize
                 is_subnormal(z[i], (at_lane(s->x, at + i * s->pitch) != 0) & (by.rstd != 0));
     if (s->activation) {
         EACH_OF(count, i) before_curve[i] = affine_at(s, at + i * s->pitch, z[i]);
-        through_activation(s->activation, before_curve, dy, count);
+        through_activation(s->activation, s->negative_slope, before_curve, dy, count);
         EACH_OF(count, i) set_lane(s->dy, at + i * s->pitch, dy[i]);
     }
     EACH_OF(count, i) {

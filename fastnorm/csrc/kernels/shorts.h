@@ -7,6 +7,7 @@
 struct fn_shorts {
     fn_operation moments; /* FN_DEVIATIONS, FN_SQUARES or FN_MAGNITUDES */
     int32_t activation;
+    double negative_slope;
     bool by_length;    /* results must keep their digits however small they are */
     double share, eps; /* as in fn_rows */
     /* Matrices of reals in scratch: a row for each position, `pitch` apart, and a column for each

@@ -118,11 +118,12 @@ static void merge(const fn_record *into, const fn_record *from, int contents, in
     }
 }
 
-static void find_rstd(double *rstd, const double *m2, double divisor, double eps, int64_t slices) {
+static void find_rstd(double *rstd, const double *m2, double divisor, const double *counts,
+                      double eps, int64_t slices) {
     const double share = 1 / divisor;
     for (int64_t i = 0; i < slices; i += LANES) {
         const vec squares = pick(first_lanes(slices - i), get(m2 + i), splat(1));
-        const vec var = squares * share + eps;
+        const vec var = (counts ? squares / get(counts + i) : squares * share) + eps;
         const mask underflowed = (squares > 0) & (var >= 0) & (var < 0x1p-1020);
         const vec usual = only(var != 0, 1 / root(var));
         put(rstd + i, pick(is_finite(var) & ~underflowed, usual, splat(NAN)));
@@ -213,7 +214,7 @@ static void accumulate_singles(double *to, int64_t step, const float *from, int6
     for (; i < count; i++) to[i * step] += from[i];
 }
 
-static bool find_spreads(double *var, double *std, const fn_record *r, double ddof,
+static bool find_spreads(double *var, double *std, const fn_record *r, double ddof, double eps,
                          int64_t slices) {
     mask too_few = {0};
     for (int64_t i = 0; i < slices; i += LANES) {
@@ -225,12 +226,16 @@ static bool find_spreads(double *var, double *std, const fn_record *r, double dd
         const vec m2 = pick(enough, get(r->m2 + i), splat(NAN)), variance = m2 / (count - ddof);
         if (var) put(var + i, variance);
         /* A variance that underflowed is still right, but its root would not be. */
-        if (std) put(std + i, pick((m2 > 0) & (variance < 0x1p-1020), splat(NAN), root(variance)));
+        if (std)
+            put(std + i,
+                pick((m2 > 0) & (variance + eps < 0x1p-1020), splat(NAN), root(variance + eps)));
     }
     return !any(too_few);
 }
 
 static void invert(double *to, const double *from, int64_t count) {
-    for (int64_t i = 0; i < count; i += LANES)
-        put(to + i, only(get(from + i) != 0, 1 / get(from + i)));
+    for (int64_t i = 0; i < count; i += LANES) {
+        const vec inverse = 1 / get(from + i);
+        put(to + i, only(get(from + i) != 0, pick(is_finite(inverse), inverse, splat(NAN))));
+    }
 }

@@ -24,12 +24,16 @@ INLINE bool is_native(int type) {
     return type == REAL_TYPE || (TAKES_HALVES && (type == FASTNORM_F16 || type == FASTNORM_BF16));
 }
 
-/* Stands for types that differ. LRN's loop for it asks for each type at run time. */
-enum { ANY_TYPE = -1 };
+INLINE raw load_whole(const char *from) {
+    raw a;
+    memcpy(&a, from, sizeof a);
+    return a;
+}
+INLINE void store_whole(char *to, raw a) { memcpy(to, &a, sizeof a); }
 
 /* `count` is LANES, or fewer at the end of a row. */
 INLINE raw load_bytes(const char *from, int size, int count) {
-    if (count == LANES && size * LANES == VECTOR_BYTES) return (raw)get((const real *)from);
+    if (count == LANES && size * LANES == VECTOR_BYTES) return load_whole(from);
     if (count == LANES && size * LANES == VECTOR_BYTES / 2) return load_half(from);
     return load_first(from, size * count);
 }
@@ -113,29 +117,29 @@ INLINE void store_two_floats(fastnorm_type type, char *to, const vec *two) {
         return __builtin_convertvector(lanes, vec);                                                \
     } while (0)
 
-OUTLINE vec load_rare(fastnorm_type type, const char *from, int count) {
+/* Integers of one or two bytes are exact in float32. */
+INLINE vec from_small(i32v a) { return from_single(__builtin_convertvector(a, f32v)); }
+
+INLINE vec load_number(fastnorm_type type, const char *from, int count) {
     switch (type) {
-    case FASTNORM_I8: RETURN_CONVERTED(int8_t);
-    case FASTNORM_U16: RETURN_CONVERTED(uint16_t);
-    case FASTNORM_I16: RETURN_CONVERTED(int16_t);
+    case FASTNORM_U8: return from_small((i32v)widen_u8(load_bytes(from, 1, count)));
+    case FASTNORM_I8: return from_small((i32v)(widen_u8(load_bytes(from, 1, count)) << 24) >> 24);
+    case FASTNORM_BOOL:
+        return smaller(from_small((i32v)widen_u8(load_bytes(from, 1, count))), splat(1));
+    case FASTNORM_U16: return from_small((i32v)((u32v)from_bf16(load_bytes(from, 2, count)) >> 16));
+    case FASTNORM_I16: return from_small((i32v)from_bf16(load_bytes(from, 2, count)) >> 16);
     case FASTNORM_U32: RETURN_CONVERTED(uint32_t);
     case FASTNORM_I32: RETURN_CONVERTED(int32_t);
     case FASTNORM_U64: RETURN_CONVERTED(uint64_t);
     case FASTNORM_I64: RETURN_CONVERTED(int64_t);
-    default: RETURN_CONVERTED(double);
+    case FASTNORM_F64:
+        if (REAL_BITS == 32) RETURN_CONVERTED(double); /* fall through */
+    default: return load_float(type, from, count);
     }
 }
 
-INLINE vec load_u8(const char *from, int count) {
-    return from_single(__builtin_convertvector((i32v)widen_u8(load_bytes(from, 1, count)), f32v));
-}
-
 OUTLINE vec load_any(fastnorm_type type, const char *from, int count) {
-    if (type == FASTNORM_U8) return load_u8(from, count);
-    if (type == FASTNORM_BOOL) return smaller(load_u8(from, count), splat(1));
-    if (!fn_is_float(type) || (type == FASTNORM_F64 && REAL_BITS == 32))
-        return load_rare(type, from, count);
-    return load_float(type, from, count);
+    return load_number(type, from, count);
 }
 
 /* The narrow kernels never store float64. */
@@ -146,12 +150,8 @@ OUTLINE void store_any(fastnorm_type type, char *to, vec a, int count) {
 /* An address that steps through an array. As an integer it may pass the end, or start from NULL. */
 typedef uintptr_t place;
 
-INLINE int64_t element_bytes(int type, const fn_matrix *m) {
-    return fn_type_size(type == ANY_TYPE ? m->type : type);
-}
-
-INLINE place place_in(int type, const fn_matrix *m, int64_t row, int64_t column) {
-    return (place)m->data + row * m->stride + column * element_bytes(type, m);
+INLINE place place_in(fastnorm_type type, const fn_matrix *m, int64_t row, int64_t column) {
+    return (place)m->data + row * m->stride + column * fn_type_size(type);
 }
 
 /* The empty statement hides the sum, so that a loop keeps one register for each array and reaches
@@ -168,28 +168,9 @@ INLINE vec load_at(fastnorm_type type, place at, int64_t offset, int count) {
     return load_float(type, (const char *)at + offset * fn_type_size(type), count);
 }
 
-/* These two take the vector that starts `offset` elements after `at`. */
-INLINE vec load(int type, const fn_matrix *m, place at, int offset, int count) {
-    const char *from = (const char *)at + offset * element_bytes(type, m);
-    return type == ANY_TYPE ? load_any(m->type, from, count) : load_float(type, from, count);
-}
-
-INLINE void store(int type, const fn_matrix *m, place at, int offset, vec a, int count) {
-    char *to = (char *)at + offset * element_bytes(type, m);
-    if (type == ANY_TYPE)
-        store_any(m->type, to, a, count);
-    else
-        store_float(type, to, a, count);
-}
-
 #define EACH_LINE(bytes, i) _Pragma("GCC unroll 16") for (int i = 0; i < (bytes); i += 64)
 
 /* Into the second-level cache, which can wait for many more loads at once than the first. */
 INLINE void prefetch(place at) { __builtin_prefetch((const char *)at, 0, 2); }
 /* Into the first, for what is used within a few hundred cycles. */
 INLINE void fetch(place at) { __builtin_prefetch((const char *)at); }
-
-/* The type of the matrices in use if they agree; otherwise ANY_TYPE. */
-INLINE int common_type(const fn_matrix *x, const fn_matrix *other, const fn_matrix *y) {
-    return (other && other->type != x->type) || (y && y->type != x->type) ? ANY_TYPE : x->type;
-}

@@ -39,7 +39,7 @@ INLINE partial nothing(variant v) {
     return (partial){.first = splat(INFINITY), .second = splat(-INFINITY)};
 }
 
-/* g is the gradient with respect to the activation's input. */
+/* g is the gradient with respect to the activation's input, or in a weighted sum the weight. */
 INLINE partial add_vector(variant v, const operands *o, partial s, terms t, vec x, vec g,
                           int count) {
     const mask live = first_lanes(count);
@@ -56,13 +56,14 @@ INLINE partial add_vector(variant v, const operands *o, partial s, terms t, vec 
         d = only(x == x, d), s.count += only(live & (x == x), splat(1));
         s.first += d, s.second = fused(d, d, s.second), s.seen |= (mask)d;
     } else if (v.operation == FN_WEIGHTED) {
-        const vec weight = only(o->formula.omit_nan ? live & (x == x) : live, t.weight);
+        const vec weight = o->formula.omit_nan ? only(x == x, g) : g;
         d = only(weight != 0, d);
         s.first = fused(weight, d, s.first), s.second = fused(weight * d, d, s.second);
         s.count += weight, s.seen |= (mask)d;
     } else if (v.operation == FN_EXTREMES) {
-        const vec value = pick(live, x, splat(NAN));
-        s.first = smaller(value, s.first), s.second = larger(value, s.second), s.seen |= x != x;
+        const vec value = pick(v.weighted ? g != 0 : live, x, splat(NAN));
+        s.first = smaller(value, s.first), s.second = larger(value, s.second);
+        s.seen |= v.weighted ? (x != x) & (g != 0) : x != x;
     } else {
         if (v.crossed && v.operation == FN_GRADIENTS) g *= t.weight;
         s.first += only(live, g);
@@ -94,7 +95,9 @@ INLINE void add_chains(variant v, const operands *o, partial *s, int sides, cons
             const int offset = (along ? i : k) * LANES;
             t[i] = with_terms(v, fixed[k], !along, *c, along ? i * LANES : 0, count);
             x[i] = load_at(v.type, c->x, offset, count), d[i] = x[i] - t[i].centre;
-            g[i] = fn_reads_dy(v.operation) ? load_at(v.type, c->dy, offset, count) : x[i];
+            g[i] = fn_reads_dy(v.operation) ? load_at(v.type, c->dy, offset, count)
+                   : v.weighted             ? load_at(REAL_TYPE, c->weights, offset, count)
+                                            : x[i];
             y[i] = c->y + offset * sizeof(real);
             if (!v.curved) s[k] = add_vector(v, o, s[k], t[i], x[i], g[i], count);
         }
@@ -292,6 +295,7 @@ INLINE void sum_panel(variant v, const fn_panel *p) {
 #define ALONG .by_row = true
 #define CURVED .curved = true
 #define CROSSED .crossed = true
+#define WEIGHTED .weighted = true
 SUM_LOOPS(totals_of_columns, FOR_STATISTICS, FN_TOTALS, DOWN);
 SUM_LOOPS(totals_of_rows, FOR_STATISTICS, FN_TOTALS, ALONG);
 SUM_LOOPS(deviations_of_columns, FOR_STATISTICS, FN_DEVIATIONS, DOWN);
@@ -301,6 +305,11 @@ SUM_LOOPS(squares_of_columns, FOR_REAL, FN_SQUARES, DOWN);
 SUM_LOOPS(magnitudes_of_columns, FOR_REAL, FN_MAGNITUDES, DOWN);
 SUM_LOOPS(extremes_of_columns, FOR_REAL, FN_EXTREMES, DOWN);
 SUM_LOOPS(extremes_of_rows, FOR_REAL, FN_EXTREMES, ALONG);
+SUM_LOOPS(weighted_extremes_of_columns, FOR_REAL, FN_EXTREMES, DOWN, WEIGHTED);
+SUM_LOOPS(weighted_extremes_of_rows, FOR_REAL, FN_EXTREMES, ALONG, WEIGHTED);
+/* For the types of deviations_of_columns, whose bits it gives where all weights are 1. */
+SUM_LOOPS(weighted_columns, FOR_STATISTICS, FN_WEIGHTED, DOWN, WEIGHTED);
+SUM_LOOPS(weighted_rows, FOR_REAL, FN_WEIGHTED, ALONG, WEIGHTED);
 SUM_LOOPS(gradients_of_columns, FOR_FLOATS, FN_GRADIENTS, DOWN);
 SUM_LOOPS(gradients_of_crossed_columns, FOR_REAL, FN_GRADIENTS, DOWN, CROSSED);
 SUM_LOOPS(curved_gradients_of_columns, FOR_FLOATS, FN_GRADIENTS, DOWN, CURVED);
@@ -313,10 +322,8 @@ SUM_LOOPS(curved_parameters_of_columns, FOR_REAL, FN_PARAMETERS, DOWN, CURVED, C
 SUM_LOOPS(curved_parameters_of_rows, FOR_REAL, FN_PARAMETERS, ALONG, CURVED, CROSSED);
 #if REAL_BITS == 64
 SUM_LOOPS(deviations_of_rows, FOR_SINGLE, FN_DEVIATIONS, ALONG);
-SUM_LOOPS(weighted_columns, FOR_REAL, FN_WEIGHTED, DOWN, CROSSED);
-SUM_LOOPS(weighted_rows, FOR_REAL, FN_WEIGHTED, ALONG, CROSSED);
 #else
-static panel_loops deviations_of_rows, weighted_columns, weighted_rows;
+static panel_loops deviations_of_rows;
 #endif
 
 bool KERNEL(sums)(const fn_panel *p) {
@@ -324,7 +331,8 @@ bool KERNEL(sums)(const fn_panel *p) {
     FN_ASSERT(!fn_stores(p->operation) && p->rows > 0 && p->width > 0 && p->x.data && p->first &&
               p->second);
     FN_ASSERT(!fn_reads_dy(p->operation) || (p->dy.data && fn_is_activation(p->formula->curve)));
-    FN_ASSERT(p->operation != FN_WEIGHTED || (REAL_BITS == 64 && p->count));
+    FN_ASSERT(p->operation != FN_WEIGHTED || (p->weights.data && p->count));
+    FN_ASSERT(!p->x.source && !p->where.data && (!p->weights.data || p->weights.type == REAL_TYPE));
     const bool rows = p->by_row, crossed = p->weight || p->bias;
     if (is_swept(p) && p->operation == FN_GRADIENTS) return KERNEL(planes_backward)(p, NULL);
     if (is_swept(p))
@@ -337,7 +345,10 @@ bool KERNEL(sums)(const fn_panel *p) {
     case FN_WEIGHTED: return run_loop(rows ? weighted_rows : weighted_columns, p);
     case FN_SQUARES: return run_loop(squares_of_columns, p);
     case FN_MAGNITUDES: return run_loop(magnitudes_of_columns, p);
-    case FN_EXTREMES: return run_loop(rows ? extremes_of_rows : extremes_of_columns, p);
+    case FN_EXTREMES:
+        if (p->weights.data)
+            return run_loop(rows ? weighted_extremes_of_rows : weighted_extremes_of_columns, p);
+        return run_loop(rows ? extremes_of_rows : extremes_of_columns, p);
     case FN_PARAMETERS:
         if (curved)
             return run_loop(rows ? curved_parameters_of_rows : curved_parameters_of_columns, p);

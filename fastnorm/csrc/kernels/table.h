@@ -30,7 +30,7 @@ enum { FN_PAGE_BYTES = 4096 };
 
 static inline int64_t fn_type_size(fastnorm_type type) {
     static const int8_t sizes[] = {4, 8, 2, 2, 1, 1, 2, 2, 4, 4, 8, 8, 1};
-    return sizes[type];
+    return sizes[type & ~FASTNORM_SWAPPED];
 }
 
 static inline bool fn_is_float(fastnorm_type type) {
@@ -55,6 +55,7 @@ typedef struct {
     char *data;
     int64_t stride; /* bytes from row to row; the elements of a row are adjacent */
     fastnorm_type type;
+    const struct fn_source *source; /* see engine/source.h; NULL in all that a kernel reads */
 } fn_matrix;
 
 /* With d = x - centre, z = (d * scale + shift) * weight + bias and g = dy * curve'(z): */
@@ -63,10 +64,10 @@ typedef enum {
     FN_TOTALS,     /* sum of x */
     FN_DEVIATIONS, /* sum of d, sum of d^2. The second is 0 only if every d is. */
     FN_PRESENT,    /* the same without NaN; the number of other values goes to `count` */
-    FN_WEIGHTED,   /* the same with `weight`, whose sum goes to `count`; wide only */
+    FN_WEIGHTED,   /* the same with `weights`, whose sum goes to `count` */
     FN_SQUARES,    /* nothing, sum of x^2 */
     FN_MAGNITUDES, /* nothing, sum of |x| */
-    FN_EXTREMES,   /* minimum, maximum */
+    FN_EXTREMES,   /* minimum, maximum; with `weights`, of the values whose weight is not 0 */
     FN_GRADIENTS,  /* sum of g * weight, sum of g * weight * (d * scale2 + shift2) */
     FN_PARAMETERS, /* the same without `weight`, summed across the cells, not within each */
     /* For `map`, which stores into y. */
@@ -84,7 +85,7 @@ static inline bool fn_reads_dy(fn_operation operation) {
 
 /* Activations are curves too, under their public values. Scaling curves are in curves.h. */
 enum {
-    FN_RANGE = FASTNORM_GELU_TANH + 1,
+    FN_RANGE = FASTNORM_LEAKY_RELU + 1,
     FN_CLIPPED_RANGE,
     FN_LOG,
     FN_LOGISTIC,
@@ -97,7 +98,7 @@ enum {
 
 static inline bool fn_is_activation(int32_t curve) {
     return curve == FASTNORM_IDENTITY || curve == FASTNORM_RELU || curve == FASTNORM_SILU ||
-           curve == FASTNORM_GELU || curve == FASTNORM_GELU_TANH;
+           curve == FASTNORM_GELU || curve == FASTNORM_GELU_TANH || curve == FASTNORM_LEAKY_RELU;
 }
 
 /* What stands for d in the second term of FN_DX. */
@@ -108,6 +109,7 @@ typedef struct {
     fn_feedback feedback;
     bool omit_nan;
     double low, high; /* of FN_RANGE */
+    double negative_slope;
 } fn_formula;
 
 enum { FN_CENTRE, FN_SCALE, FN_SHIFT, FN_SCALE2, FN_SHIFT2, FN_COEFFICIENTS };
@@ -118,6 +120,7 @@ typedef struct {
     bool by_row; /* cells are rows */
     int64_t rows, width;
     fn_matrix x, dy, residual, y;
+    fn_matrix where, weights; /* optional. A kernel gets no `where`, and reals for `weights`. */
     const fn_formula *formula;
     const char *coefficients;  /* FN_COEFFICIENTS scratch arrays, with a real for each cell */
     int64_t pitch;             /* bytes from one of those arrays to the next */
@@ -134,7 +137,8 @@ typedef struct {
  * `real`. */
 typedef bool fn_panel_kernel(const fn_panel *);
 
-/* Local response norm of a panel that holds all channels: along each row, or down each column. */
+/* Local response norm of a panel of reals that holds all channels: along each row, or down each
+ * column. */
 typedef struct {
     bool by_row, backward;
     int64_t rows, width;
@@ -149,6 +153,29 @@ typedef struct {
     bool fetches_y;
 } fn_lrn_panel;
 enum { FN_LRN_BUFFERS = 4, FN_LRN_SHORT_RUN = 16 /* a period is below this */ };
+
+/* Rows of float32 to int8, in runs of `block` elements. */
+typedef struct {
+    const float *y; /* scratch, dense */
+    int8_t *q;
+    float *scales;
+    int64_t runs, block;
+    float fixed_scale; /* or 0 */
+} fn_runs;
+
+/* Pixels of interleaved bytes, to a plane of floats for each channel. */
+enum { FN_MOST_PIXEL_BYTES = 4 };
+typedef struct {
+    const char *first; /* the lowest byte in use of the first pixel */
+    int64_t rows, width;
+    int64_t stride, step; /* bytes from row to row, and from pixel to pixel: up to 4 either way */
+    int channels, places[FN_MOST_PIXEL_BYTES]; /* of each channel's byte in a pixel */
+    fn_matrix y;                               /* the first channel's plane, of a narrow type */
+    int64_t plane_stride;
+    const char *coefficients; /* as in fn_panel, with a float32 for each channel */
+    int64_t pitch;
+    fn_traffic traffic;
+} fn_pixels;
 
 typedef struct fn_rows fn_rows;     /* rows.h */
 typedef struct fn_shorts fn_shorts; /* shorts.h */
@@ -177,6 +204,9 @@ typedef struct {
     void (*finish_streaming)(void); /* before another thread may read what this one stored */
     /* False, with nothing stored, if a square is beyond the limit. */
     bool (*lrn)(const fn_lrn_panel *);
+    /* These two are narrow only, and the second is NULL where the target has few loops. */
+    void (*quantize)(const fn_runs *);
+    void (*split_pixels)(const fn_pixels *);
     /* Convert between reals and any type at any stride. */
     void (*gather)(void *to, const char *from, int64_t stride, fastnorm_type, int64_t count);
     void (*scatter)(char *to, int64_t stride, fastnorm_type, const void *from, int64_t count);
@@ -232,8 +262,10 @@ typedef struct {
      * judged with the optional moments `before` this tile. Out of range, m2 is NaN. */
     int (*moments)(const fn_record *tile, const fn_sums *, const fn_record *before, int64_t slices);
     void (*merge)(const fn_record *into, const fn_record *from, int contents, int64_t slices);
-    /* 1 / sqrt(m2 / divisor + eps); 0 where the sum is, NaN where it left float64's range. */
-    void (*rstd)(double *rstd, const double *m2, double divisor, double eps, int64_t slices);
+    /* 1 / sqrt(m2 / divisor + eps); 0 where the sum is, NaN where it left float64's range. The
+     * optional `counts` stand for the divisor. */
+    void (*rstd)(double *rstd, const double *m2, double divisor, const double *counts, double eps,
+                 int64_t slices);
     /* The line of dx that comes from each slice's own statistics. */
     void (*feedback)(double *slope, double *intercept, const double *rstd, const fn_record *,
                      double dot_factor, double sum_factor, int64_t slices);
@@ -248,15 +280,40 @@ typedef struct {
                        int64_t count);
     /* The same from float32, which needs no excess. */
     void (*accumulate_singles)(double *to, int64_t step, const float *from, int64_t count);
-    /* var = m2 / (count - ddof), and its root; each is optional. False if a count is too small. */
-    bool (*spreads)(double *var, double *std, const fn_record *, double ddof, int64_t slices);
-    /* 1 / value, and 0 for 0. */
+    /* var = m2 / (count - ddof), and the root of var + eps; each is optional. False if a count is
+     * too small. */
+    bool (*spreads)(double *var, double *std, const fn_record *, double ddof, double eps,
+                    int64_t slices);
+    /* 1 / value; 0 for 0, and NaN where it overflows. */
     void (*invert)(double *to, const double *from, int64_t count);
 } fn_slice_kernels;
 
+/* ---- Moves: elements of any type, as bytes --------------------------------------------------- */
+
+/* Runs of elements at even distances, in the caller's memory. */
+typedef struct {
+    char *data;
+    int64_t size;         /* of an element */
+    int64_t length, step; /* elements in a run, and bytes from each to the next */
+    int64_t runs, stride;
+    bool swapped;
+} fn_sheet;
+
+typedef struct {
+    /* Between a sheet and scratch, where its elements are adjacent and native. */
+    void (*pack)(char *to, const fn_sheet *);
+    void (*unpack)(const fn_sheet *, char *from); /* may change the scratch */
+    /* Zeroes the elements whose bool is false. Both are scratch. */
+    void (*keep)(char *elements, int64_t size, const char *bools, int64_t count);
+    /* How many of these adjacent bools come before one that is not `value`. */
+    int64_t (*span)(const char *bools, int64_t count, bool value);
+} fn_moves;
+
 typedef struct {
     fn_kernels panels;
-    fn_slice_kernels slices; /* in the wide table only */
+    /* These two are in the wide table only. */
+    fn_slice_kernels slices;
+    const fn_moves *moves;
 } fn_table;
 
 extern const fn_table fn_portable_narrow, fn_portable_wide, fn_avx2_narrow, fn_avx2_wide,

@@ -10,8 +10,8 @@ bool KERNEL(token)(const fn_rows *r) { return (void)r, false; }
 INLINE bool normalize_token(row_variant v, const fn_rows *given) {
     fn_rows r;
     forward_state f;
-    r.count = 1, r.width = given->width, r.x = (fn_matrix){given->x.data, 0, v.type},
-    r.y = (fn_matrix){given->y.data, 0, v.type};
+    r.count = 1, r.width = given->width, r.x = (fn_matrix){given->x.data, 0, v.type, NULL},
+    r.y = (fn_matrix){given->y.data, 0, v.type, NULL};
     r.weight = given->weight, r.bias = given->bias, r.parameter_type = v.parameter_type;
     r.moments = v.moments, r.activation = FASTNORM_IDENTITY, r.traffic = FN_PLAIN;
     r.share = given->share, r.eps = given->eps, r.factors = NULL;

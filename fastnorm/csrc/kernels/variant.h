@@ -9,8 +9,9 @@ typedef struct {
     fn_operation operation;
     fastnorm_type type;
     bool by_row;
-    bool crossed; /* there is a weight or bias that varies along the cells */
-    bool curved;  /* the formula is consulted at run time */
+    bool crossed;  /* there is a weight or bias that varies along the cells */
+    bool weighted; /* a matrix has a real for each element */
+    bool curved;   /* the formula is consulted at run time */
 } variant;
 
 INLINE bool may_keep_upstream(variant v) {
@@ -37,7 +38,7 @@ INLINE operands operands_of(const fn_panel *p) {
 /* One position in every operand. What a variant does not use is dropped by the compiler, here and
  * in `terms`. */
 typedef struct {
-    place x, dy, residual, y, weight, bias;
+    place x, dy, residual, y, weights, weight, bias;
     place centre, scale, shift, scale2, shift2;
 } cursor;
 
@@ -51,6 +52,8 @@ INLINE cursor moved(variant v, const operands *o, cursor c, int64_t rows, int64_
     if (v.operation == FN_ADD)
         c.residual =
             stepped(c.residual, rows * p->residual.stride + columns * fn_type_size(v.type));
+    if (v.weighted)
+        c.weights = stepped(c.weights, rows * p->weights.stride + columns * (int64_t)sizeof(real));
     if (fn_stores(v.operation) || may_keep_upstream(v))
         c.y = stepped(c.y, rows * p->y.stride + columns * fn_type_size(v.type));
     if (!__builtin_constant_p(along) || along) {
@@ -72,6 +75,7 @@ INLINE cursor cursor_at(variant v, const operands *o, int64_t row, int64_t colum
                            (place)p->dy.data,
                            (place)p->residual.data,
                            (place)p->y.data,
+                           (place)p->weights.data,
                            (place)o->weight,
                            (place)o->bias,
                            first + FN_CENTRE * p->pitch,
@@ -146,7 +150,7 @@ INLINE void upstream(variant v, const operands *o, const terms *t, const vec *de
     vec z[GROUP];
     if (!v.curved) return;
     EACH_OF(vectors, i) z[i] = affine(v, t[i], deviations[i]);
-    through_activation(o->formula.curve, z, dy, vectors);
+    through_activation(o->formula.curve, o->formula.negative_slope, z, dy, vectors);
 }
 
 /* Compiles `loop` as a function for each of some types, into an array `name` that the type indexes.
@@ -162,7 +166,7 @@ typedef void (*const panel_loops[FASTNORM_BF16 + 1])(const fn_panel *);
 
 INLINE bool run_loop(panel_loops loops, const fn_panel *p) {
     const int type = panel_type(p);
-    if (type == ANY_TYPE || !fn_is_float(type) || !loops[type]) return false;
+    if (!fn_is_float(type) || !loops[type]) return false;
     loops[type](p);
     return true;
 }

@@ -22,7 +22,8 @@ static fastnorm_status batch_norm(fn_norm norm, const fastnorm_running *running,
     fn_job job;
     int32_t channel_axis;
     norm.running = running;
-    if (fn_begin(&call, options, FN_TAKES_ACTIVATION) && fn_require(&call, running, "running") &&
+    if (fn_begin(&call, options, FN_TAKES_ACTIVATION | FN_TAKES_WHERE) &&
+        fn_require(&call, running, "running") &&
         fn_view_channels(&call, &job.view, &norm, 2, false, &channel_axis) &&
         fn_check_running(&call, running, job.view.slices, norm.backward) &&
         check_batch_size(&call, running, job.view.length))

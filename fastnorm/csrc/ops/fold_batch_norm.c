@@ -25,8 +25,8 @@ fastnorm_status fastnorm_fold_batch_norm(const fastnorm_array *kernel, int32_t c
                                          const fastnorm_array *folded_bias,
                                          const fastnorm_options *options) {
     fn_call call;
-    if (!fn_begin(&call, options, FN_TAKES_NEITHER) || !fn_require(&call, running, "running") ||
-        !fn_check_array(&call, kernel, "kernel", FN_INPUT))
+    if (!fn_begin(&call, options, FN_TAKES_NONE) || !fn_require(&call, running, "running") ||
+        !fn_check_array(&call, kernel, "kernel", FN_DATA_INPUT))
         return fn_end(&call);
     if (channel_axis < 0 || channel_axis >= kernel->rank) {
         fn_fail(&call, FASTNORM_ERROR_SHAPE,

@@ -21,7 +21,8 @@ static fastnorm_status per_sample(fn_norm norm, const int64_t *groups,
     fn_call call;
     fn_job job;
     int32_t channel_axis;
-    if (!fn_begin(&call, options, FN_TAKES_ACTIVATION) ||
+    norm.may_follow_samples = true;
+    if (!fn_begin(&call, options, FN_TAKES_ACTIVATION | FN_TAKES_WHERE) ||
         !fn_view_channels(&call, &job.view, &norm, groups ? 2 : 3, true, &channel_axis))
         return fn_end(&call);
     norm.has_small_planes = job.view.length < FN_SHORTEST_ROW;

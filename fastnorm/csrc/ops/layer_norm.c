@@ -6,9 +6,13 @@ static fastnorm_status over_axes(fn_norm *norm, fn_operation moments, uint64_t a
                                  const fastnorm_options *options) {
     fn_call call;
     norm->moments = moments;
-    if (fn_begin(&call, options, FN_TAKES_ACTIVATION) &&
-        (!norm->adds_residual || (fn_require(&call, norm->arrays.array[FN_RESIDUAL], "residual") &&
-                                  fn_require(&call, norm->arrays.array[FN_SUM], "sum"))))
+    if (!fn_begin(&call, options,
+                  FN_TAKES_ACTIVATION |
+                      (norm->adds_residual ? FN_TAKES_SUM_STATS : FN_TAKES_WHERE)))
+        return fn_end(&call);
+    if (norm->adds_residual) norm->stats = call.options.sum_stats;
+    if (!norm->adds_residual || (fn_require(&call, norm->arrays.array[FN_RESIDUAL], "residual") &&
+                                 fn_require(&call, norm->arrays.array[FN_SUM], "sum")))
         fn_normalize_axes(&call, norm, axes, axes);
     return fn_end(&call);
 }

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "../engine/queue.h"
+#include "../engine/stage.h"
 #include "../engine/traffic.h"
 #include "norm.h"
 
@@ -14,6 +15,7 @@ typedef struct {
     const fn_kernels *kernels, *wide;
     int64_t piece, pieces, tiles; /* positions in a tile; tiles along that axis; tiles in all */
     int32_t tasks;
+    fn_stage stage;
     fn_queue queue;
     char *scratch;
 } lrn_job;
@@ -40,7 +42,7 @@ static double square_limit(const fastnorm_window *w) {
 }
 
 static int64_t task_bytes(const lrn_job *job) {
-    return FN_LRN_BUFFERS * job->panel.capacity * (int64_t)sizeof(double);
+    return job->stage.bytes + FN_LRN_BUFFERS * job->panel.capacity * (int64_t)sizeof(double);
 }
 
 static void plan(fn_call *call, lrn_job *job, const fastnorm_window *window, bool backward) {
@@ -66,6 +68,8 @@ static void plan(fn_call *call, lrn_job *job, const fastnorm_window *window, boo
     const int64_t rows = p->by_row ? job->piece : padded, width = p->by_row ? padded : job->piece;
     p->capacity = fn_round_up(rows * (width + FN_SPARE) + reach + 5 * FN_SPARE, 16);
     p->ahead = job->piece * job->positions.stride[FN_X];
+    job->stage = fn_plan_stage(call->target, &view->arrays, view, job->piece * channels,
+                               job->piece * channels);
     job->wide = &call->target->wide->panels;
     job->kernels =
         fn_is_narrow(view) && p->square_limit ? &call->target->narrow->panels : job->wide;
@@ -75,43 +79,61 @@ static void plan(fn_call *call, lrn_job *job, const fastnorm_window *window, boo
     p->fetches_y = traffic == FN_FETCH_ALL || traffic == FN_STREAM;
 }
 
+static fn_matrix as_reals(const fn_kernels *kernels, const fn_stage *stage, const fn_lrn_panel *p,
+                          fn_matrix m, int operand) {
+    if (!fn_resolve(&m, p->rows, p->width))
+        m = fn_bring(stage->moves, &m, p->rows, p->width, fn_buffer(stage, operand));
+    if (m.type == kernels->real) return m;
+    const fn_matrix reals = fn_adjoining(
+        fn_buffer(stage, operand == FN_X ? FN_REAL_X : FN_REAL_OTHER), p->width, kernels->real);
+    fn_to_reals(kernels, reals, m, p->rows, p->width);
+    return reals;
+}
+
 /* False if the positions need the wide kernels. */
-static bool run_positions(const lrn_job *job, const fn_kernels *kernels, fn_lrn_panel *p,
-                          const int64_t *offset, int64_t start, int64_t count) {
-    fn_matrix *matrices[FN_DATA_OPERANDS] = {[FN_X] = &p->x, [FN_DY] = &p->dy, [FN_Y] = &p->y};
-    for (int k = 0; k < FN_DATA_OPERANDS; k++) {
-        if (!matrices[k]) continue;
-        const fastnorm_array *array = job->view.arrays.array[k];
-        *matrices[k] = (fn_matrix){0};
-        if (array)
-            *matrices[k] =
-                (fn_matrix){(char *)array->data + offset[k] + start * job->positions.stride[k],
-                            (p->by_row ? &job->positions : &job->channels)->stride[k], array->type};
-    }
+static bool run_positions(const lrn_job *job, const fn_kernels *kernels, const fn_stage *stage,
+                          fn_lrn_panel *p, const int64_t *offset, int64_t start, int64_t count) {
+    const fn_axis *rows = p->by_row ? &job->positions : &job->channels;
+    fn_matrix m[FN_Y + 1];
+    for (int k = FN_X; k <= FN_Y; k++)
+        m[k] = fn_matrix_in(&job->view.arrays, &job->view, k,
+                            offset[k] + start * job->positions.stride[k], rows->stride[k]);
     p->rows = p->by_row ? count : job->channels.extent;
     p->width = p->by_row ? job->channels.extent : count;
     if (p->period && fn_continues(&job->positions, &job->channels, p->period, FN_DATA_OPERANDS))
         p->width *= count, p->rows = 1;
-    return kernels->lrn(p);
+    p->x = as_reals(kernels, stage, p, m[FN_X], FN_X);
+    p->dy = p->backward ? as_reals(kernels, stage, p, m[FN_DY], FN_DY) : m[FN_DY];
+    const bool sends = !fn_resolve(&m[FN_Y], p->rows, p->width),
+               converts = m[FN_Y].type != kernels->real;
+    const fn_matrix y =
+        sends ? fn_adjoining(fn_buffer(stage, FN_Y), p->width, m[FN_Y].type) : m[FN_Y];
+    p->y = converts ? fn_adjoining(fn_buffer(stage, FN_REAL_X), p->width, kernels->real) : y;
+    p->ahead = p->x.data == m[FN_X].data ? job->panel.ahead : 0;
+    if (!kernels->lrn(p)) return false;
+    if (converts) fn_from_reals(kernels, y, p->y, p->rows, p->width);
+    if (sends) fn_send(stage->moves, &m[FN_Y], p->rows, p->width, y.data);
+    return true;
 }
 
 static void run_tiles(void *shared, int32_t task) {
     const lrn_job *job = shared;
     fn_lrn_panel p = job->panel;
-    p.scratch = job->scratch + task * task_bytes(job);
+    fn_stage stage = job->stage;
+    stage.scratch = job->scratch + task * task_bytes(job), p.scratch = stage.scratch + stage.bytes;
     fn_turn turn = {.queue = &job->queue, .task = task};
     for (int64_t tile; fn_next_unit(&turn, &tile);) {
         int64_t offset[FN_OPERANDS] = {0};
         fn_advance(offset, &job->view, false, tile / job->pieces);
         const int64_t start = tile % job->pieces * job->piece;
         const int64_t count = fn_min(job->piece, job->positions.extent - start);
-        if (run_positions(job, job->kernels, &p, offset, start, count)) continue;
+        if (run_positions(job, job->kernels, &stage, &p, offset, start, count)) continue;
         /* Unless channels lie between them, positions may belong to different samples. */
         const bool apart = p.by_row || job->channels.extent == 1;
-        if (!apart) run_positions(job, job->wide, &p, offset, start, count);
+        if (!apart) run_positions(job, job->wide, &stage, &p, offset, start, count);
         for (int64_t position = start; apart && position < start + count; position++)
-            if (!run_positions(job, job->kernels, &p, offset, position, 1))
-                run_positions(job, job->wide, &p, offset, position, 1);
+            if (!run_positions(job, job->kernels, &stage, &p, offset, position, 1))
+                run_positions(job, job->wide, &stage, &p, offset, position, 1);
     }
 }
 
@@ -120,7 +142,7 @@ static fastnorm_status respond(fn_norm norm, const fastnorm_window *window,
     fn_call call;
     lrn_job job;
     int32_t channel_axis;
-    if (fn_begin(&call, options, FN_TAKES_NEITHER) && check_window(&call, window) &&
+    if (fn_begin(&call, options, FN_TAKES_NONE) && check_window(&call, window) &&
         fn_find_channel_axis(&call, norm.arrays.array[FN_X], 2, &channel_axis) &&
         fn_view_norm(&call, &job.view, &norm, FASTNORM_AXIS(channel_axis))) {
         plan(&call, &job, window, norm.backward);

@@ -38,7 +38,7 @@ void fn_read_moments(const fn_job *job, fn_block *block, const fastnorm_moments 
         if (row == COUNT || of_moments || row >= MIN)
             fn_read_slices(job, block, block->record.count + row * job->slice_pitch,
                            row_of(moments, row));
-    if (!job->slices->spreads(NULL, NULL, &block->record, 0, block->slices))
+    if (!job->slices->spreads(NULL, NULL, &block->record, 0, 0, block->slices))
         clear_empty_slices(&block->record, block->slices);
 }
 
@@ -60,6 +60,13 @@ static void absorb(const fn_job *job, fn_block *block) {
     }
 }
 
+static void take_as_frequencies(fn_view *view) {
+    view->arrays.array[FN_FREQUENCIES] = view->arrays.array[FN_WEIGHT];
+    for (int32_t i = 0; i < view->rank; i++)
+        view->axes[i].stride[FN_FREQUENCIES] = view->axes[i].stride[FN_WEIGHT];
+    fn_view_keep(view, ~(1u << FN_WEIGHT));
+}
+
 fastnorm_status fastnorm_moments_update(const fastnorm_moments *moments, const fastnorm_array *x,
                                         uint64_t axes, const fastnorm_array *sample_weight,
                                         const fastnorm_options *options) {
@@ -67,15 +74,19 @@ fastnorm_status fastnorm_moments_update(const fastnorm_moments *moments, const f
     fn_job job;
     const fn_arrays arrays = {{[FN_X] = x, [FN_WEIGHT] = sample_weight}, FN_STATISTICS_NAMES};
     job.recipe = (fn_recipe){.measures = EVERYTHING,
-                             .moments = sample_weight ? FN_WEIGHTED : FN_DEVIATIONS,
+                             .moments = FN_DEVIATIONS,
+                             .unweighted_extremes = sample_weight != NULL,
                              .in_float64 = true,
                              .conclude = absorb,
                              .context = moments};
-    if (fn_begin(&call, options, FN_TAKES_NAN_POLICY) &&
+    if (fn_begin(&call, options,
+                 FN_TAKES_NAN_POLICY | FN_TAKES_WHERE | (sample_weight ? 0 : FN_TAKES_WEIGHTS)) &&
         fn_view_data(&call, &job.view, &arrays, axes) &&
         fn_view_parameters(&call, &job.view, axes, true) &&
-        fn_check_moments(&call, moments, job.view.slices))
+        fn_check_moments(&call, moments, job.view.slices)) {
+        if (sample_weight) take_as_frequencies(&job.view);
         fn_execute_screened(&call, &job);
+    }
     return fn_end(&call);
 }
 

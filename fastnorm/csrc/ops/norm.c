@@ -41,7 +41,7 @@ bool fn_view_norm(fn_call *call, fn_view *view, const fn_norm *norm, uint64_t re
 
 bool fn_find_channel_axis(fn_call *call, const fastnorm_array *x, int32_t least_rank,
                           int32_t *axis) {
-    if (!fn_check_array(call, x, "x", FN_INPUT)) return false;
+    if (!fn_check_array(call, x, "x", FN_DATA_INPUT)) return false;
     *axis = call->options.layout == FASTNORM_NCHW ? 1 : x->rank - 1;
     return x->rank >= least_rank ||
            fn_fail(call, FASTNORM_ERROR_SHAPE, "x must have at least %d axes, got %d", least_rank,
@@ -53,8 +53,14 @@ bool fn_view_channels(fn_call *call, fn_view *view, const fn_norm *norm, int32_t
     const fastnorm_array *x = norm->arrays.array[FN_X];
     if (!fn_find_channel_axis(call, x, least_rank, channel_axis)) return false;
     const uint64_t channels = FASTNORM_AXIS(*channel_axis);
-    return fn_view_norm(call, view, norm, fn_all_axes(x) & ~channels & ~(uint64_t)per_sample) &&
-           fn_view_parameters(call, view, channels, false);
+    if (!fn_view_norm(call, view, norm, fn_all_axes(x) & ~channels & ~(uint64_t)per_sample))
+        return false;
+    for (int k = FN_WEIGHT; k <= FN_BIAS; k++) {
+        const fastnorm_array *a = norm->arrays.array[k];
+        const bool follows_samples = norm->may_follow_samples && a && a->rank == 2;
+        if (!fn_view_parameter(call, view, k, channels | follows_samples, false)) return false;
+    }
+    return true;
 }
 
 static bool is_fixed(const fn_norm *norm) { return norm->running && !norm->running->training; }
@@ -67,12 +73,32 @@ void fn_read_running(const fn_job *job, fn_block *block, const fastnorm_running 
     fn_read_slices(job, block, block->record.mean, fn_vector(running->mean));
     fn_read_slices(job, block, block->record.m2, fn_vector(running->var));
     fn_fill(block->record.mean_low, 0, block->slices);
-    job->slices->rstd(block->gain, block->record.m2, 1, eps, block->slices);
+    job->slices->rstd(block->gain, block->record.m2, 1, NULL, eps, block->slices);
 }
 
-static const double *variances(fn_block *block, double divisor) {
-    for (int64_t i = 0; i < block->slices; i++) block->var[i] = block->record.m2[i] / divisor;
+/* Each slice's own divisor, or NULL where they share one. */
+static const double *counts(const fn_job *job, const fn_block *block, const fn_norm *norm) {
+    return fn_selects(&job->view) && !is_fixed(norm) ? block->record.count : NULL;
+}
+
+static const double *variances(const fn_job *job, fn_block *block, const fn_norm *norm,
+                               double ddof) {
+    const double *own = counts(job, block, norm), shared = divisor(job, norm);
+    for (int64_t i = 0; i < block->slices; i++)
+        block->var[i] = block->record.m2[i] / ((own ? own[i] : shared) - ddof);
     return block->var;
+}
+
+/* A backward pass still takes an empty slice through its sums, where it must add nothing. */
+static void settle_empty_slices(fn_block *block, bool backward) {
+    for (int64_t i = 0; i < block->slices; i++)
+        if (block->record.count[i] == 0)
+            block->record.mean[i] = block->gain[i] = backward ? 0 : NAN;
+}
+
+/* Given statistics lack the counts of `where`. */
+static bool reads_stats(const fn_view *view, const fn_norm *norm) {
+    return norm->backward && norm->stats && !fn_selects(view);
 }
 
 static void report(const fn_job *job, fn_block *block, const fn_norm *norm) {
@@ -82,18 +108,18 @@ static void report(const fn_job *job, fn_block *block, const fn_norm *norm) {
         fn_write_slices(job, block, fn_doubles(stats->mean), block->record.mean);
         fn_write_slices(job, block, fn_doubles(stats->saved), block->record.mean_low);
         fn_write_slices(job, block, fn_doubles(stats->rstd), block->gain);
-        fn_write_slices(job, block, fn_doubles(stats->var), variances(block, divisor(job, norm)));
+        fn_write_slices(job, block, fn_doubles(stats->var), variances(job, block, norm, 0));
     }
     if (running && running->training && running->mean && job->view.length)
         block->warning = fn_move_running(
             job->wide, running, block->offset[FN_SLICE], block->slices, block->record.mean,
-            variances(block, (double)job->view.length - running->ddof));
+            variances(job, block, norm, running->ddof), counts(job, block, norm));
 }
 
 static void conclude(const fn_job *job, fn_block *block) {
     const fn_norm *norm = job->recipe.context;
     const double *m2 = block->record.m2;
-    if (norm->backward && norm->stats) {
+    if (reads_stats(&job->view, norm)) {
         fn_read_slices(job, block, block->record.mean, fn_doubles(norm->stats->mean));
         fn_read_slices(job, block, block->record.mean_low, fn_doubles(norm->stats->saved));
         fn_read_slices(job, block, block->gain, fn_doubles(norm->stats->rstd));
@@ -103,14 +129,18 @@ static void conclude(const fn_job *job, fn_block *block) {
         for (int64_t i = 0; i < block->slices; i++)
             block->gain[i] = m2[i] == 0 ? 0 : m2[i] < 0x1p-1020 ? NAN : 1 / m2[i];
     } else {
-        job->slices->rstd(block->gain, m2, divisor(job, norm), norm->eps, block->slices);
+        job->slices->rstd(block->gain, m2, divisor(job, norm), counts(job, block, norm), norm->eps,
+                          block->slices);
+        if (counts(job, block, norm)) settle_empty_slices(block, norm->backward);
     }
     if (!norm->backward && (norm->stats || norm->running)) report(job, block, norm);
 }
 
 static void conclude_gradients(const fn_job *job, fn_block *block) {
     const fn_norm *norm = job->recipe.context;
-    const double share = 1 / divisor(job, norm);
+    const double *own = counts(job, block, norm), share = own ? 1 : 1 / divisor(job, norm);
+    for (int64_t i = 0; own && i < block->slices; i++)
+        if (own[i] > 0) block->record.sum[i] /= own[i], block->record.dot[i] /= own[i];
     if (is_fixed(norm)) {
         fn_fill(block->dx_slope, 0, block->slices);
         fn_fill(block->dx_intercept, 0, block->slices);
@@ -130,18 +160,24 @@ static bool check_stats(fn_call *call, const fn_norm *norm, const fn_view *view)
 }
 
 static fn_slice_norm slice_norm(const fn_call *call, const fn_norm *norm) {
-    return (fn_slice_norm){norm->moments,       call->options.activation, norm->backward,
-                           norm->adds_residual, norm->by_length,          norm->eps,
+    return (fn_slice_norm){norm->moments,
+                           call->options.activation,
+                           call->options.negative_slope,
+                           norm->backward,
+                           norm->adds_residual,
+                           norm->by_length,
+                           norm->eps,
                            norm->stats};
 }
 
 static bool takes_lanes(const fn_view *view, const fn_norm *norm) {
     const int64_t longest = norm->has_small_planes ? FN_LONGEST_SHORT_SLICE : FN_SHORTEST_ROW - 1;
-    return !norm->running && view->slices && view->length && view->length <= longest;
+    return !norm->running && !fn_selects(view) && view->slices && view->length &&
+           view->length <= longest;
 }
 
 void fn_normalize(fn_call *call, fn_job *job, const fn_norm *norm) {
-    const bool given = norm->backward && norm->stats, fixed = is_fixed(norm);
+    const bool given = reads_stats(&job->view, norm), fixed = is_fixed(norm);
     const bool has_gradients = fn_has(&job->view, FN_DWEIGHT) || fn_has(&job->view, FN_DBIAS);
     if (!check_stats(call, norm, &job->view)) return;
     if (takes_lanes(&job->view, norm)) {
@@ -157,7 +193,9 @@ void fn_normalize(fn_call *call, fn_job *job, const fn_norm *norm) {
         .sums_gradients = norm->backward && (has_gradients || !fixed),
         .emits = norm->backward ? FN_EMITS_DX : FN_EMITS_Y,
         .reports = !norm->backward && norm->stats,
-        .formula = {.curve = call->options.activation, .feedback = fixed ? FN_BY_NOTHING : own},
+        .formula = {.curve = call->options.activation,
+                    .feedback = fixed ? FN_BY_NOTHING : own,
+                    .negative_slope = call->options.negative_slope},
         .conclude = conclude,
         .conclude_gradients = norm->backward ? conclude_gradients : NULL,
         .context = norm,
@@ -165,20 +203,25 @@ void fn_normalize(fn_call *call, fn_job *job, const fn_norm *norm) {
     fn_execute(call, job);
 }
 
+void fn_normalize_rows(fn_call *call, fn_job *job, const fn_norm *norm) {
+    fn_row_job rows;
+    rows.norm = slice_norm(call, norm);
+    if (!fn_find_rows(&rows, &job->view))
+        fn_normalize(call, job, norm);
+    else if (check_stats(call, norm, &job->view))
+        fn_run_rows(call, &rows);
+}
+
 void fn_normalize_axes(fn_call *call, const fn_norm *norm, uint64_t reduced_axes,
                        uint64_t parameter_axes) {
     fn_row_job rows;
     rows.arrays = &norm->arrays, rows.norm = slice_norm(call, norm);
-    if (fn_find_dense_rows(&rows, reduced_axes)) {
+    if (!call->options.where && fn_find_dense_rows(&rows, reduced_axes)) {
         if (fn_check_not_negative(call, norm->eps, "eps")) fn_run_rows(call, &rows);
         return;
     }
     fn_job job;
-    if (!fn_view_norm(call, &job.view, norm, reduced_axes) ||
-        !fn_view_parameters(call, &job.view, parameter_axes, true))
-        return;
-    if (!fn_find_rows(&rows, &job.view))
-        fn_normalize(call, &job, norm);
-    else if (check_stats(call, norm, &job.view))
-        fn_run_rows(call, &rows);
+    if (fn_view_norm(call, &job.view, norm, reduced_axes) &&
+        fn_view_parameters(call, &job.view, parameter_axes, true))
+        fn_normalize_rows(call, &job, norm);
 }

@@ -7,9 +7,10 @@
 typedef struct {
     fn_arrays arrays;
     bool backward, adds_residual;
-    fn_operation moments;  /* FN_DEVIATIONS, FN_SQUARES or FN_MAGNITUDES */
-    bool by_length;        /* divides by the slice's length as a vector, not by a mean */
-    bool has_small_planes; /* of fewer than FN_SHORTEST_ROW elements, in group norm */
+    fn_operation moments;    /* FN_DEVIATIONS, FN_SQUARES or FN_MAGNITUDES */
+    bool by_length;          /* divides by the slice's length as a vector, not by a mean */
+    bool has_small_planes;   /* of fewer than FN_SHORTEST_ROW elements, in group norm */
+    bool may_follow_samples; /* a parameter may be (N, C) */
     double eps;
     const fastnorm_stats *stats;     /* written by a forward call, read by a backward one */
     const fastnorm_running *running; /* batch and switchable norm */
@@ -35,6 +36,9 @@ bool fn_find_channel_axis(fn_call *, const fastnorm_array *x, int32_t least_rank
 /* For the norms that may be over rows. Checks the arrays, whose parameters follow `parameter_axes`
  * or broadcast, and runs the norm. */
 void fn_normalize_axes(fn_call *, const fn_norm *, uint64_t reduced_axes, uint64_t parameter_axes);
+
+/* The same, on the job's checked view. */
+void fn_normalize_rows(fn_call *, fn_job *, const fn_norm *);
 
 /* Runs the norm on the job's view, in the short-slice kernels or the general engine. */
 void fn_normalize(fn_call *, fn_job *, const fn_norm *);

@@ -30,8 +30,8 @@ static bool can_take(const fastnorm_array *running, double old, double batch, do
 }
 
 fastnorm_status fn_move_running(const fn_kernels *wide, const fastnorm_running *running,
-                                int64_t first, int64_t count, const double *mean,
-                                const double *var) {
+                                int64_t first, int64_t count, const double *mean, const double *var,
+                                const double *counts) {
     enum { RUN = 128 };
     const fastnorm_array *arrays[] = {running->mean, running->var};
     const double momentum = running->momentum;
@@ -45,6 +45,7 @@ fastnorm_status fn_move_running(const fn_kernels *wide, const fastnorm_running *
             wide->gather(values[k], places[k], fn_stride(arrays[k], 0), arrays[k]->type, run);
         }
         for (int64_t i = 0; i < run; i++) {
+            if (counts && (counts[start + i] < 2 || counts[start + i] <= running->ddof)) continue;
             if (can_take(arrays[0], values[0][i], mean[start + i], momentum) &&
                 can_take(arrays[1], values[1][i], var[start + i], momentum)) {
                 values[0][i] = moved(values[0][i], mean[start + i], momentum);

@@ -9,6 +9,8 @@
 typedef struct {
     const fastnorm_scaling *scaling;
     const fastnorm_moments *fitted;
+    double eps;
+    const fastnorm_stats *stats;
 } scaler;
 
 typedef struct {
@@ -17,10 +19,12 @@ typedef struct {
 
 static const lines SPOILED = {0, 0, NAN, 1, 0};
 
-static void set_standard_lines(const fn_job *job, fn_block *block, const fastnorm_scaling *s) {
+static void set_standard_lines(const fn_job *job, fn_block *block, const scaler *context) {
+    const fastnorm_scaling *s = context->scaling;
     const fn_record *r = &block->record;
     const int64_t slices = block->slices;
-    fn_find_spreads(job, block, s->ddof, NULL, s->inverse ? block->curve_scale : block->std);
+    fn_find_spreads(job, block, s->ddof, context->eps, context->stats ? block->var : NULL,
+                    s->inverse ? block->curve_scale : block->std);
     if (s->inverse) {
         memcpy(block->curve_shift, r->mean, slices * sizeof(double));
         fn_fill(r->mean, 0, slices), fn_fill(r->mean_low, 0, slices),
@@ -29,6 +33,15 @@ static void set_standard_lines(const fn_job *job, fn_block *block, const fastnor
         job->slices->invert(block->gain, block->std, slices);
         fn_fill(block->curve_scale, 0, slices), fn_fill(block->curve_shift, 0, slices);
     }
+}
+
+static void report(const fn_job *job, fn_block *block, const fastnorm_stats *stats) {
+    for (int64_t i = 0; i < block->slices; i++)
+        if (block->record.count[i] == 0) block->record.mean[i] = NAN;
+    fn_write_slices(job, block, fn_doubles(stats->mean), block->record.mean);
+    fn_write_slices(job, block, fn_doubles(stats->saved), block->record.mean_low);
+    fn_write_slices(job, block, fn_doubles(stats->var), block->var);
+    fn_write_slices(job, block, fn_doubles(stats->rstd), block->gain);
 }
 
 static lines range_lines(const fastnorm_scaling *s, double min, double max) {
@@ -53,17 +66,8 @@ static bool uses_moments(int32_t method) {
     return method == FASTNORM_ZSCORE || method == FASTNORM_LOGISTIC;
 }
 
-static void conclude(const fn_job *job, fn_block *block) {
-    const scaler *context = job->recipe.context;
-    const fastnorm_scaling *s = context->scaling;
+static void set_other_lines(fn_block *block, const fastnorm_scaling *s) {
     const fn_record *r = &block->record;
-    if (context->fitted)
-        fn_read_moments(job, block, context->fitted,
-                        uses_moments(s->method) ? FN_HAS_MOMENTS : FN_HAS_EXTREMES);
-    if (uses_moments(s->method)) {
-        set_standard_lines(job, block, s);
-        return;
-    }
     for (int64_t i = 0; i < block->slices; i++) {
         if (s->method != FASTNORM_ARCTAN && r->min[i] > r->max[i])
             block->warning = FASTNORM_WARNING_TOO_FEW;
@@ -73,6 +77,29 @@ static void conclude(const fn_job *job, fn_block *block) {
         r->mean[i] = l.mean, r->mean_low[i] = l.mean_low, block->gain[i] = l.gain;
         block->curve_scale[i] = l.curve_scale, block->curve_shift[i] = l.curve_shift;
     }
+}
+
+/* A slice that `where` leaves out gives zeros, and so no cause to warn. */
+static bool gives_nan(const fn_job *job, const fn_block *block, const scaler *context) {
+    if (!fn_has(&job->view, FN_WHERE) || fn_has(&job->view, FN_FREQUENCIES) || context->fitted)
+        return true;
+    for (int64_t i = 0; uses_moments(context->scaling->method) && i < block->slices; i++)
+        if (block->record.count[i] > 0 && block->record.count[i] <= context->scaling->ddof)
+            return true;
+    return false;
+}
+
+static void conclude(const fn_job *job, fn_block *block) {
+    const scaler *context = job->recipe.context;
+    const bool standard = uses_moments(context->scaling->method);
+    if (context->fitted)
+        fn_read_moments(job, block, context->fitted, standard ? FN_HAS_MOMENTS : FN_HAS_EXTREMES);
+    if (standard)
+        set_standard_lines(job, block, context);
+    else
+        set_other_lines(block, context->scaling);
+    if (context->stats) report(job, block, context->stats);
+    if (block->warning && !gives_nan(job, block, context)) block->warning = FASTNORM_OK;
 }
 
 static bool check_scaling(fn_call *call, const fastnorm_scaling *s, bool fitted) {
@@ -110,26 +137,42 @@ static fn_recipe recipe_for(const scaler *context) {
         .formula = {.curve = curve == FN_RANGE && s->clip ? FN_CLIPPED_RANGE : curve,
                     .low = s->low,
                     .high = s->high},
+        .reports = context->stats != NULL,
         .conclude = conclude,
         .context = context,
     };
 }
 
-fastnorm_status fastnorm_scale(const fastnorm_array *x, uint64_t axes,
-                               const fastnorm_scaling *scaling, const fastnorm_moments *fitted,
-                               const fastnorm_array *y, const fastnorm_options *options) {
+static fastnorm_status scale(const fastnorm_array *x, uint64_t axes, scaler context,
+                             const fastnorm_array *y, const fastnorm_options *options) {
     fn_call call;
     fn_job job;
     const fn_arrays arrays = {{[FN_X] = x, [FN_Y] = y}, FN_STATISTICS_NAMES};
-    if (!fn_begin(&call, options, FN_TAKES_NAN_POLICY) || !fn_require(&call, scaling, "scaling") ||
-        !check_scaling(&call, scaling, fitted) || !fn_check_array(&call, x, "x", FN_INPUT) ||
-        !fn_require(&call, y, "y"))
+    const fastnorm_scaling *s = context.scaling;
+    const bool takes_weights = s && s->method == FASTNORM_ZSCORE && !context.fitted;
+    if (!fn_begin(&call, options,
+                  FN_TAKES_NAN_POLICY | FN_TAKES_WHERE | takes_weights * FN_TAKES_WEIGHTS) ||
+        !fn_require(&call, s, "scaling") || !check_scaling(&call, s, context.fitted) ||
+        !fn_check_not_negative(&call, context.eps, "eps") ||
+        !fn_check_array(&call, x, "x", FN_DATA_INPUT) || !fn_require(&call, y, "y"))
         return fn_end(&call);
-    if (scaling->method == FASTNORM_ARCTAN) axes = fn_all_axes(x), fitted = NULL;
-    const scaler context = {scaling, fitted};
+    if (s->method == FASTNORM_ARCTAN) axes = fn_all_axes(x), context.fitted = NULL;
     job.recipe = recipe_for(&context);
     if (fn_view_data(&call, &job.view, &arrays, axes) &&
-        (!fitted || fn_check_moments(&call, fitted, job.view.slices)))
+        (!context.fitted || fn_check_moments(&call, context.fitted, job.view.slices)))
         fn_execute_screened(&call, &job);
     return fn_end(&call);
+}
+
+fastnorm_status fastnorm_scale(const fastnorm_array *x, uint64_t axes,
+                               const fastnorm_scaling *scaling, const fastnorm_moments *fitted,
+                               const fastnorm_array *y, const fastnorm_options *options) {
+    return scale(x, axes, (scaler){scaling, fitted, 0, NULL}, y, options);
+}
+
+fastnorm_status fastnorm_zscore(const fastnorm_array *x, uint64_t axes, double ddof, double eps,
+                                const fastnorm_moments *fitted, const fastnorm_array *y,
+                                const fastnorm_stats *stats, const fastnorm_options *options) {
+    const fastnorm_scaling zscore = {.method = FASTNORM_ZSCORE, .ddof = ddof};
+    return scale(x, axes, (scaler){&zscore, fitted, eps, stats}, y, options);
 }

@@ -21,35 +21,39 @@ static void screen_weights(const fn_job *job, fn_block *block) {
 
 /* A job that finds the extremes of a whole array, which has been checked. */
 static int64_t prepare_screen(fn_call *call, fn_job *screen, const fastnorm_array *array,
-                              fn_conclusion *judge) {
+                              const fastnorm_array *where, fn_conclusion *judge) {
     const fn_arrays arrays = {{array}, FN_STATISTICS_NAMES};
+    fn_call own = *call;
+    own.options.where = where, own.options.weights = NULL;
     screen->recipe = (fn_recipe){.measures = FN_HAS_EXTREMES, .conclude = judge};
-    fn_view_data(call, &screen->view, &arrays, fn_all_axes(array));
+    fn_view_data(&own, &screen->view, &arrays, fn_all_axes(array));
     return fn_prepare(call, screen);
 }
 
 void fn_execute_screened(fn_call *call, fn_job *job) {
     const fastnorm_array *x = job->view.arrays.array[FN_X],
-                         *weights = job->view.arrays.array[FN_WEIGHT];
-    const bool refuses_nan = call->options.nan_policy == FASTNORM_NAN_RAISE && fn_is_float(x->type);
+                         *weights = job->view.arrays.array[FN_FREQUENCIES];
+    const bool may_be_nan = fn_is_float(fn_type_of(x));
+    const bool refuses_nan = call->options.nan_policy == FASTNORM_NAN_RAISE && may_be_nan;
     job->recipe.formula.omit_nan = call->options.nan_policy == FASTNORM_NAN_OMIT;
-    if (job->recipe.formula.omit_nan && job->recipe.moments == FN_DEVIATIONS &&
-        fn_is_float(x->type))
-        job->recipe.moments = FN_PRESENT;
+    if (job->recipe.formula.omit_nan && may_be_nan) job->recipe.moments = FN_PRESENT;
+    job->recipe.in_float64 |= weights != NULL;
     fn_job of_x, of_weights;
     int64_t bytes = fn_prepare(call, job);
-    if (refuses_nan) bytes = fn_max(bytes, prepare_screen(call, &of_x, x, screen_for_nan));
-    if (weights) bytes = fn_max(bytes, prepare_screen(call, &of_weights, weights, screen_weights));
+    if (refuses_nan)
+        bytes = fn_max(bytes, prepare_screen(call, &of_x, x, call->options.where, screen_for_nan));
+    if (weights)
+        bytes = fn_max(bytes, prepare_screen(call, &of_weights, weights, NULL, screen_weights));
     if (!fn_reserve(call, bytes)) return;
     if (weights) fn_run(call, &of_weights, call->workspace);
     if (refuses_nan) fn_run(call, &of_x, call->workspace);
     if (call->status == FASTNORM_OK)
         fn_run(call, job, call->workspace);
+    else if (call->status == FASTNORM_ERROR_NAN)
+        fn_fail(call, call->status, "x contains NaN, and nan_policy is 'raise'");
     else
-        fn_fail(call, call->status, "%s",
-                call->status == FASTNORM_ERROR_NAN
-                    ? "x contains NaN, and nan_policy is 'raise'"
-                    : "sample_weight must be finite and not negative");
+        fn_fail(call, call->status, "%s must be finite and not negative",
+                call->options.weights ? "weights" : "sample_weight");
 }
 
 bool fn_check_ddof(fn_call *call, double ddof) {
@@ -57,8 +61,9 @@ bool fn_check_ddof(fn_call *call, double ddof) {
            fn_fail(call, FASTNORM_ERROR_VALUE, "ddof must be finite, got %g", ddof);
 }
 
-void fn_find_spreads(const fn_job *job, fn_block *block, double ddof, double *var, double *std) {
-    if (!job->slices->spreads(var, std, &block->record, ddof, block->slices))
+void fn_find_spreads(const fn_job *job, fn_block *block, double ddof, double eps, double *var,
+                     double *std) {
+    if (!job->slices->spreads(var, std, &block->record, ddof, eps, block->slices))
         block->warning = FASTNORM_WARNING_TOO_FEW;
 }
 
@@ -70,7 +75,7 @@ typedef struct {
 static void summarize(const fn_job *job, fn_block *block) {
     const summary *s = job->recipe.context;
     double *var = s->var.data ? block->var : NULL, *std = s->std.data ? block->std : NULL;
-    fn_find_spreads(job, block, var || std ? s->ddof : 0, var, std);
+    fn_find_spreads(job, block, var || std ? s->ddof : 0, 0, var, std);
     for (int64_t i = 0; block->warning && i < block->slices; i++)
         if (block->record.count[i] == 0) block->record.mean[i] = NAN;
     fn_write_slices(job, block, s->mean, block->record.mean);
@@ -101,8 +106,8 @@ fastnorm_status fastnorm_mean_var(const fastnorm_array *x, uint64_t axes, double
                              .reports = mean || var || std,
                              .conclude = summarize,
                              .context = &s};
-    if (fn_begin(&call, options, FN_TAKES_NAN_POLICY) && fn_check_ddof(&call, ddof) &&
-        fn_view_data(&call, &job.view, &arrays, axes) &&
+    if (fn_begin(&call, options, FN_TAKES_NAN_POLICY | FN_TAKES_WHERE | FN_TAKES_WEIGHTS) &&
+        fn_check_ddof(&call, ddof) && fn_view_data(&call, &job.view, &arrays, axes) &&
         view_result(&call, mean, "mean", job.view.slices, &s.mean) &&
         view_result(&call, var, "var", job.view.slices, &s.var) &&
         view_result(&call, std, "std", job.view.slices, &s.std))

@@ -5,7 +5,7 @@
 
 extern const char *const FN_STATISTICS_NAMES[FN_ARRAYS];
 
-/* Runs the job under the call's NaN policy, once its sample weights are known to be valid. */
+/* Runs the job under the call's NaN policy, once its weights are known to be valid. */
 void fn_execute_screened(fn_call *, fn_job *);
 
 bool fn_check_ddof(fn_call *, double ddof);
@@ -15,4 +15,4 @@ bool fn_check_moments(fn_call *, const fastnorm_moments *, int64_t slices);
 void fn_read_moments(const fn_job *, fn_block *, const fastnorm_moments *, int contents);
 
 /* From the block's record; each result is optional. NaN and a warning where too few values are. */
-void fn_find_spreads(const fn_job *, fn_block *, double ddof, double *var, double *std);
+void fn_find_spreads(const fn_job *, fn_block *, double ddof, double eps, double *var, double *std);

@@ -113,7 +113,7 @@ static void mix_planes(void *shared, int32_t task) {
     const int64_t first = 8 * fn_share(vectors, s->tasks, task),
                   end = fn_min(8 * fn_share(vectors, s->tasks, task + 1), planes);
     fn_mix(m, first, end);
-    s->wide->slices.rstd(m->rstd + first, m->var + first, 1, s->norm.eps, end - first);
+    s->wide->slices.rstd(m->rstd + first, m->var + first, 1, NULL, s->norm.eps, end - first);
 }
 
 static void mix(const fn_call *call, switchable *s) {
@@ -150,7 +150,7 @@ static void report(fn_call *call, const switchable *s) {
         m->batch_var[c] = batch->var;
     }
     call->status = fn_move_running(&s->wide->panels, s->norm.running, 0, m->channels, m->batch_mean,
-                                   m->batch_var);
+                                   m->batch_var, NULL);
 }
 
 /* ---- The call -------------------------------------------------------------------------------- */
@@ -167,7 +167,8 @@ static void run(fn_call *call, switchable *s, const fn_view *view) {
     fn_mixture *m = &s->mixture;
     const bool backward = s->norm.backward, has_planes = view->slices > 0;
     const double *saved = backward && s->norm.stats ? s->norm.stats->saved : NULL;
-    const fn_formula formula = {.curve = call->options.activation};
+    const fn_formula formula = {.curve = call->options.activation,
+                                .negative_slope = call->options.negative_slope};
     fn_job measure, sum, emit;
     derive_job(&measure, view, X,
                (fn_recipe){.measures = FN_HAS_MOMENTS,

@@ -11,7 +11,7 @@ static fastnorm_status by_length(fn_norm norm, uint64_t axes, int32_t p, bool ha
     norm.by_length = true;
     norm.moments = p == 1 ? FN_MAGNITUDES : FN_SQUARES;
     if (has_gain) norm.arrays.names = norm.backward ? BACKWARD_NAMES : FORWARD_NAMES;
-    if (fn_begin(&call, options, FN_TAKES_NEITHER) &&
+    if (fn_begin(&call, options, FN_TAKES_NONE) &&
         (p == 1 || p == 2 || fn_fail(&call, FASTNORM_ERROR_VALUE, "p must be 1 or 2, got %d", p)) &&
         (!has_gain || fn_require(&call, norm.arrays.array[FN_WEIGHT], "g")))
         fn_normalize_axes(&call, &norm, axes, ~axes);

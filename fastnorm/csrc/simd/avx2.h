@@ -72,6 +72,18 @@ INLINE raw two_to_bf16(f32v a, f32v b) {
 }
 INLINE raw to_bf16(f32v a) { return two_to_bf16(a, a); }
 INLINE u32v widen_u8(raw a) { return (u32v)_mm256_cvtepu8_epi32(low_half(a)); }
+INLINE raw to_i8(f32v a) {
+    const raw whole = (raw)_mm256_cvtps_epi32(a);
+    const __m128i words = _mm_packs_epi32(low_half(whole), high_half(whole));
+    return as_low_half(_mm_packs_epi16(words, words));
+}
+INLINE raw load_pieces(const char *from, int64_t distance) {
+    return (raw)_mm256_inserti128_si256((__m256i)load_half(from),
+                                        _mm_loadu_si128((const __m128i *)(from + distance)), 1);
+}
+INLINE raw shuffle_bytes(raw a, raw indices) {
+    return (raw)_mm256_shuffle_epi8((__m256i)a, (__m256i)indices);
+}
 INLINE f64v widen_low(f32v a) { return _mm256_cvtps_pd(_mm256_castps256_ps128(a)); }
 INLINE f64v widen_high(f32v a) { return _mm256_cvtps_pd(_mm256_extractf128_ps(a, 1)); }
 INLINE f32v to_f32(f64v a) { return _mm256_zextps128_ps256(_mm256_cvtpd_ps(a)); }

@@ -79,6 +79,18 @@ INLINE raw two_to_bf16(f32v a, f32v b) {
 INLINE u32v widen_u8(raw a) {
     return (u32v)_mm512_cvtepu8_epi32(_mm512_castsi512_si128((__m512i)a));
 }
+INLINE raw to_i8(f32v a) {
+    return (raw)_mm512_castsi128_si512(_mm512_cvtsepi32_epi8(_mm512_cvtps_epi32(a)));
+}
+INLINE raw load_pieces(const char *from, int64_t distance) {
+    __m512i a = _mm512_castsi128_si512(_mm_loadu_si128((const __m128i *)from));
+    a = _mm512_inserti32x4(a, _mm_loadu_si128((const __m128i *)(from + distance)), 1);
+    a = _mm512_inserti32x4(a, _mm_loadu_si128((const __m128i *)(from + 2 * distance)), 2);
+    return (raw)_mm512_inserti32x4(a, _mm_loadu_si128((const __m128i *)(from + 3 * distance)), 3);
+}
+INLINE raw shuffle_bytes(raw a, raw indices) {
+    return (raw)_mm512_shuffle_epi8((__m512i)a, (__m512i)indices);
+}
 INLINE f64v widen_low(f32v a) { return _mm512_cvtps_pd(_mm512_castps512_ps256(a)); }
 INLINE f64v widen_high(f32v a) { return _mm512_cvtps_pd(_mm512_extractf32x8_ps(a, 1)); }
 INLINE f32v to_f32(f64v a) { return _mm512_zextps256_ps512(_mm512_cvtpd_ps(a)); }

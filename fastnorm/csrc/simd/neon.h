@@ -18,6 +18,16 @@ INLINE raw to_f16(f32v a) { return as_low_half(vreinterpret_u16_f16(vcvt_f16_f32
 INLINE u32v widen_u16(raw a) { return vmovl_u16(low_half(a)); }
 INLINE raw pack_u16(u32v a) { return as_low_half(vmovn_u32(a)); }
 INLINE u32v widen_u8(raw a) { return widen_u16((raw)vmovl_u8(vget_low_u8((uint8x16_t)a))); }
+INLINE raw to_i8(f32v a) {
+    const int16x4_t words = vqmovn_s32(vcvtnq_s32_f32(a));
+    return as_low_half(vreinterpret_u16_s8(vqmovn_s16(vcombine_s16(words, words))));
+}
+INLINE raw load_pieces(const char *from, int64_t distance) {
+    return (void)distance, load_pair(from, 16);
+}
+INLINE raw shuffle_bytes(raw a, raw indices) {
+    return (raw)vqtbl1q_u8((uint8x16_t)a, (uint8x16_t)indices);
+}
 INLINE f64v widen_low(f32v a) { return vcvt_f64_f32(vget_low_f32(a)); }
 INLINE f64v widen_high(f32v a) { return vcvt_high_f64_f32(a); }
 INLINE f32v to_f32(f64v a) { return vcombine_f32(vcvt_f32_f64(a), vdup_n_f32(0)); }

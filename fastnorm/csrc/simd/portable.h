@@ -11,9 +11,6 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "fastnorm needs a litt
 /* Bound by its arithmetic and its conversions, it would gain little from more. */
 #define FEW_LOOPS
 
-typedef uint16_t u16v __attribute__((vector_size(16)));
-typedef uint8_t u8v __attribute__((vector_size(16)));
-
 /* Two roundings: the error bounds allow for them. */
 INLINE f32v fma_32(f32v a, f32v b, f32v c) { return a * b + c; }
 INLINE f64v fma_64(f64v a, f64v b, f64v c) { return a * b + c; }
@@ -29,6 +26,11 @@ INLINE raw pack_u16(u32v a) {
 INLINE u32v widen_u8(raw a) {
     return widen_u16((raw)SHUFFLE(u8v, (u8v)a, (u8v){0}, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21,
                                   6, 22, 7, 23));
+}
+INLINE raw to_i8(f32v a) {
+    /* Beside 1.5 * 2^23 a float's last place is 1. */
+    const u32v bytes = (u32v)(max_32(a, -128 - (f32v){0}) + 0x1.8p23f) & 0xff;
+    return (raw){bytes[0] | bytes[1] << 8 | bytes[2] << 16 | bytes[3] << 24, 0};
 }
 INLINE f64v widen_low(f32v a) { return (f64v){a[0], a[1]}; }
 INLINE f64v widen_high(f32v a) { return (f64v){a[2], a[3]}; }

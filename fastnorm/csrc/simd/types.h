@@ -7,6 +7,9 @@
  *   load_half, store_half   the low half of a register
  *   stream, stream_fence    an aligned store that bypasses the cache
  *   from_f16, to_f16, from_bf16, to_bf16, widen_u8, widen_low, widen_high, to_f32
+ *   to_i8                   rounds floats of at most 127 to even, into the low bytes; saturates
+ * below load_pieces             16 bytes from each of a few places at even distances; not if
+ * FEW_LOOPS shuffle_bytes           within each such piece; an index with its top bit set gives 0
  *   load_f16, store_f16     optional: a move and its conversion, in the form that GCC joins
  *   two_to_bf16             optional: two vectors into one, where that is cheaper
  *   FEW_LOOPS               optional: no loops for half types, overlapping sweeps or one token
@@ -26,7 +29,28 @@ typedef int32_t i32v __attribute__((vector_size(VECTOR_BYTES)));
 typedef int64_t i64v __attribute__((vector_size(VECTOR_BYTES)));
 typedef uint32_t u32v __attribute__((vector_size(VECTOR_BYTES)));
 typedef uint64_t u64v __attribute__((vector_size(VECTOR_BYTES)));
+typedef uint16_t u16v __attribute__((vector_size(VECTOR_BYTES)));
+typedef uint8_t u8v __attribute__((vector_size(VECTOR_BYTES)));
 typedef u64v raw; /* bytes of no particular type */
+
+/* Shuffle indices: index(0), index(1) and so on, for each element of 1, 2, 4 or 8 bytes. */
+#define TIMES_2(index, i) index(i), index(i + 1)
+#define TIMES_4(index, i) TIMES_2(index, i), TIMES_2(index, i + 2)
+#define TIMES_8(index, i) TIMES_4(index, i), TIMES_4(index, i + 4)
+#define TIMES_16(index, i) TIMES_8(index, i), TIMES_8(index, i + 8)
+#define TIMES_32(index, i) TIMES_16(index, i), TIMES_16(index, i + 16)
+#define TIMES_64(index, i) TIMES_32(index, i), TIMES_32(index, i + 32)
+#if VECTOR_BYTES == 64
+#define BY_WIDTH(of_16, of_32, of_64) of_64
+#elif VECTOR_BYTES == 32
+#define BY_WIDTH(of_16, of_32, of_64) of_32
+#else
+#define BY_WIDTH(of_16, of_32, of_64) of_16
+#endif
+#define INDICES_1 BY_WIDTH(TIMES_16, TIMES_32, TIMES_64)
+#define INDICES_2 BY_WIDTH(TIMES_8, TIMES_16, TIMES_32)
+#define INDICES_4 BY_WIDTH(TIMES_4, TIMES_8, TIMES_16)
+#define INDICES_8 BY_WIDTH(TIMES_2, TIMES_4, TIMES_8)
 
 #ifdef __clang__
 #define SHUFFLE(index_type, a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)

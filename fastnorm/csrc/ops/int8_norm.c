@@ -1,0 +1,70 @@
+/* Layer and RMS norm into int8. The norm stores a float32 result that exists only in scratch, a few
+ * rows at a time, from where a quantizer takes it. */
+#include <float.h>
+#include <inttypes.h>
+
+#include "norm.h"
+
+static bool check_quantization(fn_call *call, const fastnorm_quantization *q, int64_t width,
+                               int64_t rows) {
+    if (!(q->scale >= 0 && q->scale <= FLT_MAX))
+        return fn_fail(call, FASTNORM_ERROR_VALUE, "scale must be positive and finite, got %g",
+                       q->scale);
+    if (q->block < 0 || (q->block && width % q->block))
+        return fn_fail(call, FASTNORM_ERROR_VALUE,
+                       "block must be positive and divide the row of %" PRId64 ", got %" PRId64,
+                       width, q->block);
+    if (width > INT32_MAX / 2)
+        return fn_fail(call, FASTNORM_ERROR_SHAPE,
+                       "x must have rows shorter than 2^30, got %" PRId64, width);
+    return !rows || (q->block && !width) || fn_require(call, q->scales, "scales");
+}
+
+static bool check_result(fn_call *call, const fastnorm_array *x, const fastnorm_array *q) {
+    if (!fn_check_array(call, x, "x", FN_DATA_INPUT) ||
+        !fn_check_array(call, q, "q", FN_BYTE_RESULT))
+        return false;
+    if (!x->rank) return fn_fail(call, FASTNORM_ERROR_SHAPE, "x must have at least 1 axis, got 0");
+    return fn_has_shape(q, x->rank, x->shape) || fn_fail_shape(call, q, "q", x->rank, x->shape, "");
+}
+
+static fastnorm_status quantized(fn_norm norm, fn_operation moments,
+                                 const fastnorm_quantization *settings,
+                                 const fastnorm_options *options) {
+    const fastnorm_array *x = norm.arrays.array[FN_X], *q = norm.arrays.array[FN_Y];
+    fn_call call;
+    fn_job job;
+    fn_view *view = &job.view;
+    if (!fn_begin(&call, options, FN_TAKES_NONE) || !fn_require(&call, settings, "quantization") ||
+        !check_result(&call, x, q))
+        return fn_end(&call);
+    const fastnorm_array y = {q->data, FASTNORM_F32, q->rank, q->shape, NULL};
+    const uint64_t last = FASTNORM_AXIS(x->rank - 1);
+    norm.moments = moments, norm.arrays.array[FN_Y] = &y;
+    if (!fn_view_norm(&call, view, &norm, last) || !fn_view_parameters(&call, view, last, true) ||
+        !check_quantization(&call, settings, view->length, view->slices))
+        return fn_end(&call);
+    fn_quantizer quantizer = {&call.target->narrow->panels, *settings};
+    if (!settings->block) quantizer.settings.block = view->length;
+    view->quantizer = &quantizer, view->leader = FN_Y;
+    if (view->length)
+        fn_normalize_rows(&call, &job, &norm);
+    else if (fn_reserve(&call, 0))
+        for (int64_t row = 0; !settings->block && row < view->slices; row++)
+            settings->scales[row] = settings->scale;
+    return fn_end(&call);
+}
+
+fastnorm_status fastnorm_layer_norm_int8(const fastnorm_array *x, const fastnorm_array *weight,
+                                         const fastnorm_array *bias, double eps,
+                                         const fastnorm_quantization *quantization,
+                                         const fastnorm_array *q, const fastnorm_options *options) {
+    return quantized(fn_forward(x, weight, bias, eps, q, NULL), FN_DEVIATIONS, quantization,
+                     options);
+}
+
+fastnorm_status fastnorm_rms_norm_int8(const fastnorm_array *x, const fastnorm_array *weight,
+                                       double eps, const fastnorm_quantization *quantization,
+                                       const fastnorm_array *q, const fastnorm_options *options) {
+    return quantized(fn_forward(x, weight, NULL, eps, q, NULL), FN_SQUARES, quantization, options);
+}

@@ -31,6 +31,7 @@
 #define fn_cpu_caches fastnorm_private_cpu_caches
 #define fn_cpu_has_avx2 fastnorm_private_cpu_has_avx2
 #define fn_cpu_has_avx512 fastnorm_private_cpu_has_avx512
+#define fn_cut_piece fastnorm_private_cut_piece
 #define fn_dense_stride fastnorm_private_dense_stride
 #define fn_describe_panel fastnorm_private_describe_panel
 #define fn_describe_standardizing fastnorm_private_describe_standardizing
@@ -47,6 +48,7 @@
 #define fn_find_rows fastnorm_private_find_rows
 #define fn_find_sheet fastnorm_private_find_sheet
 #define fn_find_spreads fastnorm_private_find_spreads
+#define fn_finish_trimmed fastnorm_private_finish_trimmed
 #define fn_flush_emission fastnorm_private_flush_emission
 #define fn_flush_row_gradients fastnorm_private_flush_row_gradients
 #define fn_flush_short_gradients fastnorm_private_flush_short_gradients
@@ -79,7 +81,6 @@
 #define fn_normalize_axes fastnorm_private_normalize_axes
 #define fn_normalize_rows fastnorm_private_normalize_rows
 #define fn_parameter_cells fastnorm_private_parameter_cells
-#define fn_piece_of fastnorm_private_piece_of
 #define fn_plan_stage fastnorm_private_plan_stage
 #define fn_portable_narrow fastnorm_private_portable_narrow
 #define fn_portable_wide fastnorm_private_portable_wide
@@ -90,9 +91,9 @@
 #define fn_require fastnorm_private_require
 #define fn_reserve fastnorm_private_reserve
 #define fn_resolve fastnorm_private_resolve
-#define fn_resolve_panel fastnorm_private_resolve_panel
 #define fn_run fastnorm_private_run
 #define fn_run_cells fastnorm_private_run_cells
+#define fn_run_overlapped fastnorm_private_run_overlapped
 #define fn_run_panel fastnorm_private_run_panel
 #define fn_run_pieces fastnorm_private_run_pieces
 #define fn_run_readable_rows fastnorm_private_run_readable_rows
@@ -117,6 +118,7 @@
 #define fn_task_count fastnorm_private_task_count
 #define fn_to_columns fastnorm_private_to_columns
 #define fn_to_reals fastnorm_private_to_reals
+#define fn_trim_panel fastnorm_private_trim_panel
 #define fn_use_kept_upstream fastnorm_private_use_kept_upstream
 #define fn_view_broadcast fastnorm_private_view_broadcast
 #define fn_view_channels fastnorm_private_view_channels

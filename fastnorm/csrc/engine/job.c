@@ -21,9 +21,8 @@ static void size_scratch(const fn_call *call, fn_job *job) {
     job->sums_pitch =
         fn_max(job->cell_pitch, plan->crossed * fn_round_up(plan->along_piece, 8) + FN_SPARE);
     const int64_t tile = most_cells(plan) * plan->along_piece;
-    job->stage =
-        fn_plan_stage(call->target, &job->view.arrays, &job->view,
-                      fn_min(tile, FN_LONGEST_TILE_ROW), fn_min(tile, FN_BROUGHT_ELEMENTS));
+    job->stage = fn_plan_stage(call->target, &job->view.arrays, &job->view,
+                               fn_min(tile, FN_STAGED_TILE), fn_min(tile, FN_STAGED_TILE));
 }
 
 static fn_traffic choose_traffic(const fn_call *call, const fn_job *job) {
@@ -47,8 +46,7 @@ static void plan_turns(fn_job *job) {
                                   : r->emits == FN_EMITS_Y && r->measures == FN_HAS_MOMENTS;
     const bool is_small = plan->across_piece * job->view.length <= FN_FETCHED_BLOCK;
     const bool goes_across = plan->strands == 1 || plan->shards == plan->blocks;
-    job->overlaps =
-        has_turns && plan->by_row && !plan->crossed && sweeps_agree && !fn_selects(&job->view);
+    job->overlaps = has_turns && plan->by_row && !plan->crossed && sweeps_agree;
     job->next = has_turns && is_small && goes_across && !(job->view.sourced & 1 << FN_X)
                     ? plan->across_piece * plan->across.stride[FN_X]
                     : 0;

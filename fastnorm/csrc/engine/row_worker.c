@@ -63,10 +63,10 @@ void fn_lay_out_rows(fn_row_layout *l, const fn_row_job *job, const fn_target *t
                         fn_type_of(a[FN_X]) == fn_type_of(a[FN_Y]) &&
                         fn_type_of(a[FN_RESIDUAL]) == fn_type_of(a[FN_Y]);
     l->brought = find_brought(job);
-    if (l->brought & 1 << FN_Y && l->traffic != FN_PLAIN) l->traffic = FN_FETCH_INPUTS;
-    l->staged_rows = stages ? rows_within(job, FN_STAGED_ROW_ELEMENTS) : 1;
+    if (l->brought & 1 << FN_Y) l->traffic = fn_into_scratch(l->traffic);
+    l->staged_rows = stages ? rows_within(job, FN_STAGED_ELEMENTS) : 1;
     l->block_rows = stages || l->brought || (job->norm.adds_residual && !l->adds_in_kernel)
-                        ? rows_within(job, FN_STAGED_ROW_ELEMENTS)
+                        ? rows_within(job, FN_STAGED_ELEMENTS)
                     : l->measures ? rows_within(job, FN_MEASURED_ELEMENTS)
                                   : fn_min(job->count, FN_MOST_BLOCK_ROWS);
     const int64_t parameters = l->has_factors ? 0 : a[FN_BIAS] ? 2 : a[FN_WEIGHT] != NULL;
@@ -204,7 +204,7 @@ static int64_t run_kernel(fn_row_worker *w, int precision, pass now, const int64
     const bool unstages = stages && now != MEASURE && y.type != kernels->real;
     if (stages) r->x = as_reals(w, kernels, FN_REAL_X, r, x);
     if (stages && now == BACKWARD) r->dy = as_reals(w, kernels, FN_REAL_OTHER, r, dy);
-    if (unstages) r->y = stage(w, kernels, FN_REAL_X), r->traffic = FN_PLAIN;
+    if (unstages) r->y = stage(w, kernels, FN_REAL_X), r->traffic = fn_into_scratch(traffic);
     if (now == MEASURE)
         r->y.data = NULL, r->parameter_type = kernels->real;
     else

@@ -115,7 +115,8 @@ static void run_mixed(const fn_kernels *kernels, fn_panel *p, const fn_stage *st
                                           : p->where;
     p->where = (fn_matrix){0};
     if (fn_stores(p->operation)) {
-        p->y = fn_adjoining(fn_buffer(stage, FN_Y), p->width, y.type), p->traffic = FN_PLAIN;
+        p->y = fn_adjoining(fn_buffer(stage, FN_Y), p->width, y.type),
+        p->traffic = fn_into_scratch(p->traffic);
     } else if (fn_reads_dy(p->operation)) {
         p->x = fn_bring(moves, &p->x, p->rows, p->width, fn_buffer(stage, FN_X));
         p->dy = fn_bring(moves, &p->dy, p->rows, p->width, fn_buffer(stage, FN_DY));
@@ -147,21 +148,56 @@ static true_run find_true_run(const fn_moves *moves, fn_matrix where, int64_t wi
                                                                     : (true_run){first, end};
 }
 
-static void run_trimmed(const fn_kernels *kernels, const fn_panel *rows, true_run run,
+static void zero_around(const fn_kernels *kernels, const fn_panel *rows, true_run run,
+                        const fn_stage *stage) {
+    fn_panel p;
+    if (run.first > 0)
+        fn_cut_piece(&p, kernels, rows, 0, 0, rows->rows, run.first), run_empty(kernels, &p, stage);
+    if (run.end < rows->width)
+        fn_cut_piece(&p, kernels, rows, 0, run.end, rows->rows, rows->width - run.end),
+            run_empty(kernels, &p, stage);
+}
+
+static void run_trimmed(const fn_kernels *kernels, fn_panel *rows, true_run run,
                         const fn_stage *stage) {
     if (run.first == BROKEN.first || (rows->weights.source && run.first < run.end)) {
         fn_run_pieces(kernels, rows, stage, stage->brought, run_mixed);
-        return;
+    } else if (run.first == run.end) {
+        run_empty(kernels, rows, stage);
+    } else {
+        fn_panel p;
+        fn_cut_piece(&p, kernels, rows, 0, run.first, rows->rows, run.end - run.first);
+        run_plain(kernels, &p, stage);
+        if (fn_stores(p.operation)) zero_around(kernels, rows, run, stage);
     }
-    const int64_t edges[] = {0, run.first, run.end, rows->width};
-    for (int i = 0; i < 3; i++) {
-        if (edges[i] == edges[i + 1]) continue;
-        fn_panel p = fn_piece_of(kernels, rows, 0, edges[i], rows->rows, edges[i + 1] - edges[i]);
-        if (i == 1)
-            run_plain(kernels, &p, stage);
-        else if (fn_stores(p.operation) || run.first == run.end)
-            run_empty(kernels, &p, stage);
+}
+
+static bool is_trimmed(const fn_panel *p) {
+    return p->where.source && p->by_row && p->operation != FN_PARAMETERS &&
+           p->width >= FN_SHORTEST_ROW;
+}
+
+bool fn_trim_panel(const fn_kernels *kernels, const fn_panel *p, const fn_stage *stage,
+                   fn_panel *trimmed) {
+    true_run run = {0, p->width};
+    if (p->weights.source) return false;
+    if (p->where.source) {
+        if (!is_trimmed(p) || rows_that_repeat(&p->where, p->rows, p->width) < p->rows)
+            return false;
+        run = find_true_run(stage->moves, p->where, p->width);
     }
+    if (run.first == run.end) return false;
+    fn_cut_piece(trimmed, kernels, p, 0, run.first, p->rows, run.end - run.first);
+    return true;
+}
+
+void fn_finish_trimmed(const fn_kernels *kernels, const fn_panel *whole, const fn_panel *trimmed,
+                       const fn_stage *stage) {
+    if (!whole->where.source) return;
+    const int64_t first = trimmed->where.data - whole->where.data;
+    if (is_counted(whole->operation)) fill(whole->count, (double)trimmed->width, whole->rows);
+    if (fn_stores(whole->operation))
+        zero_around(kernels, whole, (true_run){first, first + trimmed->width}, stage);
 }
 
 static void run_rows(const fn_kernels *kernels, const fn_panel *p, const fn_stage *stage) {
@@ -170,7 +206,8 @@ static void run_rows(const fn_kernels *kernels, const fn_panel *p, const fn_stag
     for (int64_t start = 0, row = 0; start < p->rows;) {
         const true_run next = row < p->rows ? find_true_run(stage->moves, where, p->width) : run;
         if (row == p->rows || (row > start && (next.first != run.first || next.end != run.end))) {
-            const fn_panel alike = fn_piece_of(kernels, p, start, 0, row - start, p->width);
+            fn_panel alike;
+            fn_cut_piece(&alike, kernels, p, start, 0, row - start, p->width);
             run_trimmed(kernels, &alike, run, stage), start = row;
         }
         const int64_t same = rows_that_repeat(&where, p->rows - row, p->width);
@@ -180,7 +217,7 @@ static void run_rows(const fn_kernels *kernels, const fn_panel *p, const fn_stag
 
 void fn_run_selected(const fn_kernels *kernels, const fn_panel *whole, const fn_stage *stage) {
     fn_panel p = *whole;
-    if (p.where.source && p.by_row && p.operation != FN_PARAMETERS && p.width >= FN_SHORTEST_ROW)
+    if (is_trimmed(&p))
         run_rows(kernels, &p, stage);
     else if (!run_uniform(kernels, &p, stage))
         fn_run_pieces(kernels, &p, stage, stage->brought, run_mixed);

@@ -22,25 +22,23 @@ fn_stage fn_plan_stage(const fn_target *target, const fn_arrays *arrays, const f
 
 /* ---- Pieces ---------------------------------------------------------------------------------- */
 
-fn_panel fn_piece_of(const fn_kernels *kernels, const fn_panel *whole, int64_t row, int64_t column,
-                     int64_t rows, int64_t width) {
-    fn_panel p = *whole;
-    const int64_t cell = p.by_row ? row : column, along = p.by_row ? column : row;
-    const int64_t result = p.operation == FN_PARAMETERS ? along : cell,
+void fn_cut_piece(fn_panel *p, const fn_kernels *kernels, const fn_panel *whole, int64_t row,
+                  int64_t column, int64_t rows, int64_t width) {
+    const int64_t cell = whole->by_row ? row : column, along = whole->by_row ? column : row;
+    const int64_t result = whole->operation == FN_PARAMETERS ? along : cell,
                   size = fn_type_size(kernels->real);
-    fn_skip_data(&p, row, column), p.rows = rows, p.width = width;
-    if (p.coefficients) p.coefficients += cell * size;
-    if (p.weight) p.weight = (const char *)p.weight + along * size;
-    if (p.bias) p.bias = (const char *)p.bias + along * size;
-    if (!fn_stores(p.operation)) p.first += result, p.second += result, p.count += result;
-    p.next = 0, p.fetched.data = NULL;
-    return p;
+    *p = *whole;
+    fn_skip_data(p, row, column), p->rows = rows, p->width = width;
+    if (p->coefficients) p->coefficients += cell * size;
+    if (p->weight) p->weight = (const char *)p->weight + along * size;
+    if (p->bias) p->bias = (const char *)p->bias + along * size;
+    if (!fn_stores(p->operation)) p->first += result, p->second += result, p->count += result;
+    p->next = 0, p->fetched.data = NULL;
 }
 
 void fn_run_pieces(const fn_kernels *kernels, const fn_panel *whole, const fn_stage *stage,
                    int64_t elements, fn_step *step) {
     const bool stores = fn_stores(whole->operation);
-    /* Where it can, a piece stays in the first-level cache. */
     const int64_t small = fn_min(elements, FN_STAGED_ELEMENTS);
     int64_t rows = whole->rows, width = whole->width;
     if (stores) width = fn_min(width, small);
@@ -50,8 +48,9 @@ void fn_run_pieces(const fn_kernels *kernels, const fn_panel *whole, const fn_st
         width = fn_even_piece(width, elements / rows, 16);
     for (int64_t row = 0; row < whole->rows; row += rows)
         for (int64_t column = 0; column < whole->width; column += width) {
-            fn_panel p = fn_piece_of(kernels, whole, row, column, fn_min(rows, whole->rows - row),
-                                     fn_min(width, whole->width - column));
+            fn_panel p;
+            fn_cut_piece(&p, kernels, whole, row, column, fn_min(rows, whole->rows - row),
+                         fn_min(width, whole->width - column));
             FN_ASSERT(p.rows * p.width <= elements);
             step(kernels, &p, stage);
         }
@@ -100,7 +99,7 @@ static void run_converted(const fn_kernels *kernels, fn_panel *p, const fn_stage
     convert_input(kernels, p, other_input(p), fn_buffer(stage, FN_REAL_OTHER));
     if (converts_y)
         p->y = fn_adjoining(fn_buffer(stage, FN_REAL_X), p->width, kernels->real),
-        p->traffic = FN_PLAIN;
+        p->traffic = fn_into_scratch(p->traffic);
     (fn_stores(p->operation) ? kernels->map : kernels->sums)(p);
     if (converts_y) fn_from_reals(kernels, y, p->y, p->rows, p->width);
 }
@@ -112,7 +111,8 @@ static void run_readable(const fn_kernels *kernels, const fn_panel *p, const fn_
 
 /* ---- Sources --------------------------------------------------------------------------------- */
 
-bool fn_resolve_panel(fn_panel *p) {
+/* Points the matrices that the operation uses at the arrays themselves. False if some cannot be. */
+static bool resolve_panel(fn_panel *p) {
     fn_matrix *other = other_input(p);
     bool all = fn_resolve(&p->x, p->rows, p->width);
     if (other) all &= fn_resolve(other, p->rows, p->width);
@@ -121,7 +121,7 @@ bool fn_resolve_panel(fn_panel *p) {
 }
 
 static void run_brought(const fn_kernels *kernels, fn_panel *p, const fn_stage *stage) {
-    fn_resolve_panel(p);
+    resolve_panel(p);
     fn_matrix *other = other_input(p);
     const fn_matrix y = p->y;
     const bool sends = fn_stores(p->operation) && y.source;
@@ -130,7 +130,9 @@ static void run_brought(const fn_kernels *kernels, fn_panel *p, const fn_stage *
     if (other && other->source)
         *other = fn_bring(stage->moves, other, p->rows, p->width,
                           fn_buffer(stage, other == &p->dy ? FN_DY : FN_RESIDUAL));
-    if (sends) p->y = fn_adjoining(fn_buffer(stage, FN_Y), p->width, y.type), p->traffic = FN_PLAIN;
+    if (sends)
+        p->y = fn_adjoining(fn_buffer(stage, FN_Y), p->width, y.type),
+        p->traffic = fn_into_scratch(p->traffic);
     run_readable(kernels, p, stage);
     if (sends) fn_send(stage->moves, &y, p->rows, p->width, p->y.data);
 }
@@ -140,11 +142,29 @@ void fn_run_panel(const fn_kernels *kernels, const fn_panel *whole, const fn_sta
         fn_run_selected(kernels, whole, stage);
     } else if (whole->x.source || whole->dy.source || whole->residual.source || whole->y.source) {
         fn_panel p = *whole;
-        if (fn_resolve_panel(&p))
+        if (resolve_panel(&p))
             run_readable(kernels, &p, stage);
         else
             fn_run_pieces(kernels, &p, stage, stage->brought, run_brought);
     } else {
         run_readable(kernels, whole, stage);
     }
+}
+
+static bool sweep_both(const fn_kernels *kernels, const fn_panel *summed, const fn_panel *stored) {
+    return (fn_reads_dy(summed->operation) ? kernels->planes_backward
+                                           : kernels->planes_forward)(summed, stored);
+}
+
+bool fn_run_overlapped(const fn_kernels *kernels, const fn_panel *summed, const fn_panel *stored,
+                       const fn_stage *stage) {
+    if (!summed->where.source && !summed->weights.source && !summed->x.source &&
+        !summed->dy.source && !stored->y.source)
+        return sweep_both(kernels, summed, stored);
+    fn_panel a, b;
+    if (!fn_trim_panel(kernels, summed, stage, &a) || !fn_trim_panel(kernels, stored, stage, &b))
+        return false;
+    if (!resolve_panel(&a) || !resolve_panel(&b) || !sweep_both(kernels, &a, &b)) return false;
+    fn_finish_trimmed(kernels, summed, &a, stage), fn_finish_trimmed(kernels, stored, &b, stage);
+    return true;
 }

@@ -21,6 +21,11 @@ fn_stage fn_plan_stage(const fn_target *, const fn_arrays *, const fn_view *, in
 
 static inline char *fn_buffer(const fn_stage *s, int which) { return s->scratch + s->at[which]; }
 
+/* The traffic of a kernel whose y is scratch. */
+static inline fn_traffic fn_into_scratch(fn_traffic traffic) {
+    return traffic == FN_PLAIN ? FN_PLAIN : FN_FETCH_INPUTS;
+}
+
 void fn_run_panel(const fn_kernels *, const fn_panel *, const fn_stage *);
 
 /* Convert rows between a matrix of reals and one of any type. Neither has a source. */
@@ -41,16 +46,22 @@ static inline void fn_skip_data(fn_panel *p, int64_t rows, int64_t columns) {
     }
 }
 
-/* Points the matrices that the operation uses at the arrays themselves. False if some cannot be. */
-bool fn_resolve_panel(fn_panel *);
-
-fn_panel fn_piece_of(const fn_kernels *, const fn_panel *, int64_t row, int64_t column,
-                     int64_t rows, int64_t width);
+void fn_cut_piece(fn_panel *piece, const fn_kernels *, const fn_panel *, int64_t row,
+                  int64_t column, int64_t rows, int64_t width);
 
 /* Gives `step` pieces of at most so many elements, each with the whole of its sums. */
 typedef void fn_step(const fn_kernels *, fn_panel *piece, const fn_stage *);
 void fn_run_pieces(const fn_kernels *, const fn_panel *, const fn_stage *, int64_t elements,
                    fn_step *step);
 
+/* Sums one panel of rows while it stores another. False, with nothing done, if they do not suit. */
+bool fn_run_overlapped(const fn_kernels *, const fn_panel *summed, const fn_panel *stored,
+                       const fn_stage *);
+
 /* selection.c */
+/* The part of a panel of rows that `where` selects, if that is one run and the same in all rows. */
+bool fn_trim_panel(const fn_kernels *, const fn_panel *, const fn_stage *, fn_panel *trimmed);
+/* Does what the plain kernel left of the whole panel: its counts, or its zeros. */
+void fn_finish_trimmed(const fn_kernels *, const fn_panel *whole, const fn_panel *trimmed,
+                       const fn_stage *);
 void fn_run_selected(const fn_kernels *, const fn_panel *, const fn_stage *);

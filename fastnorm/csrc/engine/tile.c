@@ -127,10 +127,7 @@ static void fetch_meanwhile(const fn_job *job, fn_panel *p) {
 
 void fn_run_sums(fn_worker *w, const fn_tile *tile, fn_panel *p, const fn_kernels *kernels) {
     fetch_meanwhile(w->job, p);
-    const bool backward = p->operation == FN_GRADIENTS;
-    if (w->deferred.rows &&
-        (!w->job->view.sourced || (fn_resolve_panel(p) && fn_resolve_panel(&w->deferred))) &&
-        (backward ? kernels->planes_backward : kernels->planes_forward)(p, &w->deferred))
+    if (w->deferred.rows && fn_run_overlapped(kernels, p, &w->deferred, &w->stage))
         w->deferred.rows = 0;
     else
         fn_flush_emission(w), fn_run_cells(w, tile, p, kernels, 0, tile->cells);

@@ -13,6 +13,9 @@ enum {
     FN_MOST_HELPED = 3,
     /* Arrays of this size in all would not stay in a last-level cache, so results bypass it. */
     FN_STREAMED_BYTES = 20 << 20,
+    /* Planes made from bytes are nearly all stores, which a cache takes over twice as fast as
+     * memory. So they stay in it for as long as they may fit. */
+    FN_STREAMED_PLANE_BYTES = 32 << 20,
     /* Where the last-level cache is slow. Elsewhere, fetching beside cached stores costs time.
      * Inputs are fetched ahead once they outgrow the first-level cache, and results once a task's
      * share outgrows the second. From twice that cache on, results bypass the last. */
@@ -24,10 +27,11 @@ enum {
     FN_STACK_SCRATCH_BYTES = 28 << 10,
 
     /* ---- Staging ---- */
-    /* A piece stays in the first-level cache between its conversions. */
-    FN_STAGED_ELEMENTS = 2048,
+    /* A piece stays in the second-level cache. One for the first is too short for reads to overlap
+     * writes: it took up to twice as long. */
+    FN_STAGED_ELEMENTS = 16384,
     /* Sums down columns need all of a tile's rows at once. These hold a whole spliced tile. */
-    FN_BROUGHT_ELEMENTS = 65536,
+    FN_STAGED_TILE = 65536,
 
     /* ---- Gradients of parameters (order) ---- */
     /* An element of a float64 copy stands for at least this many of the data. */
@@ -60,8 +64,6 @@ enum {
     /* A kernel's first and last rows overlap with no other, so it should get many at a time. */
     FN_LEAST_ROW_RUN = 1 << 18,
     FN_MOST_BLOCK_ROWS = 1024,
-    /* A block stays in the first-level cache after it is staged, or added from mixed types. */
-    FN_STAGED_ROW_ELEMENTS = 4096,
     /* One that a backward call must measure first stays in the second-level cache. */
     FN_MEASURED_ELEMENTS = 16384,
     /* Fewer rows do not repay a copy of their parameters. */
@@ -82,7 +84,7 @@ enum {
     /* ---- The general engine, by rows ---- */
     /* Order: a tile stays in the second-level cache, and so do crossed parameters in scratch. */
     FN_TILE_ELEMENTS = 65536,
-    FN_LONGEST_TILE_ROW = 16384, /* which is also the most that is staged at a time */
+    FN_LONGEST_TILE_ROW = 16384,
     FN_LONGEST_CROSSED_ROW = 8192,
     /* Order: enough work for a merge and a turn in the queue to vanish beside it. */
     FN_PART_ELEMENTS = 32768,

@@ -5,15 +5,19 @@
 
 /* These two take the whole vectors of adjacent elements, and return how many elements that is. */
 INLINE int64_t gather_vectors(fastnorm_type type, real *to, const char *from, int64_t count) {
-    for (int64_t i = 0; i + LANES <= count; i += LANES)
+    for (int64_t i = 0; i + LANES <= count; i += LANES) {
+        prefetch((place)from + i * fn_type_size(type) + FN_FAR_AHEAD_BYTES);
         put(to + i, load_number(type, from + i * fn_type_size(type), LANES));
+    }
     return count & -LANES;
 }
 
 INLINE int64_t scatter_floats(fastnorm_type type, char *to, const real *from, int64_t count) {
-    for (int64_t i = 0; i + 2 * LANES <= count; i += 2 * LANES)
+    for (int64_t i = 0; i + 2 * LANES <= count; i += 2 * LANES) {
+        prefetch((place)to + i * fn_type_size(type) + FN_FAR_AHEAD_BYTES);
         store_two_floats(type, to + i * fn_type_size(type),
                          (vec[]){get(from + i), get(from + i + LANES)});
+    }
     return count & -(2 * LANES);
 }
 

@@ -96,10 +96,17 @@ INLINE int64_t pack_vectors(spacing how, int size, char *to, fn_sheet s) {
     const int64_t bytes = s.length * size;
     /* Nothing beyond a run's last element may be read. */
     const int64_t whole = how == SAME ? bytes : (bytes - (how == EVERY_OTHER)) & -VECTOR_BYTES;
+    const int64_t onward = s.runs > 1 ? s.stride : s.step,
+                  far = bytes < FN_FAR_AHEAD_BYTES || s.runs == 1 ? FN_FAR_AHEAD_BYTES : bytes;
+    const int64_t ahead = onward < 0 ? -far : far;
     const bool has_rest = (how == ADJACENT || how == SWAPPED) && whole < bytes;
     for (const char *run = s.data; s.runs--; run += s.stride, to += bytes) {
-        for (int64_t at = 0; at < whole; at += VECTOR_BYTES)
+        for (int64_t at = 0; at < whole; at += VECTOR_BYTES) {
+            const place later = (place)run + (how == EVERY_OTHER ? 2 * at : at) + ahead;
+            if (how != SAME) prefetch(how == BACKWARDS ? later - 2 * at : later);
+            if (how == EVERY_OTHER && VECTOR_BYTES == 64) prefetch(later + 64);
             store_whole(to + at, vector_of_run(how, size, run, at));
+        }
         if (!has_rest) continue;
         const raw rest = load_first(run + whole, (int)(bytes - whole));
         store_whole(to + whole, how == SWAPPED ? swapped(size, rest) : rest);

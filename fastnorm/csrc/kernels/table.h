@@ -48,6 +48,8 @@ typedef enum {
 
 /* Far enough to hide the last-level cache, and to cross into the next page in time. */
 enum { FN_AHEAD_BYTES = 1536 };
+/* For a loop that only moves data, and so gets there sooner. */
+enum { FN_FAR_AHEAD_BYTES = 8192 };
 
 /* ---- Panels: array data ---------------------------------------------------------------------- */
 

@@ -182,7 +182,8 @@ static void run_pixels(fn_call *call, pixel_job *job, int32_t tasks, char *works
     const fn_arrays arrays = {{[FN_X] = c->images, [FN_Y] = &c->y.array}, NULL};
     const int64_t elements = fn_element_count(&c->y.array),
                   rows = c->y.shape[SAMPLE] * c->y.shape[HEIGHT];
-    job->traffic = fn_choose_traffic(call->target, &arrays, elements, tasks);
+    const bool may_fit = elements * fn_type_size(c->y.array.type) < FN_STREAMED_PLANE_BYTES;
+    job->traffic = may_fit ? FN_PLAIN : fn_choose_traffic(call->target, &arrays, elements, tasks);
     job->queue = fn_new_queue((fn_cursor *)workspace, tasks, rows, false);
     if (tasks > 1) job->queue.run = fn_max(job->queue.run, FN_LEAST_ROW_RUN / (elements / rows));
     fn_run_tasks(call, split_task, job, tasks);

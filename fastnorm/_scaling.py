@@ -2,14 +2,91 @@
 
 from __future__ import annotations
 
-from numpy.typing import ArrayLike, DTypeLike
+from typing import Literal, overload
+
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from fastnorm import _core
 from fastnorm._moments import Moments, fitted
 from fastnorm._results import Stats
-from fastnorm._types import Array, Axis, NanPolicy
+from fastnorm._types import Array, Axis, Float, NanPolicy
 
 
+@overload
+def zscore(
+    x: NDArray[Float],
+    axis: Axis = 0,
+    ddof: float = 0,
+    *,
+    eps: float = 0.0,
+    moments: Moments | None = None,
+    nan_policy: NanPolicy = "propagate",
+    where: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+    dtype: None = None,
+    out: NDArray[Float] | None = None,
+    return_stats: Literal[False] = False,
+) -> NDArray[Float]: ...
+@overload
+def zscore(
+    x: ArrayLike,
+    axis: Axis = 0,
+    ddof: float = 0,
+    *,
+    eps: float = 0.0,
+    moments: Moments | None = None,
+    nan_policy: NanPolicy = "propagate",
+    where: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+    dtype: DTypeLike | None = None,
+    out: Array | None = None,
+    return_stats: Literal[False] = False,
+) -> Array: ...
+@overload
+def zscore(
+    x: NDArray[Float],
+    axis: Axis = 0,
+    ddof: float = 0,
+    *,
+    eps: float = 0.0,
+    moments: Moments | None = None,
+    nan_policy: NanPolicy = "propagate",
+    where: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+    dtype: None = None,
+    out: NDArray[Float] | None = None,
+    return_stats: Literal[True],
+) -> tuple[NDArray[Float], Stats]: ...
+@overload
+def zscore(
+    x: ArrayLike,
+    axis: Axis = 0,
+    ddof: float = 0,
+    *,
+    eps: float = 0.0,
+    moments: Moments | None = None,
+    nan_policy: NanPolicy = "propagate",
+    where: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+    dtype: DTypeLike | None = None,
+    out: Array | None = None,
+    return_stats: Literal[True],
+) -> tuple[Array, Stats]: ...
+@overload
+def zscore(
+    x: ArrayLike,
+    axis: Axis = 0,
+    ddof: float = 0,
+    *,
+    eps: float = 0.0,
+    moments: Moments | None = None,
+    nan_policy: NanPolicy = "propagate",
+    where: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+    dtype: DTypeLike | None = None,
+    out: Array | None = None,
+    return_stats: bool,
+) -> Array | tuple[Array, Stats]: ...
 def zscore(
     x: ArrayLike,
     axis: Axis = 0,
@@ -29,20 +106,31 @@ def zscore(
     Parameters
     ----------
     x : array_like
+        The data. Floats keep their type; integers and bools give float64.
     axis : int, tuple of int or None
         The axes that the statistics run over.
     ddof : float
         The variance's divisor is ``n - ddof``.
+    eps : float
+        Added to the variance.
     moments : Moments, optional
         Scale by these statistics, over their axes, instead of `x`'s own. `x` may then be a single
         sample without those axes.
     nan_policy : {"propagate", "omit", "raise"}
         NaN spoils its slice, is left out of the statistics and kept in the result, or is a
         ValueError.
+    where : array_like of bool, optional
+        Broadcasts to `x`. An element outside it, or masked in a masked array, is left out of the
+        statistics whatever it holds, and gives 0.
+    weights : array_like, optional
+        How often each element counts: finite, not negative, and broadcasting to `x`. The variance
+        divides by their sum less `ddof`.
     dtype : float type, optional
         Of the result. The default is `out`'s, else `x`'s, and float64 for integers.
     out : ndarray, optional
         Receives the result. It may be `x`.
+    return_stats : bool
+        Also return each slice's statistics.
 
     Returns
     -------
@@ -65,6 +153,30 @@ def zscore(
     )
 
 
+@overload
+def minmax_scale(
+    x: NDArray[Float],
+    feature_range: tuple[float, float] = (0, 1),
+    *,
+    axis: Axis = 0,
+    moments: Moments | None = None,
+    nan_policy: NanPolicy = "propagate",
+    where: ArrayLike | None = None,
+    dtype: None = None,
+    out: NDArray[Float] | None = None,
+) -> NDArray[Float]: ...
+@overload
+def minmax_scale(
+    x: ArrayLike,
+    feature_range: tuple[float, float] = (0, 1),
+    *,
+    axis: Axis = 0,
+    moments: Moments | None = None,
+    nan_policy: NanPolicy = "propagate",
+    where: ArrayLike | None = None,
+    dtype: DTypeLike | None = None,
+    out: Array | None = None,
+) -> Array: ...
 def minmax_scale(
     x: ArrayLike,
     feature_range: tuple[float, float] = (0, 1),
@@ -80,10 +192,25 @@ def minmax_scale(
 
     Parameters
     ----------
+    x : array_like
+        The data. Floats keep their type; integers and bools give float64.
     feature_range : (float, float)
         Increasing. A constant feature gives the lower end.
-    x, axis, moments, nan_policy, dtype, out
-        As in `zscore`.
+    axis : int, tuple of int or None
+        The axes that the statistics run over.
+    moments : Moments, optional
+        Scale by these statistics, over their axes, instead of `x`'s own. `x` may then be a single
+        sample without those axes.
+    nan_policy : {"propagate", "omit", "raise"}
+        NaN spoils its slice, is left out of the statistics and kept in the result, or is a
+        ValueError.
+    where : array_like of bool, optional
+        Broadcasts to `x`. An element outside it, or masked in a masked array, is left out of the
+        statistics whatever it holds, and gives 0.
+    dtype : float type, optional
+        Of the result. The default is `out`'s, else `x`'s, and float64 for integers.
+    out : ndarray, optional
+        Receives the result. It may be `x`.
 
     Returns
     -------
@@ -100,6 +227,28 @@ def minmax_scale(
     )
 
 
+@overload
+def log_scale(
+    x: NDArray[Float],
+    axis: Axis = 0,
+    *,
+    moments: Moments | None = None,
+    nan_policy: NanPolicy = "propagate",
+    where: ArrayLike | None = None,
+    dtype: None = None,
+    out: NDArray[Float] | None = None,
+) -> NDArray[Float]: ...
+@overload
+def log_scale(
+    x: ArrayLike,
+    axis: Axis = 0,
+    *,
+    moments: Moments | None = None,
+    nan_policy: NanPolicy = "propagate",
+    where: ArrayLike | None = None,
+    dtype: DTypeLike | None = None,
+    out: Array | None = None,
+) -> Array: ...
 def log_scale(
     x: ArrayLike,
     axis: Axis = 0,
@@ -114,8 +263,23 @@ def log_scale(
 
     Parameters
     ----------
-    x, axis, moments, nan_policy, dtype, out
-        As in `zscore`.
+    x : array_like
+        The data. Floats keep their type; integers and bools give float64.
+    axis : int, tuple of int or None
+        The axes that the statistics run over.
+    moments : Moments, optional
+        Scale by these statistics, over their axes, instead of `x`'s own. `x` may then be a single
+        sample without those axes.
+    nan_policy : {"propagate", "omit", "raise"}
+        NaN spoils its slice, is left out of the statistics and kept in the result, or is a
+        ValueError.
+    where : array_like of bool, optional
+        Broadcasts to `x`. An element outside it, or masked in a masked array, is left out of the
+        statistics whatever it holds, and gives 0.
+    dtype : float type, optional
+        Of the result. The default is `out`'s, else `x`'s, and float64 for integers.
+    out : ndarray, optional
+        Receives the result. It may be `x`.
 
     Returns
     -------
@@ -131,6 +295,28 @@ def log_scale(
     return _core.scale(x, "log", axis, rows, nan_policy, dtype, out, where=where)
 
 
+@overload
+def logistic_scale(
+    x: NDArray[Float],
+    axis: Axis = 0,
+    *,
+    moments: Moments | None = None,
+    nan_policy: NanPolicy = "propagate",
+    where: ArrayLike | None = None,
+    dtype: None = None,
+    out: NDArray[Float] | None = None,
+) -> NDArray[Float]: ...
+@overload
+def logistic_scale(
+    x: ArrayLike,
+    axis: Axis = 0,
+    *,
+    moments: Moments | None = None,
+    nan_policy: NanPolicy = "propagate",
+    where: ArrayLike | None = None,
+    dtype: DTypeLike | None = None,
+    out: Array | None = None,
+) -> Array: ...
 def logistic_scale(
     x: ArrayLike,
     axis: Axis = 0,
@@ -145,8 +331,23 @@ def logistic_scale(
 
     Parameters
     ----------
-    x, axis, moments, nan_policy, dtype, out
-        As in `zscore`.
+    x : array_like
+        The data. Floats keep their type; integers and bools give float64.
+    axis : int, tuple of int or None
+        The axes that the statistics run over.
+    moments : Moments, optional
+        Scale by these statistics, over their axes, instead of `x`'s own. `x` may then be a single
+        sample without those axes.
+    nan_policy : {"propagate", "omit", "raise"}
+        NaN spoils its slice, is left out of the statistics and kept in the result, or is a
+        ValueError.
+    where : array_like of bool, optional
+        Broadcasts to `x`. An element outside it, or masked in a masked array, is left out of the
+        statistics whatever it holds, and gives 0.
+    dtype : float type, optional
+        Of the result. The default is `out`'s, else `x`'s, and float64 for integers.
+    out : ndarray, optional
+        Receives the result. It may be `x`.
 
     Returns
     -------
@@ -161,6 +362,14 @@ def logistic_scale(
     return _core.scale(x, "logistic", axis, rows, nan_policy, dtype, out, where=where)
 
 
+@overload
+def arctan_scale(
+    x: NDArray[Float], scale: float = 1.0, *, dtype: None = None, out: NDArray[Float] | None = None
+) -> NDArray[Float]: ...
+@overload
+def arctan_scale(
+    x: ArrayLike, scale: float = 1.0, *, dtype: DTypeLike | None = None, out: Array | None = None
+) -> Array: ...
 def arctan_scale(
     x: ArrayLike, scale: float = 1.0, *, dtype: DTypeLike | None = None, out: Array | None = None
 ) -> Array:
@@ -168,10 +377,14 @@ def arctan_scale(
 
     Parameters
     ----------
+    x : array_like
+        The data. Floats keep their type; integers and bools give float64.
     scale : float
         Positive: the value that maps to 0.5.
-    x, dtype, out
-        As in `zscore`.
+    dtype : float type, optional
+        Of the result. The default is `out`'s, else `x`'s, and float64 for integers.
+    out : ndarray, optional
+        Receives the result. It may be `x`.
 
     Returns
     -------

@@ -26,15 +26,22 @@ def mean_var(
     Parameters
     ----------
     x : array_like
+        The data. A masked array gives a masked result.
     axis : int, tuple of int or None
         The axes to reduce; None for all.
     ddof : float
-        The variance's divisor is ``n - ddof``. Where that is not positive, the result is NaN with
-        a RuntimeWarning.
+        The variance's divisor is ``n - ddof``. Where that is not positive, the result is NaN with a
+        RuntimeWarning.
     keepdims : bool
         Leave the reduced axes in the result, with length 1.
     nan_policy : {"propagate", "omit", "raise"}
         NaN spoils its slice, is left out, or is a ValueError.
+    where : array_like of bool, optional
+        Broadcasts to `x`. Only the elements within it count. A slice with none gives NaN, with a
+        RuntimeWarning.
+    weights : array_like, optional
+        How often each element counts: finite, not negative, and broadcasting to `x`. The variance
+        divides by their sum less `ddof`.
     dtype : float type, optional
         Of the results only. The default is float32 for float32 and half types, else float64.
 
@@ -66,10 +73,19 @@ def mean(
 
     Parameters
     ----------
-    a, axis, dtype, keepdims
-        As in `mean_var`.
+    a : array_like
+        The data. A masked array gives a masked result.
+    axis : int, tuple of int or None
+        The axes to reduce; None for all.
+    dtype : float type, optional
+        Of the results only. The default is float32 for float32 and half types, else float64.
     out : ndarray, optional
         Receives the result, and sets the default `dtype`.
+    keepdims : bool
+        Leave the reduced axes in the result, with length 1.
+    where : array_like of bool, optional
+        Broadcasts to `a`. Only the elements within it count. A slice with none gives NaN, with a
+        RuntimeWarning.
 
     Returns
     -------
@@ -97,10 +113,22 @@ def var(
 
     Parameters
     ----------
-    a, axis, dtype, ddof, keepdims
-        As in `mean_var`.
+    a : array_like
+        The data. A masked array gives a masked result.
+    axis : int, tuple of int or None
+        The axes to reduce; None for all.
+    dtype : float type, optional
+        Of the results only. The default is float32 for float32 and half types, else float64.
     out : ndarray, optional
         Receives the result, and sets the default `dtype`.
+    ddof : float
+        The variance's divisor is ``n - ddof``. Where that is not positive, the result is NaN with a
+        RuntimeWarning.
+    keepdims : bool
+        Leave the reduced axes in the result, with length 1.
+    where : array_like of bool, optional
+        Broadcasts to `a`. Only the elements within it count. A slice with none gives NaN, with a
+        RuntimeWarning.
 
     Returns
     -------
@@ -128,10 +156,22 @@ def std(
 
     Parameters
     ----------
-    a, axis, dtype, ddof, keepdims
-        As in `mean_var`.
+    a : array_like
+        The data. A masked array gives a masked result.
+    axis : int, tuple of int or None
+        The axes to reduce; None for all.
+    dtype : float type, optional
+        Of the results only. The default is float32 for float32 and half types, else float64.
     out : ndarray, optional
         Receives the result, and sets the default `dtype`.
+    ddof : float
+        The variance's divisor is ``n - ddof``. Where that is not positive, the result is NaN with a
+        RuntimeWarning.
+    keepdims : bool
+        Leave the reduced axes in the result, with length 1.
+    where : array_like of bool, optional
+        Broadcasts to `a`. Only the elements within it count. A slice with none gives NaN, with a
+        RuntimeWarning.
 
     Returns
     -------
@@ -158,10 +198,19 @@ def nanmean(
 
     Parameters
     ----------
-    a, axis, dtype, keepdims
-        As in `mean_var`.
+    a : array_like
+        The data. A masked array gives a masked result.
+    axis : int, tuple of int or None
+        The axes to reduce; None for all.
+    dtype : float type, optional
+        Of the results only. The default is float32 for float32 and half types, else float64.
     out : ndarray, optional
         Receives the result, and sets the default `dtype`.
+    keepdims : bool
+        Leave the reduced axes in the result, with length 1.
+    where : array_like of bool, optional
+        Broadcasts to `a`. Only the elements within it count. A slice with none gives NaN, with a
+        RuntimeWarning.
 
     Returns
     -------
@@ -189,10 +238,22 @@ def nanvar(
 
     Parameters
     ----------
-    a, axis, dtype, ddof, keepdims
-        As in `mean_var`.
+    a : array_like
+        The data. A masked array gives a masked result.
+    axis : int, tuple of int or None
+        The axes to reduce; None for all.
+    dtype : float type, optional
+        Of the results only. The default is float32 for float32 and half types, else float64.
     out : ndarray, optional
         Receives the result, and sets the default `dtype`.
+    ddof : float
+        The variance's divisor is ``n - ddof``. Where that is not positive, the result is NaN with a
+        RuntimeWarning.
+    keepdims : bool
+        Leave the reduced axes in the result, with length 1.
+    where : array_like of bool, optional
+        Broadcasts to `a`. Only the elements within it count. A slice with none gives NaN, with a
+        RuntimeWarning.
 
     Returns
     -------
@@ -220,10 +281,22 @@ def nanstd(
 
     Parameters
     ----------
-    a, axis, dtype, ddof, keepdims
-        As in `mean_var`.
+    a : array_like
+        The data. A masked array gives a masked result.
+    axis : int, tuple of int or None
+        The axes to reduce; None for all.
+    dtype : float type, optional
+        Of the results only. The default is float32 for float32 and half types, else float64.
     out : ndarray, optional
         Receives the result, and sets the default `dtype`.
+    ddof : float
+        The variance's divisor is ``n - ddof``. Where that is not positive, the result is NaN with a
+        RuntimeWarning.
+    keepdims : bool
+        Leave the reduced axes in the result, with length 1.
+    where : array_like of bool, optional
+        Broadcasts to `a`. Only the elements within it count. A slice with none gives NaN, with a
+        RuntimeWarning.
 
     Returns
     -------

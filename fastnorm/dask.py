@@ -35,8 +35,17 @@ def mean_var(
     Parameters
     ----------
     x : dask.array.Array
-    axis, ddof, keepdims, nan_policy, dtype
-        As in `fastnorm.mean_var`.
+    axis : int, tuple of int or None
+        The axes to reduce; None for all.
+    ddof : float
+        The variance's divisor is ``n - ddof``. Where that is not positive, the result is NaN with a
+        RuntimeWarning.
+    keepdims : bool
+        Leave the reduced axes in the result, with length 1.
+    nan_policy : {"propagate", "omit", "raise"}
+        NaN spoils its slice, is left out, or is a ValueError.
+    dtype : float type, optional
+        Of the results only. The default is float32 for float32 and half types, else float64.
 
     Returns
     -------
@@ -75,8 +84,18 @@ def zscore(
     Parameters
     ----------
     x : dask.array.Array
-    axis, ddof, moments, nan_policy, dtype
-        As in `fastnorm.zscore`.
+    axis : int, tuple of int or None
+        The axes that the statistics run over.
+    ddof : float
+        The variance's divisor is ``n - ddof``.
+    moments : Moments, optional
+        Scale by these statistics, over their axes, instead of `x`'s own. `x` may then be a single
+        sample without those axes.
+    nan_policy : {"propagate", "omit", "raise"}
+        NaN spoils its slice, is left out of the statistics and kept in the result, or is a
+        ValueError.
+    dtype : float type, optional
+        Of the result. The default is `out`'s, else `x`'s, and float64 for integers.
 
     Returns
     -------
@@ -89,7 +108,9 @@ def zscore(
     >>> fastnorm.dask.zscore(da.from_array(np.array([1, 1, 5, 5]), chunks=3)).compute()
     array([-1., -1.,  1.,  1.])
     """
-    function = partial(_scaling.zscore, ddof=ddof, nan_policy=nan_policy, dtype=dtype)
+    function: Callable[..., Any] = partial(
+        _scaling.zscore, ddof=ddof, nan_policy=nan_policy, dtype=dtype
+    )
     return _scale(function, x, axis, moments, nan_policy)
 
 
@@ -107,8 +128,18 @@ def minmax_scale(
     Parameters
     ----------
     x : dask.array.Array
-    feature_range, axis, moments, nan_policy, dtype
-        As in `fastnorm.minmax_scale`.
+    feature_range : (float, float)
+        Increasing. A constant feature gives the lower end.
+    axis : int, tuple of int or None
+        The axes that the statistics run over.
+    moments : Moments, optional
+        Scale by these statistics, over their axes, instead of `x`'s own. `x` may then be a single
+        sample without those axes.
+    nan_policy : {"propagate", "omit", "raise"}
+        NaN spoils its slice, is left out of the statistics and kept in the result, or is a
+        ValueError.
+    dtype : float type, optional
+        Of the result. The default is `out`'s, else `x`'s, and float64 for integers.
 
     Returns
     -------

@@ -63,13 +63,18 @@ class BatchNorm(_layer._RunningNorm, _layer._MaskableNorm):
     num_features : int
         The number of channels.
     eps : float
+        Added to the variance.
     momentum : float or None
         The share of each batch in the running statistics. None keeps population statistics: the
         average of the batch means and of the unbiased batch variances.
     affine : bool
         Whether there are a ``weight`` and a ``bias``.
-    layout, activation
-        As in `fastnorm.batch_norm`.
+    layout : {"NCHW", "NHWC"}
+        Channels on axis 1, or on the last axis. Memory order is read from the strides.
+    activation : {None, "relu", "leaky_relu", "silu", "gelu", "gelu_tanh"}
+        Applied in the same pass.
+    negative_slope : float
+        The slope of ``"leaky_relu"`` up to and at 0.
     dtype : float type
         Of the parameters and running statistics. The result has the input's type.
 
@@ -114,8 +119,20 @@ class InstanceNorm(_layer._ChannelNorm, _layer._MaskableNorm):
 
     Parameters
     ----------
-    num_features, eps, affine, layout, activation, dtype
-        As in `BatchNorm`.
+    num_features : int
+        The number of channels.
+    eps : float
+        Added to the variance.
+    affine : bool
+        Whether there are a ``weight`` and a ``bias``.
+    layout : {"NCHW", "NHWC"}
+        Channels on axis 1, or on the last axis. Memory order is read from the strides.
+    activation : {None, "relu", "leaky_relu", "silu", "gelu", "gelu_tanh"}
+        Applied in the same pass.
+    negative_slope : float
+        The slope of ``"leaky_relu"`` up to and at 0.
+    dtype : float type
+        Of the parameters. The result has the input's type.
 
     Examples
     --------
@@ -155,8 +172,18 @@ class GroupNorm(_layer._ChannelNorm, _layer._MaskableNorm):
     ----------
     num_groups, num_channels : int
         The first must divide the second.
-    eps, affine, layout, activation, dtype
-        As in `BatchNorm`.
+    eps : float
+        Added to the variance.
+    affine : bool
+        Whether there are a ``weight`` and a ``bias``.
+    layout : {"NCHW", "NHWC"}
+        Channels on axis 1, or on the last axis. Memory order is read from the strides.
+    activation : {None, "relu", "leaky_relu", "silu", "gelu", "gelu_tanh"}
+        Applied in the same pass.
+    negative_slope : float
+        The slope of ``"leaky_relu"`` up to and at 0.
+    dtype : float type
+        Of the parameters. The result has the input's type.
 
     Examples
     --------
@@ -196,12 +223,25 @@ class SwitchableNorm(_layer._RunningNorm):
 
     Parameters
     ----------
+    num_features : int
+        The number of channels.
+    eps : float
+        Added to the variance.
+    momentum : float or None
+        The share of each batch in the running statistics. None averages the batch part over all
+        batches.
     use_batch : bool
         False mixes only instance and layer statistics, and keeps no running ones.
     ddof : float
         Of each plane's variance.
-    num_features, eps, momentum, layout, activation, dtype
-        As in `BatchNorm`. ``momentum=None`` averages the batch part of the statistics.
+    layout : {"NCHW", "NHWC"}
+        Channels on axis 1, or on the last axis. Memory order is read from the strides.
+    activation : {None, "relu", "leaky_relu", "silu", "gelu", "gelu_tanh"}
+        Applied in the same pass.
+    negative_slope : float
+        The slope of ``"leaky_relu"`` up to and at 0.
+    dtype : float type
+        Of the parameters and running statistics. The result has the input's type.
 
     Examples
     --------
@@ -250,12 +290,14 @@ class LayerNorm(_layer._TrailingNorm):
     ----------
     normalized_shape : int or sequence of int
         The shape that every input ends in.
+    eps : float
+        Added to the variance.
     elementwise_affine : bool
         Whether there are parameters at all.
     bias : bool
         Whether they include a ``bias``.
-    eps, dtype
-        As in `BatchNorm`.
+    dtype : float type
+        Of the parameters. The result has the input's type.
 
     Examples
     --------
@@ -287,10 +329,14 @@ class RMSNorm(_layer._TrailingNorm):
 
     Parameters
     ----------
+    normalized_shape : int or sequence of int
+        The shape that every input ends in.
     eps : float, optional
         The default is PyTorch's: float64's epsilon where the result is float64, else float32's.
-    normalized_shape, elementwise_affine, dtype
-        As in `LayerNorm`.
+    elementwise_affine : bool
+        Whether there is a ``weight``.
+    dtype : float type
+        Of the parameters. The result has the input's type.
 
     Examples
     --------
@@ -324,8 +370,17 @@ class LocalResponseNorm(_layer._Norm):
 
     Parameters
     ----------
-    size, alpha, beta, k, layout
-        As in `fastnorm.local_response_norm`.
+    size : int or (int, int)
+        The ``n`` neighbouring channels of the sum: ``size // 2`` before and ``(size - 1) // 2``
+        after, or ``(before, after)`` outright. The window is cut at the edges.
+    alpha : float
+        Not negative.
+    beta : float
+        Any finite value; 0.75, 0.5 and 1 are the fastest.
+    k : float
+        Not negative.
+    layout : {"NCHW", "NHWC"}
+        Channels on axis 1, or on the last axis. Memory order is read from the strides.
 
     Examples
     --------

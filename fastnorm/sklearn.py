@@ -181,8 +181,10 @@ class StandardScaler(_Standardizer):
         The biased variance and its root, or 1 for a constant feature. None without `with_std`.
     n_samples_seen_ : number or ndarray
         The count, or the sum of the weights; one for each feature where NaN makes them differ.
-    n_features_in_, feature_names_in_
-        As in every scikit-learn estimator.
+    n_features_in_ : int
+        The number of columns.
+    feature_names_in_ : ndarray
+        Their names, where `X` had names that are all strings.
 
     Examples
     --------
@@ -236,8 +238,16 @@ class LogisticScaler(_Standardizer):
 
     Attributes
     ----------
-    mean_, var_, scale_, n_samples_seen_, n_features_in_, feature_names_in_
-        As in `StandardScaler`.
+    mean_ : ndarray or None
+        None if both `with_mean` and `with_std` are off.
+    var_, scale_ : ndarray or None
+        The biased variance and its root, or 1 for a constant feature. None without `with_std`.
+    n_samples_seen_ : number or ndarray
+        The count, or the sum of the weights; one for each feature where NaN makes them differ.
+    n_features_in_ : int
+        The number of columns.
+    feature_names_in_ : ndarray
+        Their names, where `X` had names that are all strings.
 
     Examples
     --------
@@ -270,8 +280,10 @@ class MinMaxScaler(_Scaler):
         The map as ``X * scale_ + min_``. A constant feature counts as having a range of 1.
     n_samples_seen_ : int
         The number of rows.
-    n_features_in_, feature_names_in_
-        As in every scikit-learn estimator.
+    n_features_in_ : int
+        The number of columns.
+    feature_names_in_ : ndarray
+        Their names, where `X` had names that are all strings.
 
     Examples
     --------
@@ -323,8 +335,12 @@ class LogScaler(_Scaler):
     ----------
     max_abs_ : ndarray
         The magnitude that maps to 1. Where it is 0, the logarithm is divided by 1.
-    n_samples_seen_, n_features_in_, feature_names_in_
-        As in `MinMaxScaler`.
+    n_samples_seen_ : int
+        The number of rows.
+    n_features_in_ : int
+        The number of columns.
+    feature_names_in_ : ndarray
+        Their names, where `X` had names that are all strings.
 
     Examples
     --------
@@ -352,8 +368,12 @@ class ArctanScaler(_Scaler):
 
     Attributes
     ----------
-    n_samples_seen_, n_features_in_, feature_names_in_
-        As in `MinMaxScaler`.
+    n_samples_seen_ : int
+        The number of rows.
+    n_features_in_ : int
+        The number of columns.
+    feature_names_in_ : ndarray
+        Their names, where `X` had names that are all strings.
 
     Examples
     --------

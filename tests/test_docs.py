@@ -4,6 +4,7 @@ import doctest
 import importlib
 import inspect
 import re
+import runpy
 from importlib.metadata import version
 
 import numpy as np
@@ -24,7 +25,8 @@ def test_public_names_have_examples_that_run(name):
     for public in (getattr(module, key) for key in module.__all__):
         if not callable(public):
             continue
-        inspect.signature(public)
+        assert "_SupportsArray" not in str(inspect.signature(public)), public
+        assert not re.search(r"\b[Aa]s in `", public.__doc__), public
         names = {"np": np, "fastnorm": fastnorm}
         test = doctest.DocTestParser().get_doctest(public.__doc__, names, public.__name__, None, 0)
         outcome = doctest.DocTestRunner().run(test)
@@ -42,6 +44,11 @@ def test_pages(page, tmp_path, monkeypatch):
         pytest.importorskip("torch")
     monkeypatch.chdir(tmp_path)
     exec(compile(code, page.name, "exec"), {"__name__": "page"})
+
+
+def test_the_stub_is_current():
+    tool = runpy.run_path(str(ROOT / "tools/write_stub.py"))
+    assert tool["stub"]() == tool["STUB"].read_text(), "run tools/write_stub.py"
 
 
 def test_bench():

@@ -36,8 +36,16 @@ def layer_norm(
         Added to the biased variance.
     axis : int, tuple of int or None
         Exactly these axes are reduced.
-    activation : {None, "relu", "silu", "gelu", "gelu_tanh"}
+    activation : {None, "relu", "leaky_relu", "silu", "gelu", "gelu_tanh"}
         Applied in the same pass.
+    negative_slope : float
+        The slope of ``"leaky_relu"`` up to and at 0.
+    where : array_like of bool, optional
+        Broadcasts to `x`. An element outside it, or masked in a masked array, is left out of the
+        statistics whatever it holds, and gives 0.
+    dtype : float type, optional
+        Of the result, which is rounded once. The default is `out`'s, else `x`'s, and float64 for
+        integers.
     out : ndarray, optional
         Receives the result. It may be `x`.
     return_stats : bool
@@ -73,10 +81,28 @@ def rms_norm(
 
     Parameters
     ----------
-    x, weight, axis, activation, out, return_stats
-        As in `layer_norm`.
+    x : array_like
+        Floats keep their type; integers and bools give float64.
+    weight : array_like, optional
+        Of the reduced axes' shape, in ascending order, or of `x`'s rank and broadcasting to it.
     eps : float
-        The default is Keras's. PyTorch's is float32's epsilon, about 1.2e-7.
+        Added to the mean square. The default is Keras's; PyTorch's is float32's epsilon.
+    axis : int, tuple of int or None
+        Exactly these axes are reduced.
+    activation : {None, "relu", "leaky_relu", "silu", "gelu", "gelu_tanh"}
+        Applied in the same pass.
+    negative_slope : float
+        The slope of ``"leaky_relu"`` up to and at 0.
+    where : array_like of bool, optional
+        Broadcasts to `x`. An element outside it, or masked in a masked array, is left out of the
+        statistics whatever it holds, and gives 0.
+    dtype : float type, optional
+        Of the result, which is rounded once. The default is `out`'s, else `x`'s, and float64 for
+        integers.
+    out : ndarray, optional
+        Receives the result. It may be `x`.
+    return_stats : bool
+        Also return each slice's statistics.
 
     Returns
     -------
@@ -129,18 +155,30 @@ def add_layer_norm(
 
     Parameters
     ----------
-    x, weight, bias, eps, axis
-        As in `layer_norm`.
+    x : array_like
+        Floats keep their type; integers and bools give float64.
     residual : array_like
         Of `x`'s shape.
+    weight, bias : array_like, optional
+        Of the reduced axes' shape, in ascending order, or of `x`'s rank and broadcasting to it.
+    eps : float
+        Added to the biased variance.
+    axis : int, tuple of int or None
+        Exactly these axes are reduced.
+    dtype : float type, optional
+        Of ``y``. The default is that of its `out`, else `x`'s. The sum always has `x`'s float type.
     out : pair of ndarray or None, optional
         Receives ``(y, sum)``. Either may be None, `x` or `residual`.
+    return_stats : bool
+        Also return the statistics of the sum, which the plain norm's backward function takes.
 
     Returns
     -------
     y, sum : ndarray
-        The sum is rounded to the result's type before it is normalized. The gradient of both
+        The sum is rounded to its type before it is normalized. The gradient of both
         inputs is `layer_norm_backward` at it.
+    stats : object
+        With `return_stats`. It has the float64 arrays ``mean``, ``var`` and ``rstd``.
 
     Examples
     --------
@@ -157,12 +195,30 @@ def add_rms_norm(
 
     Parameters
     ----------
-    x, residual, weight, eps, axis, out
-        As in `add_layer_norm`.
+    x : array_like
+        Floats keep their type; integers and bools give float64.
+    residual : array_like
+        Of `x`'s shape.
+    weight : array_like, optional
+        Of the reduced axes' shape, in ascending order, or of `x`'s rank and broadcasting to it.
+    eps : float
+        Added to the mean square.
+    axis : int, tuple of int or None
+        Exactly these axes are reduced.
+    dtype : float type, optional
+        Of ``y``. The default is that of its `out`, else `x`'s. The sum always has `x`'s float type.
+    out : pair of ndarray or None, optional
+        Receives ``(y, sum)``. Either may be None, `x` or `residual`.
+    return_stats : bool
+        Also return the statistics of the sum, which the plain norm's backward function takes.
 
     Returns
     -------
     y, sum : ndarray
+        The sum is rounded to its type before it is normalized. The gradient of both inputs is
+        `rms_norm_backward` at it.
+    stats : object
+        With `return_stats`. It has the float64 arrays ``mean``, ``var`` and ``rstd``.
 
     Examples
     --------
@@ -182,8 +238,21 @@ def layer_norm_backward(
     ----------
     dy : array_like
         The gradient with respect to the forward call's result.
-    x, weight, bias, eps, axis, activation
-        The forward call's arguments.
+    x : array_like
+        The input of the forward pass. It and the arguments below must be those of that pass.
+    weight, bias : array_like, optional
+        Of the reduced axes' shape, in ascending order, or of `x`'s rank and broadcasting to it.
+    eps : float
+        Added to the biased variance.
+    axis : int, tuple of int or None
+        Exactly these axes are reduced.
+    activation : {None, "relu", "leaky_relu", "silu", "gelu", "gelu_tanh"}
+        The one that followed the norm.
+    negative_slope : float
+        The slope of ``"leaky_relu"`` up to and at 0.
+    where : array_like of bool, optional
+        Broadcasts to `x`. An element outside it, or masked in a masked `x`, gets a ``dx`` of 0 and
+        adds nothing to the other gradients.
     out : ndarray, optional
         Receives ``dx``. It may be `dy`.
     stats : object, optional
@@ -218,10 +287,27 @@ def rms_norm_backward(
 
     Parameters
     ----------
-    dy, out, stats
-        As in `layer_norm_backward`.
-    x, weight, eps, axis, activation
-        The forward call's arguments.
+    dy : array_like
+        The gradient with respect to the forward call's result.
+    x : array_like
+        The input of the forward pass. It and the arguments below must be those of that pass.
+    weight : array_like, optional
+        Of the reduced axes' shape, in ascending order, or of `x`'s rank and broadcasting to it.
+    eps : float
+        Added to the mean square. The default is Keras's; PyTorch's is float32's epsilon.
+    axis : int, tuple of int or None
+        Exactly these axes are reduced.
+    activation : {None, "relu", "leaky_relu", "silu", "gelu", "gelu_tanh"}
+        The one that followed the norm.
+    negative_slope : float
+        The slope of ``"leaky_relu"`` up to and at 0.
+    where : array_like of bool, optional
+        Broadcasts to `x`. An element outside it, or masked in a masked `x`, gets a ``dx`` of 0 and
+        adds nothing to the other gradients.
+    out : ndarray, optional
+        Receives ``dx``. It may be `dy`.
+    stats : object, optional
+        From the forward call's `return_stats`. Without it they are computed again.
 
     Returns
     -------

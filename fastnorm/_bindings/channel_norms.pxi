@@ -61,26 +61,42 @@ def batch_norm(
     x : array_like
         Of two or more axes.
     running_mean, running_var : ndarray of shape (C,), optional
-        Inference needs and uses them. Training updates them in place, if given:
-        ``running = (1 - momentum) * running + momentum * batch``. A channel whose batch statistics
-        are not finite keeps its values, with a RuntimeWarning.
+        Inference needs and uses them. Training updates them in place, if given: ``running = (1 -
+        momentum) * running + momentum * batch``. A channel whose batch statistics are not finite
+        keeps its values, with a RuntimeWarning.
     weight, bias : array_like of shape (C,), optional
+        Scale and shift each channel.
     training : bool
         Use the batch's own statistics, which needs two values for each channel.
     momentum : float
         From 0 to 1. ONNX's and Keras's momentum ``m`` is ``1 - m`` here.
+    eps : float
+        Added to the biased variance.
     running_ddof : float
         Of the variance that goes into `running_var`: 1 as in PyTorch, 0 as in ONNX and Keras.
     layout : {"NCHW", "NHWC"}
         Channels on axis 1, or on the last axis. Memory order is read from the strides.
-    eps, activation, out, return_stats
-        As in `layer_norm`.
+    activation : {None, "relu", "leaky_relu", "silu", "gelu", "gelu_tanh"}
+        Applied in the same pass.
+    negative_slope : float
+        The slope of ``"leaky_relu"`` up to and at 0.
+    where : array_like of bool, optional
+        Broadcasts to `x`. An element outside it, or masked in a masked array, is left out of the
+        statistics whatever it holds, and gives 0. A channel with fewer than two elements keeps its
+        running values.
+    dtype : float type, optional
+        Of the result, which is rounded once. The default is `out`'s, else `x`'s, and float64 for
+        integers.
+    out : ndarray, optional
+        Receives the result. It may be `x`.
+    return_stats : bool
+        Also return each slice's statistics.
 
     Returns
     -------
     y : ndarray
     stats : object
-        With `return_stats`; its arrays have shape (C,).
+        With `return_stats`. Its ``mean``, ``var`` and ``rstd`` are float64 of shape (C,).
 
     Examples
     --------
@@ -114,14 +130,32 @@ def instance_norm(
     ----------
     x : array_like
         Of three or more axes.
-    weight, bias, eps, layout, activation, out, return_stats
-        As in `batch_norm`.
+    weight, bias : array_like of shape (C,) or (N, C), optional
+        Scale and shift each channel, or each channel of each sample.
+    eps : float
+        Added to the biased variance.
+    layout : {"NCHW", "NHWC"}
+        Channels on axis 1, or on the last axis. Memory order is read from the strides.
+    activation : {None, "relu", "leaky_relu", "silu", "gelu", "gelu_tanh"}
+        Applied in the same pass.
+    negative_slope : float
+        The slope of ``"leaky_relu"`` up to and at 0.
+    where : array_like of bool, optional
+        Broadcasts to `x`. An element outside it, or masked in a masked array, is left out of the
+        statistics whatever it holds, and gives 0.
+    dtype : float type, optional
+        Of the result, which is rounded once. The default is `out`'s, else `x`'s, and float64 for
+        integers.
+    out : ndarray, optional
+        Receives the result. It may be `x`.
+    return_stats : bool
+        Also return each slice's statistics.
 
     Returns
     -------
     y : ndarray
     stats : object
-        With `return_stats`; its arrays have shape (N, C).
+        With `return_stats`. Its ``mean``, ``var`` and ``rstd`` are float64 of shape (N, C).
 
     Examples
     --------
@@ -152,14 +186,33 @@ def group_norm(
         Of two or more axes.
     num_groups : int
         Must divide the number of channels.
-    weight, bias, eps, layout, activation, out, return_stats
-        As in `batch_norm`.
+    weight, bias : array_like of shape (C,) or (N, C), optional
+        Scale and shift each channel, or each channel of each sample.
+    eps : float
+        Added to the biased variance.
+    layout : {"NCHW", "NHWC"}
+        Channels on axis 1, or on the last axis. Memory order is read from the strides.
+    activation : {None, "relu", "leaky_relu", "silu", "gelu", "gelu_tanh"}
+        Applied in the same pass.
+    negative_slope : float
+        The slope of ``"leaky_relu"`` up to and at 0.
+    where : array_like of bool, optional
+        Broadcasts to `x`. An element outside it, or masked in a masked array, is left out of the
+        statistics whatever it holds, and gives 0.
+    dtype : float type, optional
+        Of the result, which is rounded once. The default is `out`'s, else `x`'s, and float64 for
+        integers.
+    out : ndarray, optional
+        Receives the result. It may be `x`.
+    return_stats : bool
+        Also return each slice's statistics.
 
     Returns
     -------
     y : ndarray
     stats : object
-        With `return_stats`; its arrays have shape (N, num_groups).
+        With `return_stats`. Its ``mean``, ``var`` and ``rstd`` are float64 of shape
+        (N, num_groups).
 
     Examples
     --------
@@ -193,16 +246,35 @@ def switchable_norm(
         Their softmax weighs the instance, layer and batch statistics. Two leave the batch out.
     running_mean, running_var : ndarray of shape (C,), optional
         The batch part in inference. Training moves them toward the batch part.
+    weight, bias : array_like of shape (C,), optional
+        Scale and shift each channel.
+    training : bool
+        Take the batch part from this batch, not from the running statistics.
+    momentum : float
+        The share of this batch in the running statistics, from 0 to 1.
+    eps : float
+        Added to the biased variance.
     ddof : float
         Of each plane's variance. The authors' checkpoints need 1.
-    weight, bias, training, momentum, eps, layout, activation, out, return_stats
-        As in `batch_norm`.
+    layout : {"NCHW", "NHWC"}
+        Channels on axis 1, or on the last axis. Memory order is read from the strides.
+    activation : {None, "relu", "leaky_relu", "silu", "gelu", "gelu_tanh"}
+        Applied in the same pass.
+    negative_slope : float
+        The slope of ``"leaky_relu"`` up to and at 0.
+    dtype : float type, optional
+        Of the result, which is rounded once. The default is `out`'s, else `x`'s, and float64 for
+        integers.
+    out : ndarray, optional
+        Receives the result. It may be `x`.
+    return_stats : bool
+        Also return each slice's statistics.
 
     Returns
     -------
     y : ndarray
     stats : object
-        With `return_stats`; its arrays are the mixed statistics, of shape (N, C).
+        With `return_stats`. Its mixed ``mean``, ``var`` and ``rstd`` are float64 of shape (N, C).
 
     Examples
     --------
@@ -233,12 +305,35 @@ def batch_norm_backward(
 
     Parameters
     ----------
-    dy, out, stats
-        As in `layer_norm_backward`.
-    x, running_mean, running_var, weight, bias
-        The forward call's arrays.
-    training, momentum, eps, running_ddof, layout, activation
-        The forward call's arguments.
+    dy : array_like
+        The gradient with respect to the forward call's result.
+    x : array_like
+        The input of the forward pass. It and the arguments below must be those of that pass.
+    running_mean, running_var : array_like of shape (C,), optional
+        Needed in inference. They are only read.
+    weight, bias : array_like of shape (C,), optional
+        Scale and shift each channel.
+    training : bool
+        Use the batch's own statistics, which needs two values for each channel.
+    momentum : float
+        Has no effect on the gradients.
+    eps : float
+        Added to the biased variance.
+    running_ddof : float
+        Has no effect on the gradients.
+    layout : {"NCHW", "NHWC"}
+        Channels on axis 1, or on the last axis. Memory order is read from the strides.
+    activation : {None, "relu", "leaky_relu", "silu", "gelu", "gelu_tanh"}
+        The one that followed the norm.
+    negative_slope : float
+        The slope of ``"leaky_relu"`` up to and at 0.
+    where : array_like of bool, optional
+        Broadcasts to `x`. An element outside it, or masked in a masked `x`, gets a ``dx`` of 0 and
+        adds nothing to the other gradients.
+    out : ndarray, optional
+        Receives ``dx``. It may be `dy`.
+    stats : object, optional
+        From the forward call's `return_stats`. Without it they are computed again.
 
     Returns
     -------
@@ -273,10 +368,27 @@ def instance_norm_backward(
 
     Parameters
     ----------
-    dy, out, stats
-        As in `layer_norm_backward`.
-    x, weight, bias, eps, layout, activation
-        The forward call's arguments.
+    dy : array_like
+        The gradient with respect to the forward call's result.
+    x : array_like
+        The input of the forward pass. It and the arguments below must be those of that pass.
+    weight, bias : array_like of shape (C,) or (N, C), optional
+        Scale and shift each channel, or each channel of each sample.
+    eps : float
+        Added to the biased variance.
+    layout : {"NCHW", "NHWC"}
+        Channels on axis 1, or on the last axis. Memory order is read from the strides.
+    activation : {None, "relu", "leaky_relu", "silu", "gelu", "gelu_tanh"}
+        The one that followed the norm.
+    negative_slope : float
+        The slope of ``"leaky_relu"`` up to and at 0.
+    where : array_like of bool, optional
+        Broadcasts to `x`. An element outside it, or masked in a masked `x`, gets a ``dx`` of 0 and
+        adds nothing to the other gradients.
+    out : ndarray, optional
+        Receives ``dx``. It may be `dy`.
+    stats : object, optional
+        From the forward call's `return_stats`. Without it they are computed again.
 
     Returns
     -------
@@ -308,10 +420,29 @@ def group_norm_backward(
 
     Parameters
     ----------
-    dy, out, stats
-        As in `layer_norm_backward`.
-    x, num_groups, weight, bias, eps, layout, activation
-        The forward call's arguments.
+    dy : array_like
+        The gradient with respect to the forward call's result.
+    x : array_like
+        The input of the forward pass. It and the arguments below must be those of that pass.
+    num_groups : int
+        Must divide the number of channels.
+    weight, bias : array_like of shape (C,) or (N, C), optional
+        Scale and shift each channel, or each channel of each sample.
+    eps : float
+        Added to the biased variance.
+    layout : {"NCHW", "NHWC"}
+        Channels on axis 1, or on the last axis. Memory order is read from the strides.
+    activation : {None, "relu", "leaky_relu", "silu", "gelu", "gelu_tanh"}
+        The one that followed the norm.
+    negative_slope : float
+        The slope of ``"leaky_relu"`` up to and at 0.
+    where : array_like of bool, optional
+        Broadcasts to `x`. An element outside it, or masked in a masked `x`, gets a ``dx`` of 0 and
+        adds nothing to the other gradients.
+    out : ndarray, optional
+        Receives ``dx``. It may be `dy`.
+    stats : object, optional
+        From the forward call's `return_stats`. Without it they are computed again.
 
     Returns
     -------
@@ -346,12 +477,34 @@ def switchable_norm_backward(
 
     Parameters
     ----------
-    dy, out, stats
-        As in `layer_norm_backward`.
-    x, mean_logits, var_logits, running_mean, running_var, weight, bias
-        The forward call's arrays.
-    training, momentum, eps, ddof, layout, activation
-        The forward call's arguments.
+    dy : array_like
+        The gradient with respect to the forward call's result.
+    x : array_like
+        The input of the forward pass. It and the arguments below must be those of that pass.
+    mean_logits, var_logits : array_like of shape (3,) or (2,)
+        Their softmax weighs the instance, layer and batch statistics. Two leave the batch out.
+    running_mean, running_var : array_like of shape (C,), optional
+        Needed in inference. They are only read.
+    weight, bias : array_like of shape (C,), optional
+        Scale and shift each channel.
+    training : bool
+        Take the batch part from this batch, not from the running statistics.
+    momentum : float
+        Has no effect on the gradients.
+    eps : float
+        Added to the biased variance.
+    ddof : float
+        Of each plane's variance. The authors' checkpoints need 1.
+    layout : {"NCHW", "NHWC"}
+        Channels on axis 1, or on the last axis. Memory order is read from the strides.
+    activation : {None, "relu", "leaky_relu", "silu", "gelu", "gelu_tanh"}
+        The one that followed the norm.
+    negative_slope : float
+        The slope of ``"leaky_relu"`` up to and at 0.
+    out : ndarray, optional
+        Receives ``dx``. It may be `dy`.
+    stats : object, optional
+        From the forward call's `return_stats`. Without it they are computed again.
 
     Returns
     -------

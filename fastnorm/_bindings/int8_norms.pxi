@@ -97,10 +97,18 @@ def rms_norm_int8(x, weight=None, eps=1e-6, *, scale=None, block=None, out=None)
 
     Parameters
     ----------
-    x, weight, scale, block, out
-        As in `layer_norm_int8`.
+    x : array_like
+        The data, of one or more axes.
+    weight : array_like, optional
+        Of the last axis's length ``D``, or of `x`'s rank and broadcasting to it.
     eps : float
         Added to the mean square.
+    scale : float, optional
+        A fixed positive scale. Without it, each row or block has ``max(abs(y)) / 127``.
+    block : int, optional
+        Gives each run of this many elements its own scale. It must divide ``D``.
+    out : ndarray of int8, optional
+        Receives ``q``.
 
     Returns
     -------

@@ -33,6 +33,11 @@ def standardize(x, mean, std, *, dtype=None, out=None):
         The data.
     mean, std : array_like
         They broadcast to `x` by NumPy's rules.
+    dtype : float type, optional
+        Of the result, which is rounded once. The default is `out`'s, else `x`'s, and float64 for
+        integers.
+    out : ndarray, optional
+        Receives the result. It may be `x`.
 
     Returns
     -------

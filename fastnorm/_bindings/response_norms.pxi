@@ -60,12 +60,19 @@ def local_response_norm(
     size : int or (int, int)
         The ``n`` neighbouring channels of the sum: ``size // 2`` before and ``(size - 1) // 2``
         after, or ``(before, after)`` outright. The window is cut at the edges.
-    alpha, k : float
+    alpha : float
         Not negative.
     beta : float
         Any finite value; 0.75, 0.5 and 1 are the fastest.
-    layout, out
-        As in `batch_norm`.
+    k : float
+        Not negative.
+    layout : {"NCHW", "NHWC"}
+        Channels on axis 1, or on the last axis. Memory order is read from the strides.
+    dtype : float type, optional
+        Of the result, which is rounded once. The default is `out`'s, else `x`'s, and float64 for
+        integers.
+    out : ndarray, optional
+        Receives the result. It may be `x`.
 
     Returns
     -------
@@ -86,14 +93,23 @@ def alexnet_lrn(
 
     Parameters
     ----------
-    x, alpha, beta, out
-        As in `local_response_norm`, but `alpha` is not divided. The defaults are the paper's.
+    x : array_like
+        Of two or more axes.
     depth_radius : int
         Channels on each side of the window's centre.
     bias : float
         Not negative.
+    alpha : float
+        Not negative, and not divided by the window's size. The defaults are the paper's.
+    beta : float
+        Any finite value; 0.75, 0.5 and 1 are the fastest.
     layout : {"NCHW", "NHWC"}
         Required, since TensorFlow's users expect NHWC and PyTorch's NCHW.
+    dtype : float type, optional
+        Of the result, which is rounded once. The default is `out`'s, else `x`'s, and float64 for
+        integers.
+    out : ndarray, optional
+        Receives the result. It may be `x`.
 
     Returns
     -------
@@ -114,10 +130,23 @@ def local_response_norm_backward(
 
     Parameters
     ----------
-    dy, out
-        As in `layer_norm_backward`.
-    x, size, alpha, beta, k, layout
-        The forward call's arguments.
+    dy : array_like
+        The gradient with respect to the forward call's result.
+    x : array_like
+        The input of the forward pass. It and the arguments below must be those of that pass.
+    size : int or (int, int)
+        The ``n`` neighbouring channels of the sum: ``size // 2`` before and ``(size - 1) // 2``
+        after, or ``(before, after)`` outright. The window is cut at the edges.
+    alpha : float
+        Not negative.
+    beta : float
+        Any finite value; 0.75, 0.5 and 1 are the fastest.
+    k : float
+        Not negative.
+    layout : {"NCHW", "NHWC"}
+        Channels on axis 1, or on the last axis. Memory order is read from the strides.
+    out : ndarray, optional
+        Receives ``dx``. It may be `dy`.
 
     Returns
     -------
@@ -138,10 +167,22 @@ def alexnet_lrn_backward(
 
     Parameters
     ----------
-    dy, out
-        As in `layer_norm_backward`.
-    x, depth_radius, bias, alpha, beta, layout
-        The forward call's arguments.
+    dy : array_like
+        The gradient with respect to the forward call's result.
+    x : array_like
+        The input of the forward pass. It and the arguments below must be those of that pass.
+    depth_radius : int
+        Channels on each side of the window's centre.
+    bias : float
+        Not negative.
+    alpha : float
+        Not negative, and not divided by the window's size. The defaults are the paper's.
+    beta : float
+        Any finite value; 0.75, 0.5 and 1 are the fastest.
+    layout : {"NCHW", "NHWC"}
+        Required, since TensorFlow's users expect NHWC and PyTorch's NCHW.
+    out : ndarray, optional
+        Receives ``dx``. It may be `dy`.
 
     Returns
     -------

@@ -50,6 +50,9 @@ def weight_norm(v, g, *, channel_axis=0, dtype=None, out=None):
         One length for each output channel: flat, or shaped like ``(O, 1, 1, 1)``.
     channel_axis : int or None
         The one axis that is kept. None takes one norm of the whole array.
+    dtype : float type, optional
+        Of the result, which is rounded once. The default is `out`'s, else `v`'s, and float64 for
+        integers.
     out : ndarray, optional
         Receives the result. It may be `v`.
 
@@ -74,10 +77,16 @@ def weight_norm_backward(dy, v, g, *, channel_axis=0, out=None):
 
     Parameters
     ----------
-    dy, out
-        As in `layer_norm_backward`.
-    v, g, channel_axis
-        The forward call's arguments.
+    dy : array_like
+        The gradient with respect to the forward call's result.
+    v : array_like
+        The input of the forward pass. It and the arguments below must be those of that pass.
+    g : array_like
+        One length for each output channel: flat, or shaped like ``(O, 1, 1, 1)``.
+    channel_axis : int or None
+        The one axis that is kept. None takes one norm of the whole array.
+    out : ndarray, optional
+        Receives ``dv``. It may be `dy`.
 
     Returns
     -------
@@ -103,10 +112,17 @@ def lp_normalize(x, p=2, *, axis=-1, dtype=None, out=None):
 
     Parameters
     ----------
-    x, axis, out
-        As in `layer_norm`.
+    x : array_like
+        Floats keep their type; integers and bools give float64.
     p : {1, 2}
         The order of the norm.
+    axis : int, tuple of int or None
+        Exactly these axes are reduced.
+    dtype : float type, optional
+        Of the result, which is rounded once. The default is `out`'s, else `x`'s, and float64 for
+        integers.
+    out : ndarray, optional
+        Receives the result. It may be `x`.
 
     Returns
     -------
@@ -128,10 +144,16 @@ def lp_normalize_backward(dy, x, p=2, *, axis=-1, out=None):
 
     Parameters
     ----------
-    dy, out
-        As in `layer_norm_backward`.
-    x, p, axis
-        The forward call's arguments.
+    dy : array_like
+        The gradient with respect to the forward call's result.
+    x : array_like
+        The input of the forward pass. It and the arguments below must be those of that pass.
+    p : {1, 2}
+        The order of the norm.
+    axis : int, tuple of int or None
+        Exactly these axes are reduced.
+    out : ndarray, optional
+        Receives ``dx``. It may be `dy`.
 
     Returns
     -------
@@ -161,8 +183,12 @@ def fold_batch_norm(
         The layer's weights.
     kernel_bias : array_like of shape (C,) or None
         The layer's bias.
-    running_mean, running_var, weight, bias, eps
-        As in `batch_norm`.
+    running_mean, running_var : array_like of shape (C,)
+        The batch norm's statistics.
+    weight, bias : array_like of shape (C,), optional
+        The batch norm's parameters.
+    eps : float
+        Added to the biased variance.
     channel_axis : int
         The kernel's axis of output channels.
 

@@ -40,7 +40,8 @@ static void spoil_array(const function *f, role r) {
     REFUSED(SHAPE, p->buffers[r].shape[0] = INT64_MAX);
     REFUSED(SHAPE, p->buffers[r].shape[0] = -1);
     REFUSED(SHAPE, p->buffers[r].array.strides = huge_strides);
-    REFUSED(SHAPE, p->buffers[r].array.data = p->buffers[r].memory + 1);
+    if (r > SUM) REFUSED(SHAPE, p->buffers[r].array.data = p->buffers[r].memory + 1);
+    if (r > SUM) REFUSED(TYPE, p->buffers[r].array.type += FASTNORM_SWAPPED);
     if (r != X) REFUSED(SHAPE, p->buffers[r].shape[0]++);
     if (r == X) REFUSED(SHAPE, p->buffers[r].shape[0] = p->buffers[r].shape[1] = INT64_C(1) << 32);
     if (r == Y) REFUSED(TYPE, p->buffers[r].array.type = FASTNORM_I32);
@@ -53,7 +54,7 @@ static void spoil_options(const function *f) {
     REFUSED(VALUE, p->setup.options.threads = 1025);
     REFUSED(VALUE, p->setup.options.activation = -1);
     REFUSED(VALUE,
-            p->setup.options.activation = f->family <= SWITCHABLE ? FASTNORM_GELU_TANH + 1 : 1);
+            p->setup.options.activation = f->family <= SWITCHABLE ? FASTNORM_LEAKY_RELU + 1 : 1);
     REFUSED(VALUE,
             p->setup.options.nan_policy = f->family >= MEAN_VAR ? FASTNORM_NAN_RAISE + 1 : 1);
     REFUSED(WORKSPACE, p->setup.options.workspace_bytes = query_workspace(p) - 1,

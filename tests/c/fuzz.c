@@ -39,7 +39,7 @@ static setup take_setup(void) {
     s.groups = 1 + take(4), s.p = 1 + take(2), s.running.training = take(2);
     s.scaling.method = take(FASTNORM_ARCTAN + 1), s.scaling.inverse = take(2),
     s.scaling.clip = take(2);
-    s.options.activation = take(FASTNORM_GELU_TANH + 1),
+    s.options.activation = take(FASTNORM_LEAKY_RELU + 1),
     s.options.nan_policy = take(FASTNORM_NAN_RAISE + 1);
     s.options.threads = take(5), s.options.parallel_for = run_backwards;
     s.omitted = take(2) ? BIT(MEAN) | BIT(MOMENTS) : 0;
@@ -125,6 +125,22 @@ static void spoil_array(buffer *b) {
     }
 }
 
+/* A `where` or `weights` that broadcasts to x, in a role that the function does not have. */
+static const fastnorm_array *add_selection(problem *p, role r, fastnorm_type type) {
+    if (p->arrays[r] || take(3)) return NULL;
+    const int32_t rank = take(p->setup.rank + 1);
+    int64_t shape[MOST_AXES];
+    for (int32_t i = 0; i < rank; i++)
+        shape[i] = take(3) ? p->setup.shape[p->setup.rank - rank + i] : 1;
+    allocate(p, r, type, rank, shape);
+    const int64_t run = 1 + take(4) * take(100);
+    for (int64_t i = 0; i < p->buffers[r].count; i++)
+        store_element(element(p, r, i), type, (double)(i / run % 3));
+    if (take(2)) change_strides(p, r);
+    p->arrays[r] = NULL;
+    return &p->buffers[r].array;
+}
+
 static void change_scalar(problem *p) {
     setup *s = &p->setup;
     double *numbers[] = {&s->eps,          &s->running.momentum, &s->running.ddof, &s->window.scale,
@@ -156,6 +172,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     for (int changes = take(8); changes; changes--)
         change_array(p, take(2) ? take(ROLES) : take(DWEIGHT));
     for (int changes = take(3); changes; changes--) change_scalar(p);
+    p->setup.options.size = sizeof p->setup.options;
+    if (f->family != FOLD) p->setup.options.where = add_selection(p, KERNEL_BIAS, FASTNORM_BOOL);
+    if (f->family >= MEAN_VAR)
+        p->setup.options.weights = add_selection(p, VAR_LOGITS, take(FASTNORM_BOOL + 1));
+    if (take(4) == 3) p->buffers[take(SUM + 1)].array.type |= FASTNORM_SWAPPED;
     uint32_t written = written_roles(p);
     if (take(4) == 3) {
         const role input = f->backward ? DY : X;

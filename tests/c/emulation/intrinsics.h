@@ -57,6 +57,13 @@ static inline simde__m256i round_to_f16(simde__m512 a) {
         .whole;
 }
 
+static inline simde__m512i round_to_integers(simde__m512 a) {
+    LANES(int32_t, 16) whole;
+    for (int i = 0; i < 16; i++)
+        whole[i] = __builtin_fabsf(a[i]) < 0x1p31f ? (int32_t)__builtin_rintf(a[i]) : INT32_MIN;
+    return (simde__m512i)whole;
+}
+
 /* SIMDe's own rounds the product. */
 #define FUSED(name, vector, count, fma)                                                            \
     static __attribute__((noinline, unused)) vector name(vector a, vector b, vector c) {           \
@@ -90,3 +97,5 @@ FUSED(fused_doubles, simde__m512d, 8, __builtin_fma)
 #define _mm512_extractf32x8_ps(a, half) ((float_halves){a}.halves[half])
 #undef _mm512_zextps256_ps512
 #define _mm512_zextps256_ps512(a) ((float_halves){.halves = {a}}.whole)
+#undef _mm512_cvtps_epi32
+#define _mm512_cvtps_epi32 round_to_integers

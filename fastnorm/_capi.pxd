@@ -1,4 +1,4 @@
-# The parts of fastnorm.h that the bindings use.
+# The parts of fastnorm.h and private.h that the bindings use.
 
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
@@ -128,3 +128,36 @@ cdef extern from "fastnorm.h" nogil:
     Status fastnorm_set_num_threads(int32_t)
     int32_t fastnorm_get_num_threads()
     int32_t fastnorm_has_openmp()
+
+
+cdef extern from "csrc/private.h" nogil:
+    enum:
+        FN_MOST_QUANTILES
+        FN_HAS_NAN
+        FN_HAS_INFINITY
+        FN_HAS_DUPLICATES
+
+    ctypedef struct Quantiles "fn_quantiles":
+        int32_t count
+        double shares[FN_MOST_QUANTILES]
+        double *values
+
+    ctypedef struct Sparse "fn_sparse":
+        bint by_row
+        int64_t rows
+        int64_t columns
+        int64_t capacity
+        void *values
+        const void *indices
+        const void *starts
+        bint has_singles
+        bint has_short_indices
+
+    Status fn_extremes(A, double *, double *, Options *)
+    Status fn_divide(A, const double *, double, double, A, Options *)
+    Status fn_dense_quantiles(A, Quantiles *, Options *)
+    Status fn_survey_sparse(Sparse *, int32_t *, Options *)
+    Status fn_sparse_moments(Sparse *, const double *, CMoments *, Options *)
+    Status fn_sparse_quantiles(Sparse *, Quantiles *, Options *)
+    Status fn_scale_sparse(Sparse *, const double *, bint, double, void *, Options *)
+    Status fn_normalize_sparse(Sparse *, int32_t, void *, Options *)

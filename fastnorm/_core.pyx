@@ -1,5 +1,5 @@
 # cython: language_level=3, binding=True, auto_pickle=False, autotestdict=False
-"""The bindings: arrays in, checks, allocation, errors out. All arithmetic is behind fastnorm.h.
+"""The bindings: arrays in, checks, allocation, errors out. All arithmetic is in the C core.
 
 They form one module so that the process has one copy of the C core, and one thread count.
 """
@@ -16,3 +16,4 @@ include "_bindings/weight_norms.pxi"
 include "_bindings/statistics.pxi"
 include "_bindings/known_scalings.pxi"
 include "_bindings/int8_norms.pxi"
+include "_bindings/tables.pxi"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 import warnings
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -46,7 +47,24 @@ def to_array(value: Any, name: str, depth: int = 0) -> Array:
     if (library := _frame_library(value)) is not None:
         return _READERS[library](sys.modules[library], value, name)
     array = _converted(np.asanyarray, value, name)
-    return array if is_masked(array) else np.asarray(array)
+    if is_masked(array):
+        return array
+    # NumPy has read any other sequence item by item, without their masks.
+    if array.ndim and not _is_array_like(value):
+        return _from_sequence(list(value), name, depth)
+    return np.asarray(array)
+
+
+def _is_array_like(value: Any) -> bool:
+    if any(
+        hasattr(value, name) for name in ("__array__", "__array_interface__", "__array_struct__")
+    ):
+        return True
+    try:
+        memoryview(value).release()
+    except TypeError:
+        return False
+    return True
 
 
 def is_masked(array: object) -> bool:
@@ -99,29 +117,27 @@ def _check_columns(columns: Any, is_numeric: Any, name: str) -> None:
 
 def _from_pandas(pandas: Any, value: Any, name: str) -> Array:
     def is_numeric(kind: Any) -> bool:
+        if isinstance(kind, pandas.ArrowDtype):
+            return _is_arrow_number(sys.modules["pyarrow"], kind.pyarrow_dtype)
         if isinstance(kind, pandas.CategoricalDtype):
             kind = kind.categories.dtype
-        return bool(pandas.api.types.is_numeric_dtype(kind) and kind.kind != "c") or (
-            kind.kind == "b" or kind.name == "bfloat16"
-        )
+        return bool(kind.kind in "biuf" or kind.name == "bfloat16")
 
-    is_frame = isinstance(value, pandas.DataFrame)
-    kinds = set(value.dtypes) if is_frame else {getattr(value, "dtype", np.dtype(object))}
-    if is_frame and not all(map(is_numeric, kinds)):
+    if not isinstance(value, pandas.DataFrame):
+        if isinstance(getattr(value, "dtype", None), pandas.ArrowDtype) and is_numeric(value.dtype):
+            pyarrow = sys.modules["pyarrow"]
+            return _from_arrow(pyarrow, pyarrow.array(value), name)
+        array = np.asarray(value)
+        if array.dtype != object or not is_numeric(getattr(value, "dtype", array.dtype)):
+            return array
+        return np.where(pandas.isna(array), np.nan, array).astype(np.float64)
+    kinds = set(value.dtypes)
+    if not all(map(is_numeric, kinds)):
         _check_columns(value.dtypes.items(), is_numeric, name)
-    # pandas would make a Python object of each of these values.
-    boxed = (
-        is_frame
-        and value.shape[1] > 1
-        and any(
-            hasattr(kind, "numpy_dtype") or (kind.kind == "b" and len(kinds) > 1) for kind in kinds
-        )
-    )
-    if not boxed and (
-        (array := np.asarray(value)).dtype != object or not all(map(is_numeric, kinds))
-    ):
-        return array
-    return np.asarray(value.astype(np.float64))
+    if all(isinstance(kind, np.dtype) and (kind.kind != "b" or len(kinds) == 1) for kind in kinds):
+        return np.asarray(value)
+    # For these, pandas would make a Python object of each value, or a number of a missing one.
+    return np.stack([_from_pandas(pandas, column, name) for _, column in value.items()]).T
 
 
 def _from_polars(polars: Any, value: Any, name: str) -> Array:
@@ -130,19 +146,31 @@ def _from_polars(polars: Any, value: Any, name: str) -> Array:
 
     if isinstance(value, polars.DataFrame):
         _check_columns(value.schema.items(), is_numeric, name)
+        value = value.cast(
+            {
+                key: polars.Float64
+                for key, kind in value.schema.items()
+                if str(kind).endswith("Int128")
+            }
+        )
     elif not isinstance(value, polars.Series) or not is_numeric(value.dtype):
         return np.asarray(value)
     array = np.asarray(value)
     return array if array.dtype != object else np.asarray(value.cast(polars.Float64))
 
 
+def _is_arrow_number(pyarrow: Any, kind: Any) -> bool:
+    kinds = ("integer", "floating", "decimal", "boolean", "null")
+    kind = kind.value_type if pyarrow.types.is_dictionary(kind) else kind
+    return any(getattr(pyarrow.types, f"is_{each}")(kind) for each in kinds)
+
+
 def _from_arrow(pyarrow: Any, value: Any, name: str) -> Array:
-    def is_numeric(kind: Any) -> bool:
-        kinds = ("integer", "floating", "decimal", "boolean", "null")
-        kind = kind.value_type if pyarrow.types.is_dictionary(kind) else kind
-        return any(getattr(pyarrow.types, f"is_{each}")(kind) for each in kinds)
+    is_numeric = partial(_is_arrow_number, pyarrow)
 
     def read(column: Any) -> Array:
+        if pyarrow.types.is_dictionary(column.type):  # which would lose its nulls
+            column = column.cast(column.type.value_type)
         array = np.asarray(column)
         if array.dtype != object or not is_numeric(column.type):
             return array
@@ -164,7 +192,8 @@ def column_names(value: Any) -> Names | None:
     library = None if type(value) is np.ndarray else _frame_library(value)
     labels = None
     if library == "pandas" and isinstance(value, sys.modules[library].Series):
-        labels = None if isinstance(value.index, sys.modules[library].RangeIndex) else value.index
+        unlabelled = value.index.equals(sys.modules[library].RangeIndex(len(value)))
+        labels = None if unlabelled else value.index
     elif library is not None:
         labels = getattr(value, "column_names" if library == "pyarrow" else "columns", None)
     return None if labels is None else tuple(map(str, labels))

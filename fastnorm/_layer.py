@@ -198,10 +198,10 @@ def _has_single_values(arguments: dict[str, Any]) -> bool:
     x, where = arguments["x"], arguments.get("where")
     if where is None and type(x) is np.ndarray:
         return False
-    present = ~np.ma.getmaskarray(x) & (True if where is None else real_array(where, "where"))
+    present = ~np.ma.getmask(x) & (True if where is None else real_array(where, "where"))
     channels = x.ndim - 1 if str(arguments["layout"]).upper() == "NHWC" else 1
     others = tuple(axis for axis in range(x.ndim) if axis != channels)
-    return bool((np.count_nonzero(present, others) < 2).any())
+    return bool((np.broadcast_to(present, x.shape).sum(others) < 2).any())
 
 
 class _RunningNorm(_ChannelNorm):

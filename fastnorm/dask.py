@@ -11,10 +11,10 @@ from typing import Any
 
 import dask.array as da
 import numpy as np
-from dask.graph_manipulation import bind
 from numpy.typing import DTypeLike
 
 from fastnorm import _core, _scaling, _statistics
+from fastnorm._dask_graphs import computed_again
 from fastnorm._moments import Moments, fitted
 from fastnorm._types import Array, Axis, NanPolicy
 
@@ -224,8 +224,7 @@ def _scale(
     if all(x.numblocks[i] == 1 for i in _core.reduced_axes(axis, x.ndim)):
         return _map(partial(function, axis=axis), dtype, x)
     boxes = _reduce(x, axis, nan_policy)
-    # Were the two passes to share their blocks, dask would hold all until the first one ends.
-    return _map(partial(_scale_by_box, function), dtype, bind(x, boxes), boxes)
+    return _map(partial(_scale_by_box, function), dtype, computed_again(x, boxes), boxes)
 
 
 def _scale_by_box(function: Callable[..., Array], block: Array, box: Array) -> Array:

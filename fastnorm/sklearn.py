@@ -1,148 +1,84 @@
-"""Feature scalers for scikit-learn 1.6 and newer.
+"""Transformers that replace those of `sklearn.preprocessing`, for scikit-learn 1.6 and newer.
 
-All take dense tables with NaN for a missing value, and have ``partial_fit`` and
-``inverse_transform``.
+All but `Normalizer` take NaN for a missing value, and have ``inverse_transform``.
 """
 
 from __future__ import annotations
 
 import math
-from typing import Any, TypeVar
+from numbers import Real
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
-from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+from scipy.special import ndtri
 
-from fastnorm import _core, _moments
-from fastnorm._moments import Moments
+from fastnorm import _core, _moments, _tables
 from fastnorm._scaling import arctan_scale, minmax_scale
+from fastnorm._tables import Sparse, Table
+from fastnorm._transformer import Recipe, Scaler, StreamingScaler, Transformer
 from fastnorm._types import Array
 
-__all__ = ["ArctanScaler", "LogScaler", "LogisticScaler", "MinMaxScaler", "StandardScaler"]
+__all__ = [
+    "ArctanScaler",
+    "LogScaler",
+    "LogisticScaler",
+    "MaxAbsScaler",
+    "MinMaxScaler",
+    "Normalizer",
+    "RobustScaler",
+    "StandardScaler",
+    "register_onnx_converters",
+]
 
-_Self = TypeVar("_Self", bound="_Scaler")
-
-_PICKLE_VERSION = 1
-# Validation converts other types to the first; the kernels read these as they are.
-_TYPES = [np.dtype(code) for code in "dfe?bBhHiIlLqQ"]
-
-
-def _rows(values: dict[int, Any]) -> Array:
-    """The moments of one value for each feature, with the given rows."""
-    rows = np.zeros((_moments.ROWS, *np.broadcast(*values.values()).shape))
-    rows[_moments.COUNT] = 1
-    for row, value in values.items():
-        rows[row] = value
-    return rows
+_COMPRESSED = ("csr", "csc")
+_NORM_ORDERS = {"l1": 1, "l2": 2, "max": 0}
 
 
-def _weights(sample_weight: ArrayLike, samples: int) -> Array:
-    if np.isscalar(sample_weight):
-        sample_weight = np.full(samples, sample_weight)
-    weights: Array = check_array(
-        sample_weight, dtype=_TYPES, ensure_2d=False, input_name="sample_weight"
+def _is_constant(least: Any, most: Any) -> Any:
+    """But for rounding."""
+    with np.errstate(all="ignore"):
+        return most - least <= 8 * 2.0**-52 * np.maximum(abs(least), abs(most))
+
+
+def _floats(values: Any) -> Array:
+    """A copy, since a recipe must not follow later changes."""
+    return np.array(values, np.float64)
+
+
+def _by_moments(
+    method: str, values: dict[int, Any] | None, inverse: bool, **options: Any
+) -> Recipe:
+    """Scales as if each feature had one value, with the given rows."""
+    rows = None
+    if values is not None:
+        rows = np.zeros((_moments.ROWS, *np.broadcast(*values.values()).shape))
+        for row, value in (values | {_moments.COUNT: 1}).items():
+            rows[row] = value
+    return lambda x, out: _core.scale(
+        x, method, 0, rows, "propagate", None, out, inverse=inverse, **options
     )
-    if weights.shape != (samples,):
-        raise ValueError(f"sample_weight must have shape {(samples,)}, got {weights.shape}")
-    if not weights.any():
-        raise ValueError("sample_weight must not be all zero")
-    return weights
 
 
-class _Scaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
-    """Fitting gathers `Moments` and publishes attributes; scaling follows the attributes."""
-
-    _moments: Moments
-    _samples: int
-
-    def fit(self: _Self, X: ArrayLike, y: object = None) -> _Self:
-        """Learn from `X` alone, and return the scaler. `y` is ignored."""
-        return self._learn(X, None, resume=False)
-
-    def partial_fit(self: _Self, X: ArrayLike, y: object = None) -> _Self:
-        """Add `X` to what was learned, and return the scaler. An error leaves it as it was."""
-        return self._learn(X, None, resume=True)
-
-    def transform(self, X: ArrayLike) -> Any:
-        """Scale `X`. Floats keep their type, and integers give float64."""
-        return self._apply(X, None, inverse=False)
-
-    def inverse_transform(self, X: ArrayLike) -> Array:
-        """Undo `transform`."""
-        return self._apply(X, None, inverse=True)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        tags.transformer_tags.preserves_dtype = ["float64", "float32", "float16"]
-        return tags
-
-    def __getstate__(self) -> dict[str, Any]:
-        # Lists and no library versions, so that a pickle depends on neither NumPy nor scikit-learn.
-        values, arrays = {}, {}
-        for name, value in vars(self).items():
-            if isinstance(value, np.ndarray | np.generic):
-                arrays[name] = (value.dtype.str, value.tolist())
-            else:
-                values[name] = value
-        return {"version": _PICKLE_VERSION, "values": values, "arrays": arrays}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        _moments.check_format(self, state["version"], _PICKLE_VERSION)
-        self.__dict__.update(state["values"])
-        for name, (dtype, items) in state["arrays"].items():
-            setattr(self, name, np.array(items, dtype)[()])
-
-    def _publish(self) -> None:
-        """Check the parameters, and set the fitted attributes from the moments."""
-        self.n_samples_seen_: Any = self._samples
-
-    def _recipe(self) -> tuple[str, Array | None, dict[str, Any]]:
-        """The method, rows and options of `_core.scale`."""
-        raise NotImplementedError
-
-    def _learn(self: _Self, X: ArrayLike, sample_weight: ArrayLike | None, resume: bool) -> _Self:
-        for name in ("copy", "clip", "with_mean", "with_std"):
-            if not isinstance(flag := getattr(self, name, True), bool | np.bool_):
-                raise TypeError(f"{name} must be True or False, got {flag!r}")
-        resume = resume and hasattr(self, "_moments")
-        before = dict(vars(self))
-        try:
-            # The extremes show infinity, which saves validation a pass over the data.
-            x = validate_data(self, X, reset=not resume, dtype=_TYPES, ensure_all_finite=False)
-            weights = None if sample_weight is None else _weights(sample_weight, len(x))
-            moments = Moments(0, "omit")
-            if resume:
-                moments.merge(self._moments)
-            self._moments = moments._update(x, sample_weight=weights)
-            if np.isinf([moments.min, moments.max]).any():
-                raise ValueError("X must hold finite values or NaN, got infinity")
-            self._samples = len(x) + (self._samples if resume else 0)
-            self._publish()
-        except BaseException:
-            self.__dict__ = before
-            raise
-        return self
-
-    def _apply(self, X: ArrayLike, copy: bool | None, inverse: bool) -> Array:
-        check_is_fitted(self)
-        checks = {"dtype": _TYPES, "ensure_all_finite": "allow-nan"}
-        with np.errstate(invalid="ignore"):  # validation's sum may overflow both ways
-            if inverse:  # scaled data has often lost its column names
-                x = check_array(X, **checks)
-            else:
-                x = validate_data(self, X, reset=False, **checks)
-        if x.shape[1] != getattr(self, "n_features_in_", x.shape[1]):
-            raise ValueError(f"X must have {self.n_features_in_} features, got {x.shape[1]}")
-        if copy is None:
-            copy = getattr(self, "copy", True)
-        out = x if not copy and x.dtype.kind == "f" and x.flags.writeable else None
-        method, rows, options = self._recipe()
-        return _core.scale(x, method, 0, rows, "omit", None, out, inverse=inverse, **options)
+def _by_line(centre: Any, scale: Any, inverse: bool) -> Recipe:
+    centre, scale = _floats(centre), _floats(scale)
+    function = _core.unstandardize if inverse else _core.standardize
+    return lambda x, out: function(x, centre, scale, out=out)
 
 
-class _Standardizer(_Scaler):
+def _in_turn(first: Recipe, second: Recipe) -> Recipe:
+    return lambda x, out: second(between := first(x, out), between)
+
+
+def _needed(value: Any, wanted: bool, otherwise: float, flag: str) -> Any:
+    if wanted and value is None:
+        raise ValueError(f"{flag} was off during the fit; fit the scaler again")
+    return value if wanted else otherwise
+
+
+class _Standardizer(StreamingScaler):
+    _recipe_attributes = ("mean_", "scale_", "with_mean", "with_std", "_moments")
+
     mean_: Array | None
     var_: Array | None
     scale_: Array | None
@@ -153,14 +89,29 @@ class _Standardizer(_Scaler):
         counts = counts.astype(np.int64 if whole else np.float64)
         self.n_samples_seen_ = counts[0] if (counts == counts[0]).all() else counts
         self.mean_, self.var_ = self._moments.mean, (var := self._moments.var())
-        self.scale_ = np.where(var == 0, 1, np.sqrt(var))
+        # The extremes count rows of weight 0 too, so the deviation has a say.
+        mean, std = self.mean_, np.sqrt(var)
+        constant = _is_constant(self._moments.min, self._moments.max) | (
+            std <= 2.0**-52 * abs(mean)
+        )
+        self.scale_ = np.where(constant, 1, std)
 
-    def _standard_rows(self, mean: Any, scale: Any) -> Array:
+    def _standardizing(self, method: str, mean: Any, scale: Any, inverse: bool) -> Recipe:
         low: Any = 0
         if hasattr(self, "_moments"):  # what rounding took from a mean that is still the fitted one
             low = np.where(mean == self._moments.mean, self._moments._rows[_moments.MEAN_LOW], 0)
-        squares = np.square(scale, dtype=np.float64)
-        return _rows({_moments.MEAN: mean, _moments.MEAN_LOW: low, _moments.M2: squares})
+        scale = _floats(scale)
+        if not ((scale < 2.0**-500) | (scale > 2.0**500)).any() and np.ndim(mean) + scale.ndim:
+            rows = {_moments.MEAN: mean, _moments.MEAN_LOW: low, _moments.M2: np.square(scale)}
+            return _by_moments(method, rows, inverse)
+        # A scale that is not the root of its square.
+        line = _by_line(mean, scale, inverse)
+        if method == "zscore":
+            return line
+        curve = _by_moments(
+            method, {_moments.M2: np.ones(np.broadcast(mean, scale).shape)}, inverse
+        )
+        return _in_turn(curve, line) if inverse else _in_turn(line, curve)
 
 
 class StandardScaler(_Standardizer):
@@ -171,7 +122,8 @@ class StandardScaler(_Standardizer):
     copy : bool
         False scales a writable float array in place.
     with_mean, with_std : bool
-        Whether to subtract ``mean_``, and whether to divide by ``scale_``.
+        Whether to subtract ``mean_``, and whether to divide by ``scale_``. Sparse data cannot be
+        centred.
 
     Attributes
     ----------
@@ -193,6 +145,8 @@ class StandardScaler(_Standardizer):
     array([[2.]])
     """
 
+    _fitted_formats, _scaled_formats = _COMPRESSED, ("csr",)
+
     def __init__(self, *, copy: bool = True, with_mean: bool = True, with_std: bool = True) -> None:
         self.copy = copy
         self.with_mean = with_mean
@@ -202,19 +156,21 @@ class StandardScaler(_Standardizer):
         self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
     ) -> StandardScaler:
         """Learn from `X` alone, with an optional weight for each row, and return the scaler."""
-        return self._learn(X, sample_weight, resume=False)
+        self._fit(X, sample_weight)
+        return self
 
     def partial_fit(
         self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
     ) -> StandardScaler:
         """Add `X` to what was learned, and return the scaler. An error leaves it as it was."""
-        return self._learn(X, sample_weight, resume=True)
+        self._fit(X, sample_weight, resume=hasattr(self, "_moments"))
+        return self
 
     def transform(self, X: ArrayLike, copy: bool | None = None) -> Any:
         """Standardize `X`. `copy` overrides the scaler's own for this call."""
         return self._apply(X, copy, inverse=False)
 
-    def inverse_transform(self, X: ArrayLike, copy: bool | None = None) -> Array:
+    def inverse_transform(self, X: ArrayLike, copy: bool | None = None) -> Any:
         """Undo `transform`. `copy` overrides the scaler's own for this call."""
         return self._apply(X, copy, inverse=True)
 
@@ -225,12 +181,15 @@ class StandardScaler(_Standardizer):
             if not self.with_mean:
                 self.mean_ = None
 
-    def _recipe(self) -> tuple[str, Array | None, dict[str, Any]]:
-        mean = self.mean_ if self.with_mean else 0
-        scale = self.scale_ if self.with_std else 1
-        if mean is None or scale is None:
-            raise ValueError("with_mean or with_std was off during the fit; fit the scaler again")
-        return "zscore", self._standard_rows(mean, scale), {}
+    def _line(self) -> tuple[Any, Any]:
+        mean = _needed(getattr(self, "mean_", None), self.with_mean, 0, "with_mean")
+        return mean, _needed(getattr(self, "scale_", None), self.with_std, 1, "with_std")
+
+    def _recipe(self, inverse: bool) -> Recipe:
+        return self._standardizing("zscore", *self._line(), inverse)
+
+    def _sparse_values(self, x: Sparse, inverse: bool, in_place: bool) -> Array:
+        return x.table.scaled(self._line()[1], inverse, math.inf, in_place)
 
 
 class LogisticScaler(_Standardizer):
@@ -256,11 +215,11 @@ class LogisticScaler(_Standardizer):
     array([[0.5  , 0.731]])
     """
 
-    def _recipe(self) -> tuple[str, Array | None, dict[str, Any]]:
-        return "logistic", self._standard_rows(self.mean_, self.scale_), {}
+    def _recipe(self, inverse: bool) -> Recipe:
+        return self._standardizing("logistic", self.mean_, self.scale_, inverse)
 
 
-class MinMaxScaler(_Scaler):
+class MinMaxScaler(StreamingScaler):
     """Map each feature's extremes exactly to the ends of a range: `fastnorm.minmax_scale`.
 
     Parameters
@@ -292,6 +251,16 @@ class MinMaxScaler(_Scaler):
     array([[0.25, 1.  ]])
     """
 
+    _recipe_attributes = (
+        "scale_",
+        "min_",
+        "data_min_",
+        "data_max_",
+        "feature_range",
+        "clip",
+        "_moments",
+    )
+
     def __init__(
         self, feature_range: tuple[float, float] = (0, 1), *, copy: bool = True, clip: bool = False
     ) -> None:
@@ -299,11 +268,11 @@ class MinMaxScaler(_Scaler):
         self.copy = copy
         self.clip = clip
 
-    def _line(self, least: Array, most: Array) -> Array:
+    def _line_between(self, least: Array, most: Array) -> Array:
         """``scale_`` and ``min_`` for these extremes."""
         low, high = self.feature_range
         with np.errstate(all="ignore"):  # a tiny range has no finite slope, yet scales well
-            slope = (high - low) / np.where(most == least, 1, most - least)
+            slope = (high - low) / np.where(_is_constant(least, most), 1, most - least)
             return np.array([slope, low - least * slope])
 
     def _publish(self) -> None:
@@ -311,24 +280,226 @@ class MinMaxScaler(_Scaler):
         minmax_scale([0], self.feature_range)  # refuses a bad range
         self.data_min_, self.data_max_ = self._moments.min, self._moments.max
         self.data_range_ = self.data_max_ - self.data_min_
-        self.scale_, self.min_ = self._line(self.data_min_, self.data_max_)
+        self.scale_, self.min_ = self._line_between(self.data_min_, self.data_max_)
 
-    def _recipe(self) -> tuple[str, Array | None, dict[str, Any]]:
-        low, high = self.feature_range
-        line = np.array([self.scale_, self.min_], np.float64)
-        with np.errstate(all="ignore"):
-            least, most = (low - line[1]) / line[0], (high - line[1]) / line[0]
-        # The line is rounded and the extremes are not, so it rules only where it was changed.
-        if hasattr(self, "_moments"):
-            fitted = self._line(self._moments.min, self._moments.max)
-            intact = ((line == fitted) | np.isnan(fitted)).all(axis=0)
-            least = np.where(intact, self.data_min_, least)
-            most = np.where(intact, self.data_max_, most)
-        rows = _rows({_moments.MIN: least, _moments.MAX: np.where(most == least, least + 1, most)})
-        return "minmax", rows, {"feature_range": self.feature_range, "clip": self.clip}
+    def _ends(self) -> tuple[Array, Array] | None:
+        """What maps to the ends of the range; None if the line was changed, and rules instead."""
+        if not hasattr(self, "_moments"):
+            return None
+        fitted = self._line_between(self._moments.min, self._moments.max)
+        if not ((_floats([self.scale_, self.min_]) == fitted) | np.isnan(fitted)).all():
+            return None
+        least, most = _floats(self.data_min_), _floats(self.data_max_)
+        return least, np.where(_is_constant(least, most), least + 1, most)
+
+    def _recipe(self, inverse: bool) -> Recipe:
+        if (ends := self._ends()) is not None:
+            rows = {_moments.MIN: ends[0], _moments.MAX: ends[1]}
+            return _by_moments(
+                "minmax", rows, inverse, feature_range=tuple(self.feature_range), clip=self.clip
+            )
+        line, (low, high) = _by_line(self.min_, self.scale_, not inverse), self.feature_range
+        if inverse or not self.clip:
+            return line
+        return _in_turn(line, lambda x, out: _core.divide(x, 1, low, high, out))
 
 
-class LogScaler(_Scaler):
+class MaxAbsScaler(StreamingScaler):
+    """Divide each feature by its largest size, which maps to exactly 1. Zeros stay zeros.
+
+    Parameters
+    ----------
+    copy : bool
+        False scales a writable float array in place.
+    clip : bool
+        Whether `transform` keeps new data within [-1, 1].
+
+    Attributes
+    ----------
+    max_abs_ : ndarray
+        The largest size of each feature.
+    scale_ : ndarray
+        The same, or 1 for a feature of zeros.
+    n_samples_seen_ : int
+        The number of rows.
+    n_features_in_ : int
+        The number of columns.
+    feature_names_in_ : ndarray
+        Their names, where `X` had names that are all strings.
+
+    Examples
+    --------
+    >>> from fastnorm.sklearn import MaxAbsScaler
+    >>> MaxAbsScaler().fit_transform([[1], [-4]]).T
+    array([[ 0.25, -1.  ]])
+    """
+
+    _fitted_formats = _scaled_formats = _COMPRESSED
+    _recipe_attributes = ("scale_", "clip")
+
+    def __init__(self, *, copy: bool = True, clip: bool = False) -> None:
+        self.copy = copy
+        self.clip = clip
+
+    def _publish(self) -> None:
+        super()._publish()
+        self.max_abs_ = np.maximum(abs(self._moments.min), abs(self._moments.max))
+        self.scale_ = np.where(self.max_abs_ == 0, 1, self.max_abs_)
+
+    def _limit(self, inverse: bool) -> float:
+        return 1 if self.clip and not inverse else math.inf
+
+    def _recipe(self, inverse: bool) -> Recipe:
+        scale, limit = _floats(self.scale_), self._limit(inverse)
+        if inverse:
+            return _by_line(0, scale, inverse)
+        return lambda x, out: _core.divide(x, scale, -limit, limit, out)
+
+    def _sparse_values(self, x: Sparse, inverse: bool, in_place: bool) -> Array:
+        return x.table.scaled(self.scale_, inverse, self._limit(inverse), in_place)
+
+
+class RobustScaler(Scaler):
+    """Subtract each feature's median, and divide by a range of its quantiles, which are exact.
+
+    Parameters
+    ----------
+    with_centering, with_scaling : bool
+        Whether to subtract ``center_``, and whether to divide by ``scale_``. Sparse data cannot be
+        centred.
+    quantile_range : (float, float)
+        Percentages from 0 to 100, the lower one first.
+    copy : bool
+        False scales a writable float array in place.
+    unit_variance : bool
+        Adjust ``scale_`` so that a normally distributed feature gets a variance of 1.
+
+    Attributes
+    ----------
+    center_ : ndarray or None
+        The medians. None without `with_centering`.
+    scale_ : ndarray or None
+        The distance between the two quantiles, or 1 where they are equal but for rounding. None
+        without `with_scaling`.
+    n_features_in_ : int
+        The number of columns.
+    feature_names_in_ : ndarray
+        Their names, where `X` had names that are all strings.
+
+    Examples
+    --------
+    >>> from fastnorm.sklearn import RobustScaler
+    >>> RobustScaler().fit_transform([[1], [2], [3], [4], [103]]).T
+    array([[-1. , -0.5,  0. ,  0.5, 50. ]])
+    """
+
+    _fitted_formats, _scaled_formats = ("csc",), _COMPRESSED
+    _recipe_attributes = ("center_", "scale_", "with_centering", "with_scaling")
+
+    center_: Array | None
+    scale_: Array | None
+
+    def __init__(
+        self,
+        *,
+        with_centering: bool = True,
+        with_scaling: bool = True,
+        quantile_range: tuple[float, float] = (25.0, 75.0),
+        copy: bool = True,
+        unit_variance: bool = False,
+    ) -> None:
+        self.with_centering = with_centering
+        self.with_scaling = with_scaling
+        self.quantile_range = quantile_range
+        self.copy = copy
+        self.unit_variance = unit_variance
+
+    def _learn(self, x: Table, weights: Array | None, resume: bool) -> None:
+        pair: Any = self.quantile_range
+        is_pair = np.shape(pair) == (2,) and all(isinstance(q, Real) for q in pair)
+        if not (is_pair and 0 <= pair[0] <= pair[1] <= 100):
+            raise ValueError(f"quantile_range must be two ascending percentages, got {pair!r}")
+        low, high = (q / 100 for q in pair)
+        shares = (0.5,) * bool(self.with_centering) + (low, high) * bool(self.with_scaling)
+        found = x.table.quantiles(shares) if isinstance(x, Sparse) else _core.quantiles(x, shares)
+        self.center_ = found[0] if self.with_centering else None
+        self.scale_ = None
+        if self.with_scaling:
+            self.scale_ = np.where(_is_constant(*found[-2:]), 1, found[-1] - found[-2])
+            if self.unit_variance:
+                self.scale_ /= ndtri(high) - ndtri(low)
+
+    def _line(self) -> tuple[Any, Any]:
+        centre = _needed(getattr(self, "center_", None), self.with_centering, 0, "with_centering")
+        return centre, _needed(getattr(self, "scale_", None), self.with_scaling, 1, "with_scaling")
+
+    def _recipe(self, inverse: bool) -> Recipe:
+        return _by_line(*self._line(), inverse)
+
+    def _sparse_values(self, x: Sparse, inverse: bool, in_place: bool) -> Array:
+        return x.table.scaled(self._line()[1], inverse, math.inf, in_place)
+
+
+class Normalizer(Transformer):
+    """Scale each sample to a norm of 1. A row of zeros stays as it is, and NaN is refused.
+
+    Parameters
+    ----------
+    norm : {"l2", "l1", "max"}
+        The Euclidean length, the sum of the sizes, or the largest size.
+    copy : bool
+        False scales a writable float array in place.
+
+    Attributes
+    ----------
+    n_features_in_ : int
+        The number of columns. Fitting only notes the columns, and is optional.
+    feature_names_in_ : ndarray
+        Their names, where `X` had names that are all strings.
+
+    Examples
+    --------
+    >>> from fastnorm.sklearn import Normalizer
+    >>> Normalizer().transform([[3, -4]])
+    array([[ 0.6, -0.8]])
+    """
+
+    _allows_nan = False
+    _fitted_formats = _scaled_formats = ("csr",)
+    _recipe_attributes = ("norm",)
+
+    def __init__(self, norm: Literal["l1", "l2", "max"] = "l2", *, copy: bool = True) -> None:
+        self.norm = norm
+        self.copy = copy
+
+    def transform(self, X: ArrayLike, copy: bool | None = None) -> Any:
+        """Scale each row of `X`. `copy` overrides the normalizer's own for this call."""
+        return self._apply(X, copy, inverse=False)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.requires_fit = False
+        return tags
+
+    def _order(self) -> int:
+        if not isinstance(self.norm, str) or self.norm not in _NORM_ORDERS:
+            raise ValueError(f"norm must be one of 'l1', 'l2', 'max', got {self.norm!r}")
+        return _NORM_ORDERS[self.norm]
+
+    def _learn(self, x: Table, weights: Array | None, resume: bool) -> None:
+        self._order()
+        _tables.check_values(x, allow_nan=False)
+
+    def _recipe(self, inverse: bool) -> Recipe:
+        if p := self._order():
+            return lambda x, out: _core.lp_normalize(x, p, out=out)
+        return lambda x, out: _core.divide(x, None, -1, 1, out)
+
+    def _sparse_values(self, x: Sparse, inverse: bool, in_place: bool) -> Array:
+        return x.table.normalized(self._order(), in_place)
+
+
+class LogScaler(StreamingScaler):
     """Compress each feature logarithmically into [-1, 1]: `fastnorm.log_scale`.
 
     Attributes
@@ -349,16 +520,20 @@ class LogScaler(_Scaler):
     array([[ 0. , -0.5,  1. ]])
     """
 
+    _recipe_attributes = ("max_abs_",)
+
     def _publish(self) -> None:
         super()._publish()
         self.max_abs_ = np.maximum(abs(self._moments.min), abs(self._moments.max))
 
-    def _recipe(self) -> tuple[str, Array | None, dict[str, Any]]:
-        largest = np.where(np.equal(self.max_abs_, 0), math.expm1(1), self.max_abs_)
-        return "log", _rows({_moments.MAX: largest}), {}
+    def _largest(self) -> Array:
+        return np.where(np.equal(self.max_abs_, 0), math.expm1(1), self.max_abs_)
+
+    def _recipe(self, inverse: bool) -> Recipe:
+        return _by_moments("log", {_moments.MAX: self._largest()}, inverse)
 
 
-class ArctanScaler(_Scaler):
+class ArctanScaler(StreamingScaler):
     """Squash each value into [-1, 1]: `fastnorm.arctan_scale`. Fitting only notes the columns.
 
     Parameters
@@ -382,6 +557,8 @@ class ArctanScaler(_Scaler):
     array([[ 0. , -0.5]])
     """
 
+    _recipe_attributes = ("scale",)
+
     def __init__(self, scale: float = 1.0) -> None:
         self.scale = scale
 
@@ -389,5 +566,24 @@ class ArctanScaler(_Scaler):
         super()._publish()
         arctan_scale([0], self.scale)  # refuses a bad scale
 
-    def _recipe(self) -> tuple[str, Array | None, dict[str, Any]]:
-        return "arctan", None, {"width": self.scale}
+    def _recipe(self, inverse: bool) -> Recipe:
+        return _by_moments("arctan", None, inverse, width=self.scale)
+
+
+def register_onnx_converters() -> None:
+    """Let skl2onnx export a pipeline that holds any transformer of this module.
+
+    It needs skl2onnx. The exported nodes compute in float64, and give the input's float type.
+
+    Examples
+    --------
+    >>> import skl2onnx
+    >>> from fastnorm.sklearn import RobustScaler, register_onnx_converters
+    >>> register_onnx_converters()
+    >>> x = np.float32([[1], [2], [9]])
+    >>> [node.op_type for node in skl2onnx.to_onnx(RobustScaler().fit(x), x).graph.node]
+    ['Cast', 'Sub', 'Div', 'Cast']
+    """
+    from fastnorm import _onnx
+
+    _onnx.register()

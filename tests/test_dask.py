@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
+from processes import run_script
 from samples import noise
 
 import fastnorm
@@ -119,21 +120,87 @@ def test_bad_arguments_fail_at_once(call, message):
         call(da.from_array(X, 2))
 
 
+BLOCKS, ALIVE = [], []
+
+
+def load(index):
+    """Notes how many blocks are in memory."""
+    block = noise((10, 4), seed=int(np.ravel(index)[0]))
+    BLOCKS.append(weakref.ref(block))
+    ALIVE.append(sum(watch() is not None for watch in BLOCKS))
+    return block
+
+
+def mapped():
+    return da.arange(96, chunks=1)[:, None].map_blocks(load, chunks=(10, 4), meta=noise((0, 0)))
+
+
+def delayed():
+    parts = [da.from_delayed(dask.delayed(load)(i), (10, 4), np.float32) for i in range(96)]
+    return da.concatenate(parts)
+
+
+# Each of their blocks is a view, which keeps the loaded one alive.
+GRAPHS = {
+    "mapped": mapped,
+    "sliced": lambda: mapped()[3:-3, 1:],
+    "reshaped": lambda: mapped().reshape(-1, 2, 2),
+    "delayed": delayed,
+    "transposed": lambda: delayed().T[::-1].T,
+}
+
+
+@pytest.fixture(scope="module")
+def threads_of_a_cluster():
+    http = {"dashboard_address": "127.0.0.1:0", "dashboard": False}
+    options = {
+        "host": "127.0.0.1",
+        "protocol": "tcp",
+        "dashboard_address": None,
+        "scheduler_kwargs": http,
+    }
+    with (
+        LocalCluster(n_workers=1, threads_per_worker=2, processes=False, **options) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+@pytest.mark.parametrize("graph", GRAPHS.values(), ids=GRAPHS)
+@pytest.mark.parametrize("scheduler", ["threads", "distributed"])
+def test_blocks_are_not_held(graph, scheduler, threads_of_a_cluster):
+    x = graph()
+    expected = fastnorm.zscore(x.compute()).max(0)
+    BLOCKS.clear(), ALIVE.clear()
+    result = lazy.zscore(x).max(0)
+    assert not BLOCKS
+    chosen = scheduler if scheduler == "threads" else threads_of_a_cluster
+    with dask.config.set(scheduler=chosen, num_workers=2):
+        assert_allclose(result.compute(), expected, 1e-6)
+    assert len(ALIVE) == 2 * 96
+    assert max(ALIVE) <= 24
+
+
 @scalers
-def test_blocks_are_not_held(name):
-    blocks, alive = [], []
+def test_the_same_call_has_the_same_name(name):
+    x, scale = da.from_array(X, 2) + 1, getattr(lazy, name)
+    moments = fastnorm.Moments().update(X)
+    for options in ({}, {"moments": moments}):
+        assert scale(x, **options).name == scale(x, **options).name
+    assert len({scale(x).name, scale(x, axis=1).name, scale(x + 1).name}) == 3
 
-    def load(index):
-        block = noise((10, 3), seed=int(index[0, 0]))
-        blocks.append(weakref.ref(block))
-        alive.append(sum(watch() is not None for watch in blocks))
-        return block
 
-    x = da.arange(64, chunks=1)[:, None].map_blocks(load, chunks=(10, 3), meta=noise((0, 0)))
-    result = getattr(lazy, name)(x)
-    assert not blocks
-    result.sum().compute()
-    assert 1 <= max(alive) <= 8
+def test_query_planning():
+    script = """
+    import dask.array as da, fastnorm.dask as lazy
+    data = np.arange(60.0).reshape(20, 3) ** 2
+    x, moments = da.from_array(data, (6, 2)) + 1, fastnorm.Moments().update(data + 1)
+    assert hasattr(x, "expr")
+    for result in (lazy.zscore(x), lazy.zscore(x, moments=moments)):
+        np.testing.assert_allclose(result.compute(), fastnorm.zscore(data), atol=1e-14)
+    np.testing.assert_allclose(lazy.mean_var(x, 0)[1].compute(), data.var(0))
+    """
+    run_script(script, DASK_ARRAY__QUERY_PLANNING="True")
 
 
 def test_cluster_of_two_processes():

@@ -1,6 +1,7 @@
 """What an input carries beside its numbers: a mask, gaps, names, a unit."""
 
 import pickle
+from collections import deque
 
 import numpy as np
 import pandas as pd
@@ -52,7 +53,7 @@ def test_a_mask_is_used_or_refused(name):
         assert_same_bits(forward(name, Variable(np.ma.array(x.data))), forward(name, x.data))
         return
     expected = forward(name, x.data, where=~MASK)
-    for given in (x, Variable(x), list(x), [list(sample) for sample in x]):
+    for given in (x, Variable(x), deque(x), [list(sample) for sample in x]):
         assert_masked(forward(name, given), expected)
     y, even = forward(name, x), np.arange(19) % 2 == 0
     assert y.fill_value == -1
@@ -130,6 +131,25 @@ def test_plain_pandas_columns():
     assert_same_bits(fastnorm.zscore(frame), fastnorm.zscore(frame.astype(float)))
     singles = pd.DataFrame(noise((5, 3)))
     assert fastnorm.layer_norm(singles, singles.iloc[0]).dtype == np.float32
+
+
+def test_gaps_in_encoded_columns():
+    coded = pa.table({"a": pa.array([1, None, 3]).dictionary_encode(), "b": [1, 2, 3]})
+    for frame in (
+        coded,
+        coded.to_pandas(types_mapper=pd.ArrowDtype),
+        pd.DataFrame({"a": pd.Categorical([1, None, 3]), "b": [1, 2, 3]}),
+        pd.DataFrame({"a": pd.array([1, np.nan, 3], pd.SparseDtype(int, np.nan)), "b": [1, 2, 3]}),
+        pl.DataFrame({"a": pl.Series([1, None, 3], dtype=pl.Int128), "b": [1, 2, 3]}),
+    ):
+        assert_array_equal(fastnorm.standardize(frame, 0, 1).T, [[1, np.nan, 3], [1, 2, 3]])
+
+
+def test_a_frame_as_where():
+    frame = pd.DataFrame({"a": [1, 5, 7], "b": [4, 6, 0]}, dtype="Float64")
+    assert fastnorm.mean(frame, 0, where=frame > 2).tolist() == [6, 5]
+    with pytest.raises(ValueError, match="where must have its columns in the expected order"):
+        fastnorm.mean(frame, 0, where=frame[["b", "a"]] > 2)
 
 
 @each_frame

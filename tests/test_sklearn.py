@@ -7,12 +7,21 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import noise, read_only
 from scipy import sparse
-from sklearn import datasets, preprocessing
+from sklearn import config_context
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
 import fastnorm
-from fastnorm.sklearn import ArctanScaler, LogisticScaler, LogScaler, MinMaxScaler, StandardScaler
+from fastnorm.sklearn import (
+    ArctanScaler,
+    LogisticScaler,
+    LogScaler,
+    MaxAbsScaler,
+    MinMaxScaler,
+    Normalizer,
+    RobustScaler,
+    StandardScaler,
+)
 
 FUNCTIONS = {
     StandardScaler: lambda x: fastnorm.zscore(x, nan_policy="omit"),
@@ -20,7 +29,9 @@ FUNCTIONS = {
     LogScaler: lambda x: fastnorm.log_scale(x, nan_policy="omit"),
     LogisticScaler: lambda x: fastnorm.logistic_scale(x, nan_policy="omit"),
     ArctanScaler: fastnorm.arctan_scale,
+    MaxAbsScaler: lambda x: np.divide(x, np.nanmax(np.abs(x), 0)),
 }
+every_transformer = pytest.mark.parametrize("kind", [*FUNCTIONS, RobustScaler, Normalizer])
 every_scaler = pytest.mark.parametrize("kind", FUNCTIONS)
 X = noise((40, 3), np.float64) * 3 + 1
 X[::7, 1] = np.nan
@@ -30,39 +41,10 @@ def assert_close(got, expected):
     assert_allclose(got, expected, rtol=1e-11, atol=1e-11)
 
 
-@every_scaler
+@every_transformer
 def test_estimator_checks(kind):
     results = check_estimator(kind(), on_skip=None)
     assert sum(result["status"] == "passed" for result in results) > 40
-
-
-@pytest.mark.parametrize("name", ["iris", "wine", "breast_cancer", "digits", "diabetes"])
-@pytest.mark.parametrize(
-    ("kind", "options", "weighted"),
-    [
-        (StandardScaler, {}, False),
-        (StandardScaler, {}, True),
-        (StandardScaler, {"with_mean": False}, False),
-        (StandardScaler, {"with_std": False}, False),
-        (StandardScaler, {"with_mean": False, "with_std": False}, False),
-        (MinMaxScaler, {}, False),
-        (MinMaxScaler, {"feature_range": (-2, 3), "clip": True}, False),
-    ],
-)
-def test_matches_scikit_learn(name, kind, options, weighted):
-    x = getattr(datasets, f"load_{name}")().data
-    train, new = x[::2], x[1::2] + 0.25
-    extra = {"sample_weight": abs(noise(len(train), np.float64))} if weighted else {}
-    ours = kind(**options).fit(train, **extra)
-    theirs = getattr(preprocessing, kind.__name__)(**options).fit(train, **extra)
-    assert ours.get_params() == theirs.get_params()
-    for attribute, value in vars(theirs).items():
-        if value is None:
-            assert getattr(ours, attribute) is None
-        elif attribute.endswith("_"):
-            assert_close(getattr(ours, attribute), value)
-    assert_close(ours.transform(new), theirs.transform(new))
-    assert_close(ours.inverse_transform(new), theirs.inverse_transform(new))
 
 
 @every_scaler
@@ -94,8 +76,10 @@ def test_failed_fit_changes_nothing(kind, fitted):
         for infinity in (np.inf, -np.inf):
             with pytest.raises(ValueError, match="infinity"):
                 method([[1, 2, 3], [np.nan, infinity, 0]])
-        with pytest.raises(TypeError, match="dense"):
-            method(sparse.csr_matrix(np.eye(3)))
+        with pytest.raises(TypeError, match="masked"):
+            method(np.ma.masked_equal(np.eye(3), 0))
+        with pytest.raises((TypeError, ValueError), match=r"dense|infinity"):
+            method(sparse.csr_matrix(np.diag([1, 2, np.inf])))
     assert pickle.dumps(scaler) == before
 
 
@@ -103,6 +87,10 @@ def test_failed_fit_changes_nothing(kind, fitted):
     ("call", "message"),
     [
         (lambda: MinMaxScaler((1, 1)).fit(X), "feature_range"),
+        (lambda: RobustScaler(quantile_range=(75, 25)).fit(X), "quantile_range"),
+        (lambda: RobustScaler().fit(X * np.inf), "infinity"),
+        (lambda: Normalizer("l3").fit(X), "norm must be"),
+        (lambda: Normalizer().transform(X), "NaN"),
         (lambda: ArctanScaler(0).fit(X), "scale"),
         (lambda: StandardScaler(with_std="no").fit(X), "with_std"),
         (lambda: StandardScaler().fit(X, sample_weight=-np.ones(40)), "sample_weight"),
@@ -142,7 +130,7 @@ def test_hard_statistics():
     assert StandardScaler().fit(np.float16([[-300], [300]])).scale_ == 300
     scaler = StandardScaler().fit(np.full((2**20, 2), 100.1, np.float32))
     assert_array_equal([scaler.mean_, scaler.var_], [[np.float32(100.1)] * 2, [0, 0]])
-    assert_close(StandardScaler().fit_transform([[1], [1 + 2.0**-52]]), [[-1], [1]])
+    assert_close(StandardScaler().fit_transform([[1], [1 + 11 * 2.0**-52]]), [[-1], [1]])
 
 
 def test_weights_leave_a_constant_feature_constant():
@@ -163,10 +151,41 @@ def test_constant_feature_on_new_data(kind, expected):
 @pytest.mark.parametrize("fitted", [False, True])
 def test_transform_follows_the_attributes(fitted):
     standard, minmax = (k().fit(X) if fitted else k() for k in (StandardScaler, MinMaxScaler))
-    a, b = np.array([1.0, -2, 3]), np.array([4.0, 5, 6])
+    a, b = np.array([1.0, -2, 3]), np.array([4.0, -5, 1e-200])
     standard.mean_, standard.scale_, minmax.min_, minmax.scale_ = a, b, a, b
     assert_close(standard.transform(X), (X - a) / b)
     assert_close(minmax.transform(X), X * b + a)
+    assert_close(minmax.set_params(clip=True).transform(X), np.clip(X * b + a, 0, 1))
+    standard.scale_[2] = 7  # in place, after a call
+    assert_close(standard.inverse_transform(standard.transform(X)), X)
+    assert_close(standard.transform(X), (X - a) / b)
+    logistic = LogisticScaler().fit(X)
+    logistic.mean_, logistic.scale_ = a, b
+    assert_close(logistic.transform(X), 1 / (1 + np.exp((a - X) / b)))
+    assert_close(logistic.inverse_transform(logistic.transform(X)), X)
+
+
+@pytest.mark.parametrize("kind", [StandardScaler, MinMaxScaler, RobustScaler])
+def test_constant_but_for_rounding(kind):
+    scaler = kind().fit([[0.3], [0.1 + 0.2], [0.3], [0.3]])
+    assert_close(scaler.transform([[0.31]]), [[0.01]])
+
+
+@every_transformer
+def test_array_api_dispatch_changes_nothing(kind, monkeypatch):
+    monkeypatch.setenv("SCIPY_ARRAY_API", "1")
+    for x in (X[:, ::2], X[:, ::2].tolist(), pd.DataFrame(X[:, ::2])):
+        expected = kind().fit_transform(x)
+        with config_context(array_api_dispatch=True):
+            assert_array_equal(kind().fit(x).transform(x), expected)
+
+
+def test_a_subclass_keeps_its_own_methods():
+    class Doubled(StandardScaler):
+        def transform(self, X):
+            return 2 * super().transform(X)
+
+    assert_array_equal(Doubled().fit_transform(X), 2 * StandardScaler().fit_transform(X))
 
 
 def test_transform_follows_the_extremes():

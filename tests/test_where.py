@@ -80,6 +80,21 @@ def test_a_padded_batch_gives_what_its_samples_give_alone():
         assert np.isnan([stats.mean[i, n:], stats.var[i, n:], stats.rstd[i, n:]]).all()
 
 
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("activation", [None, "silu"])
+def test_nothing_passes_through_a_masked_element(order, activation):
+    x, dy = (np.asarray(a, order=order) for a in noise((2, 3, 64)))
+    where, options = np.arange(64) % 9 < np.c_[[5, 9, 7]], {"activation": activation}
+    weight, bias = noise((2, 3, 64), seed=1)
+    expected = fastnorm.layer_norm_backward(dy, x, weight, bias, where=where, **options)
+    given = spoiled(weight, where), spoiled(bias, where)
+    got = fastnorm.layer_norm_backward(dy, x, *given, where=where, **options)
+    np.testing.assert_allclose(got, expected, 1e-5, 1e-5)
+    x[0, 0] = np.nan
+    dweight = fastnorm.layer_norm_backward(dy, x, weight[0], where=where, **options).dweight
+    np.testing.assert_array_equal(np.isnan(dweight), where[0])
+
+
 def test_a_channel_with_too_few_keeps_its_running_values():
     x, where = np.array([[1.0, 2, 3], [5, 6, 7], [9, 9, 9]]), np.tri(3, k=-1, dtype=bool)
     mean, var = np.ones(3), np.full(3, 2.0)

@@ -179,6 +179,14 @@ cdef cnp.ndarray native_copy(cnp.ndarray a):
     return copy
 
 
+cdef cnp.ndarray compact_copy(cnp.ndarray a):
+    """A native one, in which a broadcast axis stays so."""
+    if order_of(a) == cnp.NPY_KEEPORDER:
+        return native_copy(a)
+    distinct = a[tuple([slice(None if a.strides[axis] else 1) for axis in range(a.ndim)])]
+    return np.broadcast_to(native_copy(distinct), shape_of(a))
+
+
 cdef void find_bounds(cnp.ndarray a, char **low, char **high) noexcept:
     cdef int64_t reach
     cdef int axis

@@ -70,6 +70,7 @@ cdef class Call:
     """
 
     cdef cnp.ndarray x, y
+    cdef object given  # x as it came, if that was not an ndarray
     cdef object masked, masked_out  # the masked arrays that x and `out` came as
     cdef uint64_t axes
     cdef bint has_channels
@@ -149,6 +150,10 @@ cdef class Call:
 
     cdef int select(self, where, weights=None) except -1:
         """Comes after the outputs."""
+        if self.given is not None and (where is not None or weights is not None):
+            names = _inputs.column_names(self.given)
+            _inputs.check_names(_inputs.column_names(where), names, "where", 1)
+            _inputs.check_names(_inputs.column_names(weights), names, "weights", 1)
         if where is not None:
             where = real_array(where, "where")
             if where.dtype != bool:
@@ -193,7 +198,7 @@ cdef class Call:
             return NULL
         cdef cnp.ndarray a = real_array(value, name)
         if not is_native(a) or self.meets_output(a, False):
-            a = native_copy(a)
+            a = compact_copy(a)
         return self.describe(a if a is value else self.keep(a))
 
     cdef c.A required(self, value, str name) except NULL:
@@ -309,6 +314,8 @@ cdef Call maskable_call(x, str name):
     """For a function that has `where`, and so calls `select`."""
     cdef Call call = Call.__new__(Call)
     call.x = maskable_array(x, name)
+    if call.x is not x and getattr(x, "ndim", 2) == 2:
+        call.given = x
     if not cnp.PyArray_CheckExact(call.x):
         call.masked, call.x = call.x, np.asarray(call.x)
     return call

@@ -2,7 +2,7 @@
 cmake_minimum_required(VERSION 3.21)
 
 file(READ ${HEADER} header)
-string(REGEX MATCHALL "fastnorm_[a-z_]+\\(" declared "${header}")
+string(REGEX MATCHALL "fastnorm_[a-z0-9_]+\\(" declared "${header}")
 list(TRANSFORM declared REPLACE "\\(" "")
 list(REMOVE_DUPLICATES declared)
 

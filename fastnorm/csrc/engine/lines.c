@@ -52,7 +52,10 @@ void fn_join_to_parameters(fn_worker *w, const fn_tile *tile, double *values) {
 void fn_join_weighted(fn_worker *w, const fn_tile *tile, double *values) {
     const double *weight = cell_parameter(w, tile, FN_WEIGHT);
     const int64_t count = tile->block->slices * fn_parameter_cells(w->job, tile);
-    for (int64_t i = 0; weight && i < count; i++) values[i] *= weight[i];
+    /* The weight of a cell that `where` leaves out may be NaN. */
+    const bool selects = fn_selects(&w->job->view);
+    for (int64_t i = 0; weight && i < count; i++)
+        if (!selects || values[i] != 0) values[i] *= weight[i];
     if (w->job->plan.inner_parameters) fn_join_inner(w, tile, FN_TOTALS, values);
 }
 

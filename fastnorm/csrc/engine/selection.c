@@ -73,8 +73,9 @@ static bool is_all(const fn_moves *moves, const fn_panel *p, bool value) {
 /* False, with nothing done, if the panel's bools differ, or the plain kernel has other bits. */
 static bool run_uniform(const fn_kernels *kernels, fn_panel *p, const fn_stage *stage) {
     if (!p->where.source) return false;
-    const bool same_bits =
-        !is_counted(p->operation) || (p->operation == FN_DEVIATIONS && !p->by_row);
+    const bool same_bits = p->operation == FN_DEVIATIONS || p->operation == FN_GRADIENTS
+                               ? !p->by_row
+                               : !is_counted(p->operation);
     if (same_bits && !p->weights.source && is_all(stage->moves, p, true))
         run_plain(kernels, p, stage);
     else if (is_all(stage->moves, p, false))
@@ -117,11 +118,6 @@ static void run_mixed(const fn_kernels *kernels, fn_panel *p, const fn_stage *st
     if (fn_stores(p->operation)) {
         p->y = fn_adjoining(fn_buffer(stage, FN_Y), p->width, y.type),
         p->traffic = fn_into_scratch(p->traffic);
-    } else if (fn_reads_dy(p->operation)) {
-        p->x = fn_bring(moves, &p->x, p->rows, p->width, fn_buffer(stage, FN_X));
-        p->dy = fn_bring(moves, &p->dy, p->rows, p->width, fn_buffer(stage, FN_DY));
-        moves->keep(p->x.data, fn_type_size(p->x.type), bools.data, count);
-        moves->keep(p->dy.data, fn_type_size(p->dy.type), bools.data, count);
     } else {
         weigh(kernels, p, stage, &bools);
     }

@@ -126,6 +126,10 @@ enum {
     /* While a block of up to this many elements is stored, the cache takes the next. */
     FN_FETCHED_BLOCK = 65536,
 
+    /* ---- Sparse matrices (order) ---- */
+    /* The shards' tallies then take no more memory than the entries do. */
+    FN_ENTRIES_PER_TALLY = 8,
+
     /* ---- Switchable norm ---- */
     /* Mixing this many planes repays two parallel loops, and this many a task of them. */
     FN_PARALLEL_PLANES = 256,

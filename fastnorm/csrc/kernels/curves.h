@@ -21,11 +21,14 @@ INLINE vec leaky(vec z, double negative_slope) { return pick(z < 0, z * (real)ne
 
 INLINE vec gelu_argument(vec z) { return z * fused(z * GELU_CUBIC, z, splat(GELU_LINEAR)); }
 
-INLINE bool is_range(int32_t curve) { return curve == FN_RANGE || curve == FN_CLIPPED_RANGE; }
+INLINE bool is_range(int32_t curve) {
+    return curve == FN_RANGE || curve == FN_CLIPPED_RANGE || curve == FN_RATIO;
+}
 
 /* z is x - min. Dividing by `span` gives exactly 1 at the maximum; its reciprocal would not. */
 INLINE vec to_range(const fn_formula *f, vec z, vec span) {
     const vec low = splat((real)f->low), high = splat((real)f->high), t = z / span;
+    if (f->curve == FN_RATIO) return smaller(high, larger(low, t));
     const vec y = fused(t, splat((real)(f->high - f->low)), low);
     if (f->curve == FN_CLIPPED_RANGE) return pick(t >= 1, high, smaller(high, larger(low, y)));
     return pick(t == 1, high, pick(t > 1, y, smaller(high, y)));
@@ -42,6 +45,7 @@ OUTLINE vec curve_at(const fn_formula *f, vec z, vec scale2, vec shift2) {
     switch (f->curve) {
     case FASTNORM_SILU: return apply_silu(&z, 1), z;
     case FASTNORM_LEAKY_RELU: return leaky(z, f->negative_slope);
+    case FN_RATIO:
     case FN_RANGE:
     case FN_CLIPPED_RANGE: return to_range(f, z, scale2);
     case FASTNORM_GELU: return z * normal_cdf(z, &bell);

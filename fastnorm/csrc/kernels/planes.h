@@ -27,7 +27,7 @@ INLINE bool is_swept(const fn_panel *p) {
     case FN_SQUARES:
     case FN_MAGNITUDES: return p->by_row;
     case FN_APPLY: return p->by_row && fn_is_activation(f->curve);
-    case FN_GRADIENTS: return p->by_row && f->curve == FASTNORM_IDENTITY;
+    case FN_GRADIENTS: return p->by_row && f->curve == FASTNORM_IDENTITY && !p->weights.data;
     case FN_DX: return p->by_row && f->curve == FASTNORM_IDENTITY && f->feedback == FN_BY_DEVIATION;
     default: return false;
     }

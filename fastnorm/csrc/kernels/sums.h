@@ -41,8 +41,7 @@ INLINE partial nothing(variant v) {
 
 /* g is the gradient with respect to the activation's input, or in a weighted sum the weight. */
 INLINE partial add_vector(variant v, const operands *o, partial s, terms t, vec x, vec g,
-                          int count) {
-    const mask live = first_lanes(count);
+                          mask live) {
     vec d = only(live, x - t.centre);
     if (v.operation == FN_TOTALS) {
         s.first += x;
@@ -88,7 +87,7 @@ INLINE void add_chains(variant v, const operands *o, partial *s, int sides, cons
                        cursor *c, int length, int count) {
     const bool along = sums_along_rows(v);
     terms t[GROUP];
-    place y[GROUP];
+    place y[GROUP], weights[GROUP];
     vec x[GROUP], d[GROUP], g[GROUP];
     EACH_OF(length, i) {
         EACH_SIDE(k) {
@@ -99,7 +98,8 @@ INLINE void add_chains(variant v, const operands *o, partial *s, int sides, cons
                    : v.weighted             ? load_at(REAL_TYPE, c->weights, offset, count)
                                             : x[i];
             y[i] = c->y + offset * sizeof(real);
-            if (!v.curved) s[k] = add_vector(v, o, s[k], t[i], x[i], g[i], count);
+            weights[i] = c->weights + offset * sizeof(real);
+            if (!v.curved) s[k] = add_vector(v, o, s[k], t[i], x[i], g[i], first_lanes(count));
         }
         if (!along) *c = moved(v, o, *c, 1, 0);
     }
@@ -107,8 +107,13 @@ INLINE void add_chains(variant v, const operands *o, partial *s, int sides, cons
     upstream(v, o, t, d, g, length);
     if (may_keep_upstream(v) && o->panel.keeps_upstream)
         EACH_OF(length, i) store_float(REAL_TYPE, (char *)y[i], g[i], count);
-    if (v.curved)
-        EACH_OF(length, i) s[0] = add_vector(v, o, s[0], t[i], x[i], g[i], count);
+    if (v.curved && o->panel.weights.data) {
+        EACH_OF(length, i)
+            s[0] = add_vector(v, o, s[0], t[i], x[i], g[i],
+                              load_at(REAL_TYPE, weights[i], 0, count) != 0);
+    } else if (v.curved) {
+        EACH_OF(length, i) s[0] = add_vector(v, o, s[0], t[i], x[i], g[i], first_lanes(count));
+    }
     if (along) *c = moved(v, o, *c, 0, length * LANES);
 }
 
@@ -327,13 +332,14 @@ static panel_loops deviations_of_rows;
 #endif
 
 bool KERNEL(sums)(const fn_panel *p) {
-    const bool curved = p->formula->curve != FASTNORM_IDENTITY;
+    const bool activated = p->formula->curve != FASTNORM_IDENTITY,
+               curved = activated || p->weights.data;
     FN_ASSERT(!fn_stores(p->operation) && p->rows > 0 && p->width > 0 && p->x.data && p->first &&
               p->second);
     FN_ASSERT(!fn_reads_dy(p->operation) || (p->dy.data && fn_is_activation(p->formula->curve)));
     FN_ASSERT(p->operation != FN_WEIGHTED || (p->weights.data && p->count));
     FN_ASSERT(!p->x.source && !p->where.data && (!p->weights.data || p->weights.type == REAL_TYPE));
-    const bool rows = p->by_row, crossed = p->weight || p->bias;
+    const bool rows = p->by_row, crossed = p->weight || (p->bias && activated);
     if (is_swept(p) && p->operation == FN_GRADIENTS) return KERNEL(planes_backward)(p, NULL);
     if (is_swept(p))
         return KERNEL(planes_forward)(p, NULL) ||

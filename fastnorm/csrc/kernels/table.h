@@ -89,6 +89,7 @@ static inline bool fn_reads_dy(fn_operation operation) {
 enum {
     FN_RANGE = FASTNORM_LEAKY_RELU + 1,
     FN_CLIPPED_RANGE,
+    FN_RATIO,
     FN_LOG,
     FN_LOGISTIC,
     FN_ARCTAN,
@@ -110,7 +111,7 @@ typedef struct {
     int32_t curve;
     fn_feedback feedback;
     bool omit_nan;
-    double low, high; /* of FN_RANGE */
+    double low, high; /* of FN_RANGE, and the limits of FN_RATIO */
     double negative_slope;
 } fn_formula;
 
@@ -122,7 +123,8 @@ typedef struct {
     bool by_row; /* cells are rows */
     int64_t rows, width;
     fn_matrix x, dy, residual, y;
-    fn_matrix where, weights; /* optional. A kernel gets no `where`, and reals for `weights`. */
+    fn_matrix where, weights; /* optional. A kernel gets no `where`, and reals for `weights`, of
+                                 which a gradient sees only whether they are 0. */
     const fn_formula *formula;
     const char *coefficients;  /* FN_COEFFICIENTS scratch arrays, with a real for each cell */
     int64_t pitch;             /* bytes from one of those arrays to the next */

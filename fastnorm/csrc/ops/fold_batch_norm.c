@@ -53,6 +53,7 @@ fastnorm_status fastnorm_fold_batch_norm(const fastnorm_array *kernel, int32_t c
         fn_view_norm(&call, &of_kernel.view, &scaling, fn_all_axes(kernel) & ~kept) &&
         fn_view_parameters(&call, &of_kernel.view, kept, false) &&
         (!kernel_bias || fn_check_vector(&call, kernel_bias, "kernel_bias", FN_INPUT, channels)) &&
+        fn_check_vector(&call, folded_bias, "folded_bias", FN_RESULT, channels) &&
         fn_view_norm(&call, &of_bias.view, &shifting, 0) &&
         fn_view_parameters(&call, &of_bias.view, 1, false) &&
         fn_reserve(&call, fn_max(fn_prepare(&call, &of_kernel), fn_prepare(&call, &of_bias)))) {

@@ -1,0 +1,52 @@
+"""Times the transformers beside scikit-learn's own, and prints the speed-ups."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn import preprocessing
+
+import fastnorm.sklearn
+from fastnorm._bench.command import median_seconds
+
+ROUNDS = 3
+# With the options that sparse data needs, or None where it is refused.
+TRANSFORMERS = {
+    "StandardScaler": {"with_mean": False},
+    "MinMaxScaler": None,
+    "MaxAbsScaler": {},
+    "RobustScaler": {"with_centering": False},
+    "Normalizer": {},
+}
+
+
+def compare(
+    name: str, options: dict[str, Any], call_of: Callable[[Any], Callable[[], object]]
+) -> str:
+    calls = [
+        call_of(getattr(module, name)(**options)) for module in (fastnorm.sklearn, preprocessing)
+    ]
+    ours, theirs = np.median([[median_seconds(f, 0.1) for f in calls] for _ in range(ROUNDS)], 0)
+    return f"{ours * 1e3:.3g} ms, {theirs / ours:.1f}x"
+
+
+def main() -> None:
+    rng = np.random.default_rng(0)
+    dense = rng.standard_normal((1_000_000, 20))
+    compressed = sparse.random_array((50_000, 2000), density=0.1, format="csr", rng=rng)
+    samples = [rng.standard_normal((50, width)) for width in (20, 20_000)]
+    print("| | 1,000,000x20 | CSR, 10 million entries | one sample of 20 | of 20,000 |")
+    for name, options in TRANSFORMERS.items():
+        cells = [compare(name, {}, lambda t: partial(t.fit_transform, dense)), ""]
+        if options is not None:
+            cells[1] = compare(name, options, lambda t: partial(t.fit_transform, compressed))
+        cells += [
+            compare(name, {}, lambda t, x=x: partial(t.fit(x).transform, x[:1])) for x in samples
+        ]
+        print(f"| `{name}` | {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,141 @@
+# What only the scikit-learn transformers need: quantiles, ratios and sparse matrices.
+
+cimport cython
+cimport numpy as cnp
+from libc.stdint cimport int32_t, int64_t
+
+from fastnorm cimport _capi as c
+
+import numpy as np
+
+
+cdef Call matrix_call(x):
+    cdef Call call = new_call(x, "X")
+    if call.x.ndim != 2:
+        raise ValueError(f"X must have 2 axes, got shape {shape_of(call.x)}")
+    return call
+
+
+cdef double *for_each_column(Call call, values, int64_t columns) except NULL:
+    if np.shape(values) != (columns,):
+        values = np.broadcast_to(values, columns)
+    return call.doubles(values, (columns,), "scale_")
+
+
+cdef cnp.ndarray ask_for(c.Quantiles *wanted, tuple shares, int64_t columns):
+    if len(shares) > c.FN_MOST_QUANTILES:
+        raise ValueError(f"at most {c.FN_MOST_QUANTILES} quantiles are found at once")
+    cdef cnp.ndarray values = np.empty((len(shares), columns))
+    wanted.count, wanted.values = len(shares), <double *>values.data
+    for i, share in enumerate(shares):
+        wanted.shares[i] = share
+    return values
+
+
+def extremes(x, nan_policy):
+    cdef Call call = table_call(real_array(x, "X"), "X", nan_policy)
+    cdef c.A source = call.source()
+    cdef double least, greatest
+    call.leave(c.fn_extremes(source, &least, &greatest, call.enter()))
+    return least, greatest
+
+
+def divide(x, divisors, double low, double high, out):
+    """Each column by its divisor, or without them each row by its largest size."""
+    cdef Call call = matrix_call(x)
+    call.begin(0, out, None)
+    cdef c.A source = call.source()
+    cdef double *given = NULL
+    if divisors is not None:
+        given = for_each_column(call, divisors, call.x.shape[1])
+    return call.finish(c.fn_divide(source, given, low, high, call.result, call.enter()))
+
+
+def quantiles(x, tuple shares):
+    cdef Call call = matrix_call(x)
+    cdef c.Quantiles wanted
+    values = ask_for(&wanted, shares, call.x.shape[1])
+    cdef c.A source = call.source()
+    call.leave(c.fn_dense_quantiles(source, &wanted, call.enter()))
+    return values
+
+
+@cython.final
+cdef class SparseTable:
+    """A CSR or CSC matrix of float32 or float64, whose structure has been checked."""
+
+    cdef c.Sparse matrix
+    cdef cnp.ndarray values, indices, starts
+    cdef int32_t findings
+
+    def __cinit__(self, x):
+        self.values = np.require(x.data, FLOAT32 if x.dtype == FLOAT32 else FLOAT64, "CA")
+        short = x.indices.dtype == x.indptr.dtype == np.int32
+        self.indices, self.starts = [
+            np.require(a, np.int32 if short else np.int64, "CA") for a in (x.indices, x.indptr)]
+        rows, columns = x.shape
+        by_row = x.format == "csr"
+        if self.starts.size != (rows if by_row else columns) + 1:
+            raise ValueError(f"X.indptr must fit the shape {x.shape}, got {self.starts.size} items")
+        self.matrix = c.Sparse(
+            by_row, rows, columns, min(self.values.size, self.indices.size), self.values.data,
+            self.indices.data, self.starts.data, self.values.itemsize == 4, short)
+        cdef Call call = self.call()
+        call.leave(c.fn_survey_sparse(&self.matrix, &self.findings, call.enter()))
+
+    cdef Call call(self):
+        return new_call(self.values, "X")
+
+    @property
+    def has_nan(self):
+        return self.findings & c.FN_HAS_NAN != 0
+
+    @property
+    def has_infinity(self):
+        return self.findings & c.FN_HAS_INFINITY != 0
+
+    @property
+    def has_duplicates(self):
+        return self.findings & c.FN_HAS_DUPLICATES != 0
+
+    def moments(self, sample_weight):
+        """The rows of a Moments."""
+        cdef Call call = self.call()
+        cdef cnp.ndarray rows = np.empty((7, self.matrix.columns))
+        cdef c.CMoments moments = moments_in(rows)
+        cdef double *weights = NULL
+        if sample_weight is not None:
+            weights = call.doubles(sample_weight, (self.matrix.rows,), "sample_weight")
+        call.leave(c.fn_sparse_moments(&self.matrix, weights, &moments, call.enter()))
+        return rows
+
+    def quantiles(self, tuple shares):
+        if self.matrix.by_row:
+            raise ValueError("quantiles need compressed columns")
+        cdef Call call = self.call()
+        cdef c.Quantiles wanted
+        values = ask_for(&wanted, shares, self.matrix.columns)
+        call.leave(c.fn_sparse_quantiles(&self.matrix, &wanted, call.enter()))
+        return values
+
+    cdef cnp.ndarray room(self, bint in_place):
+        if in_place and cnp.PyArray_ISWRITEABLE(self.values):
+            return self.values
+        return new_like(self.values, self.values.descr)
+
+    def scaled(self, scales, bint multiplies, double limit, bint in_place):
+        """The new values."""
+        cdef Call call = self.call()
+        cdef double *given = for_each_column(call, scales, self.matrix.columns)
+        cdef cnp.ndarray to = self.room(in_place)
+        cdef void *data = to.data
+        call.leave(c.fn_scale_sparse(&self.matrix, given, multiplies, limit, data, call.enter()))
+        return to
+
+    def normalized(self, int32_t p, bint in_place):
+        """The new values, with each segment over its norm of order 1, 2, or 0 for the largest."""
+        cdef Call call = self.call()
+        cdef cnp.ndarray to = self.room(in_place)
+        cdef void *data = to.data
+        call.leave(c.fn_normalize_sparse(&self.matrix, p, data, call.enter()))
+        return to

@@ -1,0 +1,103 @@
+"""The input of a transformer, once it is checked: a dense matrix, or a sparse one."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn import config_context
+from sklearn.utils.validation import check_array, validate_data
+
+from fastnorm import _core, _inputs
+from fastnorm._moments import Moments
+from fastnorm._types import Array
+
+# Validation converts other types to the first; the kernels read these as they are.
+_TYPES = [np.dtype(code) for code in "dfe?bBhHiIlLqQ"]
+_KNOWN_TYPES = frozenset(_TYPES)
+
+INFINITY = "X must hold finite values or NaN, got infinity"
+
+
+class Sparse:
+    """A matrix with one entry for each stored position, beside the kernels' view of it."""
+
+    def __init__(self, matrix: Any) -> None:
+        self.table = _core.SparseTable(matrix)
+        if self.table.has_duplicates:
+            matrix = matrix.copy()
+            matrix.sum_duplicates()
+            self.table = _core.SparseTable(matrix)
+        self.matrix = matrix
+        self.shape: tuple[int, int] = matrix.shape
+
+    def with_values(self, values: Array) -> Any:
+        x = self.matrix
+        if values is x.data:
+            return x
+        return type(x)((values, x.indices.copy(), x.indptr.copy()), x.shape)
+
+
+Table = Array | Sparse
+
+
+def validated(estimator: Any, X: Any, formats: tuple[str, ...], reset: bool | None) -> Table:
+    """Checks all but the values. With `reset=None`, column names do not count."""
+    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in _KNOWN_TYPES:
+        if reset is not None:
+            validate_data(estimator, X, reset=reset, skip_check_array=True)
+        return X
+    if hasattr(X, "__array__") and not hasattr(X, "columns") and not hasattr(X, "index"):
+        X = np.asanyarray(X)
+        if np.ma.is_masked(X):
+            _inputs.refuse_mask("X")
+    checks = {"dtype": _TYPES, "ensure_all_finite": False, "accept_sparse": formats or False}
+    with config_context(array_api_dispatch=False):
+        x = (
+            check_array(X, **checks)
+            if reset is None
+            else validate_data(estimator, X, reset=reset, **checks)
+        )
+    table: Table = Sparse(x) if sparse.issparse(x) else x
+    return table
+
+
+def check_values(x: Table, allow_nan: bool) -> None:
+    if isinstance(x, Sparse):
+        has_nan, has_infinity = x.table.has_nan, x.table.has_infinity
+    elif x.dtype.kind == "f":
+        least, greatest = _core.extremes(x, "omit" if allow_nan else "propagate")
+        has_nan, has_infinity = math.isnan(least), least == -math.inf or greatest == math.inf
+    else:
+        return
+    if not allow_nan and (has_nan or has_infinity):
+        raise ValueError(f"X must hold finite values, got {'NaN' if has_nan else 'infinity'}")
+    if has_infinity:
+        raise ValueError(INFINITY)
+
+
+def checked_weights(sample_weight: Any, samples: int) -> Array:
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(samples, sample_weight)
+    with config_context(array_api_dispatch=False):
+        weights: Array = check_array(
+            sample_weight, dtype=_TYPES, ensure_2d=False, input_name="sample_weight"
+        )
+    if weights.shape != (samples,):
+        raise ValueError(f"sample_weight must have shape {(samples,)}, got {weights.shape}")
+    if not weights.any():
+        raise ValueError("sample_weight must not be all zero")
+    return weights
+
+
+def measured(x: Table, weights: Array | None) -> Moments:
+    """The extremes show infinity, which saves a pass over the data."""
+    moments = Moments(0, "omit")
+    if isinstance(x, Sparse):
+        check_values(x, allow_nan=True)
+        moments._axes, moments._rows = (0,), x.table.moments(weights)
+    elif np.isinf([moments._update(x, sample_weight=weights).min, moments.max]).any():
+        raise ValueError(INFINITY)
+    return moments

@@ -1,0 +1,190 @@
+"""What the transformers of fastnorm.sklearn share: fitting, applying and pickling."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, ClassVar, TypeVar
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from fastnorm import _moments, _tables
+from fastnorm._moments import Moments
+from fastnorm._tables import Sparse, Table
+from fastnorm._types import Array
+
+_Self = TypeVar("_Self", bound="Transformer")
+_Scaler = TypeVar("_Scaler", bound="StreamingScaler")
+
+# Takes a dense matrix and `out`.
+Recipe = Callable[[Array, Array | None], Array]
+
+_PICKLE_VERSION = 1
+_FLAGS = (
+    "copy",
+    "clip",
+    "with_mean",
+    "with_std",
+    "with_centering",
+    "with_scaling",
+    "unit_variance",
+)
+
+# Working out a recipe takes longer than scaling one sample does. It is kept apart from the
+# transformer, which `transform` must not change, beside the attributes that it came from.
+_recipes: WeakKeyDictionary[Transformer, dict[bool, tuple[list[object], Recipe]]] = (
+    WeakKeyDictionary()
+)
+
+
+def _snapshot(value: object) -> object:
+    if isinstance(value, list | tuple) or hasattr(value, "__array__"):
+        array = np.asarray(value)
+        return array.dtype, array.shape, array.tobytes()
+    return value
+
+
+class Transformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """Fitting publishes attributes, and scaling follows them."""
+
+    _allows_nan: ClassVar[bool] = True
+    _fitted_formats: ClassVar[tuple[str, ...]] = ()  # of sparse matrices, which others become
+    _scaled_formats: ClassVar[tuple[str, ...]] = ()
+    _recipe_attributes: ClassVar[tuple[str, ...]] = ()
+
+    def fit(self: _Self, X: ArrayLike, y: object = None) -> _Self:
+        """Learn from `X` alone, and return the transformer. `y` is ignored."""
+        self._fit(X)
+        return self
+
+    def transform(self, X: ArrayLike) -> Any:
+        """Scale `X`. Floats keep their type, integers give float64, and sparse stays sparse."""
+        return self._apply(X, None, inverse=False)
+
+    def fit_transform(self, X: ArrayLike, y: object = None, **fit_params: Any) -> Any:
+        """Learn from `X` alone, and scale it. `y` is ignored, and `fit_params` go to `fit`."""
+        # A subclass may have its own fit or transform.
+        if fit_params or type(self).__module__ != "fastnorm.sklearn":
+            return super().fit_transform(X, y, **fit_params)
+        x = self._fit(X)
+        if isinstance(x, Sparse) and x.matrix.format != getattr(X, "format", None):
+            return self._apply(X, None, inverse=False)
+        return self._scale(x, None, inverse=False)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self._allows_nan
+        tags.input_tags.sparse = bool(self._fitted_formats) and not self._centring_flag()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32", "float16"]
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Lists and no library versions, so that a pickle depends on neither NumPy nor scikit-learn.
+        values, arrays = {}, {}
+        for name, value in vars(self).items():
+            if isinstance(value, np.ndarray | np.generic):
+                arrays[name] = (value.dtype.str, value.tolist())
+            else:
+                values[name] = value
+        return {"version": _PICKLE_VERSION, "values": values, "arrays": arrays}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        _moments.check_format(self, state["version"], _PICKLE_VERSION)
+        self.__dict__.update(state["values"])
+        for name, (dtype, items) in state["arrays"].items():
+            setattr(self, name, np.array(items, dtype)[()])
+
+    def _learn(self, x: Table, weights: Array | None, resume: bool) -> None:
+        """Check the parameters and the values, and set the fitted attributes."""
+        raise NotImplementedError
+
+    def _recipe(self, inverse: bool) -> Recipe:
+        raise NotImplementedError
+
+    def _sparse_values(self, x: Sparse, inverse: bool, in_place: bool) -> Array:
+        raise NotImplementedError
+
+    def _centring_flag(self) -> str | None:
+        """The parameter that asks for a shift, which would make sparse data dense."""
+        return next(
+            (name for name in ("with_mean", "with_centering") if getattr(self, name, False)), None
+        )
+
+    def _table(self, X: ArrayLike, formats: tuple[str, ...], reset: bool | None) -> Table:
+        x = _tables.validated(self, X, formats, reset)
+        if isinstance(x, Sparse) and (flag := self._centring_flag()):
+            raise ValueError(f"X is sparse, and centring would make it dense; pass {flag}=False")
+        return x
+
+    def _fit(
+        self, X: ArrayLike, sample_weight: ArrayLike | None = None, resume: bool = False
+    ) -> Table:
+        for name in _FLAGS:
+            if not isinstance(flag := getattr(self, name, True), bool | np.bool_):
+                raise TypeError(f"{name} must be True or False, got {flag!r}")
+        before = dict(vars(self))
+        try:
+            x = self._table(X, self._fitted_formats, reset=not resume)
+            weights = (
+                None
+                if sample_weight is None
+                else _tables.checked_weights(sample_weight, x.shape[0])
+            )
+            self._learn(x, weights, resume)
+        except BaseException:
+            self.__dict__ = before
+            raise
+        return x
+
+    def _apply(self, X: ArrayLike, copy: bool | None, inverse: bool) -> Any:
+        if not hasattr(self, "n_features_in_"):
+            check_is_fitted(self)
+        # Scaled data has often lost its column names.
+        x = self._table(X, self._scaled_formats, reset=None if inverse else False)
+        if x.shape[1] != getattr(self, "n_features_in_", x.shape[1]):
+            raise ValueError(f"X must have {self.n_features_in_} features, got {x.shape[1]}")
+        _tables.check_values(x, self._allows_nan)
+        return self._scale(x, copy, inverse)
+
+    def _scale(self, x: Table, copy: bool | None, inverse: bool) -> Any:
+        in_place = not (getattr(self, "copy", True) if copy is None else copy)
+        if isinstance(x, Sparse):
+            if x.matrix.format not in self._scaled_formats:
+                x = Sparse(x.matrix.asformat(self._scaled_formats[0]))
+            return x.with_values(self._sparse_values(x, inverse, in_place))
+        state = [_snapshot(getattr(self, name, None)) for name in self._recipe_attributes]
+        known = _recipes.setdefault(self, {})
+        if (entry := known.get(inverse)) is None or entry[0] != state:
+            entry = known[inverse] = state, self._recipe(inverse)
+        return entry[1](x, x if in_place and x.dtype.kind == "f" and x.flags.writeable else None)
+
+
+class Scaler(Transformer):
+    def inverse_transform(self, X: ArrayLike) -> Any:
+        """Undo `transform`."""
+        return self._apply(X, None, inverse=True)
+
+
+class StreamingScaler(Scaler):
+    """Its attributes come from `Moments`."""
+
+    _moments: Moments
+    _samples: int
+
+    def partial_fit(self: _Scaler, X: ArrayLike, y: object = None) -> _Scaler:
+        """Add `X` to what was learned, and return the scaler. An error leaves it as it was."""
+        self._fit(X, resume=hasattr(self, "_moments"))
+        return self
+
+    def _learn(self, x: Table, weights: Array | None, resume: bool) -> None:
+        moments = _tables.measured(x, weights)
+        self._moments = moments.merge(self._moments) if resume else moments
+        self._samples = x.shape[0] + (self._samples if resume else 0)
+        self._publish()
+
+    def _publish(self) -> None:
+        """Check the parameters, and set the fitted attributes from the moments."""
+        self.n_samples_seen_: Any = self._samples

@@ -5,7 +5,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from fastnorm._results import Gradients, RMSGradients, Stats, SwitchableGradients, WeightGradients
-from fastnorm._types import Activation, Array, Axis, Float, Layout
+from fastnorm._types import Activation, Array, Axis, Entries, Float, Layout
 
 _Info: TypeAlias = dict[str, Any]
 
@@ -90,8 +90,8 @@ class SparseTable:
     def quantiles(self, shares: tuple[float, ...]) -> Array: ...
     def scaled(
         self, scales: ArrayLike, multiplies: bool, limit: float, in_place: bool
-    ) -> Array: ...
-    def normalized(self, p: int, in_place: bool) -> Array: ...
+    ) -> Entries: ...
+    def normalized(self, p: int, in_place: bool) -> Entries: ...
 
 # tools/write_stub.py writes all that follows.
 # fmt: off

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_array, validate_data
 
 from fastnorm import _core, _inputs
 from fastnorm._moments import Moments
-from fastnorm._types import Array
+from fastnorm._types import Array, Entries
 
 # Validation converts other types to the first; the kernels read these as they are.
 _TYPES = [np.dtype(code) for code in "dfe?bBhHiIlLqQ"]
@@ -33,11 +33,9 @@ class Sparse:
         self.matrix = matrix
         self.shape: tuple[int, int] = matrix.shape
 
-    def with_values(self, values: Array) -> Any:
+    def with_entries(self, entries: Entries) -> Any:
         x = self.matrix
-        if values is x.data:
-            return x
-        return type(x)((values, x.indices.copy(), x.indptr.copy()), x.shape)
+        return x if entries[0] is x.data else type(x)(entries, x.shape)
 
 
 Table = Array | Sparse

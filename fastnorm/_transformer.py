@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from fastnorm import _moments, _tables
 from fastnorm._moments import Moments
 from fastnorm._tables import Sparse, Table
-from fastnorm._types import Array
+from fastnorm._types import Array, Entries
 
 _Self = TypeVar("_Self", bound="Transformer")
 _Scaler = TypeVar("_Scaler", bound="StreamingScaler")
@@ -40,11 +40,22 @@ _recipes: WeakKeyDictionary[Transformer, dict[bool, tuple[list[object], Recipe]]
 )
 
 
+def _is_array(value: object) -> bool:
+    return isinstance(value, list | tuple) or hasattr(value, "__array__")
+
+
 def _snapshot(value: object) -> object:
-    if isinstance(value, list | tuple) or hasattr(value, "__array__"):
-        array = np.asarray(value)
-        return array.dtype, array.shape, array.tobytes()
-    return value
+    if not _is_array(value):
+        return value
+    array = np.asarray(value)
+    return array.dtype, array.shape, array.tobytes()
+
+
+def _is_unchanged(value: object, snapshot: Any) -> bool:
+    if not _is_array(value) or not isinstance(snapshot, tuple):
+        return not _is_array(value) and bool(value == snapshot)
+    array = np.asarray(value, order="C")
+    return (array.dtype, array.shape) == snapshot[:2] and snapshot[2].startswith(array.data)
 
 
 class Transformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -104,7 +115,7 @@ class Transformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # typ
     def _recipe(self, inverse: bool) -> Recipe:
         raise NotImplementedError
 
-    def _sparse_values(self, x: Sparse, inverse: bool, in_place: bool) -> Array:
+    def _sparse_entries(self, x: Sparse, inverse: bool, in_place: bool) -> Entries:
         raise NotImplementedError
 
     def _centring_flag(self) -> str | None:
@@ -154,11 +165,11 @@ class Transformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # typ
         if isinstance(x, Sparse):
             if x.matrix.format not in self._scaled_formats:
                 x = Sparse(x.matrix.asformat(self._scaled_formats[0]))
-            return x.with_values(self._sparse_values(x, inverse, in_place))
-        state = [_snapshot(getattr(self, name, None)) for name in self._recipe_attributes]
+            return x.with_entries(self._sparse_entries(x, inverse, in_place))
+        state = [getattr(self, name, None) for name in self._recipe_attributes]
         known = _recipes.setdefault(self, {})
-        if (entry := known.get(inverse)) is None or entry[0] != state:
-            entry = known[inverse] = state, self._recipe(inverse)
+        if (entry := known.get(inverse)) is None or not all(map(_is_unchanged, state, entry[0])):
+            entry = known[inverse] = list(map(_snapshot, state)), self._recipe(inverse)
         return entry[1](x, x if in_place and x.dtype.kind == "f" and x.flags.writeable else None)
 
 

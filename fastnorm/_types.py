@@ -13,3 +13,5 @@ NanPolicy = Literal["propagate", "omit", "raise"]
 Layout = Literal["NCHW", "NHWC"] | str
 # A type that a result keeps.
 Float = TypeVar("Float", bound=np.floating[Any])
+# The data, indices and indptr of a sparse matrix.
+Entries = tuple[Array, Array, Array]

@@ -17,7 +17,7 @@ from fastnorm import _core, _moments, _tables
 from fastnorm._scaling import arctan_scale, minmax_scale
 from fastnorm._tables import Sparse, Table
 from fastnorm._transformer import Recipe, Scaler, StreamingScaler, Transformer
-from fastnorm._types import Array
+from fastnorm._types import Array, Entries
 
 __all__ = [
     "ArctanScaler",
@@ -188,7 +188,7 @@ class StandardScaler(_Standardizer):
     def _recipe(self, inverse: bool) -> Recipe:
         return self._standardizing("zscore", *self._line(), inverse)
 
-    def _sparse_values(self, x: Sparse, inverse: bool, in_place: bool) -> Array:
+    def _sparse_entries(self, x: Sparse, inverse: bool, in_place: bool) -> Entries:
         return x.table.scaled(self._line()[1], inverse, math.inf, in_place)
 
 
@@ -355,7 +355,7 @@ class MaxAbsScaler(StreamingScaler):
             return _by_line(0, scale, inverse)
         return lambda x, out: _core.divide(x, scale, -limit, limit, out)
 
-    def _sparse_values(self, x: Sparse, inverse: bool, in_place: bool) -> Array:
+    def _sparse_entries(self, x: Sparse, inverse: bool, in_place: bool) -> Entries:
         return x.table.scaled(self.scale_, inverse, self._limit(inverse), in_place)
 
 
@@ -436,7 +436,7 @@ class RobustScaler(Scaler):
     def _recipe(self, inverse: bool) -> Recipe:
         return _by_line(*self._line(), inverse)
 
-    def _sparse_values(self, x: Sparse, inverse: bool, in_place: bool) -> Array:
+    def _sparse_entries(self, x: Sparse, inverse: bool, in_place: bool) -> Entries:
         return x.table.scaled(self._line()[1], inverse, math.inf, in_place)
 
 
@@ -495,7 +495,7 @@ class Normalizer(Transformer):
             return lambda x, out: _core.lp_normalize(x, p, out=out)
         return lambda x, out: _core.divide(x, None, -1, 1, out)
 
-    def _sparse_values(self, x: Sparse, inverse: bool, in_place: bool) -> Array:
+    def _sparse_entries(self, x: Sparse, inverse: bool, in_place: bool) -> Entries:
         return x.table.normalized(self._order(), in_place)
 
 

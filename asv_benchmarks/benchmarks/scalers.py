@@ -8,7 +8,10 @@ from fastnorm._bench.workloads import Workload
 
 class Scalers:
     param_names = ("scaler", "library")
-    params = (["StandardScaler", "MinMaxScaler"], ["fastnorm", "scikit-learn"])
+    params = (
+        ["StandardScaler", "MinMaxScaler", "MaxAbsScaler", "RobustScaler", "Normalizer"],
+        ["fastnorm", "scikit-learn"],
+    )
 
     def setup(self, scaler: str, library: str) -> None:
         self.x = Workload("zscore", (500_000, 32)).inputs()["x"]

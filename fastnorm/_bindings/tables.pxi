@@ -118,24 +118,30 @@ cdef class SparseTable:
         call.leave(c.fn_sparse_quantiles(&self.matrix, &wanted, call.enter()))
         return values
 
-    cdef cnp.ndarray room(self, bint in_place):
-        if in_place and cnp.PyArray_ISWRITEABLE(self.values):
-            return self.values
-        return new_like(self.values, self.values.descr)
+    cdef tuple room(self, bint in_place, c.NewEntries *to):
+        """The data, indices and indptr of the result."""
+        cdef cnp.ndarray values = self.values, indices = self.indices
+        if in_place and cnp.PyArray_ISWRITEABLE(values):
+            to[0] = c.NewEntries(values.data, NULL)
+            return values, indices, self.starts
+        count = self.starts[-1]
+        values = new_like(values[:count], values.descr)
+        indices = new_like(indices[:count], indices.descr)
+        to[0] = c.NewEntries(values.data, indices.data)
+        return values, indices, self.starts.copy()
 
     def scaled(self, scales, bint multiplies, double limit, bint in_place):
-        """The new values."""
         cdef Call call = self.call()
         cdef double *given = for_each_column(call, scales, self.matrix.columns)
-        cdef cnp.ndarray to = self.room(in_place)
-        cdef void *data = to.data
-        call.leave(c.fn_scale_sparse(&self.matrix, given, multiplies, limit, data, call.enter()))
-        return to
+        cdef c.NewEntries to
+        arrays = self.room(in_place, &to)
+        call.leave(c.fn_scale_sparse(&self.matrix, given, multiplies, limit, to, call.enter()))
+        return arrays
 
     def normalized(self, int32_t p, bint in_place):
-        """The new values, with each segment over its norm of order 1, 2, or 0 for the largest."""
+        """Each segment over its norm of order 1, 2, or 0 for the largest size."""
         cdef Call call = self.call()
-        cdef cnp.ndarray to = self.room(in_place)
-        cdef void *data = to.data
-        call.leave(c.fn_normalize_sparse(&self.matrix, p, data, call.enter()))
-        return to
+        cdef c.NewEntries to
+        arrays = self.room(in_place, &to)
+        call.leave(c.fn_normalize_sparse(&self.matrix, p, to, call.enter()))
+        return arrays

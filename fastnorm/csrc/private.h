@@ -52,11 +52,15 @@ fastnorm_status fn_sparse_moments(const fn_sparse *, const double *weights,
 fastnorm_status fn_sparse_quantiles(const fn_sparse *, const fn_quantiles *,
                                     const fastnorm_options *);
 
-/* These two store new values, of the same type, which may be the old ones. This one divides each
- * column by its scale, or multiplies it, and keeps it within +-limit. */
+/* Arrays of the matrix's own types. `values` may be the old ones, and `indices` is optional. */
+typedef struct {
+    void *values, *indices;
+} fn_new_entries;
+
+/* Divides each column by its scale, or multiplies it, and keeps it within +-limit. */
 fastnorm_status fn_scale_sparse(const fn_sparse *, const double *scales, bool multiplies,
-                                double limit, void *to, const fastnorm_options *);
+                                double limit, fn_new_entries to, const fastnorm_options *);
 
 /* Divides each segment by its norm of order `p`: 1, 2, or 0 for the largest size. */
-fastnorm_status fn_normalize_sparse(const fn_sparse *, int32_t p, void *to,
+fastnorm_status fn_normalize_sparse(const fn_sparse *, int32_t p, fn_new_entries to,
                                     const fastnorm_options *);

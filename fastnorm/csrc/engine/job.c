@@ -21,8 +21,9 @@ static void size_scratch(const fn_call *call, fn_job *job) {
     job->sums_pitch =
         fn_max(job->cell_pitch, plan->crossed * fn_round_up(plan->along_piece, 8) + FN_SPARE);
     const int64_t tile = most_cells(plan) * plan->along_piece;
-    job->stage = fn_plan_stage(call->target, &job->view.arrays, &job->view,
-                               fn_min(tile, FN_STAGED_TILE), fn_min(tile, FN_STAGED_TILE));
+    const int64_t staged =
+        fn_min(tile, plan->by_row && !plan->crossed ? FN_LONGEST_TILE_ROW : FN_STAGED_TILE);
+    job->stage = fn_plan_stage(call->target, &job->view.arrays, &job->view, staged, staged);
 }
 
 static fn_traffic choose_traffic(const fn_call *call, const fn_job *job) {

@@ -70,13 +70,17 @@ static bool is_all(const fn_moves *moves, const fn_panel *p, bool value) {
     return true;
 }
 
+/* Whether weights of 1 give the plain kernel's bits. Rows have other loops, and so have the
+ * gradients of a half type. */
+static bool has_plain_bits(const fn_kernels *kernels, const fn_panel *p) {
+    if (p->operation == FN_GRADIENTS) return !p->by_row && p->x.type == kernels->real;
+    return p->operation == FN_DEVIATIONS ? !p->by_row : !is_counted(p->operation);
+}
+
 /* False, with nothing done, if the panel's bools differ, or the plain kernel has other bits. */
 static bool run_uniform(const fn_kernels *kernels, fn_panel *p, const fn_stage *stage) {
     if (!p->where.source) return false;
-    const bool same_bits = p->operation == FN_DEVIATIONS || p->operation == FN_GRADIENTS
-                               ? !p->by_row
-                               : !is_counted(p->operation);
-    if (same_bits && !p->weights.source && is_all(stage->moves, p, true))
+    if (has_plain_bits(kernels, p) && !p->weights.source && is_all(stage->moves, p, true))
         run_plain(kernels, p, stage);
     else if (is_all(stage->moves, p, false))
         run_empty(kernels, p, stage);

@@ -87,18 +87,16 @@ INLINE void add_chains(variant v, const operands *o, partial *s, int sides, cons
                        cursor *c, int length, int count) {
     const bool along = sums_along_rows(v);
     terms t[GROUP];
-    place y[GROUP], weights[GROUP];
-    vec x[GROUP], d[GROUP], g[GROUP];
+    place y[GROUP];
+    vec x[GROUP], weights[GROUP], d[GROUP], g[GROUP];
     EACH_OF(length, i) {
         EACH_SIDE(k) {
             const int offset = (along ? i : k) * LANES;
             t[i] = with_terms(v, fixed[k], !along, *c, along ? i * LANES : 0, count);
             x[i] = load_at(v.type, c->x, offset, count), d[i] = x[i] - t[i].centre;
-            g[i] = fn_reads_dy(v.operation) ? load_at(v.type, c->dy, offset, count)
-                   : v.weighted             ? load_at(REAL_TYPE, c->weights, offset, count)
-                                            : x[i];
+            weights[i] = v.weighted ? load_at(REAL_TYPE, c->weights, offset, count) : x[i];
+            g[i] = fn_reads_dy(v.operation) ? load_at(v.type, c->dy, offset, count) : weights[i];
             y[i] = c->y + offset * sizeof(real);
-            weights[i] = c->weights + offset * sizeof(real);
             if (!v.curved) s[k] = add_vector(v, o, s[k], t[i], x[i], g[i], first_lanes(count));
         }
         if (!along) *c = moved(v, o, *c, 1, 0);
@@ -107,13 +105,10 @@ INLINE void add_chains(variant v, const operands *o, partial *s, int sides, cons
     upstream(v, o, t, d, g, length);
     if (may_keep_upstream(v) && o->panel.keeps_upstream)
         EACH_OF(length, i) store_float(REAL_TYPE, (char *)y[i], g[i], count);
-    if (v.curved && o->panel.weights.data) {
+    if (v.curved)
         EACH_OF(length, i)
             s[0] = add_vector(v, o, s[0], t[i], x[i], g[i],
-                              load_at(REAL_TYPE, weights[i], 0, count) != 0);
-    } else if (v.curved) {
-        EACH_OF(length, i) s[0] = add_vector(v, o, s[0], t[i], x[i], g[i], first_lanes(count));
-    }
+                              v.weighted ? weights[i] != 0 : first_lanes(count));
     if (along) *c = moved(v, o, *c, 0, length * LANES);
 }
 
@@ -325,6 +320,10 @@ SUM_LOOPS(parameters_of_columns, FOR_REAL, FN_PARAMETERS, DOWN);
 SUM_LOOPS(parameters_of_rows, FOR_REAL, FN_PARAMETERS, ALONG);
 SUM_LOOPS(curved_parameters_of_columns, FOR_REAL, FN_PARAMETERS, DOWN, CURVED, CROSSED);
 SUM_LOOPS(curved_parameters_of_rows, FOR_REAL, FN_PARAMETERS, ALONG, CURVED, CROSSED);
+SUM_LOOPS(selected_gradients_of_columns, FOR_REAL, FN_GRADIENTS, DOWN, CURVED, CROSSED, WEIGHTED);
+SUM_LOOPS(selected_gradients_of_rows, FOR_REAL, FN_GRADIENTS, ALONG, CURVED, CROSSED, WEIGHTED);
+SUM_LOOPS(selected_parameters_of_columns, FOR_REAL, FN_PARAMETERS, DOWN, CURVED, CROSSED, WEIGHTED);
+SUM_LOOPS(selected_parameters_of_rows, FOR_REAL, FN_PARAMETERS, ALONG, CURVED, CROSSED, WEIGHTED);
 #if REAL_BITS == 64
 SUM_LOOPS(deviations_of_rows, FOR_SINGLE, FN_DEVIATIONS, ALONG);
 #else
@@ -332,14 +331,13 @@ static panel_loops deviations_of_rows;
 #endif
 
 bool KERNEL(sums)(const fn_panel *p) {
-    const bool activated = p->formula->curve != FASTNORM_IDENTITY,
-               curved = activated || p->weights.data;
+    const bool curved = p->formula->curve != FASTNORM_IDENTITY;
     FN_ASSERT(!fn_stores(p->operation) && p->rows > 0 && p->width > 0 && p->x.data && p->first &&
               p->second);
     FN_ASSERT(!fn_reads_dy(p->operation) || (p->dy.data && fn_is_activation(p->formula->curve)));
     FN_ASSERT(p->operation != FN_WEIGHTED || (p->weights.data && p->count));
     FN_ASSERT(!p->x.source && !p->where.data && (!p->weights.data || p->weights.type == REAL_TYPE));
-    const bool rows = p->by_row, crossed = p->weight || (p->bias && activated);
+    const bool rows = p->by_row, crossed = p->weight || p->bias;
     if (is_swept(p) && p->operation == FN_GRADIENTS) return KERNEL(planes_backward)(p, NULL);
     if (is_swept(p))
         return KERNEL(planes_forward)(p, NULL) ||
@@ -356,10 +354,14 @@ bool KERNEL(sums)(const fn_panel *p) {
             return run_loop(rows ? weighted_extremes_of_rows : weighted_extremes_of_columns, p);
         return run_loop(rows ? extremes_of_rows : extremes_of_columns, p);
     case FN_PARAMETERS:
+        if (p->weights.data)
+            return run_loop(rows ? selected_parameters_of_rows : selected_parameters_of_columns, p);
         if (curved)
             return run_loop(rows ? curved_parameters_of_rows : curved_parameters_of_columns, p);
         return run_loop(rows ? parameters_of_rows : parameters_of_columns, p);
     default:
+        if (p->weights.data)
+            return run_loop(rows ? selected_gradients_of_rows : selected_gradients_of_columns, p);
         if (!curved)
             return run_loop(p->weight ? gradients_of_crossed_columns : gradients_of_columns, p);
         if (rows)

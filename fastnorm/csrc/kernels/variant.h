@@ -15,11 +15,8 @@ typedef struct {
 } variant;
 
 INLINE bool may_keep_upstream(variant v) {
-    return v.operation == FN_GRADIENTS && v.curved && v.type == REAL_TYPE;
+    return v.operation == FN_GRADIENTS && v.curved && !v.weighted && v.type == REAL_TYPE;
 }
-
-/* The sums of gradients that consult the formula also leave out elements whose weight is 0. */
-INLINE bool may_select(variant v) { return v.curved && !fn_stores(v.operation); }
 
 /* A private copy of the panel, which no store can alias. An absent parameter has a step of 0. */
 typedef struct {
@@ -55,7 +52,7 @@ INLINE cursor moved(variant v, const operands *o, cursor c, int64_t rows, int64_
     if (v.operation == FN_ADD)
         c.residual =
             stepped(c.residual, rows * p->residual.stride + columns * fn_type_size(v.type));
-    if (v.weighted || may_select(v))
+    if (v.weighted)
         c.weights = stepped(c.weights, rows * p->weights.stride + columns * (int64_t)sizeof(real));
     if (fn_stores(v.operation) || may_keep_upstream(v))
         c.y = stepped(c.y, rows * p->y.stride + columns * fn_type_size(v.type));

@@ -14,10 +14,10 @@ typedef struct {
 } scaler;
 
 typedef struct {
-    double mean, mean_low, gain, curve_scale, curve_shift;
+    double mean, gain, curve_scale, curve_shift;
 } lines;
 
-static const lines SPOILED = {0, 0, NAN, 1, 0};
+static const lines SPOILED = {0, NAN, 1, 0};
 
 static void set_standard_lines(const fn_job *job, fn_block *block, const scaler *context) {
     const fastnorm_scaling *s = context->scaling;
@@ -47,36 +47,40 @@ static void report(const fn_job *job, fn_block *block, const fastnorm_stats *sta
 static lines range_lines(const fastnorm_scaling *s, double min, double max) {
     const double span = max - min;
     if (!isfinite(span)) return SPOILED;
-    if (s->inverse) return (lines){s->low, 0, 1 / (s->high - s->low), span, min};
-    return (lines){min, 0, span > 0, span > 0 ? span : 1, 0};
+    if (s->inverse) return (lines){s->low, 1 / (s->high - s->low), span, min};
+    return (lines){min, span > 0, span > 0 ? span : 1, 0};
 }
 
 static lines log_lines(const fastnorm_scaling *s, double min, double max) {
     const double largest = -min > max ? -min : max;
     if (!isfinite(min) || !isfinite(max)) return SPOILED;
-    if (s->inverse) return (lines){0, 0, log1p(largest), 0, 0};
-    return largest > 0 ? (lines){0, 0, 1, log1p(largest), largest} : (lines){0, 0, 0, 1, 1};
+    if (s->inverse) return (lines){0, log1p(largest), 0, 0};
+    return largest > 0 ? (lines){0, 1, log1p(largest), largest} : (lines){0, 0, 1, 1};
 }
 
 static lines arctan_lines(const fastnorm_scaling *s) {
-    return s->inverse ? (lines){0, 0, 1, s->scale, 0} : (lines){0, 0, 1 / s->scale, 0, 0};
+    return s->inverse ? (lines){0, 1, s->scale, 0} : (lines){0, 1 / s->scale, 0, 0};
 }
 
 static bool uses_moments(int32_t method) {
     return method == FASTNORM_ZSCORE || method == FASTNORM_LOGISTIC;
 }
 
-static void set_other_lines(fn_block *block, const fastnorm_scaling *s) {
-    const fn_record *r = &block->record;
-    for (int64_t i = 0; i < block->slices; i++) {
-        if (s->method != FASTNORM_ARCTAN && r->min[i] > r->max[i])
-            block->warning = FASTNORM_WARNING_TOO_FEW;
-        const lines l = s->method == FASTNORM_ARCTAN   ? arctan_lines(s)
-                        : s->method == FASTNORM_MINMAX ? range_lines(s, r->min[i], r->max[i])
-                                                       : log_lines(s, r->min[i], r->max[i]);
-        r->mean[i] = l.mean, r->mean_low[i] = l.mean_low, block->gain[i] = l.gain;
-        block->curve_scale[i] = l.curve_scale, block->curve_shift[i] = l.curve_shift;
+static inline __attribute__((always_inline)) void
+set_other_lines(fn_block *block, fastnorm_scaling s, int32_t method) {
+    const fn_block b = *block;
+    const fn_record *r = &b.record;
+    bool has_empty = false;
+    for (int64_t i = 0; i < b.slices; i++) {
+        has_empty |= method != FASTNORM_ARCTAN && r->min[i] > r->max[i];
+        const lines l = method == FASTNORM_ARCTAN   ? arctan_lines(&s)
+                        : method == FASTNORM_MINMAX ? range_lines(&s, r->min[i], r->max[i])
+                                                    : log_lines(&s, r->min[i], r->max[i]);
+        r->mean[i] = l.mean, b.gain[i] = l.gain, b.curve_scale[i] = l.curve_scale,
+        b.curve_shift[i] = l.curve_shift;
     }
+    fn_fill(r->mean_low, 0, b.slices);
+    if (has_empty) block->warning = FASTNORM_WARNING_TOO_FEW;
 }
 
 /* A slice that `where` leaves out gives zeros, and so no cause to warn. */
@@ -96,8 +100,10 @@ static void conclude(const fn_job *job, fn_block *block) {
         fn_read_moments(job, block, context->fitted, standard ? FN_HAS_MOMENTS : FN_HAS_EXTREMES);
     if (standard)
         set_standard_lines(job, block, context);
+    else if (context->scaling->method == FASTNORM_MINMAX) /* a loop of its own, for wide samples */
+        set_other_lines(block, *context->scaling, FASTNORM_MINMAX);
     else
-        set_other_lines(block, context->scaling);
+        set_other_lines(block, *context->scaling, context->scaling->method);
     if (context->stats) report(job, block, context->stats);
     if (block->warning && !gives_nan(job, block, context)) block->warning = FASTNORM_OK;
 }

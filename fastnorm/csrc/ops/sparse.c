@@ -110,7 +110,7 @@ fastnorm_status fn_survey_sparse(const fn_sparse *m, int32_t *findings,
 typedef struct {
     const fn_sparse *matrix;
     int32_t tasks;
-    void *to;
+    fn_new_entries to;
     const double *scales; /* or NULL, for each segment's norm */
     bool multiplies;
     double limit;
@@ -132,7 +132,7 @@ FN_INLINE void scale_segments(const fn_sparse *m, const scaling s, int32_t task)
                      scale = s.scales[m->by_row ? fn_index(m, entry) : segment];
         double y = s.multiplies ? x * scale : x / scale;
         y = y > s.limit ? s.limit : y;
-        store(m, s.to, entry, y < -s.limit ? -s.limit : y);
+        store(m, s.to.values, entry, y < -s.limit ? -s.limit : y);
     }
 }
 
@@ -165,12 +165,18 @@ FN_INLINE void normalize_segments(const fn_sparse *m, const scaling s, int32_t t
             unit = norm < 1 ? 0x1p600 : 0x1p-600, norm = sum_of_powers(m, first, end, s.p, unit);
         norm = norm == 0 ? 1 : s.p == 2 ? sqrt(norm) : norm;
         for (int64_t entry = first; entry < end; entry++)
-            store(m, s.to, entry, fn_value(m, entry) * unit / norm);
+            store(m, s.to.values, entry, fn_value(m, entry) * unit / norm);
     }
 }
 
 static void scale_task(void *shared, int32_t task) {
     const scaling *s = shared;
+    const int64_t size = s->matrix->has_short_indices ? 4 : 8, entries = fn_entries(s->matrix);
+    const int64_t first = fn_share(entries, s->tasks, task) * size,
+                  end = fn_share(entries, s->tasks, task + 1) * size;
+    if (s->to.indices && end > first)
+        memcpy((char *)s->to.indices + first, (const char *)s->matrix->indices + first,
+               end - first);
     if (s->scales)
         FN_WITH_TYPES(s->matrix, scale_segments, *s, task);
     else
@@ -186,14 +192,14 @@ static fastnorm_status scale(scaling s, const fastnorm_options *options) {
 }
 
 fastnorm_status fn_scale_sparse(const fn_sparse *m, const double *scales, bool multiplies,
-                                double limit, void *to, const fastnorm_options *options) {
+                                double limit, fn_new_entries to, const fastnorm_options *options) {
     return scale(
         (scaling){
             .matrix = m, .to = to, .scales = scales, .multiplies = multiplies, .limit = limit},
         options);
 }
 
-fastnorm_status fn_normalize_sparse(const fn_sparse *m, int32_t p, void *to,
+fastnorm_status fn_normalize_sparse(const fn_sparse *m, int32_t p, fn_new_entries to,
                                     const fastnorm_options *options) {
     return scale((scaling){.matrix = m, .to = to, .p = p}, options);
 }

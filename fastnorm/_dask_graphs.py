@@ -37,17 +37,21 @@ def _needed_tasks(graph: dict[Any, Any], keys: list[Any]) -> dict[Any, Any]:
     return tasks
 
 
+def _keys(x: da.Array) -> list[Any]:
+    return list(flatten(x.__dask_keys__()))  # type: ignore[no-untyped-call]
+
+
 def computed_again(x: da.Array, first: da.Array) -> da.Array:
     """`x` from tasks of its own, none of which starts before all of `first` is there.
 
     Were the two to share a task, dask would hold its result until the end of `first`.
     """
-    token, keys = tokenize(x, first), list(flatten(x.__dask_keys__()))
+    token, keys = tokenize(x, first), _keys(x)
     graph = convert_legacy_graph({**x.__dask_graph__(), **first.__dask_graph__()})
     tasks, gate = _needed_tasks(graph, keys), f"statistics-{token}"
     if not any(key in tasks for key in keys):
         return x
-    graph[gate] = Task(gate, _nothing, *map(TaskRef, flatten(first.__dask_keys__())))
+    graph[gate] = Task(gate, _nothing, *map(TaskRef, _keys(first)))
     # The scheduler limits how many tasks of one name it starts at once.
     names = {key: (f"{key_split(key)}-again-{token}", i) for i, key in enumerate(tasks)}
     for key, node in tasks.items():
@@ -60,7 +64,8 @@ def computed_again(x: da.Array, first: da.Array) -> da.Array:
         {block: Alias(block, names.get(key, key)) for block, key in zip(blocks, keys, strict=True)}
     )
     if not hasattr(x, "expr"):
-        return da.Array(graph, name, x.chunks, meta=x._meta)
-    rebuild, _ = x.__dask_postpersist__()  # with array.query-planning, arrays are expressions
+        return da.Array(graph, name, x.chunks, meta=x._meta)  # type: ignore[no-untyped-call]
+    # With array.query-planning, arrays are expressions.
+    rebuild, _ = x.__dask_postpersist__()  # type: ignore[no-untyped-call]
     result: da.Array = rebuild(graph, x._meta, x.chunks, blocks, "again")
     return result

@@ -102,7 +102,8 @@ def _is_double(operator: Any) -> bool:
 
 def _set_shape(operator: Any) -> None:
     """A ColumnTransformer may give one input for each column."""
-    widths = [each.type.shape[1] if len(each.type.shape) > 1 else None for each in operator.inputs]
+    shapes = [each.type.shape for each in operator.inputs]
+    widths: list[Any] = [shape[1] if len(shape) > 1 else None for shape in shapes]
     shape = [operator.inputs[0].get_first_dimension(), None if None in widths else sum(widths)]
     operator.outputs[0].type = (DoubleTensorType if _is_double(operator) else FloatTensorType)(
         shape

@@ -53,6 +53,7 @@ add_test(NAME cgroup COMMAND cgroup)
 
 # A target's own folders come first, so the frozen header hides the current one.
 add_support(frozen_support abi/0.1.0)
+target_compile_definitions(frozen_support PRIVATE FIRST_HEADER)
 add_program(abi abi.c frozen_support fastnorm)
 target_include_directories(abi PRIVATE abi/0.1.0)
 add_test(NAME abi COMMAND abi)

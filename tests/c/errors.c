@@ -63,10 +63,12 @@ static void spoil_options(const function *f) {
 
 static void spoil_scalars(const function *f) {
     const family is = f->family;
-    if (is <= SWITCHABLE || is == FOLD) REFUSED(VALUE, p->setup.eps = NAN);
+    if (is <= SWITCHABLE || is == FOLD || is == QUANTIZED || is == ZSCORE)
+        REFUSED(VALUE, p->setup.eps = NAN);
     if (is <= RMS || is == WEIGHT_NORM || is == LP || (is >= MEAN_VAR && is != MERGE))
         REFUSED(SHAPE, p->setup.axes = FASTNORM_AXIS(63));
-    if (f->required & (BIT(RUNNING_MEAN) | BIT(MOMENTS)) || is == LRN || is == SCALE)
+    if (f->required & (BIT(RUNNING_MEAN) | BIT(MOMENTS)) || is == LRN || is == QUANTIZED ||
+        is == SCALE)
         REFUSED(NULL, p->without_structs = true);
     if (is == BATCH || is == SWITCHABLE) REFUSED(VALUE, p->setup.running.momentum = 2);
     if (is == GROUP) REFUSED(VALUE, p->setup.groups = 4);

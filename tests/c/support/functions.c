@@ -77,7 +77,25 @@ enum {
     F(moments_merge, MERGE, false, BIT(MOMENTS) | BIT(OTHER_MOMENTS), 0, \
       ROWS(MOMENTS), ROWS(OTHER_MOMENTS)) \
     F(scale, SCALE, false, FORWARD, BIT(MOMENTS), \
-      A(X), AXES, STRUCT(&p->setup.scaling), ROWS(MOMENTS), A(Y))
+      A(X), AXES, STRUCT(&p->setup.scaling), ROWS(MOMENTS), A(Y)) \
+    LATER_FUNCTIONS(F)
+
+#ifdef FIRST_HEADER
+#define LATER_FUNCTIONS(F)
+#else
+#define QUANTIZATION STRUCT((&(fastnorm_quantization){.scales = DATA(SAVED)}))
+#define LATER_FUNCTIONS(F) \
+    F(layer_norm_int8, QUANTIZED, false, FORWARD | BIT(SAVED), AFFINE, \
+      A(X), A(WEIGHT), A(BIAS), EPS, QUANTIZATION, A(Y)) \
+    F(rms_norm_int8, QUANTIZED, false, FORWARD | BIT(SAVED), BIT(WEIGHT), \
+      A(X), A(WEIGHT), EPS, QUANTIZATION, A(Y)) \
+    F(standardize, STANDARDIZE, false, FORWARD | AFFINE, 0, A(X), A(BIAS), A(WEIGHT), A(Y)) \
+    F(unstandardize, UNSTANDARDIZE, false, FORWARD | AFFINE, 0, A(X), A(BIAS), A(WEIGHT), A(Y)) \
+    F(normalize_images, IMAGES, false, FORWARD | AFFINE, 0, \
+      A(X), 1, A(BIAS), A(WEIGHT), MAX_VALUE, p->setup.options.layout, A(Y)) \
+    F(zscore, ZSCORE, false, FORWARD, BIT(MOMENTS), \
+      A(X), AXES, p->setup.scaling.ddof, EPS, ROWS(MOMENTS), A(Y), NULL)
+#endif
 /* clang-format on */
 
 #define DEFINE(name, family, backward, required, optional, ...)                                    \

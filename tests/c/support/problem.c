@@ -46,7 +46,7 @@ char *guarded(int slot, size_t bytes, placement where) {
 
 void allocate(problem *p, role r, fastnorm_type type, int32_t rank, const int64_t *shape) {
     buffer *b = &p->buffers[r];
-    const bool gaps = p->setup.gaps && r <= SUM;
+    const bool gaps = p->setup.gaps && r <= SUM && !(r == Y && type == FASTNORM_I8);
     b->step = element_size(type) * (gaps ? 2 : 1), b->count = 1;
     for (int32_t i = rank - 1; i >= 0; i--) {
         b->shape[i] = shape[i], b->strides[i] = b->count * b->step;
@@ -104,6 +104,8 @@ static void allocate_role(problem *p, role r) {
     /* Only float64 holds the statistics of any data. */
     if (r >= MEAN ? family != MEAN_VAR || s->spread != 1 : is_running && s->spread != 1)
         type = FASTNORM_F64;
+    if (family == QUANTIZED && r == Y) type = FASTNORM_I8;
+    if (family == QUANTIZED && r == SAVED) type = FASTNORM_F32;
     int32_t rank = 1;
     int64_t shape[MOST_AXES] = {p->slices};
     if (r <= RUNNING_VAR)
@@ -158,7 +160,7 @@ static const uint32_t STATISTICS = BIT(MEAN) | BIT(VAR) | BIT(STD) | BIT(RSTD) |
 
 uint32_t written_roles(const problem *p) {
     const function *f = p->function;
-    if (f->backward || f->family == FOLD || f->family == SCALE) return RESULTS;
+    if (f->backward || f->family == FOLD || f->family >= ZSCORE) return RESULTS;
     const uint32_t running = p->setup.running.training ? BIT(RUNNING_MEAN) | BIT(RUNNING_VAR) : 0;
     return RESULTS | STATISTICS | running | BIT(MOMENTS);
 }
@@ -175,6 +177,11 @@ problem *make_problem(const function *f, setup s) {
     if (f->family > SWITCHABLE) s.options.activation = FASTNORM_IDENTITY;
     if (f->family < MEAN_VAR) s.options.nan_policy = FASTNORM_NAN_PROPAGATE;
     if (f->family <= SWITCHABLE && s.omitted & BIT(MEAN)) s.omitted |= STATISTICS;
+    if (f->family == ZSCORE) s.scaling.method = FASTNORM_ZSCORE, s.scaling.inverse = 0;
+    if (f->family >= QUANTIZED && f->family <= IMAGES && s.rank) {
+        const bool first = f->family == IMAGES && s.options.layout == FASTNORM_NCHW;
+        s.axes = FASTNORM_AXIS(first ? 0 : s.rank - 1); /* where the parameters lie */
+    }
     p->function = f, p->setup = s;
     find_slices(p);
     for (role r = 0; r < ROLES; r++) {

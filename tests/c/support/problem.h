@@ -6,7 +6,8 @@
 #include "check.h"
 #include "elements.h"
 
-/* Y is also dx, and DY is also the residual. From MEAN on, the API takes dense memory only. */
+/* Y is also dx, DY the residual, and SAVED the scales of int8. WEIGHT and BIAS are also a known
+ * deviation and mean. From MEAN on, the API takes dense memory only. */
 typedef enum {
     X,
     DY,
@@ -48,9 +49,14 @@ typedef enum {
     LP,
     LRN,
     FOLD,
+    QUANTIZED,
+    STANDARDIZE,
+    UNSTANDARDIZE,
+    IMAGES,
     MEAN_VAR,
     UPDATE,
     MERGE,
+    ZSCORE,
     SCALE
 } family;
 
@@ -68,7 +74,7 @@ extern const int FUNCTION_COUNT;
     for (const function *f = FUNCTIONS; f < FUNCTIONS + FUNCTION_COUNT; f++)
 
 typedef enum { ON_HEAP, BEFORE_GUARD, AFTER_GUARD } placement;
-enum { MOST_AXES = 5, WORKSPACE_SLOT = ROLES };
+enum { MOST_AXES = 5, WORKSPACE_SLOT = ROLES, MAX_VALUE = 3 /* of a pixel */ };
 
 typedef struct {
     fastnorm_type type, result_type;

@@ -31,6 +31,7 @@ static inline wide value_or(const trial *t, role r, int64_t index, wide otherwis
 
 void expect_norm(trial *);
 void expect_lrn(trial *);
+void expect_known_scaling(trial *);
 void expect_statistics(trial *);
 
 static const wide PI = 3.14159265358979323846264338327950288L;

@@ -119,6 +119,25 @@ static void expect_running(const norm *n) {
     }
 }
 
+/* A row's scale comes from its largest result, and each value is within half a step. */
+static void expect_quantized(const norm *n) {
+    trial *t = n->t;
+    const problem *p = t->p;
+    const int64_t width = p->count / p->slices;
+    for (int64_t row = 0; row < p->slices; row++) {
+        const wide scale = load_element(element(p, SAVED, row), FASTNORM_F32);
+        wide largest = 0, size = 0;
+        for (int64_t i = row * width; i < (row + 1) * width; i++) {
+            const point at = forward(n, i, n->x[i]);
+            const wide error = load_element(element(p, Y, i), FASTNORM_I8) * scale - at.y;
+            const wide rounding = ACTIVATED_BOUND.in_float32 * LIMITS[FASTNORM_F32].eps * at.size;
+            CHECK(fabsl(error) <= scale / 2 + rounding, "%s: element %d", describe(p), (int)i);
+            largest = fmaxl(largest, fabsl(at.y)), size = fmaxl(size, at.size);
+        }
+        expect(t, SAVED, row, largest / 127, size / 127, ACTIVATED_BOUND);
+    }
+}
+
 static void expect_forward(const norm *n) {
     trial *t = n->t;
     for (int64_t i = 0; i < t->p->count; i++) {
@@ -214,7 +233,8 @@ void expect_norm(trial *t) {
               .x = x,
               .by_length = family == WEIGHT_NORM || family == LP,
               .by_magnitude = family == LP && p->setup.p == 1};
-    n.centred = !n.by_length && family != RMS;
+    n.centred =
+        family == QUANTIZED ? p->function->optional & BIT(BIAS) : !n.by_length && family != RMS;
     const bool inference = !p->setup.running.training;
     add_source(&n, p->kept_axes,
                family == GROUP ? p->setup.shape[p->channel_axis] / p->setup.groups : 1,
@@ -223,6 +243,9 @@ void expect_norm(trial *t) {
         add_source(&n, FASTNORM_AXIS(0), 1, false);
         add_source(&n, p->parameter_axes, 1, inference);
     }
-    (family == FOLD ? expect_folded : p->function->backward ? expect_backward : expect_forward)(&n);
+    (family == FOLD          ? expect_folded
+     : family == QUANTIZED   ? expect_quantized
+     : p->function->backward ? expect_backward
+                             : expect_forward)(&n);
     for (int k = 0; k < n.source_count; k++) free(n.sources[k].pools), free(n.sources[k].pool_of);
 }

@@ -73,12 +73,26 @@ static wide unscaled(const fastnorm_scaling *how, const summary *s, wide std, wi
 
 static void expect_scaled(trial *t, const summary *summaries) {
     const fastnorm_scaling *how = &t->p->setup.scaling;
+    const wide eps = t->p->function->family == ZSCORE ? t->p->setup.eps : 0;
     for (int64_t i = 0; i < t->p->count; i++) {
         const summary *s = &summaries[index_along(t->p, t->p->kept_axes, i)];
         wide size;
-        const wide y = (how->inverse ? unscaled : scaled)(how, s, sqrtl(variance(t, s)),
+        const wide y = (how->inverse ? unscaled : scaled)(how, s, sqrtl(variance(t, s) + eps),
                                                           t->values[X][i], &size);
         expect(t, Y, i, y, size, FORWARD_BOUND);
+    }
+}
+
+void expect_known_scaling(trial *t) {
+    const family family = t->p->function->family;
+    for (int64_t i = 0; i < t->p->count; i++) {
+        const int64_t k = index_along(t->p, t->p->parameter_axes, i);
+        const wide x = t->values[X][i] / (family == IMAGES ? MAX_VALUE : 1);
+        const wide mean = t->values[BIAS][k], std = t->values[WEIGHT][k], z = (x - mean) / std;
+        if (family == UNSTANDARDIZE)
+            expect(t, Y, i, x * std + mean, fabsl(x * std) + fabsl(mean), FORWARD_BOUND);
+        else
+            expect(t, Y, i, z, fmaxl(1, fabsl(z)), FORWARD_BOUND);
     }
 }
 
@@ -97,7 +111,7 @@ static void expect_summary(trial *t, int64_t slice, const summary *s) {
 
 void expect_statistics(trial *t) {
     const problem *p = t->p;
-    const bool scales = p->function->family == SCALE;
+    const bool scales = p->function->family >= ZSCORE;
     summary *summaries = calloc(p->slices, sizeof(summary));
     for (role r = MOMENTS; r <= OTHER_MOMENTS; r++)
         for (int64_t i = 0; p->arrays[r] && i < p->slices; i++)

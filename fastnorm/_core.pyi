@@ -12,9 +12,41 @@ _Info: TypeAlias = dict[str, Any]
 __version__: str
 
 # For the package's own modules.
-RAW_BFLOAT16: np.dtype[np.void]
+@final
+class TensorNorm:
+    kind: int
+    order: Any
+    extent: Any
+    eps: float
+    activation: str | None
+    negative_slope: float
+    training: bool
+    momentum: float
+    ddof: float
+    axis: int | None
+    stats: NDArray[np.float64]
+    def __new__(
+        cls,
+        kind: int,
+        order: Any,
+        extent: Any,
+        eps: float,
+        activation: str | None = None,
+        negative_slope: float = 0.01,
+        training: bool = False,
+        momentum: float = 0.0,
+        ddof: float = 1.0,
+        axis: int | None = None,
+    ) -> TensorNorm: ...
 
-def borrow_threads(threads: int, team: int) -> None: ...
+def bind_torch(torch: Any) -> None: ...
+def borrow_team(entry: int) -> None: ...
+def tensor_forward(
+    norm: TensorNorm, tensors: tuple[Any, ...], keeps_stats: bool = False, residual: Any = None
+) -> Any: ...
+def tensor_backward(
+    norm: TensorNorm, tensors: tuple[Any, ...], upstream: Any, wanted: tuple[bool, ...]
+) -> list[Any] | None: ...
 def maskable_array(value: ArrayLike, name: str) -> Array: ...
 def real_array(value: ArrayLike, name: str) -> Array: ...
 def float_type(dtype: DTypeLike) -> np.dtype[Any]: ...

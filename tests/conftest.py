@@ -21,3 +21,24 @@ settings.load_profile("seeded")
 def default_threads():
     yield
     fastnorm.set_num_threads(None)
+
+
+@pytest.fixture
+def kernel_calls(monkeypatch):
+    """The settings of each of the PyTorch adapter's calls that a kernel served."""
+    import torch
+
+    from fastnorm.torch import _autograd
+
+    torch.manual_seed(0)
+    calls = []
+    for name in ("tensor_forward", "tensor_backward"):
+
+        def spy(norm, *rest, kernel=getattr(_autograd, name)):  # noqa: B008
+            result = kernel(norm, *rest)
+            if result is not None:
+                calls.append(norm)
+            return result
+
+        monkeypatch.setattr(_autograd, name, spy)
+    return calls

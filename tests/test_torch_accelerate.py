@@ -11,27 +11,9 @@ torch = pytest.importorskip("torch")
 
 from torch import nn  # noqa: E402
 
-from fastnorm.torch import _autograd, _layers, accelerate, restore  # noqa: E402
+from fastnorm.torch import accelerate, restore  # noqa: E402
 
-LEAST = _layers.LEAST_ELEMENTS_WITH_GRAD
-
-
-@pytest.fixture(autouse=True)
-def kernel_calls(monkeypatch):
-    """The kernels that ran, with inputs of every size sent to them."""
-    torch.manual_seed(0)
-    calls, call = [], _autograd.call
-
-    def spy(kernel, arrays, options):
-        result = call(kernel, arrays, options)
-        calls.append(kernel)
-        return result
-
-    monkeypatch.setattr(_autograd, "call", spy)
-    monkeypatch.setattr(_layers, "LEAST_ELEMENTS", 0)
-    monkeypatch.setattr(_layers, "LEAST_FIXED_BATCH_ELEMENTS", 0)
-    monkeypatch.setattr(_layers, "LEAST_ELEMENTS_WITH_GRAD", 0)
-    return calls
+pytestmark = pytest.mark.usefixtures("kernel_calls")
 
 
 def shaken(model):
@@ -90,13 +72,12 @@ def test_modules_behave_as_before(make, shape, kernel_calls):
     assert type(restore(ours)) is type(theirs)
 
 
-def test_small_and_large_inputs_share_a_graph(monkeypatch, kernel_calls):
-    monkeypatch.setattr(_layers, "LEAST_ELEMENTS_WITH_GRAD", LEAST)
+def test_both_libraries_share_a_graph(kernel_calls):
     theirs = nn.BatchNorm1d(4).double()
     ours = accelerate(copy.deepcopy(theirs))
-    x = torch.randn(LEAST // 4, 4, dtype=torch.float64)
+    x = torch.randn(50, 4, dtype=torch.float64)
     for norm in (ours, theirs):
-        (norm(x[:8]).sin().sum() + norm(x).sin().sum()).backward()
+        (norm(torch._neg_view(x[:8])).sin().sum() + norm(x).sin().sum()).backward()
     assert len(kernel_calls) == 2
     torch.testing.assert_close(ours.weight.grad, theirs.weight.grad)
     torch.testing.assert_close(ours.state_dict(), theirs.state_dict())

@@ -17,8 +17,9 @@ from torch.nn import functional as F  # noqa: E402
 from torch.utils._python_dispatch import TorchDispatchMode  # noqa: E402
 
 import fastnorm.torch  # noqa: E402
-from fastnorm.torch import SwitchableNorm, _autograd, functional  # noqa: E402
+from fastnorm.torch import SwitchableNorm, functional  # noqa: E402
 
+pytestmark = pytest.mark.usefixtures("kernel_calls")
 SHAPE = (3, 6, 5, 6)
 DTYPES = (torch.float32, torch.float64, torch.float16, torch.bfloat16)
 # Each takes the namespace, the input, a weight, a bias, and a running mean and variance.
@@ -39,22 +40,8 @@ ORDERS = {
     "channels_last": lambda x: x.contiguous(memory_format=torch.channels_last),
     "transposed": lambda x: x.transpose(0, 1).contiguous().transpose(0, 1),
 }
+DROP_INS = [name for name in functional.__all__ if hasattr(F, name)]
 each_norm = pytest.mark.parametrize("name", NORMS)
-
-
-@pytest.fixture(autouse=True)
-def kernel_calls(monkeypatch):
-    """The first array of each kernel call that succeeded."""
-    torch.manual_seed(0)
-    calls, call = [], _autograd.call
-
-    def spy(kernel, arrays, options):
-        result = call(kernel, arrays, options)
-        calls.append(arrays[0])
-        return result
-
-    monkeypatch.setattr(_autograd, "call", spy)
-    return calls
 
 
 def arguments(dtype=torch.float32, order="contiguous"):
@@ -76,9 +63,10 @@ def assert_near(got, exact):
 def test_public_names_and_signatures():
     names = {name for name in vars(fastnorm.torch) if not name.startswith("_")}
     assert names == {"SwitchableNorm", "accelerate", "functional", "restore"}
-    for name in functional.__all__:
+    assert set(functional.__all__) == {*DROP_INS, "add_layer_norm", "add_rms_norm"}
+    for name in DROP_INS:
         ours, theirs = (inspect.signature(getattr(f, name)).parameters for f in (functional, F))
-        assert [(p.name, p.kind, p.default) for p in ours.values()] == [
+        assert [(p.name, p.kind, p.default) for p in ours.values() if p.kind != p.KEYWORD_ONLY] == [
             (p.name, p.kind, p.default) for p in theirs.values()
         ]
 
@@ -121,9 +109,11 @@ def test_values_gradients_and_running_statistics(name, order, dtype, kernel_call
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
 def test_input_is_not_copied(name, mode, dtype, kernel_calls):
     given = arguments(dtype, "contiguous" if name.startswith("layer") else "channels_last")
-    with mode():
+    with mode(), torch.profiler.profile(record_shapes=True, acc_events=True) as profile:
         assert not NORMS[name](functional, *given).requires_grad
-    assert [a.ctypes.data for a in kernel_calls] == [given[0].data_ptr()]
+    operators = {e.name for e in profile.events() if e.input_shapes[:1] == [list(SHAPE)]}
+    assert operators == {"aten::empty_like"}
+    assert len(kernel_calls) == 1
 
 
 def outcome(call):
@@ -255,7 +245,7 @@ def test_functions_can_be_scripted():
     x = torch.randn(SHAPE)
     rest = {"batch_norm": (None, None, None, None, True), "instance_norm": ()}
     rest |= {"layer_norm": ([6],), "rms_norm": ([6],)}
-    for name in functional.__all__:
+    for name in DROP_INS:
         given = x, *rest.get(name, (2,))
         scripted = torch.jit.script(getattr(functional, name))
         torch.testing.assert_close(scripted(*given), getattr(F, name)(*given))

@@ -30,9 +30,10 @@ assert threads() == before, "one thread was asked for"
 torch.set_num_threads(3)
 torch.nn.functional.layer_norm(x, [1024])
 before = threads()
-for _threads._team in (_threads._team, _threads._team_entry(torch._C.__file__)):
+for _ in range(2):
     assert torch.equal(functional.layer_norm(x, [1024]), alone)
     assert threads() == before, "a second pool appeared"
+    fastnorm._core.borrow_team(_threads.team_entry(torch._C.__file__))
 """
 
 FORK = """
@@ -53,8 +54,9 @@ assert os.waitpid(child, 0)[1] == 0
 """
 
 BORROW = """
+from fastnorm import _core
 from fastnorm.torch import _threads, functional
-_threads._team = _threads._team_entry(torch._C.__file__)  # as in a wheel
+_core.borrow_team(_threads.team_entry(torch._C.__file__))  # as in a wheel
 functional.layer_norm(x, [1024])
 """
 

@@ -32,9 +32,6 @@ cdef cnp.dtype FLOAT64 = np.dtype(np.float64)
 cdef cnp.dtype FLOAT32 = np.dtype(np.float32)
 cdef int bfloat16_number = -2  # new kinds of dtype all have -1
 
-# Stands for bfloat16 where ml_dtypes may be missing: the PyTorch adapter views tensors as this.
-RAW_BFLOAT16 = np.dtype([("fastnorm_bfloat16", np.uint16)], align=True)
-
 
 cdef int32_t type_code(cnp.dtype dtype) except -2:
     """The fastnorm_type, or -1."""
@@ -46,7 +43,7 @@ cdef int32_t type_code(cnp.dtype dtype) except -2:
         return c.FASTNORM_F64
     if number == cnp.NPY_FLOAT16:
         return c.FASTNORM_F16
-    if number == bfloat16_number or number == cnp.NPY_VOID and dtype is RAW_BFLOAT16:
+    if number == bfloat16_number:
         return c.FASTNORM_BF16
     if number == cnp.NPY_BOOL:
         return c.FASTNORM_BOOL

@@ -1,15 +1,15 @@
-/* Lets one Python thread's calls follow another library's thread count, and run on its team. */
+/* Runs a call's tasks on the team of another library's OpenMP runtime. */
 #include <stdatomic.h>
 
 #include "fastnorm.h"
 
-/* GOMP_parallel of the other library's OpenMP runtime. */
+/* GOMP_parallel of that runtime. */
 typedef void team_entry(void (*body)(void *), void *data, unsigned threads, unsigned flags);
 
-static _Thread_local struct {
+typedef struct {
+    uintptr_t entry;
     int32_t threads;
-    team_entry *team;
-} borrowed;
+} borrowed_team;
 
 typedef struct {
     fastnorm_task task;
@@ -24,17 +24,13 @@ static void drain_queue(void *shared) {
 }
 
 static void run_on_borrowed_team(void *pool, fastnorm_task task, void *argument, int32_t count) {
-    (void)pool;
+    const borrowed_team *team = pool;
     task_queue queue = {task, argument, count, 0};
-    borrowed.team(drain_queue, &queue, (unsigned)borrowed.threads, 0);
+    ((team_entry *)team->entry)(drain_queue, &queue, (unsigned)team->threads, 0);
 }
 
-static void set_borrowed_threads(int32_t threads, uintptr_t team) {
-    borrowed.threads = threads;
-    borrowed.team = (team_entry *)team;
-}
-
-static void use_borrowed_threads(fastnorm_options *options) {
-    options->threads = borrowed.threads;
-    options->parallel_for = borrowed.team ? run_on_borrowed_team : NULL;
+/* Without an entry, the call takes only the number of threads. */
+static void use_borrowed_team(fastnorm_options *options, borrowed_team *team) {
+    options->threads = team->threads;
+    if (team->entry) options->parallel_for = run_on_borrowed_team, options->pool = team;
 }

@@ -20,9 +20,6 @@ cdef extern from "Python.h":
     PyThreadState *PyEval_SaveThread()
     void PyEval_RestoreThread(PyThreadState *)
 
-cdef extern from "_bindings/borrowed_threads.h":
-    void use_borrowed_threads(c.Options *)
-
 cdef enum:
     MOST_ARRAYS = 16
     TINY = 1 << 13  # elements; fewer take less time than handing over the GIL can
@@ -255,7 +252,6 @@ cdef class Call:
         self.options.size = sizeof(c.Options)
         self.options.detail = self.detail
         if self.x is not None and cnp.PyArray_SIZE(self.x) >= TINY:
-            use_borrowed_threads(&self.options)
             self.released = PyEval_SaveThread()
         return &self.options
 

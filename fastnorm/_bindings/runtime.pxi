@@ -1,14 +1,10 @@
 # Threads and the instruction set.
 
-from libc.stdint cimport int32_t, int64_t, uintptr_t
+from libc.stdint cimport int32_t, int64_t
 
 from fastnorm cimport _capi as c
 
 import os
-
-
-cdef extern from "_bindings/borrowed_threads.h":
-    void set_borrowed_threads(int32_t, uintptr_t)
 
 __version__ = c.fastnorm_version().decode()
 
@@ -49,11 +45,6 @@ def get_num_threads():
     True
     """
     return c.fastnorm_get_num_threads()
-
-
-def borrow_threads(int32_t threads, uintptr_t team):
-    """Until called with zeros, this thread's calls use `threads`, and GOMP_parallel at `team`."""
-    set_borrowed_threads(threads, team)
 
 
 cdef list available_isas():

@@ -9,7 +9,7 @@ from torch import nn
 
 from fastnorm.torch import _lookalikes
 from fastnorm.torch._layers import SHORTCUTS
-from fastnorm.torch._swap import Shortcut, is_swapped, swap, swap_back
+from fastnorm.torch._swap import Shortcut, is_patched, is_swapped, swap, swap_back
 from fastnorm.torch._switchable import SwitchableNorm
 
 _Model = TypeVar("_Model", bound=nn.Module)
@@ -102,7 +102,7 @@ def _check_model(model: object) -> None:
 def _shortcut_or_reason(module: nn.Module) -> Shortcut | str:
     if is_swapped(module) or isinstance(module, SwitchableNorm):
         return "it uses fastnorm already"
-    if "forward" in vars(module):
+    if "forward" in vars(module) or is_patched(type(module)):
         return "something else has replaced its forward"
     if type(module) in SHORTCUTS:
         return SHORTCUTS[type(module)]

@@ -10,11 +10,14 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from fastnorm.torch._attempts import is_positive
+from fastnorm._core import TensorNorm
 from fastnorm.torch._autograd import run
-from fastnorm.torch._layers import is_small
 from fastnorm.torch._operators import LAYER, RMS
-from fastnorm.torch._tensors import HALVES
+from fastnorm.torch._tensors import HALVES, own_order, row_major
+
+
+def _is_positive(value: object) -> bool:
+    return isinstance(value, (float, int)) and value > 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,26 +34,27 @@ class Formula:
     def ranks(self) -> tuple[int, ...]:
         return (4,) if self.axis == 1 else (2, 3, 4)
 
-    def __call__(self, module: Any, x: Tensor) -> Tensor | None:
-        return None if self.wraps_native and is_small(x) else self.compute(module, x)
-
-    def compute(self, module: Any, x: Tensor) -> Tensor | None:
+    def __call__(self, module: Any, x: Tensor) -> Any:
         # Module.__getattr__ is slow. A pruned or parametrized weight is missing here, and is left.
         weight, eps = module._parameters.get("weight"), getattr(module, self.eps_name)
         # The classes differ in the type of the result when types are mixed.
         if weight is None or weight.dtype is not x.dtype or torch.is_autocast_enabled("cpu"):
             return None
-        if x.dim() not in self.ranks or not is_positive(eps):
+        axis, order = self.axis, own_order
+        if not (x.dim() == 4 if axis == 1 else 2 <= x.dim() <= 4):
             return None
         if self.adds_one:
             weight = 1 + (weight.float() if x.dtype in HALVES else weight)
-        if self.wraps_native:
-            x = x.movedim(self.axis, -1).contiguous().movedim(-1, self.axis)
-        options = {"eps": eps, "axis": (self.axis,)}
+        if self.wraps_native and axis == 1:
+            x = x.movedim(1, -1).contiguous().movedim(-1, 1)
+        elif self.wraps_native:
+            order = row_major
         if not self.centred:
-            return run(RMS, (x, weight), options)
-        bias = getattr(module, "bias", None)
-        return run(LAYER, (x, weight, bias if isinstance(bias, Tensor) else None), options)
+            return run(TensorNorm(RMS, order, None, eps, axis=axis), (x, weight))
+        bias = module._parameters.get("bias")
+        if bias is None and isinstance(getattr(module, "bias", None), Tensor):
+            return None
+        return run(TensorNorm(LAYER, order, None, eps, axis=axis), (x, weight, bias))
 
 
 def is_candidate(module: nn.Module) -> bool:
@@ -82,7 +86,7 @@ def identify(module: nn.Module) -> Formula | None:
 
 def _formulas(module: nn.Module) -> Iterator[Formula]:
     for name in ("variance_epsilon", "eps", "epsilon"):
-        if is_positive(getattr(module, name, None)):
+        if _is_positive(getattr(module, name, None)):
             yield Formula(name, centred=False)
             yield Formula(name, centred=False, adds_one=True)
             for axis in (-1, 1):
@@ -110,7 +114,7 @@ def _agrees(module: Any, formula: Formula) -> bool:
             x = x.movedim(1, -1).contiguous().movedim(-1, 1)
         inputs, dy = [x.requires_grad_(), *weights.values()], draw(shape)
         try:
-            got = _outcome(partial(formula.compute, twin), inputs, dy)
+            got = _outcome(partial(formula, twin), inputs, dy)
             expected = _outcome(twin.forward, inputs, dy)
         except Exception:  # whatever another's forward raises, it is not this formula
             return False

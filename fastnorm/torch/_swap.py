@@ -15,11 +15,19 @@ from fastnorm.torch._tensors import usable
 Shortcut = Callable[[Any, Tensor], Tensor | None]
 
 
+def is_patched(cls: type[nn.Module]) -> bool:
+    """Whether one of PyTorch's own classes has been given a forward from elsewhere."""
+    home = getattr(cls.forward, "__globals__", {}).get("__name__", "")
+    return cls.__module__.startswith("torch.nn.") and not home.startswith("torch.nn.")
+
+
 @functools.cache
-def _subclass(original: type[nn.Module], shortcut: Shortcut) -> type[nn.Module]:
+def _subclass(original: type[nn.Module], shortcut: Shortcut, known: object) -> type[nn.Module]:
+    """The shortcut stands for the forward `known`, and gives way to one that is patched in."""
+
     @functools.wraps(original.forward)
     def forward(self: nn.Module, *args: Any, **kwargs: Any) -> Any:
-        if len(args) == 1 and not kwargs and usable(args[0]):
+        if len(args) == 1 and not kwargs and usable(args[0]) and original.forward is known:
             y = shortcut(self, args[0])
             if y is not None:
                 return y
@@ -41,8 +49,9 @@ def _subclass(original: type[nn.Module], shortcut: Shortcut) -> type[nn.Module]:
     return type(original.__name__, (original,), members)
 
 
-def _blank(original: type, shortcut: Shortcut) -> nn.Module:
-    return object.__new__(_subclass(original, shortcut))
+def _blank(original: type[Any], shortcut: Shortcut) -> nn.Module:
+    known = None if is_patched(original) else original.forward
+    return object.__new__(_subclass(original, shortcut, known))
 
 
 def is_swapped(module: nn.Module) -> bool:
@@ -50,8 +59,8 @@ def is_swapped(module: nn.Module) -> bool:
 
 
 def swap(module: nn.Module, shortcut: Shortcut) -> None:
-    original: type = type(module)
-    module.__class__ = _subclass(original, shortcut)
+    original: type[Any] = type(module)
+    module.__class__ = _subclass(original, shortcut, original.forward)
 
 
 def swap_back(module: nn.Module) -> nn.Module:

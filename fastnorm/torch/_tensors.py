@@ -1,35 +1,38 @@
-"""Tensors as arrays and back, without copies, and when that is safe."""
+"""When the kernels may have a tensor, and the memory order of their results."""
 
-from collections.abc import Iterable
+import functools
 from typing import Any
 
-import numpy as np
 import torch
-from torch import Tensor, bfloat16, from_numpy
+from torch import Tensor, memory_format
 from torch._C import (
     _are_functorch_transforms_active,
     _get_tracing_state,
     _is_torch_function_mode_enabled,
     _len_torch_dispatch_stack,
 )
+from torch._prims_common import are_strides_like_channels_last_or_false
 from torch.autograd import forward_ad
-from torch.compiler import is_compiling
+from torch.compiler import is_dynamo_compiling
 
-from fastnorm._core import RAW_BFLOAT16
-from fastnorm._types import Array
+from fastnorm import _core
+from fastnorm.torch._threads import share_threads
 
-HALVES = (torch.float16, bfloat16)
-_FLOATS = frozenset((torch.float32, torch.float64, *HALVES))
+_core.bind_torch(torch)
+share_threads()
+
+HALVES = (torch.float16, torch.bfloat16)
 _PLAIN_TYPES = (Tensor, torch.nn.Parameter)
+_CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
 
 
 def usable(x: Any) -> bool:
-    """Whether `x` is a CPU tensor with values, and nothing records or transforms operators.
+    """Whether `x` is a plain CPU tensor, and nothing records or transforms operators.
 
     Whatever does that cannot see a kernel's work, and would take its result for a constant.
     """
     return (
-        not is_compiling()
+        not is_dynamo_compiling()
         and type(x) in _PLAIN_TYPES
         and not (
             _is_torch_function_mode_enabled()
@@ -39,31 +42,31 @@ def usable(x: Any) -> bool:
             or forward_ad._current_level >= 0
         )
         and x.is_cpu
-        and x.layout is torch.strided
-        and not x.is_nested
-        and x.numel() > 0
     )
 
 
-def to_arrays(tensors: Iterable[Tensor | None]) -> list[Array | None] | None:
-    """Views of the tensors, or None if one is not of plain floats, or autograd is watching it."""
-    arrays: list[Array | None] = []
-    try:
-        for tensor in tensors:
-            if tensor is None:
-                arrays.append(None)
-            elif type(tensor) not in _PLAIN_TYPES or (dtype := tensor.dtype) not in _FLOATS:
-                return None
-            elif dtype is bfloat16:
-                arrays.append(tensor.view(torch.int16).numpy().view(RAW_BFLOAT16))
-            else:
-                arrays.append(tensor.numpy())
-    except (TypeError, RuntimeError):  # another device or layout, a lazy negation, a batched one
-        return None
-    return arrays
+def row_major(x: Tensor) -> memory_format:
+    return torch.contiguous_format
 
 
-def to_tensor(array: Array) -> Tensor:
-    if array.dtype is RAW_BFLOAT16:
-        return from_numpy(array.view(np.int16)).view(bfloat16)
-    return from_numpy(array)
+def own_order(x: Tensor) -> memory_format:
+    return torch.preserve_format
+
+
+def suggested_order(x: Tensor) -> memory_format:
+    """PyTorch's guess from the strides, which counts those of axes of length 1."""
+    return _suggested_order(x.shape, x.stride())
+
+
+@functools.lru_cache(256)
+def _suggested_order(shape: torch.Size, strides: tuple[int, ...]) -> memory_format:
+    is_last = are_strides_like_channels_last_or_false(shape, strides)
+    return _CHANNELS_LAST[len(shape)] if is_last else torch.contiguous_format
+
+
+def dense_order(x: Tensor) -> memory_format:
+    """Batch norm's: the order that `x` is dense in, if there is one."""
+    for order in (torch.contiguous_format, _CHANNELS_LAST.get(x.dim())):
+        if order is not None and x.is_contiguous(memory_format=order):
+            return order
+    return suggested_order(x)

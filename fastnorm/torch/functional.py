@@ -1,18 +1,19 @@
-"""The norms of `torch.nn.functional`, with the same signatures, on fastnorm's kernels.
+"""The norms of `torch.nn.functional`, with its arguments, on fastnorm's kernels.
 
 A call that the kernels cannot serve goes to PyTorch's function, which also raises the errors.
 """
 
-# TorchScript skips a branch only if `_is_scripting` stands alone in its condition.
-# ruff: noqa: SIM102
+from collections.abc import Callable
+from typing import Any, TypeVar
 
-import torch
 from torch import Tensor
-from torch._jit_internal import is_scripting as _is_scripting
+from torch.nn import functional as _F
 
-from fastnorm.torch import _attempts, _tensors
+from fastnorm.torch import _attempts, _operators, _tensors
 
 __all__ = [
+    "add_layer_norm",
+    "add_rms_norm",
     "batch_norm",
     "group_norm",
     "instance_norm",
@@ -21,13 +22,25 @@ __all__ = [
     "rms_norm",
 ]
 
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
+
+def _scripted_as_pytorchs(function: _Function) -> _Function:
+    """TorchScript has neither the kernels nor keyword-only defaults."""
+    vars(function)["__prepare_scriptable__"] = lambda: getattr(_F, function.__name__)
+    return function
+
+
+@_scripted_as_pytorchs
 def layer_norm(
     input: Tensor,
     normalized_shape: list[int],
     weight: Tensor | None = None,
     bias: Tensor | None = None,
     eps: float = 1e-5,
+    *,
+    activation: str | None = None,
+    negative_slope: float = 0.01,
 ) -> Tensor:
     """Layer normalization, as `torch.nn.functional.layer_norm`.
 
@@ -39,6 +52,10 @@ def layer_norm(
     weight, bias : Tensor of that shape, optional
     eps : float
         Added to the variance.
+    activation : {"relu", "leaky_relu", "silu", "gelu", "gelu_tanh"}, optional
+        Applied to the result, in the same pass.
+    negative_slope : float
+        Of ``"leaky_relu"``.
 
     Returns
     -------
@@ -52,19 +69,26 @@ def layer_norm(
     >>> functional.layer_norm(torch.tensor([[1.0, 5.0]]), [2])
     tensor([[-1.0000,  1.0000]])
     """
-    if not _is_scripting():
-        if _tensors.usable(input):
-            y = _attempts.layer_norm(input, normalized_shape, weight, bias, eps)
-            if y is not None:
-                return y
-    return torch.nn.functional.layer_norm(input, normalized_shape, weight, bias, eps)
+    if _tensors.usable(input):
+        y: Tensor | None = _attempts.layer_norm(
+            input, normalized_shape, weight, bias, eps, activation, negative_slope
+        )
+        if y is not None:
+            return y
+    _operators.check_activation(activation)
+    y = _F.layer_norm(input, normalized_shape, weight, bias, eps)
+    return _operators.activated(y, activation, negative_slope)
 
 
+@_scripted_as_pytorchs
 def rms_norm(
     input: Tensor,
     normalized_shape: list[int],
     weight: Tensor | None = None,
     eps: float | None = None,
+    *,
+    activation: str | None = None,
+    negative_slope: float = 0.01,
 ) -> Tensor:
     """Root mean square normalization, as `torch.nn.functional.rms_norm`.
 
@@ -76,6 +100,10 @@ def rms_norm(
     weight : Tensor of that shape, optional
     eps : float, optional
         Added to the mean square. None is the epsilon of float32, or of float64 for such input.
+    activation : {"relu", "leaky_relu", "silu", "gelu", "gelu_tanh"}, optional
+        Applied to the result, in the same pass.
+    negative_slope : float
+        Of ``"leaky_relu"``.
 
     Returns
     -------
@@ -89,14 +117,93 @@ def rms_norm(
     >>> functional.rms_norm(torch.tensor([1.0, -7.0]), [2])
     tensor([ 0.2000, -1.4000])
     """
-    if not _is_scripting():
-        if _tensors.usable(input):
-            y = _attempts.rms_norm(input, normalized_shape, weight, eps)
-            if y is not None:
-                return y
-    return torch.nn.functional.rms_norm(input, normalized_shape, weight, eps)
+    if _tensors.usable(input):
+        y: Tensor | None = _attempts.rms_norm(
+            input, normalized_shape, weight, eps, activation, negative_slope
+        )
+        if y is not None:
+            return y
+    _operators.check_activation(activation)
+    y = _F.rms_norm(input, normalized_shape, weight, eps)
+    return _operators.activated(y, activation, negative_slope)
 
 
+def add_layer_norm(
+    input: Tensor,
+    residual: Tensor,
+    normalized_shape: list[int],
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-5,
+) -> tuple[Tensor, Tensor]:
+    """Layer normalization of ``input + residual``, in one pass with the sum.
+
+    Parameters
+    ----------
+    input, residual : Tensor
+        The pass is one where both are contiguous and of one shape and type.
+    normalized_shape, weight, bias, eps
+        As in `layer_norm`.
+
+    Returns
+    -------
+    y, sum : Tensor
+
+    Examples
+    --------
+    >>> import torch
+    >>> from fastnorm.torch import functional
+    >>> functional.add_layer_norm(torch.tensor([0.0, 4.0]), torch.ones(2), [2])
+    (tensor([-1.0000,  1.0000]), tensor([1., 5.]))
+    """
+    if _tensors.usable(input) and residual is not None:
+        results: tuple[Tensor, Tensor] | None = _attempts.layer_norm(
+            input, normalized_shape, weight, bias, eps, residual=residual
+        )
+        if results is not None:
+            return results
+    total = input + residual
+    return layer_norm(total, normalized_shape, weight, bias, eps), total
+
+
+def add_rms_norm(
+    input: Tensor,
+    residual: Tensor,
+    normalized_shape: list[int],
+    weight: Tensor | None = None,
+    eps: float | None = None,
+) -> tuple[Tensor, Tensor]:
+    """RMS normalization of ``input + residual``, in one pass with the sum.
+
+    Parameters
+    ----------
+    input, residual : Tensor
+        The pass is one where both are contiguous and of one shape and type.
+    normalized_shape, weight, eps
+        As in `rms_norm`.
+
+    Returns
+    -------
+    y, sum : Tensor
+
+    Examples
+    --------
+    >>> import torch
+    >>> from fastnorm.torch import functional
+    >>> functional.add_rms_norm(torch.tensor([0.0, 4.0]), torch.ones(2), [2])
+    (tensor([0.2774, 1.3868]), tensor([1., 5.]))
+    """
+    if _tensors.usable(input) and residual is not None:
+        results: tuple[Tensor, Tensor] | None = _attempts.rms_norm(
+            input, normalized_shape, weight, eps, residual=residual
+        )
+        if results is not None:
+            return results
+    total = input + residual
+    return rms_norm(total, normalized_shape, weight, eps), total
+
+
+@_scripted_as_pytorchs
 def batch_norm(
     input: Tensor,
     running_mean: Tensor | None,
@@ -106,6 +213,9 @@ def batch_norm(
     training: bool = False,
     momentum: float = 0.1,
     eps: float = 1e-5,
+    *,
+    activation: str | None = None,
+    negative_slope: float = 0.01,
 ) -> Tensor:
     """Batch normalization, as `torch.nn.functional.batch_norm`.
 
@@ -121,6 +231,10 @@ def batch_norm(
         The share of the new statistics in the running ones.
     eps : float
         Added to the variance.
+    activation : {"relu", "leaky_relu", "silu", "gelu", "gelu_tanh"}, optional
+        Applied to the result, in the same pass.
+    negative_slope : float
+        Of ``"leaky_relu"``.
 
     Returns
     -------
@@ -134,18 +248,27 @@ def batch_norm(
     >>> functional.batch_norm(torch.tensor([[0.0], [4.0]]), None, None, training=True).T
     tensor([[-1.0000,  1.0000]])
     """
-    if not _is_scripting():
-        if _tensors.usable(input):
-            y = _attempts.batch_norm(
-                input, running_mean, running_var, weight, bias, training, momentum, eps
-            )
-            if y is not None:
-                return y
-    return torch.nn.functional.batch_norm(
-        input, running_mean, running_var, weight, bias, training, momentum, eps
-    )
+    if _tensors.usable(input):
+        y: Tensor | None = _attempts.batch_norm(
+            input,
+            running_mean,
+            running_var,
+            weight,
+            bias,
+            training,
+            momentum,
+            eps,
+            activation,
+            negative_slope,
+        )
+        if y is not None:
+            return y
+    _operators.check_activation(activation)
+    y = _F.batch_norm(input, running_mean, running_var, weight, bias, training, momentum, eps)
+    return _operators.activated(y, activation, negative_slope)
 
 
+@_scripted_as_pytorchs
 def instance_norm(
     input: Tensor,
     running_mean: Tensor | None = None,
@@ -155,6 +278,9 @@ def instance_norm(
     use_input_stats: bool = True,
     momentum: float = 0.1,
     eps: float = 1e-5,
+    *,
+    activation: str | None = None,
+    negative_slope: float = 0.01,
 ) -> Tensor:
     """Instance normalization, as `torch.nn.functional.instance_norm`.
 
@@ -170,6 +296,10 @@ def instance_norm(
         The share of the new statistics in the running ones.
     eps : float
         Added to the variance.
+    activation : {"relu", "leaky_relu", "silu", "gelu", "gelu_tanh"}, optional
+        Applied to the result, in the same pass.
+    negative_slope : float
+        Of ``"leaky_relu"``.
 
     Returns
     -------
@@ -183,24 +313,38 @@ def instance_norm(
     >>> functional.instance_norm(torch.tensor([[[1.0, 5.0]]]))
     tensor([[[-1.0000,  1.0000]]])
     """
-    if not _is_scripting():
-        if _tensors.usable(input):
-            y = _attempts.instance_norm(
-                input, running_mean, running_var, weight, bias, use_input_stats, momentum, eps
-            )
-            if y is not None:
-                return y
-    return torch.nn.functional.instance_norm(
+    if _tensors.usable(input):
+        y: Tensor | None = _attempts.instance_norm(
+            input,
+            running_mean,
+            running_var,
+            weight,
+            bias,
+            use_input_stats,
+            momentum,
+            eps,
+            activation,
+            negative_slope,
+        )
+        if y is not None:
+            return y
+    _operators.check_activation(activation)
+    y = _F.instance_norm(
         input, running_mean, running_var, weight, bias, use_input_stats, momentum, eps
     )
+    return _operators.activated(y, activation, negative_slope)
 
 
+@_scripted_as_pytorchs
 def group_norm(
     input: Tensor,
     num_groups: int,
     weight: Tensor | None = None,
     bias: Tensor | None = None,
     eps: float = 1e-5,
+    *,
+    activation: str | None = None,
+    negative_slope: float = 0.01,
 ) -> Tensor:
     """Group normalization, as `torch.nn.functional.group_norm`.
 
@@ -212,6 +356,10 @@ def group_norm(
     weight, bias : Tensor of shape (C,), optional
     eps : float
         Added to the variance.
+    activation : {"relu", "leaky_relu", "silu", "gelu", "gelu_tanh"}, optional
+        Applied to the result, in the same pass.
+    negative_slope : float
+        Of ``"leaky_relu"``.
 
     Returns
     -------
@@ -225,14 +373,18 @@ def group_norm(
     >>> functional.group_norm(torch.tensor([[1.0, 5.0, 8.0, 2.0]]), 2)
     tensor([[-1.0000,  1.0000,  1.0000, -1.0000]])
     """
-    if not _is_scripting():
-        if _tensors.usable(input):
-            y = _attempts.group_norm(input, num_groups, weight, bias, eps)
-            if y is not None:
-                return y
-    return torch.nn.functional.group_norm(input, num_groups, weight, bias, eps)
+    if _tensors.usable(input):
+        y: Tensor | None = _attempts.group_norm(
+            input, num_groups, weight, bias, eps, activation, negative_slope
+        )
+        if y is not None:
+            return y
+    _operators.check_activation(activation)
+    y = _F.group_norm(input, num_groups, weight, bias, eps)
+    return _operators.activated(y, activation, negative_slope)
 
 
+@_scripted_as_pytorchs
 def local_response_norm(
     input: Tensor, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0
 ) -> Tensor:
@@ -258,9 +410,8 @@ def local_response_norm(
     >>> functional.local_response_norm(torch.tensor([[[1.0, 2.0]]]), 1, alpha=1.0, beta=1.0)
     tensor([[[0.5000, 0.4000]]])
     """
-    if not _is_scripting():
-        if _tensors.usable(input):
-            y = _attempts.local_response_norm(input, size, alpha, beta, k)
-            if y is not None:
-                return y
-    return torch.nn.functional.local_response_norm(input, size, alpha, beta, k)
+    if _tensors.usable(input):
+        y: Tensor | None = _attempts.local_response_norm(input, size, alpha, beta, k)
+        if y is not None:
+            return y
+    return _F.local_response_norm(input, size, alpha, beta, k)

@@ -1,0 +1,280 @@
+# The norms on tensors, under PyTorch's argument rules. What the kernels refuse needs no check here:
+# these are the cases that they would accept, but that PyTorch refuses or answers differently.
+
+cimport cython
+cimport numpy as cnp
+from libc.stdint cimport int32_t, int64_t, uint64_t
+
+from fastnorm cimport _capi as c
+
+# The kinds of fastnorm.torch._operators.
+cdef enum:
+    LAYER
+    RMS
+    BATCH
+    INSTANCE
+    GROUP
+    SWITCHABLE
+    RESPONSE
+
+# The places of a norm's tensors. It gives only as many as it has.
+cdef enum:
+    INPUT
+    WEIGHT
+    BIAS
+    RUNNING_MEAN
+    RUNNING_VAR
+    MEAN_LOGITS
+    VAR_LOGITS
+    PLACES
+
+
+@cython.final
+@cython.freelist(8)
+cdef class TensorNorm:
+    """One call of a norm, less its tensors. Nothing is checked until it runs.
+
+    `order` gives the result's memory format for an input that is not row-major. `extent` is the
+    trailing shape, the number of groups, or the window (size, alpha, beta, k).
+    """
+
+    cdef readonly int kind
+    cdef readonly object order, extent, eps, activation, negative_slope
+    cdef readonly object training, momentum, ddof, axis
+    cdef readonly cnp.ndarray stats  # rows of mean, var, rstd and the saved values
+
+    def __cinit__(
+        self, int kind, order, extent, eps, activation=None, negative_slope=0.01, training=False,
+        momentum=0.0, ddof=1.0, axis=None
+    ):
+        self.kind, self.order, self.extent, self.eps = kind, order, extent, eps
+        self.activation, self.negative_slope = activation, negative_slope
+        self.training, self.momentum, self.ddof, self.axis = training, momentum, ddof, axis
+
+
+cdef struct Arguments:
+    c.A given[PLACES]
+    uint64_t axes
+    int64_t groups, slices
+    double eps
+    c.Running running
+    c.Window window
+
+
+cdef inline bint is_number(value) noexcept:
+    return isinstance(value, (float, int))  # a tensor may be learned
+
+
+cdef bint fit(Arguments *a, const int64_t *shape, int32_t rank) noexcept:
+    """Whether all parameters have this shape and one type: x's, or float32 beside a half type."""
+    cdef int32_t common = -1, place
+    cdef c.A p
+    for place in range(WEIGHT, RUNNING_VAR + 1):
+        p = a.given[place]
+        if p != NULL:
+            if p.rank != rank or not ends_with(p, shape, rank) or common not in (-1, p.type):
+                return False
+            common = p.type
+    p = a.given[INPUT]
+    return common in (-1, p.type) or common == c.FASTNORM_F32 and element_bytes(p) == 2
+
+
+cdef bint read_axes(TensorNorm norm, Arguments *a) except -1:
+    cdef c.A x = a.given[INPUT]
+    cdef int first, count = 1, i
+    if norm.axis is not None:
+        first = axis_index(norm.axis, x.rank, "axis")
+    else:
+        if not isinstance(norm.extent, (tuple, list)) or not 0 < len(norm.extent) <= x.rank:
+            return False
+        count = len(norm.extent)
+        first = x.rank - count
+        for i in range(count):
+            if integer(norm.extent[i], "normalized_shape") != x.shape[first + i]:
+                return False
+    a.axes, a.slices = all_axes(count) << first, 1
+    for i in range(x.rank):
+        if not a.axes & bit(i):
+            a.slices *= x.shape[i]
+    return fit(a, x.shape + first, count)
+
+
+cdef bint read_channels(TensorNorm norm, Arguments *a) except -1:
+    cdef c.A x = a.given[INPUT], mean = a.given[RUNNING_MEAN], var = a.given[RUNNING_VAR]
+    if x.rank < 2 or (mean == NULL) != (var == NULL):
+        return False
+    if type(norm.training) is not bool or not is_number(norm.momentum):
+        return False
+    a.running = c.Running(mean, var, norm.training is True, norm.momentum, norm.ddof)
+    a.groups = integer(norm.extent, "num_groups") if norm.kind == GROUP else x.shape[1]
+    if not 0 < a.groups <= x.shape[1]:
+        return False
+    a.slices = a.groups if norm.kind == BATCH else a.groups * x.shape[0]
+    if norm.kind == SWITCHABLE:
+        return True
+    if element_count(x) == (a.groups if norm.kind == GROUP else a.slices) and norm.kind != BATCH:
+        return False
+    return fit(a, x.shape + 1, 1)
+
+
+cdef bint read_window(TensorNorm norm, Arguments *a) except -1:
+    size, alpha, beta, k = norm.extent
+    if type(size) is not int or not (is_number(alpha) and is_number(beta) and is_number(k)):
+        return False
+    a.window = window_of_size(size, alpha, beta, k)
+    return a.given[INPUT].rank >= 3 and a.window.k > 0
+
+
+cdef bint read_arguments(TensorCall *call, TensorNorm norm, tuple tensors, Arguments *a) except -1:
+    """False for a call that is left to PyTorch."""
+    cdef int place
+    start(call)
+    for place in range(PLACES):
+        a.given[place] = given_tensor(call, tensors[place]) if place < len(tensors) else NULL
+    if call.is_refused:
+        return False
+    try:
+        if norm.kind == RESPONSE:
+            return read_window(norm, a)
+        if norm.activation is not None:
+            call.options.activation = choice(norm.activation, ACTIVATIONS, "activation")
+            call.options.negative_slope = number(norm.negative_slope, "negative_slope")
+        if not is_number(norm.eps):
+            return False
+        a.eps = norm.eps
+        if not a.eps > 0 and norm.kind != SWITCHABLE:  # a constant slice would not give NaN
+            return False
+        return read_axes(norm, a) if norm.kind <= RMS else read_channels(norm, a)
+    except (TypeError, ValueError, OverflowError):
+        return False
+
+
+cdef object new_result(TensorCall *call, TensorNorm norm, x, Arguments *a, list alive):
+    """In the order that PyTorch's would have, since callers go on to `view` it."""
+    if is_row_major(a.given[INPUT]):
+        return empty_like(x)
+    order = norm.order(x)
+    if order is not OWN_ORDER and not x.is_contiguous(memory_format=order):
+        x = x.contiguous(memory_format=order)
+        alive.append(x)
+        a.given[INPUT] = own_tensor(call, x)
+    return empty_like(x, memory_format=order)
+
+
+cdef c.CStats *point_to_stats(TensorNorm norm, c.CStats *stats) noexcept:
+    if norm.stats is None:
+        return NULL
+    cdef double *rows = <double *>norm.stats.data
+    cdef int64_t n = norm.stats.shape[1]
+    stats.mean, stats.var, stats.rstd = rows, rows + n, rows + 2 * n
+    stats.saved = NULL
+    if norm.kind != RMS:
+        stats.saved = rows + 3 * n
+    return stats
+
+
+def tensor_forward(TensorNorm norm, tuple tensors, bint keeps_stats=False, residual=None):
+    """The result, and the sum with a residual; or None, with nothing written, to refuse."""
+    cdef TensorCall call
+    cdef Arguments a
+    cdef c.CStats room
+    cdef c.A r = NULL, total = NULL, x, mean, var
+    if not read_arguments(&call, norm, tensors, &a):
+        return None
+    x, mean, var = a.given[INPUT], a.given[RUNNING_MEAN], a.given[RUNNING_VAR]
+    if mean != NULL and a.running.training:
+        if mean.rank != 1 or var.rank != 1:
+            return None
+        if not (stands_alone(&call, mean) and stands_alone(&call, var)):
+            return None
+    if residual is not None:
+        r = given_tensor(&call, residual)
+        if r == NULL or r.type != x.type or r.rank != x.rank or not ends_with(r, x.shape, x.rank):
+            return None
+        if not (is_row_major(x) and is_row_major(r)):  # PyTorch's sum would have their order
+            return None
+        summed = empty_like(residual)
+        total = own_tensor(&call, summed)
+    cdef list alive = []
+    result = new_result(&call, norm, tensors[INPUT], &a, alive)
+    cdef c.A y = own_tensor(&call, result), w = a.given[WEIGHT], b = a.given[BIAS]
+    cdef int kind = norm.kind
+    if keeps_stats and kind != RESPONSE:
+        norm.stats = new_doubles((a.slices,), 3 if kind == RMS else 6 if kind == SWITCHABLE else 4)
+    cdef c.CStats *s = point_to_stats(norm, &room)
+    cdef c.Options *o = &call.options
+    cdef c.Status status
+    x = a.given[INPUT]
+    if r != NULL:
+        o.sum_stats = s
+    cdef PyThreadState *released = enter_kernel(&call, x)
+    if kind == LAYER and r != NULL:
+        status = c.fastnorm_add_layer_norm(x, r, a.axes, w, b, a.eps, y, total, o)
+    elif kind == RMS and r != NULL:
+        status = c.fastnorm_add_rms_norm(x, r, a.axes, w, a.eps, y, total, o)
+    elif kind == LAYER:
+        status = c.fastnorm_layer_norm(x, a.axes, w, b, a.eps, y, s, o)
+    elif kind == RMS:
+        status = c.fastnorm_rms_norm(x, a.axes, w, a.eps, y, s, o)
+    elif kind == BATCH:
+        status = c.fastnorm_batch_norm(x, &a.running, w, b, a.eps, y, s, o)
+    elif kind == INSTANCE:
+        status = c.fastnorm_instance_norm(x, w, b, a.eps, y, s, o)
+    elif kind == GROUP:
+        status = c.fastnorm_group_norm(x, a.groups, w, b, a.eps, y, s, o)
+    elif kind == SWITCHABLE:
+        status = c.fastnorm_switchable_norm(
+            x, a.given[MEAN_LOGITS], a.given[VAR_LOGITS], &a.running, w, b, a.eps, y, s, o)
+    else:
+        status = c.fastnorm_local_response_norm(x, &a.window, y, o)
+    if not leave_kernel(released, status):
+        return None
+    return result if r == NULL else (result, summed)
+
+
+def tensor_backward(TensorNorm norm, tuple tensors, upstream, tuple wanted):
+    """A gradient for each tensor that is wanted, and None for the others; or None to refuse."""
+    cdef TensorCall call
+    cdef Arguments a
+    cdef c.CStats room
+    cdef c.A d[PLACES]
+    cdef int place, kind = norm.kind
+    if not read_arguments(&call, norm, tensors, &a):
+        return None
+    cdef c.A dy = given_tensor(&call, upstream)
+    if dy == NULL or norm.stats is not None and norm.stats.shape[1] != a.slices:
+        return None
+    cdef list alive = [], gradients = [None] * len(tensors)
+    result = new_result(&call, norm, tensors[INPUT], &a, alive)
+    if wanted[INPUT]:
+        gradients[INPUT] = result
+    for place in range(WEIGHT, PLACES):
+        d[place] = NULL
+        if a.given[place] != NULL and wanted[place]:
+            gradients[place] = (
+                empty_like(tensors[place]) if is_row_major(a.given[place])
+                else empty_like(tensors[place], memory_format=ROW_MAJOR))
+            d[place] = own_tensor(&call, gradients[place])
+    cdef c.A x = a.given[INPUT], w = a.given[WEIGHT], b = a.given[BIAS]
+    cdef c.A dx = own_tensor(&call, result), dw = d[WEIGHT], db = d[BIAS]
+    cdef c.CStats *s = point_to_stats(norm, &room)
+    cdef c.Options *o = &call.options
+    cdef c.Status status
+    cdef PyThreadState *released = enter_kernel(&call, x)
+    if kind == LAYER:
+        status = c.fastnorm_layer_norm_backward(dy, x, a.axes, w, b, a.eps, s, dx, dw, db, o)
+    elif kind == RMS:
+        status = c.fastnorm_rms_norm_backward(dy, x, a.axes, w, a.eps, s, dx, dw, o)
+    elif kind == BATCH:
+        status = c.fastnorm_batch_norm_backward(dy, x, &a.running, w, b, a.eps, s, dx, dw, db, o)
+    elif kind == INSTANCE:
+        status = c.fastnorm_instance_norm_backward(dy, x, w, b, a.eps, s, dx, dw, db, o)
+    elif kind == GROUP:
+        status = c.fastnorm_group_norm_backward(dy, x, a.groups, w, b, a.eps, s, dx, dw, db, o)
+    elif kind == SWITCHABLE:
+        status = c.fastnorm_switchable_norm_backward(
+            dy, x, a.given[MEAN_LOGITS], a.given[VAR_LOGITS], &a.running, w, b, a.eps, s, dx,
+            d[MEAN_LOGITS], d[VAR_LOGITS], dw, db, o)
+    else:
+        status = c.fastnorm_local_response_norm_backward(dy, x, &a.window, dx, o)
+    return gradients if leave_kernel(released, status) else None

@@ -1,0 +1,192 @@
+# PyTorch's tensors as arguments of the C API. Nothing here is built against PyTorch.
+
+from cpython.exc cimport PyErr_Clear
+from cpython.pycapsule cimport PyCapsule_GetPointer
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t, uintptr_t
+from libc.string cimport memset
+
+from fastnorm cimport _capi as c
+
+
+cdef extern from "_bindings/dlpack.h":
+    enum:
+        DL_MAJOR_VERSION
+        DL_CPU
+        DL_FLOAT
+        DL_BFLOAT
+
+    ctypedef struct dl_tensor:
+        char *data
+        int32_t device_type, rank
+        uint8_t code, bits
+        const int64_t *shape
+        const int64_t *strides
+        uint64_t byte_offset
+
+    ctypedef struct dl_exchange:
+        uint32_t major
+        int (*describe)(void *, dl_tensor *) noexcept
+
+cdef extern from "_bindings/borrowed_threads.h":
+    ctypedef struct borrowed_team:
+        uintptr_t entry
+        int32_t threads
+
+    void use_borrowed_team(c.Options *, borrowed_team *)
+
+cdef enum:
+    MOST_TENSORS = 16
+    MOST_THREADS = 1024
+
+cdef dl_exchange *exchange
+cdef uintptr_t team_entry
+cdef object Tensor, Parameter, is_negated, empty_like, torch_threads, ROW_MAJOR, OWN_ORDER
+
+
+def bind_torch(torch):
+    """Comes before any call on tensors."""
+    global exchange, Tensor, Parameter, is_negated, empty_like, torch_threads, ROW_MAJOR, OWN_ORDER
+    capsule = getattr(torch.Tensor, "__dlpack_c_exchange_api__", None)
+    if capsule is not None:
+        exchange = <dl_exchange *>PyCapsule_GetPointer(capsule, "dlpack_exchange_api")
+    if exchange == NULL or exchange.major != DL_MAJOR_VERSION:
+        raise ImportError(
+            f"fastnorm.torch needs the DLPack 1 table of PyTorch 2.13, got {torch.__version__}")
+    Tensor, Parameter, is_negated = torch.Tensor, torch.nn.Parameter, torch.Tensor.is_neg
+    empty_like, torch_threads = torch.empty_like, torch.get_num_threads
+    ROW_MAJOR, OWN_ORDER = torch.contiguous_format, torch.preserve_format
+
+
+def borrow_team(uintptr_t entry):
+    """Calls on tensors run on GOMP_parallel at this address, or for 0 on fastnorm's runtime."""
+    global team_entry
+    team_entry = entry
+
+
+# Holds what the C arguments point to. A resize may move a tensor's own shape.
+cdef struct TensorCall:
+    c.Options options
+    borrowed_team team
+    bint is_refused
+    int array_count, number_count
+    c.Array arrays[MOST_TENSORS]
+    int64_t numbers[MOST_TENSORS * 2 * c.FASTNORM_MAX_RANK]
+
+
+cdef inline void start(TensorCall *call) noexcept:
+    memset(&call.options, 0, sizeof(c.Options))
+    call.options.size = sizeof(c.Options)
+    call.is_refused = call.array_count = call.number_count = 0
+
+
+cdef inline c.A refuse(TensorCall *call) noexcept:
+    call.is_refused = True
+    return NULL
+
+
+cdef c.A own_tensor(TensorCall *call, tensor) noexcept:
+    """Refuses all but a strided CPU tensor that holds some floats."""
+    cdef dl_tensor t
+    if exchange.describe(<void *>tensor, &t):
+        PyErr_Clear()
+        return refuse(call)
+    cdef int32_t code = -1, axis
+    if t.code == DL_FLOAT:
+        code = (
+            c.FASTNORM_F32 if t.bits == 32 else c.FASTNORM_F64 if t.bits == 64 else c.FASTNORM_F16)
+    elif t.code == DL_BFLOAT:
+        code = c.FASTNORM_BF16
+    if code < 0 or t.device_type != DL_CPU or t.data == NULL or t.rank > c.FASTNORM_MAX_RANK:
+        return refuse(call)
+    cdef int64_t *shape = &call.numbers[call.number_count]
+    cdef int64_t *strides = shape + t.rank
+    for axis in range(t.rank):
+        if t.shape[axis] == 0:
+            return refuse(call)
+        shape[axis], strides[axis] = t.shape[axis], t.strides[axis] * (t.bits // 8)
+    cdef c.Array *array = &call.arrays[call.array_count]
+    array[0] = c.Array(t.data + t.byte_offset, code, t.rank, shape, strides)
+    call.array_count += 1
+    call.number_count += 2 * t.rank
+    return array
+
+
+cdef c.A given_tensor(TensorCall *call, tensor) except? NULL:
+    """An optional one. The table does not tell of a subclass, or of a negation that is pending."""
+    if tensor is None:
+        return NULL
+    if type(tensor) is not Tensor and type(tensor) is not Parameter or is_negated(tensor):
+        return refuse(call)
+    return own_tensor(call, tensor)
+
+
+cdef inline int64_t element_bytes(c.A a) noexcept:
+    return 4 if a.type == c.FASTNORM_F32 else 8 if a.type == c.FASTNORM_F64 else 2
+
+
+cdef int64_t element_count(c.A a) noexcept:
+    cdef int64_t count = 1
+    cdef int axis
+    for axis in range(a.rank):
+        count *= a.shape[axis]
+    return count
+
+
+cdef bint is_row_major(c.A a) noexcept:
+    """On axes of length 1 too, from whose strides PyTorch may read another order."""
+    cdef int64_t span = element_bytes(a)
+    cdef int axis
+    for axis in range(a.rank - 1, -1, -1):
+        if a.strides[axis] != span:
+            return False
+        span *= a.shape[axis]
+    return True
+
+
+cdef bint ends_with(c.A a, const int64_t *shape, int32_t rank) noexcept:
+    cdef int axis
+    if rank > a.rank:
+        return False
+    for axis in range(rank):
+        if a.shape[a.rank - rank + axis] != shape[axis]:
+            return False
+    return True
+
+
+cdef char *end_of(c.A a) noexcept:
+    cdef char *end = <char *>a.data + element_bytes(a)
+    cdef int axis
+    for axis in range(a.rank):
+        end += a.strides[axis] * (a.shape[axis] - 1)
+    return end
+
+
+cdef bint stands_alone(TensorCall *call, c.A a) noexcept:
+    """Whether a vector can be written with no effect on another of the call's elements."""
+    cdef int i
+    cdef c.A other
+    for i in range(call.array_count):
+        other = &call.arrays[i]
+        if other != a and <char *>a.data < end_of(other) and <char *>other.data < end_of(a):
+            return False
+    return a.shape[0] == 1 or a.strides[0] != 0
+
+
+cdef PyThreadState *enter_kernel(TensorCall *call, c.A x) except? NULL:
+    """Nothing between this and `leave_kernel` may touch Python."""
+    if element_count(x) < TINY:
+        return NULL
+    call.team = borrowed_team(team_entry, min(<int32_t>torch_threads(), MOST_THREADS))
+    use_borrowed_team(&call.options, &call.team)
+    return PyEval_SaveThread()
+
+
+cdef bint leave_kernel(PyThreadState *released, c.Status status) except -1:
+    """False if the kernel refused its arguments."""
+    if released != NULL:
+        PyEval_RestoreThread(released)
+    if status == c.FASTNORM_ERROR_MEMORY:
+        raise MemoryError(c.fastnorm_status_message(status).decode())
+    if status > 0:
+        warnings.warn(c.fastnorm_status_message(status).decode(), RuntimeWarning, 1)
+    return status >= 0

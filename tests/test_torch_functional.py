@@ -4,6 +4,8 @@ import copy
 import doctest
 import inspect
 import warnings
+from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -116,6 +118,79 @@ def test_input_is_not_copied(name, mode, dtype, kernel_calls):
     assert len(kernel_calls) == 1
 
 
+ACTIVATIONS = {
+    "relu": F.relu,
+    "leaky_relu": lambda z: F.leaky_relu(z, 0.2),
+    "silu": F.silu,
+    "gelu": F.gelu,
+    "gelu_tanh": lambda z: F.gelu(z, approximate="tanh"),
+}
+
+
+@pytest.mark.parametrize("name", [name for name in NORMS if name != "response"])
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+def test_activations(name, activation, kernel_calls):
+    options = {"activation": activation, "negative_slope": 0.2}
+    fused = SimpleNamespace(**{n: partial(getattr(functional, n), **options) for n in DROP_INS})
+    given = arguments(torch.float64, "channels_last")
+
+    def results(norm):
+        x, *rest = twins(given)
+        y = norm(x, *rest)
+        (dx,) = torch.autograd.grad(y.sin().sum(), x, create_graph=True)
+        return y, torch.autograd.grad(y.cos().sum() + dx.square().sum(), x), rest
+
+    expected = results(lambda *a: ACTIVATIONS[activation](NORMS[name](F, *a)))
+    torch.testing.assert_close(results(partial(NORMS[name], fused)), expected)
+    assert [norm.activation for norm in kernel_calls] == [activation] * 2
+    with Passing():
+        torch.testing.assert_close(results(partial(NORMS[name], fused)), expected)
+
+
+def test_unknown_activation_writes_nothing():
+    x, _, _, mean, var = arguments()
+    before = mean.clone()
+    with pytest.raises(ValueError, match="activation must be one of"):
+        functional.batch_norm(x, mean, var, training=True, activation="swish")
+    assert torch.equal(mean, before)
+
+
+@pytest.mark.parametrize("name", ["layer_norm", "rms_norm"])
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize("residual", ["alike", "broadcast", "transposed"])
+def test_norms_of_a_sum(name, dtype, residual, kernel_calls):
+    x, w, *_ = arguments(dtype)
+    r = (torch.randn(6) if residual == "broadcast" else torch.randn(SHAPE)).to(dtype)
+    r = (ORDERS["transposed"](r) if residual == "transposed" else r).requires_grad_()
+    y, total = getattr(functional, f"add_{name}")(x, r, [6], w, eps=0.1)
+    assert torch.equal(total, x + r)
+    assert total.stride() == (x + r).stride()
+    wide = twins([total, w], torch.float64)
+    exact = getattr(F, name)(wide[0], [6], wide[1], eps=0.1)
+    assert_near(y, exact)
+    dy = torch.randn(SHAPE).to(dtype)
+    dx, dw = torch.autograd.grad(y, [x, w], dy)
+    for got, expected in zip((dx, dw), torch.autograd.grad(exact, wide, dy.double()), strict=True):
+        assert_near(got, expected)
+    assert len(kernel_calls) == 2
+
+
+@pytest.mark.parametrize("name", ["add_layer_norm", "add_rms_norm"])
+@pytest.mark.parametrize("learned", [(0, 1, 2), (1,), (2,)])
+def test_gradients_of_both_results(name, learned):
+    given = [torch.randn(shape, dtype=torch.float64) for shape in [(3, 5), (3, 5), (5,)]]
+    for i in learned:
+        given[i].requires_grad_()
+
+    def norm(x, r, w):
+        return getattr(functional, name)(x, r, [5], w)
+
+    assert norm(*given)[0].grad_fn.name() == "FastNormOfSumBackward"
+    for function in (norm, lambda *a: torch.mul(*norm(*a))):
+        assert torch.autograd.gradcheck(function, given)
+        assert torch.autograd.gradgradcheck(function, given)
+
+
 def outcome(call):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # PyTorch remarks on mixed types, once
@@ -163,6 +238,12 @@ ODD_CALLS = [
     lambda f, x: f.layer_norm(x.to("meta"), [6]).shape,
     lambda f, x: f.layer_norm(torch._neg_view(x), [6]),
     lambda f, x: f.layer_norm(torch.nested.nested_tensor([x[0], x[1, :2]]), [6])[1],
+    lambda f, x: f.layer_norm(x, [6], torch._neg_view(x[0, 0, 0])),
+    lambda f, x: f.layer_norm(x, [6], torch.ones(6).to_sparse()),
+    lambda f, x: f.layer_norm(x, [6], torch.ones(6, device="meta")).shape,
+    lambda f, x: f.layer_norm(x.to(torch.float8_e5m2), [6]),
+    lambda f, x: f.layer_norm(x[:1, :1].expand(SHAPE), [6], x[0, 0, 0, :1].expand(6)),
+    lambda f, x: f.rms_norm(torch._efficientzerotensor(SHAPE), [6]),
     lambda f, x: f.rms_norm(x.cfloat(), [6]),
     lambda f, x: f.batch_norm(x, None, None),
     lambda f, x: f.batch_norm(x, torch.zeros(6), None, training=True),

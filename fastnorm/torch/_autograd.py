@@ -34,6 +34,13 @@ def run(
     return y
 
 
+def unversioned(mean: Any, var: Any) -> tuple[Any, Any]:
+    """Running statistics for PyTorch's operator, whose backward fails if `run` counts an update."""
+    if type(mean) is type(var) is Tensor and not _any_requires_grad(mean, var):
+        return mean.data, var.data
+    return mean, var
+
+
 def _any_requires_grad(*tensors: Any) -> bool:
     for tensor in tensors:  # noqa: SIM110 (a generator takes longer than a small norm)
         if getattr(tensor, "requires_grad", False):
@@ -104,8 +111,8 @@ class FastNormOfSum(Function):
 
 
 # `Function.apply` first prepares for functorch, which `usable` has ruled out.
-_record = super(Function, FastNorm).apply  # type: ignore[misc]
-_record_sum = super(Function, FastNormOfSum).apply  # type: ignore[misc]
+_record = super(Function, FastNorm).apply
+_record_sum = super(Function, FastNormOfSum).apply
 
 
 def _gradients(

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from fastnorm.torch import _attempts
+from fastnorm.torch._autograd import unversioned
 from fastnorm.torch._swap import Shortcut
 
 
@@ -56,14 +56,7 @@ def batch_norm(m: nn.BatchNorm2d, x: Tensor) -> Any:
     y = _attempts.batch_norm(x, mean, var, weight, bias, training, share, m.eps)
     if y is not None:
         return y
-    if torch.is_grad_enabled():
-        mean, var = _unversioned(mean), _unversioned(var)
-    return F.batch_norm(x, mean, var, weight, bias, training, share, m.eps)
-
-
-def _unversioned(running: Tensor | None) -> Tensor | None:
-    """PyTorch's operator saves these, and its backward fails if a later call counts an update."""
-    return running if running is None or running.requires_grad else running.data
+    return F.batch_norm(x, *unversioned(mean, var), weight, bias, training, share, m.eps)
 
 
 def instance_norm(m: nn.InstanceNorm2d, x: Tensor) -> Any:

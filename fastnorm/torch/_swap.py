@@ -49,7 +49,7 @@ def _subclass(original: type[nn.Module], shortcut: Shortcut, known: object) -> t
     return type(original.__name__, (original,), members)
 
 
-def _blank(original: type[Any], shortcut: Shortcut) -> nn.Module:
+def _blank(original: Any, shortcut: Shortcut) -> nn.Module:
     known = None if is_patched(original) else original.forward
     return object.__new__(_subclass(original, shortcut, known))
 
@@ -59,7 +59,7 @@ def is_swapped(module: nn.Module) -> bool:
 
 
 def swap(module: nn.Module, shortcut: Shortcut) -> None:
-    original: type[Any] = type(module)
+    original: Any = type(module)
     module.__class__ = _subclass(original, shortcut, original.forward)
 
 

@@ -35,7 +35,7 @@ def _switchable_norm(
             share = 1.0 / float(batches)
     tensors = (x, weight, bias, running_mean, running_var, mean_logits, var_logits)
     if not is_scripting():
-        y = None
+        y: Tensor | None = None
         if usable(x):
             norm = TensorNorm(SWITCHABLE, own_order, None, eps, None, 0.0, training, share, ddof)
             y = run(norm, tensors)

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from torch import Tensor
 from torch.nn import functional as _F
 
-from fastnorm.torch import _attempts, _operators, _tensors
+from fastnorm.torch import _attempts, _autograd, _operators, _tensors
 
 __all__ = [
     "add_layer_norm",
@@ -263,6 +263,7 @@ def batch_norm(
         )
         if y is not None:
             return y
+        running_mean, running_var = _autograd.unversioned(running_mean, running_var)
     _operators.check_activation(activation)
     y = _F.batch_norm(input, running_mean, running_var, weight, bias, training, momentum, eps)
     return _operators.activated(y, activation, negative_slope)

@@ -5,7 +5,6 @@ Needs torch, transformers, scikit-learn and pillow. Downloads the models from Hu
 
 import argparse
 import copy
-import statistics
 import time
 from collections.abc import Callable
 
@@ -61,8 +60,10 @@ def compare(title: str, model: nn.Module, task: Callable[[nn.Module], Tensor], r
             raise SystemExit(f"{title}: the predictions differ")
     print(f"{title}: same predictions")
     for name, times in (("norm layers", norms), ("whole model", wholes)):
-        before, after = (1e3 * statistics.median(each[1:]) for each in times)  # after a warm-up
-        print(f"  {name} {before:8.1f} ms -> {after:8.1f} ms  {before / after:5.2f}x")
+        # The quartiles, after a warm-up.
+        before, after = (1e3 * np.percentile(each[1:], [25, 50, 75]) for each in times)
+        texts = (f"{q[1]:7.1f} ± {(q[2] - q[0]) / 2:5.1f} ms" for q in (before, after))
+        print(f"  {name} {' -> '.join(texts)}, {after[1] / before[1]:.2f} of PyTorch's")
 
 
 def photographs() -> Tensor:

@@ -44,6 +44,19 @@ def test_every_size_of_element_at_every_tail(dtype):
         assert_same_bits(fastnorm.mean_var(repeated, 0), fastnorm.mean_var(repeated.copy(), 0))
 
 
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8", ">f4"])
+def test_transposes_at_every_edge(dtype):
+    for rows, width in itertools.product((3, 4, 9, 16, 33, 70), repeat=2):
+        x, residual = (noise((rows, width), seed=seed).astype(dtype) for seed in (0, 1))
+        frame = np.full((width + 2, rows + 2), 7, dtype)
+        y = frame[1:-1, 1:-1].T
+        expected, _ = fastnorm.add_rms_norm(x, residual)
+        fastnorm.add_rms_norm(x, np.asfortranarray(residual), out=(y, None))
+        assert_same_bits(y, expected)
+        y[...] = 7
+        assert (frame == 7).all()
+
+
 def test_overlapping_windows():
     windows = np.lib.stride_tricks.sliding_window_view(noise(3000), 70)
     for axis in (0, 1, None):

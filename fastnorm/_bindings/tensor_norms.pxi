@@ -149,16 +149,9 @@ cdef bint read_arguments(TensorCall *call, TensorNorm norm, tuple tensors, Argum
         return False
 
 
-cdef object new_result(TensorCall *call, TensorNorm norm, x, Arguments *a, list alive):
+cdef object new_result(TensorNorm norm, x, c.A described):
     """In the order that PyTorch's would have, since callers go on to `view` it."""
-    if is_row_major(a.given[INPUT]):
-        return empty_like(x)
-    order = norm.order(x)
-    if order is not OWN_ORDER and not x.is_contiguous(memory_format=order):
-        x = x.contiguous(memory_format=order)
-        alive.append(x)
-        a.given[INPUT] = own_tensor(call, x)
-    return empty_like(x, memory_format=order)
+    return empty_like(x) if is_row_major(described) else empty_like(x, memory_format=norm.order(x))
 
 
 cdef c.CStats *point_to_stats(TensorNorm norm, c.CStats *stats) noexcept:
@@ -191,12 +184,11 @@ def tensor_forward(TensorNorm norm, tuple tensors, bint keeps_stats=False, resid
         r = given_tensor(&call, residual)
         if r == NULL or r.type != x.type or r.rank != x.rank or not ends_with(r, x.shape, x.rank):
             return None
-        if not (is_row_major(x) and is_row_major(r)):  # PyTorch's sum would have their order
+        if not is_row_major(x):  # PyTorch's sum would have its order
             return None
-        summed = empty_like(residual)
+        summed = empty_like(tensors[INPUT])
         total = own_tensor(&call, summed)
-    cdef list alive = []
-    result = new_result(&call, norm, tensors[INPUT], &a, alive)
+    result = new_result(norm, tensors[INPUT], a.given[INPUT])
     cdef c.A y = own_tensor(&call, result), w = a.given[WEIGHT], b = a.given[BIAS]
     cdef int kind = norm.kind
     if keeps_stats and kind != RESPONSE:
@@ -204,7 +196,6 @@ def tensor_forward(TensorNorm norm, tuple tensors, bint keeps_stats=False, resid
     cdef c.CStats *s = point_to_stats(norm, &room)
     cdef c.Options *o = &call.options
     cdef c.Status status
-    x = a.given[INPUT]
     if r != NULL:
         o.sum_stats = s
     cdef PyThreadState *released = enter_kernel(&call, x)
@@ -244,8 +235,8 @@ def tensor_backward(TensorNorm norm, tuple tensors, upstream, tuple wanted):
     cdef c.A dy = given_tensor(&call, upstream)
     if dy == NULL or norm.stats is not None and norm.stats.shape[1] != a.slices:
         return None
-    cdef list alive = [], gradients = [None] * len(tensors)
-    result = new_result(&call, norm, tensors[INPUT], &a, alive)
+    cdef list gradients = [None] * len(tensors)
+    result = new_result(norm, tensors[INPUT], a.given[INPUT])
     if wanted[INPUT]:
         gradients[INPUT] = result
     for place in range(WEIGHT, PLACES):

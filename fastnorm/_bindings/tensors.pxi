@@ -40,12 +40,12 @@ cdef enum:
 
 cdef dl_exchange *exchange
 cdef uintptr_t team_entry
-cdef object Tensor, Parameter, is_negated, empty_like, torch_threads, ROW_MAJOR, OWN_ORDER
+cdef object Tensor, Parameter, is_negated, empty_like, torch_threads, ROW_MAJOR
 
 
 def bind_torch(torch):
     """Comes before any call on tensors."""
-    global exchange, Tensor, Parameter, is_negated, empty_like, torch_threads, ROW_MAJOR, OWN_ORDER
+    global exchange, Tensor, Parameter, is_negated, empty_like, torch_threads, ROW_MAJOR
     capsule = getattr(torch.Tensor, "__dlpack_c_exchange_api__", None)
     if capsule is not None:
         exchange = <dl_exchange *>PyCapsule_GetPointer(capsule, "dlpack_exchange_api")
@@ -54,7 +54,7 @@ def bind_torch(torch):
             f"fastnorm.torch needs the DLPack 1 table of PyTorch 2.13, got {torch.__version__}")
     Tensor, Parameter, is_negated = torch.Tensor, torch.nn.Parameter, torch.Tensor.is_neg
     empty_like, torch_threads = torch.empty_like, torch.get_num_threads
-    ROW_MAJOR, OWN_ORDER = torch.contiguous_format, torch.preserve_format
+    ROW_MAJOR = torch.contiguous_format
 
 
 def borrow_team(uintptr_t entry):

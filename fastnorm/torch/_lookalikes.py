@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch._C import _is_any_autocast_enabled
 
 from fastnorm._core import TensorNorm
 from fastnorm.torch._autograd import run
@@ -38,7 +39,7 @@ class Formula:
         # Module.__getattr__ is slow. A pruned or parametrized weight is missing here, and is left.
         weight, eps = module._parameters.get("weight"), getattr(module, self.eps_name)
         # The classes differ in the type of the result when types are mixed.
-        if weight is None or weight.dtype is not x.dtype or torch.is_autocast_enabled("cpu"):
+        if weight is None or weight.dtype is not x.dtype or _is_any_autocast_enabled():
             return None
         axis, order = self.axis, own_order
         if not (x.dim() == 4 if axis == 1 else 2 <= x.dim() <= 4):

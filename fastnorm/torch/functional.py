@@ -141,7 +141,7 @@ def add_layer_norm(
     Parameters
     ----------
     input, residual : Tensor
-        The pass is one where both are contiguous and of one shape and type.
+        The pass is one where they have one shape and type, and `input` is contiguous.
     normalized_shape, weight, bias, eps
         As in `layer_norm`.
 
@@ -178,7 +178,7 @@ def add_rms_norm(
     Parameters
     ----------
     input, residual : Tensor
-        The pass is one where both are contiguous and of one shape and type.
+        The pass is one where they have one shape and type, and `input` is contiguous.
     normalized_shape, weight, eps
         As in `rms_norm`.
 

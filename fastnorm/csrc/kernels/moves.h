@@ -76,6 +76,85 @@ INLINE void move_singly(bool inwards, int size, char *scratch, fn_sheet s, int64
     }
 }
 
+#define UNROLL_FULLY _Pragma("GCC unroll 32")
+#define ZIP(n, start, i) ((start) + (i) / 2 + (i) % 2 * (n))
+#define FIRST_HALVES_1(i) ZIP(VECTOR_BYTES, 0, i)
+#define FIRST_HALVES_2(i) ZIP(VECTOR_BYTES / 2, 0, i)
+#define FIRST_HALVES_4(i) ZIP(VECTOR_BYTES / 4, 0, i)
+#define FIRST_HALVES_8(i) ZIP(VECTOR_BYTES / 8, 0, i)
+#define SECOND_HALVES_1(i) ZIP(VECTOR_BYTES, VECTOR_BYTES / 2, i)
+#define SECOND_HALVES_2(i) ZIP(VECTOR_BYTES / 2, VECTOR_BYTES / 4, i)
+#define SECOND_HALVES_4(i) ZIP(VECTOR_BYTES / 4, VECTOR_BYTES / 8, i)
+#define SECOND_HALVES_8(i) ZIP(VECTOR_BYTES / 8, VECTOR_BYTES / 16, i)
+
+/* Of a square of vectors. Each round moves one bit of the row's index into the column's. */
+INLINE void transpose_square(int size, raw *square) {
+    const int side = VECTOR_BYTES / size;
+    raw next[VECTOR_BYTES / 2];
+    UNROLL_FULLY for (int round = 0; round < __builtin_ctz(side); round++) {
+        UNROLL_FULLY for (int i = 0; i < side / 2; i++) {
+            next[2 * i] = BY_SIZE(size, FIRST_HALVES, square[i], square[i + side / 2]);
+            next[2 * i + 1] = BY_SIZE(size, SECOND_HALVES, square[i], square[i + side / 2]);
+        }
+        UNROLL_FULLY for (int i = 0; i < side; i++) square[i] = next[i];
+    }
+}
+
+typedef struct {
+    char *data;
+    int64_t stride, count;
+} lines;
+
+INLINE void transpose_elements(int size, lines to, lines from) {
+    const int side = VECTOR_BYTES / size;
+    for (int64_t i = 0; i < from.count; i += side)
+        for (int64_t j = 0; j < to.count; j += side) {
+            const int loads = (int)at_most(from.count - i, side),
+                      stores = (int)at_most(to.count - j, side);
+            const char *source = from.data + i * from.stride + j * size;
+            char *target = to.data + j * to.stride + i * size;
+            raw square[VECTOR_BYTES / 2], edge[VECTOR_BYTES / 2];
+            const bool is_whole = loads == side && stores == side;
+            if (is_whole) {
+                UNROLL_FULLY for (int k = 0; k < side; k++) square[k] =
+                    load_whole(source + k * from.stride);
+            } else {
+                for (int k = 0; k < side; k++) {
+                    const char *line = source + at_most(k, loads - 1) * from.stride;
+                    edge[k] = stores == side ? load_whole(line) : load_first(line, stores * size);
+                }
+                UNROLL_FULLY for (int k = 0; k < side; k++) square[k] = edge[k];
+            }
+            transpose_square(size, square);
+            if (is_whole) {
+                UNROLL_FULLY for (int k = 0; k < side; k++)
+                    store_whole(target + k * to.stride, square[k]);
+                continue;
+            }
+            UNROLL_FULLY for (int k = 0; k < side; k++) edge[k] = square[k];
+            for (int k = 0; k < stores; k++)
+                if (loads == side)
+                    store_whole(target + k * to.stride, edge[k]);
+                else
+                    store_first(target + k * to.stride, edge[k], loads * size);
+        }
+}
+
+/* Moves a sheet whose runs lie side by side, as those of a transposed array do, if it is one. */
+static bool move_across(bool inwards, char *scratch, const fn_sheet *s) {
+    const int64_t least = VECTOR_BYTES / s->size / 4 > 4 ? VECTOR_BYTES / s->size / 4 : 4;
+    if (s->size == 1 || s->stride != s->size || s->runs < least || s->length < least) return false;
+    const lines near = {scratch, s->length * s->size, s->runs}, far = {s->data, s->step, s->length};
+    const lines to = inwards ? near : far, from = inwards ? far : near;
+    if (s->size == 2)
+        transpose_elements(2, to, from);
+    else if (s->size == 4)
+        transpose_elements(4, to, from);
+    else
+        transpose_elements(8, to, from);
+    return true;
+}
+
 /* ---- Into scratch, where a store may run into what is written next --------------------------- */
 
 typedef enum { ADJACENT, SWAPPED, SAME, BACKWARDS, EVERY_OTHER } spacing;
@@ -123,7 +202,7 @@ INLINE void pack_elements(int size, char *to, fn_sheet s) {
                          : s.step == -size    ? pack_vectors(BACKWARDS, size, to, s)
                          : s.step == 2 * size ? pack_vectors(EVERY_OTHER, size, to, s)
                                               : 0;
-    if (done < s.length) move_singly(true, size, to, s, done);
+    if (done < s.length && !move_across(true, to, &s)) move_singly(true, size, to, s, done);
     if (s.swapped) swap_in_scratch(size, to, s.runs * s.length * size);
 }
 
@@ -157,7 +236,7 @@ INLINE void unpack_elements(int size, char *from, fn_sheet s) {
         for (int64_t at = 0; at < whole; at += VECTOR_BYTES)
             store_whole(s.data + run * s.stride - at + size - VECTOR_BYTES,
                         reversed(size, load_whole(from + run * bytes + at)));
-    move_singly(false, size, from, s, whole / size);
+    if (!move_across(false, from, &s)) move_singly(false, size, from, s, whole / size);
 }
 
 static void unpack_sheet(const fn_sheet *s, char *from) {

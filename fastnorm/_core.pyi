@@ -24,7 +24,7 @@ class TensorNorm:
     momentum: float
     ddof: float
     axis: int | None
-    stats: NDArray[np.float64]
+    stats: bytearray
     def __new__(
         cls,
         kind: int,

@@ -57,6 +57,16 @@ def test_transposes_at_every_edge(dtype):
         assert (frame == 7).all()
 
 
+@pytest.mark.parametrize("affine", [False, True])
+@pytest.mark.parametrize("shape", [(5, 3, 23, 29), (3, 37, 600), (2, 1, 70_000)])
+def test_inference_by_sample_gives_the_bits_of_each_sample_alone(shape, affine):
+    x, (mean, var, weight) = noise(shape), np.abs(noise((3, shape[1]), seed=1))
+    rest = mean, var, *([weight, mean] if affine else [])
+    alone = np.concatenate([fastnorm.batch_norm(each[None], *rest) for each in x])
+    assert_same_bits(fastnorm.batch_norm(x, *rest), alone)
+    assert_same_bits(fastnorm.batch_norm(x, *rest, return_stats=True)[0], alone)
+
+
 def test_overlapping_windows():
     windows = np.lib.stride_tricks.sliding_window_view(noise(3000), 70)
     for axis in (0, 1, None):

@@ -2,7 +2,7 @@
 # these are the cases that they would accept, but that PyTorch refuses or answers differently.
 
 cimport cython
-cimport numpy as cnp
+from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_FromStringAndSize
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from fastnorm cimport _capi as c
@@ -41,7 +41,7 @@ cdef class TensorNorm:
     cdef readonly int kind
     cdef readonly object order, extent, eps, activation, negative_slope
     cdef readonly object training, momentum, ddof, axis
-    cdef readonly cnp.ndarray stats  # rows of mean, var, rstd and the saved values
+    cdef readonly bytearray stats  # rows of doubles: mean, var, rstd and the saved values
 
     def __cinit__(
         self, int kind, order, extent, eps, activation=None, negative_slope=0.01, training=False,
@@ -154,11 +154,14 @@ cdef object new_result(TensorNorm norm, x, c.A described):
     return empty_like(x) if is_row_major(described) else empty_like(x, memory_format=norm.order(x))
 
 
-cdef c.CStats *point_to_stats(TensorNorm norm, c.CStats *stats) noexcept:
+cdef int64_t stats_bytes(int kind, int64_t slices) noexcept:
+    return (3 if kind == RMS else 6 if kind == SWITCHABLE else 4) * slices * sizeof(double)
+
+
+cdef c.CStats *point_to_stats(TensorNorm norm, int64_t n, c.CStats *stats) noexcept:
     if norm.stats is None:
         return NULL
-    cdef double *rows = <double *>norm.stats.data
-    cdef int64_t n = norm.stats.shape[1]
+    cdef double *rows = <double *>PyByteArray_AS_STRING(norm.stats)
     stats.mean, stats.var, stats.rstd = rows, rows + n, rows + 2 * n
     stats.saved = NULL
     if norm.kind != RMS:
@@ -192,8 +195,8 @@ def tensor_forward(TensorNorm norm, tuple tensors, bint keeps_stats=False, resid
     cdef c.A y = own_tensor(&call, result), w = a.given[WEIGHT], b = a.given[BIAS]
     cdef int kind = norm.kind
     if keeps_stats and kind != RESPONSE:
-        norm.stats = new_doubles((a.slices,), 3 if kind == RMS else 6 if kind == SWITCHABLE else 4)
-    cdef c.CStats *s = point_to_stats(norm, &room)
+        norm.stats = PyByteArray_FromStringAndSize(NULL, stats_bytes(kind, a.slices))
+    cdef c.CStats *s = point_to_stats(norm, a.slices, &room)
     cdef c.Options *o = &call.options
     cdef c.Status status
     if r != NULL:
@@ -233,7 +236,7 @@ def tensor_backward(TensorNorm norm, tuple tensors, upstream, tuple wanted):
     if not read_arguments(&call, norm, tensors, &a):
         return None
     cdef c.A dy = given_tensor(&call, upstream)
-    if dy == NULL or norm.stats is not None and norm.stats.shape[1] != a.slices:
+    if dy == NULL or norm.stats is not None and len(norm.stats) != stats_bytes(kind, a.slices):
         return None
     cdef list gradients = [None] * len(tensors)
     result = new_result(norm, tensors[INPUT], a.given[INPUT])
@@ -248,7 +251,7 @@ def tensor_backward(TensorNorm norm, tuple tensors, upstream, tuple wanted):
             d[place] = own_tensor(&call, gradients[place])
     cdef c.A x = a.given[INPUT], w = a.given[WEIGHT], b = a.given[BIAS]
     cdef c.A dx = own_tensor(&call, result), dw = d[WEIGHT], db = d[BIAS]
-    cdef c.CStats *s = point_to_stats(norm, &room)
+    cdef c.CStats *s = point_to_stats(norm, a.slices, &room)
     cdef c.Options *o = &call.options
     cdef c.Status status
     cdef PyThreadState *released = enter_kernel(&call, x)

@@ -91,6 +91,7 @@
 #define fn_portable_narrow fastnorm_private_portable_narrow
 #define fn_portable_wide fastnorm_private_portable_wide
 #define fn_prepare fastnorm_private_prepare
+#define fn_read_channels fastnorm_private_read_channels
 #define fn_read_moments fastnorm_private_read_moments
 #define fn_read_running fastnorm_private_read_running
 #define fn_read_slices fastnorm_private_read_slices

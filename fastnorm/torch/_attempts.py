@@ -77,7 +77,8 @@ def instance_norm(
     y = run(norm, (x, weight, bias, mean, var), mean is not None)
     if y is not None and mean is not None and var is not None:
         count = x.shape[2:].numel()
-        means, variances = torch.from_numpy(norm.stats[:2]).view(2, len(x), -1).mean(1)
+        stats = torch.frombuffer(norm.stats, dtype=torch.float64)
+        means, variances = stats.view(-1, *x.shape[:2])[:2].mean(1)
         for running, found in ((mean.data, means), (var.data, variances * (count / (count - 1)))):
             running.copy_(running.double().lerp(found, momentum))
     return y

@@ -5,9 +5,9 @@ from typing import Any
 
 import torch
 from torch import Tensor, is_grad_enabled
+from torch._C import _increment_version
 from torch._C._autograd import _top_saved_tensors_default_hooks
 from torch.autograd import Function
-from torch.autograd.graph import increment_version
 
 from fastnorm._core import TensorNorm, tensor_backward, tensor_forward
 from fastnorm.torch._operators import INSTANCE, RMS, RUNNING, formula
@@ -30,7 +30,7 @@ def run(
     else:
         y = tensor_forward(norm, tensors, keeps_stats, residual)
     if norm.training is True and y is not None and tensors[RUNNING.start] is not None:
-        increment_version(tensors[RUNNING])
+        _increment_version(tensors[RUNNING])
     return y
 
 

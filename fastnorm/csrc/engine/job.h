@@ -78,11 +78,10 @@ typedef struct {
 static inline fn_per_slice fn_doubles(const double *data) {
     return (fn_per_slice){(double *)data, sizeof(double), FASTNORM_F64};
 }
-static inline fn_per_slice fn_vector(const fastnorm_array *a) {
-    return (fn_per_slice){a->data, fn_stride(a, 0), a->type};
-}
 
 void fn_read_slices(const fn_job *, const fn_block *, double *to, fn_per_slice from);
+/* From a vector that starts again after its last element, as the channels do in each sample. */
+void fn_read_channels(const fn_job *, const fn_block *, double *to, const fastnorm_array *from);
 void fn_write_slices(const fn_job *, const fn_block *, fn_per_slice to, const double *from);
 void fn_fill(double *to, double value, int64_t count);
 

@@ -90,6 +90,8 @@ enum {
     FN_PART_ELEMENTS = 32768,
     /* Order: with a kept axis between its rows, a smaller slice shares panels with others. */
     FN_LEAST_OWN_PANEL = 4096,
+    /* A plane of inference batch norm repays working out its line again for each sample. */
+    FN_LEAST_OWN_PLANE = 512,
     /* Larger blocks spread their fixed cost, but there must be enough to share out. */
     FN_LEAST_BLOCK = 8192,
     FN_MOST_BLOCK = 32768,

@@ -16,6 +16,16 @@ static bool check_batch_size(fn_call *call, const fastnorm_running *running, int
                    values, running->ddof);
 }
 
+/* With fixed statistics each plane can be a slice. Tasks then take whole samples, as those of the
+ * layers around do, and find them in their own caches. */
+static void follow_memory(fn_view *view, const fn_norm *norm, int32_t channel_axis) {
+    const fastnorm_array *x = norm->arrays.array[FN_X];
+    if (norm->running->training || norm->backward || norm->stats || fn_selects(view)) return;
+    const int64_t plane = view->axes[channel_axis].stride[FN_X] / fn_type_size(x->type);
+    if (plane < FN_LEAST_OWN_PLANE || plane * x->shape[0] != view->length) return;
+    fn_view_reduce(view, fn_all_axes(x) & ~FASTNORM_AXIS(channel_axis) & ~FASTNORM_AXIS(0));
+}
+
 static fastnorm_status batch_norm(fn_norm norm, const fastnorm_running *running,
                                   const fastnorm_options *options) {
     fn_call call;
@@ -26,8 +36,10 @@ static fastnorm_status batch_norm(fn_norm norm, const fastnorm_running *running,
         fn_require(&call, running, "running") &&
         fn_view_channels(&call, &job.view, &norm, 2, false, &channel_axis) &&
         fn_check_running(&call, running, job.view.slices, norm.backward) &&
-        check_batch_size(&call, running, job.view.length))
+        check_batch_size(&call, running, job.view.length)) {
+        follow_memory(&job.view, &norm, channel_axis);
         fn_normalize(&call, &job, &norm);
+    }
     return fn_end(&call);
 }
 

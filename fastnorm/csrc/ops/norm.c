@@ -70,8 +70,8 @@ static double divisor(const fn_job *job, const fn_norm *norm) {
 
 void fn_read_running(const fn_job *job, fn_block *block, const fastnorm_running *running,
                      double eps) {
-    fn_read_slices(job, block, block->record.mean, fn_vector(running->mean));
-    fn_read_slices(job, block, block->record.m2, fn_vector(running->var));
+    fn_read_channels(job, block, block->record.mean, running->mean);
+    fn_read_channels(job, block, block->record.m2, running->var);
     fn_fill(block->record.mean_low, 0, block->slices);
     job->slices->rstd(block->gain, block->record.m2, 1, NULL, eps, block->slices);
 }

@@ -136,6 +136,20 @@ def test_what_is_fused(name, order, kernel_calls):
     torch.testing.assert_close(outcome(fast, inputs), outcome(function, inputs))
     assert [each for each in names if each != "getitem"] == expected
     assert len(kernel_calls) == 2
+    with torch.no_grad():
+        torch.testing.assert_close(fast(*inputs), function(*inputs))
+
+
+def test_a_hook_on_the_sum_sees_the_norms_gradient():
+    fast, _ = compiled(FUSED["kept_sum"][0])
+    inputs = leaves()
+    ours, theirs = (each(*inputs) for each in (fast, FUSED["kept_sum"][0]))
+    torch.testing.assert_close(*(torch.autograd.grad(y.sin().sum(), h) for y, h in (ours, theirs)))
+
+
+def test_an_expanded_input_keeps_the_order_that_was_captured():
+    x, w = torch.randn(6, 3).t()[:, None].expand(3, 4, 6), torch.randn(6)
+    torch.testing.assert_close(compiled(rms)[0](x, w), rms(x, w), check_stride=True)
 
 
 @pytest.mark.parametrize(

@@ -166,13 +166,17 @@ def test_norms_of_a_sum(name, dtype, residual, kernel_calls):
     assert torch.equal(total, x + r)
     assert total.stride() == (x + r).stride()
     wide = twins([total, w], torch.float64)
+    with torch.no_grad():
+        unrecorded = getattr(functional, f"add_{name}")(x, r, [6], w, eps=0.1)
+    torch.testing.assert_close(unrecorded, (y, total), check_stride=True)
     exact = getattr(F, name)(wide[0], [6], wide[1], eps=0.1)
     assert_near(y, exact)
     dy = torch.randn(SHAPE).to(dtype)
-    dx, dw = torch.autograd.grad(y, [x, w], dy)
+    dx, dw, dtotal = torch.autograd.grad(y, [x, w, total], dy)
+    assert torch.equal(dx, dtotal)
     for got, expected in zip((dx, dw), torch.autograd.grad(exact, wide, dy.double()), strict=True):
         assert_near(got, expected)
-    assert len(kernel_calls) == 2
+    assert len(kernel_calls) == 3
 
 
 @pytest.mark.parametrize("name", ["add_layer_norm", "add_rms_norm"])
@@ -185,7 +189,7 @@ def test_gradients_of_both_results(name, learned):
     def norm(x, r, w):
         return getattr(functional, name)(x, r, [5], w)
 
-    assert norm(*given)[0].grad_fn.name() == "FastNormOfSumBackward"
+    assert norm(*given)[0].grad_fn.name() == "FastNormBackward"
     for function in (norm, lambda *a: torch.mul(*norm(*a))):
         assert torch.autograd.gradcheck(function, given)
         assert torch.autograd.gradgradcheck(function, given)
@@ -348,15 +352,16 @@ def test_double_and_batched_backward(name):
 
 
 @pytest.mark.parametrize("name", ["batch_train", "instance_train"])
-def test_updates_are_counted_and_spare_earlier_graphs(name):
+def test_updates_count_as_in_pytorch_and_spare_earlier_graphs(name):
     x, w, b, m, v = arguments()
     (expected,) = torch.autograd.grad(F.batch_norm(x, m, v, w, b).sum(), x)
     earlier = functional.batch_norm(x, m, v, w, b).sum()
-    stale = (w * v).sum()
+    theirs = twins([m, v])
+    NORMS[name](F, x, w, b, *theirs)
     NORMS[name](functional, x, w, b, m, v)
     torch.testing.assert_close(torch.autograd.grad(earlier, x)[0], expected)
-    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
-        stale.backward()
+    assert (v._version > 0) == (name == "instance_train")
+    assert v._version > 0 or theirs[1]._version == 0
 
 
 def switchable(**options):

@@ -84,6 +84,7 @@ def test_strides_are_pytorchs_in_any_order(name, samples, kernel_calls):
     [
         (torch.bfloat16, lambda f, h: h.add_(f.rms_norm(h, [5]))),
         (torch.float32, lambda f, h: h.add_(f.instance_norm(h))),
+        (torch.float32, lambda f, h: h.mT.add_(f.group_norm(h.mT, 2)).mT),
     ],
 )
 def test_input_may_change_where_pytorch_saves_a_copy(dtype, step, kernel_calls):
@@ -91,6 +92,37 @@ def test_input_may_change_where_pytorch_saves_a_copy(dtype, step, kernel_calls):
     dy = torch.randn_like(x)
     ours, theirs = (torch.autograd.grad(step(f, x * 2), x, dy) for f in (functional, F))
     torch.testing.assert_close(ours, theirs, rtol=0.02, atol=0.05)
+    assert len(kernel_calls) == 2
+
+
+def test_a_frozen_input_of_rms_norm_may_change():
+    theirs, x = nn.RMSNorm(5), torch.randn(3, 5)
+    ours = accelerate(copy.deepcopy(theirs))
+    for norm in (ours, theirs):
+        h = x.clone()
+        h.add_(norm(h)).sin().sum().backward()
+    torch.testing.assert_close(ours.weight.grad, theirs.weight.grad)
+
+
+@pytest.mark.parametrize(
+    ("name", "parameter"), [("instance", "weight"), ("batch", "bias"), ("group", "bias")]
+)
+def test_a_parameter_that_pytorch_does_not_save_may_change(name, parameter):
+    theirs, x = LAYERS[name]().double(), torch.randn(2, 4, 3, 5).double().requires_grad_()
+    gradients = []
+    for norm in (accelerate(copy.deepcopy(theirs)), theirs):
+        loss = norm(x).sin().sum()
+        getattr(norm, parameter).detach().add_(1)
+        gradients.append(torch.autograd.grad(loss, [x, *norm.parameters()]))
+    torch.testing.assert_close(*gradients)
+
+
+def test_batch_norm_once_under_a_mode_and_once_outside(kernel_calls):
+    norm, x = accelerate(nn.BatchNorm1d(4)), torch.randn(6, 4)
+    with BaseTorchFunctionMode():
+        y = norm(x)
+    (y + norm(x)).sum().backward()
+    assert torch.equal(norm.bias.grad, torch.full([4], 12.0))
     assert len(kernel_calls) == 2
 
 

@@ -35,7 +35,8 @@ cdef class TensorNorm:
     """One call of a norm, less its tensors. Nothing is checked until it runs.
 
     `order` gives the result's memory format for an input that is not row-major. `extent` is the
-    trailing shape, the number of groups, or the window (size, alpha, beta, k).
+    trailing shape, the number of groups, or the window (size, alpha, beta, k). A norm that a
+    model spells out has an `axis` instead.
     """
 
     cdef readonly int kind
@@ -84,6 +85,9 @@ cdef bint read_axes(TensorNorm norm, Arguments *a) except -1:
     cdef int first, count = 1, i
     if norm.axis is not None:
         first = axis_index(norm.axis, x.rank, "axis")
+        for i in range(x.rank):
+            if x.strides[i] == 0:  # elementwise operators would give the result another order
+                return False
     else:
         if not isinstance(norm.extent, (tuple, list)) or not 0 < len(norm.extent) <= x.rank:
             return False
@@ -194,13 +198,11 @@ def tensor_forward(TensorNorm norm, tuple tensors, bint keeps_stats=False, resid
     result = new_result(norm, tensors[INPUT], a.given[INPUT])
     cdef c.A y = own_tensor(&call, result), w = a.given[WEIGHT], b = a.given[BIAS]
     cdef int kind = norm.kind
-    if keeps_stats and kind != RESPONSE:
+    if keeps_stats and kind != RESPONSE and r == NULL:
         norm.stats = PyByteArray_FromStringAndSize(NULL, stats_bytes(kind, a.slices))
     cdef c.CStats *s = point_to_stats(norm, a.slices, &room)
     cdef c.Options *o = &call.options
     cdef c.Status status
-    if r != NULL:
-        o.sum_stats = s
     cdef PyThreadState *released = enter_kernel(&call, x)
     if kind == LAYER and r != NULL:
         status = c.fastnorm_add_layer_norm(x, r, a.axes, w, b, a.eps, y, total, o)

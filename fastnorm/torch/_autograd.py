@@ -10,8 +10,8 @@ from torch._C._autograd import _top_saved_tensors_default_hooks
 from torch.autograd import Function
 
 from fastnorm._core import TensorNorm, tensor_backward, tensor_forward
-from fastnorm.torch._operators import INSTANCE, RMS, RUNNING, formula
-from fastnorm.torch._tensors import HALVES, usable
+from fastnorm.torch._operators import BATCH, BIAS, GROUP, INSTANCE, RMS, RUNNING, formula
+from fastnorm.torch._tensors import HALVES, suggested_order, usable
 
 
 class _Refusal(Exception):
@@ -25,20 +25,21 @@ def run(
     residual: Tensor | None = None,
 ) -> Any:
     """The result for a `usable` input, with the sum if any; or None, with nothing written."""
-    if is_grad_enabled() and _any_requires_grad(residual, *tensors):
-        y = _recorded(norm, tensors, residual)
-    else:
+    if not (is_grad_enabled() and _any_requires_grad(residual, *tensors)):
         y = tensor_forward(norm, tensors, keeps_stats, residual)
-    if norm.training is True and y is not None and tensors[RUNNING.start] is not None:
+    elif residual is None:
+        y = _recorded(norm, tensors)
+    else:
+        return None  # hooks on the sum must see the norm's gradient too, so it needs its own node
+    # PyTorch's batch norm counts no update, and its backward would fail after one.
+    if (
+        norm.training is True
+        and norm.kind != BATCH
+        and y is not None
+        and tensors[RUNNING.start] is not None
+    ):
         _increment_version(tensors[RUNNING])
     return y
-
-
-def unversioned(mean: Any, var: Any) -> tuple[Any, Any]:
-    """Running statistics for PyTorch's operator, whose backward fails if `run` counts an update."""
-    if type(mean) is type(var) is Tensor and not _any_requires_grad(mean, var):
-        return mean.data, var.data
-    return mean, var
 
 
 def _any_requires_grad(*tensors: Any) -> bool:
@@ -48,23 +49,30 @@ def _any_requires_grad(*tensors: Any) -> bool:
     return False
 
 
-def _recorded(norm: TensorNorm, tensors: tuple[Any, ...], residual: Tensor | None) -> Any:
+def _recorded(norm: TensorNorm, tensors: tuple[Any, ...]) -> Any:
     # Checkpointing matches the saved tensors of two passes by position. One of them may run under
     # a mode, and so on PyTorch's operators, which save others.
     if _top_saved_tensors_default_hooks(True) or _any_requires_grad(*tensors[RUNNING]):
         return None
-    x = tensors[0]
-    if x.dtype in HALVES if norm.kind == RMS else norm.kind == INSTANCE and not x.is_contiguous():
-        # PyTorch saves a copy here, so models may go on to change the original.
-        if residual is not None:
-            return None
-        tensors = x.clone(), *tensors[1:]
     try:
-        return (
-            _record(norm, *tensors) if residual is None else _record_sum(norm, residual, *tensors)
-        )
+        return _record(norm, *_copied_as_in_pytorch(norm.kind, tensors))
     except _Refusal:
         return None
+
+
+def _copied_as_in_pytorch(kind: int, tensors: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Where PyTorch does not save a tensor itself, a model may go on to change it."""
+    x = tensors[0]
+    if kind == RMS and (x.dtype in HALVES or not x.requires_grad):
+        return x.clone(), tensors[1]
+    if kind == GROUP and not (
+        x.is_contiguous() or x.is_contiguous(memory_format=suggested_order(x))
+    ):
+        return x.clone(), *tensors[1:]
+    if kind == INSTANCE:
+        weight = tensors[1].clone() if isinstance(tensors[1], Tensor) else tensors[1]
+        return x if x.is_contiguous() else x.clone(), weight, *tensors[2:]
+    return tensors
 
 
 class FastNorm(Function):
@@ -72,47 +80,26 @@ class FastNorm(Function):
     def forward(ctx: Any, norm: TensorNorm, *tensors: Any) -> Any:
         if (y := tensor_forward(norm, tensors, True)) is None:
             raise _Refusal
-        if len(tensors) > RUNNING.start and tensors[RUNNING.start] is not None:
+        saved, bias = list(tensors), None
+        if len(saved) > BIAS and norm.activation is None:
+            bias, saved[BIAS] = saved[BIAS], None  # no gradient reads it, so it may change
+        if len(saved) > RUNNING.start and saved[RUNNING.start] is not None:
             # Later calls may move these before the backward pass.
-            running = [None if norm.training else each.clone() for each in tensors[RUNNING]]
-            tensors = *tensors[: RUNNING.start], *running, *tensors[RUNNING.stop :]
-        ctx.norm = norm
-        ctx.save_for_backward(*tensors)
+            saved[RUNNING] = [None if norm.training else each.clone() for each in saved[RUNNING]]
+        ctx.norm, ctx.bias = norm, bias
+        ctx.save_for_backward(*saved)
         return y
 
     @staticmethod
     def backward(ctx: Any, dy: Tensor) -> Any:
-        return None, *_gradients(ctx.norm, ctx.saved_tensors, dy, ctx.needs_input_grad[1:])
-
-
-class FastNormOfSum(Function):
-    @staticmethod
-    def forward(ctx: Any, norm: TensorNorm, residual: Tensor, *tensors: Any) -> Any:
-        if (results := tensor_forward(norm, tensors, True, residual)) is None:
-            raise _Refusal
-        ctx.norm = norm
-        ctx.save_for_backward(results[1], *tensors[1:])
-        ctx.set_materialize_grads(False)
-        if not _any_requires_grad(residual, tensors[0]):
-            ctx.mark_non_differentiable(results[1])
-        return results
-
-    @staticmethod
-    def backward(ctx: Any, dy: Tensor | None, dsum: Tensor | None) -> Any:
-        _, for_residual, for_input, *wanted = ctx.needs_input_grad
-        dx, rest = dsum, [None] * len(wanted)
-        if dy is not None:
-            dx, *rest = _gradients(
-                ctx.norm, ctx.saved_tensors, dy, (for_residual or for_input, *wanted)
-            )
-            if dx is not None and dsum is not None:
-                dx = dx + dsum
-        return None, dx if for_residual else None, dx if for_input else None, *rest
+        tensors = ctx.saved_tensors
+        if ctx.bias is not None:
+            tensors = *tensors[:BIAS], ctx.bias, *tensors[BIAS + 1 :]
+        return None, *_gradients(ctx.norm, tensors, dy, ctx.needs_input_grad[1:])
 
 
 # `Function.apply` first prepares for functorch, which `usable` has ruled out.
 _record = super(Function, FastNorm).apply
-_record_sum = super(Function, FastNormOfSum).apply
 
 
 def _gradients(

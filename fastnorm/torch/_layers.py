@@ -6,7 +6,6 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from fastnorm.torch import _attempts
-from fastnorm.torch._autograd import unversioned
 from fastnorm.torch._swap import Shortcut
 
 
@@ -54,9 +53,7 @@ def batch_norm(m: nn.BatchNorm2d, x: Tensor) -> Any:
         if m.momentum is None:
             share = 1.0 / float(batches)
     y = _attempts.batch_norm(x, mean, var, weight, bias, training, share, m.eps)
-    if y is not None:
-        return y
-    return F.batch_norm(x, *unversioned(mean, var), weight, bias, training, share, m.eps)
+    return F.batch_norm(x, mean, var, weight, bias, training, share, m.eps) if y is None else y
 
 
 def instance_norm(m: nn.InstanceNorm2d, x: Tensor) -> Any:

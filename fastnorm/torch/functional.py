@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from torch import Tensor
 from torch.nn import functional as _F
 
-from fastnorm.torch import _attempts, _autograd, _operators, _tensors
+from fastnorm.torch import _attempts, _operators, _tensors
 
 __all__ = [
     "add_layer_norm",
@@ -141,7 +141,8 @@ def add_layer_norm(
     Parameters
     ----------
     input, residual : Tensor
-        The pass is one where they have one shape and type, and `input` is contiguous.
+        The pass is one where they have one shape and type, `input` is contiguous, and no
+        gradient is recorded.
     normalized_shape, weight, bias, eps
         As in `layer_norm`.
 
@@ -178,7 +179,8 @@ def add_rms_norm(
     Parameters
     ----------
     input, residual : Tensor
-        The pass is one where they have one shape and type, and `input` is contiguous.
+        The pass is one where they have one shape and type, `input` is contiguous, and no
+        gradient is recorded.
     normalized_shape, weight, eps
         As in `rms_norm`.
 
@@ -263,7 +265,6 @@ def batch_norm(
         )
         if y is not None:
             return y
-        running_mean, running_var = _autograd.unversioned(running_mean, running_var)
     _operators.check_activation(activation)
     y = _F.batch_norm(input, running_mean, running_var, weight, bias, training, momentum, eps)
     return _operators.activated(y, activation, negative_slope)

@@ -53,13 +53,13 @@ def time_pieces(
     team: ctypes.CDLL, call: Callable[[], object], cores: int
 ) -> tuple[float, np.ndarray]:
     """Each piece counts with its median, which leaves out interrupts."""
-    _core.borrow_threads(cores, ctypes.cast(team.run_in_turn, ctypes.c_void_p).value or 0)
+    _core.simulate_team(cores, ctypes.cast(team.run_in_turn, ctypes.c_void_p).value or 0)
     try:
         # The calling thread would run one task of each loop. After all, its caches would be cold.
         serial = np.median([run_tasks(team, call, 1)[0] for _ in range(ROUNDS)])
         tasks = np.median([run_tasks(team, call, cores)[1] for _ in range(ROUNDS)], axis=0)
     finally:
-        _core.borrow_threads(0, 0)
+        _core.simulate_team(0, 0)
     return float(serial), tasks
 
 

@@ -27,13 +27,6 @@ cdef extern from "_bindings/dlpack.h":
         uint32_t major
         int (*describe)(void *, dl_tensor *) noexcept
 
-cdef extern from "_bindings/borrowed_threads.h":
-    ctypedef struct borrowed_team:
-        uintptr_t entry
-        int32_t threads
-
-    void use_borrowed_team(c.Options *, borrowed_team *)
-
 cdef enum:
     MOST_TENSORS = 16
     MOST_THREADS = 1024

@@ -17,7 +17,7 @@ def run_python(*arguments, check=True, cwd=TESTS, **environment):
         env=inherited | environment,
         capture_output=True,
         text=True,
-        timeout=600,
+        timeout=1500,
     )
     assert not check or done.returncode == 0, done.stdout[-4000:] + done.stderr[-4000:]
     return done

@@ -143,8 +143,11 @@ def add_layer_norm(
     input, residual : Tensor
         The pass is one where they have one shape and type, `input` is contiguous, and no
         gradient is recorded.
-    normalized_shape, weight, bias, eps
-        As in `layer_norm`.
+    normalized_shape : list of int
+        The trailing axes that are reduced.
+    weight, bias : Tensor of that shape, optional
+    eps : float
+        Added to the variance.
 
     Returns
     -------
@@ -181,8 +184,11 @@ def add_rms_norm(
     input, residual : Tensor
         The pass is one where they have one shape and type, `input` is contiguous, and no
         gradient is recorded.
-    normalized_shape, weight, eps
-        As in `rms_norm`.
+    normalized_shape : list of int
+        The trailing axes that are reduced.
+    weight : Tensor of that shape, optional
+    eps : float, optional
+        Added to the mean square. None is the epsilon of float32, or of float64 for such input.
 
     Returns
     -------

@@ -42,7 +42,7 @@ class Formula:
         if weight is None or weight.dtype is not x.dtype or _is_any_autocast_enabled():
             return None
         axis, order = self.axis, own_order
-        if not (x.dim() == 4 if axis == 1 else 2 <= x.dim() <= 4):
+        if x.dim() not in self.ranks:
             return None
         if self.adds_one:
             weight = 1 + (weight.float() if x.dtype in HALVES else weight)

@@ -27,6 +27,12 @@ def test_kernels_on_the_other_instruction_sets():
         list(pool.map(run_kernel_tests, OTHERS))
 
 
+@pytest.mark.skipif("avx512" not in fastnorm.info()["isas"], reason="needs two sets with FMA")
+def test_the_same_bits_with_fma():
+    avx2, avx512 = (run_python("digests.py", FASTNORM_ISA=isa).stdout for isa in ("avx2", "avx512"))
+    assert avx2.splitlines() == avx512.splitlines() != []
+
+
 def test_the_best_is_the_default():
     assert (
         run_script("print(fastnorm.info()['isa'])", FASTNORM_ISA="") == fastnorm.info()["isas"][-1]

@@ -34,7 +34,7 @@ def ninja_file(isa: str) -> str:
         *core.extra_compile_args,
         *(f"-I{ROOT / folder}" for folder in [*core.include_dirs, sysconfig.get_path("include")]),
         *(f"-D{name}={value or 1}" for name, value in core.define_macros),
-        *("-fPIC", "-DNDEBUG", "-DFASTNORM_DEBUG", f"-DFN_ONE_TARGET=TARGET_{isa}"),
+        *("-fPIC", "-DNDEBUG", "-DFASTNORM_DEBUG", f"-DFN_TARGETS=FN_{isa.upper()}"),
     ]
     headers = re.findall(r'#include (".*")', (TARGETS.parent / "kernels/all.h").read_text())
     objects = {}

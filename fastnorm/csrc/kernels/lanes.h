@@ -1,9 +1,23 @@
-/* Sums in the lanes of vectors, and from a vector for each of a few rows to a float64 for each. */
+/* Sums in lanes, and from a pack for each of a few rows to a float64 for each.
+ *
+ * A pack is 64 bytes of reals: 16 lanes of float32, in as many vectors as that takes. Every sum
+ * along a row runs in the lanes of a pack, so that it has the same bits on every instruction set.
+ */
 #pragma once
 
 #include "vector.h"
 
-enum { JOINED_ROWS = 16 / sizeof(real) };
+enum {
+    PACK_VECTORS = 64 / VECTOR_BYTES,
+    PACK = PACK_VECTORS * LANES,
+    JOINED_ROWS = 16 / sizeof(real)
+};
+#define EACH_IN_PACK(k) UNROLL for (int k = 0; k < PACK_VECTORS; k++)
+
+typedef struct {
+    vec part[PACK_VECTORS];
+} pack;
+
 typedef enum { BY_SUM, BY_MIN, BY_MAX } joining;
 
 /* A float64 for each of the joined rows. */
@@ -46,19 +60,22 @@ INLINE vec join_within_pieces(joining how, const vec *rows) {
     return joined;
 }
 
-/* The pieces are added in float64. */
-INLINE void join_lanes(joining how, double *to, const vec *rows) {
+INLINE void join_pieces(joining how, piece *into, const piece *next) {
     typedef int64_t piece_mask __attribute__((vector_size(sizeof(piece))));
-    piece pieces[VECTOR_BYTES / 16];
-    put_doubles((double *)pieces, join_within_pieces(how, rows));
-    piece result = pieces[0];
-    UNROLL for (int i = 1; i < VECTOR_BYTES / 16; i++) {
-        const piece next = pieces[i];
-        const piece_mask stays =
-            (how == BY_MIN ? result < next : result > next) | (result != result);
-        result = how == BY_SUM
-                     ? result + next
-                     : (piece)((stays & (piece_mask)result) | (~stays & (piece_mask)next));
+    const piece a = *into, b = *next;
+    const piece_mask stays = (how == BY_MIN ? a < b : a > b) | (a != a);
+    *into = how == BY_SUM ? a + b : (piece)((stays & (piece_mask)a) | (~stays & (piece_mask)b));
+}
+
+/* Takes JOINED_ROWS packs. Their pieces are joined in float64. */
+INLINE void join_packs(joining how, double *to, const pack *packs) {
+    piece pieces[4];
+    EACH_IN_PACK(k) {
+        vec parts[JOINED_ROWS];
+        UNROLL for (int i = 0; i < JOINED_ROWS; i++) parts[i] = packs[i].part[k];
+        put_doubles((double *)pieces + k * LANES, join_within_pieces(how, parts));
     }
-    memcpy(to, &result, sizeof result);
+    join_pieces(how, pieces, pieces + 2), join_pieces(how, pieces + 1, pieces + 3);
+    join_pieces(how, pieces, pieces + 1);
+    memcpy(to, pieces, sizeof *pieces);
 }

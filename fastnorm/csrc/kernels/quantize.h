@@ -45,12 +45,11 @@ void KERNEL(quantize)(const fn_runs *given) {
     const fn_runs r = *given;
     FN_ASSERT(r.runs > 0 && r.block > 0 && r.y && r.q && r.scales && r.fixed_scale >= 0);
     for (int64_t run = 0; run < r.runs; run += JOINED_ROWS) {
-        vec lanes[JOINED_ROWS];
+        pack lanes[JOINED_ROWS] = {0};
         double largest[JOINED_ROWS];
-        EACH_OF(JOINED_ROWS, i) lanes[i] = (vec){0};
         for (int i = 0; i < JOINED_ROWS && run + i < r.runs; i++)
-            lanes[i] = largest_in_lanes(r.y + (run + i) * r.block, r.block);
-        join_lanes(BY_MAX, largest, lanes);
+            lanes[i].part[0] = largest_in_lanes(r.y + (run + i) * r.block, r.block);
+        join_packs(BY_MAX, largest, lanes);
         for (int i = 0; i < JOINED_ROWS && run + i < r.runs; i++)
             r.scales[run + i] =
                 r.fixed_scale && !isnan(largest[i]) ? r.fixed_scale : (float)largest[i] / 127;

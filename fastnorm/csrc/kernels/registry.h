@@ -51,6 +51,7 @@ const fn_table KERNEL_TABLE = {
 #if REAL_BITS == 64
     .moves = &KERNEL(moves),
     .slices = {choose_pivots, find_moments, merge, find_rstd, find_feedback, find_coefficients,
-               all_finite, accumulate, accumulate_singles, find_spreads, invert},
+               all_finite, accumulate, accumulate_singles, find_spreads, invert, exponentiate,
+               take_log1p},
 #endif
 };

@@ -1,25 +1,10 @@
-/* How the row kernels add, in one order on every instruction set.
- *
- * A pack is 64 bytes of reals: 16 lanes of float32, in as many vectors as that takes. A step is two
- * packs, and a band is six steps. Bands go into a compensated total, so the error does not grow
- * with the width. */
+/* How the row kernels add. A step is two packs, and a band is six steps. Bands go into a
+ * compensated total, so the error does not grow with the width. */
 #pragma once
 
 #include "lanes.h"
 
-enum {
-    PACK_VECTORS = 64 / VECTOR_BYTES,
-    PACK = PACK_VECTORS * LANES,
-    STEP = 2 * PACK,
-    BAND_STEPS = 6,
-    MOST_BUNDLED = 16,
-    MOST_KINDS = 3
-};
-#define EACH_IN_PACK(k) UNROLL for (int k = 0; k < PACK_VECTORS; k++)
-
-typedef struct {
-    vec part[PACK_VECTORS];
-} pack;
+enum { STEP = 2 * PACK, BAND_STEPS = 6, MOST_BUNDLED = 16, MOST_KINDS = 3 };
 
 /* A sum of products has a chain for each pack of a step. A plain one adds the two first, and
  * leaves `second` alone: it starts as -0, which the compiler knows to change nothing. */
@@ -49,18 +34,6 @@ INLINE void finish_sum(pack *to, const running_sum *s) {
     EACH_IN_PACK(k) to->part[k] = s->total.part[k] + (s->first.part[k] + s->second.part[k]);
 }
 
-/* The sum of each pack's lanes, for JOINED_ROWS packs. */
-INLINE void join_packs(double *to, const pack *packs) {
-    piece pieces[4];
-    EACH_IN_PACK(k) {
-        vec parts[JOINED_ROWS];
-        UNROLL for (int i = 0; i < JOINED_ROWS; i++) parts[i] = packs[i].part[k];
-        put_doubles((double *)pieces + k * LANES, join_within_pieces(BY_SUM, parts));
-    }
-    const piece sum = (pieces[0] + pieces[2]) + (pieces[1] + pieces[3]);
-    memcpy(to, &sum, sizeof sum);
-}
-
 /* The sums of a bundle of rows, of a few kinds. Row i's are side by side from i * kinds on. */
 typedef struct {
     pack packs[MOST_KINDS * MOST_BUNDLED];
@@ -75,5 +48,5 @@ INLINE void clear_spare_packs(bundle_sums *s, int used) {
 
 INLINE void join_sums(bundle_sums *s, int first, int end) {
     for (int i = first & -JOINED_ROWS; i < end; i += JOINED_ROWS)
-        join_packs(s->joined + i, s->packs + i);
+        join_packs(BY_SUM, s->joined + i, s->packs + i);
 }

@@ -113,7 +113,7 @@ INLINE void store_vectors(row_variant v, place at, const vec *y, int vectors, fn
 }
 
 /* Keeps GCC from loading a vector again for each use. */
-#ifdef __AVX__
+#if defined(__AVX__) && !defined(FN_EMULATED)
 #define KEEP_IN_REGISTER(a) __asm__("" : "+v"(a))
 #else
 #define KEEP_IN_REGISTER(a) ((void)0)

@@ -17,16 +17,20 @@ OUTLINE void report_tiny_variance(const forward_state *f, int i) {
     const real pivot = is_centred(v) ? f->pivot[i] : 0;
     running_sum sum;
     start_sum(&sum);
-    for (int64_t column = 0; column < r->width; column += LANES) {
+    /* In whole packs, since adding 0 to a compensated sum can change it. */
+    for (int64_t column = 0; column < r->width || column % PACK; column += LANES) {
         const int count = (int)at_most(r->width - column, LANES), k = column / LANES % PACK_VECTORS;
-        const vec x = load_any(
-            r->x.type, (const char *)row_of(&r->x, row) + column * fn_type_size(r->x.type), count);
-        const vec d = only(first_lanes(count), (pivot - x) * (real)up - (real)(offset * up));
+        const char *from = (const char *)row_of(&r->x, row);
+        vec d = {0};
+        if (count > 0) {
+            const vec x = load_any(r->x.type, from + column * fn_type_size(r->x.type), count);
+            d = only(first_lanes(count), (pivot - x) * (real)up - (real)(offset * up));
+        }
         add_compensated(&sum.total.part[k], &sum.excess.part[k], d * d);
     }
     const pack packs[JOINED_ROWS] = {sum.total};
     double joined[JOINED_ROWS];
-    join_packs(joined, packs);
+    join_packs(BY_SUM, joined, packs);
     r->stats.var[row] = joined[0] * r->share / (up * up);
 }
 

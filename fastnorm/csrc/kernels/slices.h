@@ -1,6 +1,7 @@
 /* Arithmetic on one float64 value for each slice, which matters when slices are short. */
 #pragma once
 
+#include "elementary.h"
 #include "lanes.h"
 #include "storage.h"
 
@@ -238,4 +239,12 @@ static void invert(double *to, const double *from, int64_t count) {
         const vec inverse = 1 / get(from + i);
         put(to + i, only(get(from + i) != 0, pick(is_finite(inverse), inverse, splat(NAN))));
     }
+}
+
+static void exponentiate(double *values, int64_t count) {
+    for (int64_t i = 0; i < count; i += LANES) put(values + i, exponential(get(values + i)));
+}
+
+static void take_log1p(double *values, int64_t count) {
+    for (int64_t i = 0; i < count; i += LANES) put(values + i, log_one_plus(get(values + i)));
 }

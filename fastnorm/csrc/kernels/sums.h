@@ -2,7 +2,8 @@
  *
  * Both sum a group of four vectors as one chain, add up to four chains into a band, and add the
  * bands to a compensated total. The error therefore does not grow with the length, and the order of
- * additions follows from the panel's shape alone. */
+ * additions follows from the panel's shape alone. Along a row, a chain's vectors are a pack apart.
+ */
 #pragma once
 
 #include "lanes.h"
@@ -78,7 +79,7 @@ INLINE partial combine(variant v, partial a, partial b) {
     return (partial){a.first + b.first, a.second + b.second, a.count + b.count, a.seen | b.seen};
 }
 
-/* A sum down columns may take two vectors side by side, which share their rows' terms. */
+/* A sum may take two vectors side by side, which share their rows' terms. */
 #define EACH_SIDE(k) UNROLL for (int k = 0; k < sides; k++)
 
 /* Adds `length` vectors in the direction of the sum, and moves the cursor past them. `fixed` has
@@ -91,8 +92,8 @@ INLINE void add_chains(variant v, const operands *o, partial *s, int sides, cons
     vec x[GROUP], weights[GROUP], d[GROUP], g[GROUP];
     EACH_OF(length, i) {
         EACH_SIDE(k) {
-            const int offset = (along ? i : k) * LANES;
-            t[i] = with_terms(v, fixed[k], !along, *c, along ? i * LANES : 0, count);
+            const int offset = (along ? i * PACK : 0) + k * LANES;
+            t[i] = with_terms(v, fixed[k], !along, *c, along ? offset : 0, count);
             x[i] = load_at(v.type, c->x, offset, count), d[i] = x[i] - t[i].centre;
             weights[i] = v.weighted ? load_at(REAL_TYPE, c->weights, offset, count) : x[i];
             g[i] = fn_reads_dy(v.operation) ? load_at(v.type, c->dy, offset, count) : weights[i];
@@ -109,16 +110,16 @@ INLINE void add_chains(variant v, const operands *o, partial *s, int sides, cons
         EACH_OF(length, i)
             s[0] = add_vector(v, o, s[0], t[i], x[i], g[i],
                               v.weighted ? weights[i] != 0 : first_lanes(count));
-    if (along) *c = moved(v, o, *c, 0, length * LANES);
+    if (along) *c = moved(v, o, *c, 0, length * PACK);
 }
 
 /* Processors stop foreseeing at the end of a page, which shows once the data is out of cache. */
 INLINE void prefetch_chain(variant v, const operands *o, cursor c) {
     if (!v.by_row || v.operation == FN_PARAMETERS || o->panel.traffic == FN_PLAIN) return;
-    UNROLL for (int i = 0; i < GROUP * LANES * fn_type_size(v.type); i += 64)
+    UNROLL for (int i = 0; i < GROUP * PACK * fn_type_size(v.type); i += 64)
         prefetch_inputs(v, c, FN_PAGE_BYTES + i);
     if (may_keep_upstream(v) && o->panel.keeps_upstream)
-        EACH_LINE(GROUP *VECTOR_BYTES, i) fetch(c.y + FN_AHEAD_BYTES + i);
+        EACH_LINE(GROUP * 64, i) fetch(c.y + FN_AHEAD_BYTES + i);
 }
 
 INLINE void sum_bands(variant v, const operands *o, partial *bands, int sides, const terms *fixed,
@@ -153,24 +154,44 @@ INLINE partial settle(variant v, const operands *o, partial s) {
 
 /* ---- Along rows ------------------------------------------------------------------------------ */
 
-INLINE partial sum_of_row(variant v, const operands *o, cursor c) {
+/* Of one part of each pack, from the cursor on. The row has `left` more elements from there. */
+INLINE partial sum_of_rest(variant v, const operands *o, terms fixed, cursor c, int left) {
+    partial rest = nothing(v);
+    for (; left >= LANES; left -= PACK) add_chains(v, o, &rest, 1, &fixed, &c, 1, LANES);
+    if (left > 0) add_chains(v, o, &rest, 1, &fixed, &c, 1, left);
+    return rest;
+}
+
+INLINE void sum_row(variant v, const operands *o, partial *parts, cursor c) {
+    enum { SIDES = PACK_VECTORS > 1 ? 2 : 1 };
+    const int sides = v.curved ? 1 : SIDES;
     const uint64_t width = o->panel.width;
-    const terms fixed = terms_of_row(v, c, 0);
-    int64_t chains = width / (GROUP * LANES);
-    total t = {.value = nothing(v)};
-    partial band = nothing(v), rest = nothing(v);
-    for (; chains > ROW_CHAINS; chains -= ROW_CHAINS) {
-        sum_bands(v, o, &band, 1, &fixed, &c, ROW_CHAINS, LANES);
-        add_band(v, &t, band);
+    const terms fixed[] = {terms_of_row(v, c, 0), terms_of_row(v, c, 0)};
+    total totals[PACK_VECTORS];
+    EACH_IN_PACK(part) totals[part] = (total){.value = parts[part] = nothing(v)};
+    for (int64_t left = width / (GROUP * PACK); left > 0; left -= ROW_CHAINS) {
+        const int64_t chains = at_most(left, ROW_CHAINS);
+        NO_UNROLL for (int part = 0; part < PACK_VECTORS; part += sides) {
+            cursor from = moved(v, o, c, 0, part * LANES);
+            partial bands[2];
+            sum_bands(v, o, bands, sides, fixed, &from, chains, LANES);
+            EACH_SIDE(k) {
+                if (left > chains)
+                    add_band(v, totals + part + k, bands[k]);
+                else
+                    parts[part + k] = bands[k];
+            }
+        }
+        c = moved(v, o, c, 0, chains * GROUP * PACK);
     }
-    if (chains) sum_bands(v, o, &band, 1, &fixed, &c, chains, LANES);
-    if (width % (GROUP * LANES)) {
-        for (int left = width / LANES % GROUP; left; left--)
-            add_chains(v, o, &rest, 1, &fixed, &c, 1, LANES);
-        if (width % LANES) add_chains(v, o, &rest, 1, &fixed, &c, 1, width % LANES);
-        band = combine(v, band, rest);
+    NO_UNROLL for (int part = 0; part < PACK_VECTORS; part++) {
+        const int left = (int)(width % (GROUP * PACK)) - part * LANES;
+        const partial rest = sum_of_rest(v, o, *fixed, moved(v, o, c, 0, part * LANES), left);
+        partial s = settle(v, o, combine(v, totals[part].value, combine(v, parts[part], rest)));
+        /* A lane beyond the row has added 0 or nothing, depending on the vectors' width. */
+        if (v.operation != FN_EXTREMES) s.first += 0, s.second += 0, s.count += 0;
+        parts[part] = s;
     }
-    return combine(v, t.value, band);
 }
 
 INLINE void sum_rows(variant v, const operands *o) {
@@ -178,14 +199,21 @@ INLINE void sum_rows(variant v, const operands *o) {
     const fn_panel *p = &o->panel;
     cursor c = cursor_at(v, o, 0, 0);
     for (int64_t start = 0; start < p->rows; start += JOINED_ROWS) {
-        vec first[JOINED_ROWS], second[JOINED_ROWS], count[JOINED_ROWS];
-        for (int i = 0; i < JOINED_ROWS; i++, c = moved(v, o, c, 1, 0)) {
-            const partial s = start + i < p->rows ? settle(v, o, sum_of_row(v, o, c)) : nothing(v);
-            first[i] = s.first, second[i] = s.second, count[i] = s.count;
+        pack first[JOINED_ROWS], second[JOINED_ROWS], count[JOINED_ROWS];
+        NO_UNROLL for (int i = 0; i < JOINED_ROWS; i++, c = moved(v, o, c, 1, 0)) {
+            partial parts[PACK_VECTORS];
+            if (start + i < p->rows)
+                sum_row(v, o, parts, c);
+            else
+                EACH_IN_PACK(k) parts[k] = nothing(v);
+            EACH_IN_PACK(k) {
+                first[i].part[k] = parts[k].first, second[i].part[k] = parts[k].second;
+                count[i].part[k] = parts[k].count;
+            }
         }
-        if (has_first(v)) join_lanes(extremes ? BY_MIN : BY_SUM, p->first + start, first);
-        if (has_second(v)) join_lanes(extremes ? BY_MAX : BY_SUM, p->second + start, second);
-        if (has_count(v)) join_lanes(BY_SUM, p->count + start, count);
+        if (has_first(v)) join_packs(extremes ? BY_MIN : BY_SUM, p->first + start, first);
+        if (has_second(v)) join_packs(extremes ? BY_MAX : BY_SUM, p->second + start, second);
+        if (has_count(v)) join_packs(BY_SUM, p->count + start, count);
     }
 }
 

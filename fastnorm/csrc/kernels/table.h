@@ -290,6 +290,10 @@ typedef struct {
                     int64_t slices);
     /* 1 / value; 0 for 0, and NaN where it overflows. */
     void (*invert)(double *to, const double *from, int64_t count);
+    /* exp, and log1p of what is not negative, in place. Those of C libraries differ in their bits.
+     */
+    void (*exponentiate)(double *values, int64_t count);
+    void (*take_log1p)(double *values, int64_t count);
 } fn_slice_kernels;
 
 /* ---- Moves: elements of any type, as bytes --------------------------------------------------- */

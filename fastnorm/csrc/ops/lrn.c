@@ -34,7 +34,7 @@ static bool check_window(fn_call *call, const fastnorm_window *w) {
 
 /* The largest square that keeps base^(beta + 1) within 2^+-60; 0 if float32 will not do at all. */
 static double square_limit(const fastnorm_window *w) {
-    const double largest_base = exp2(60 / (fabs(w->beta) + 1)),
+    const double largest_base = ldexp(1, (int)(60 / (fabs(w->beta) + 1))),
                  taps = (double)(w->before + w->after + 1);
     if (fabs(w->beta) > 2 || w->k > largest_base || w->k < 1 / largest_base) return 0;
     if (w->scale < 0x1p-40 || w->scale > 0x1p30) return 0;

@@ -2,13 +2,6 @@
 
 #include <math.h>
 
-void fn_softmax(double *values, int count) {
-    double largest = values[0], total = 0;
-    for (int k = 1; k < count; k++) largest = fmax(largest, values[k]);
-    for (int k = 0; k < count; k++) total += values[k] = exp(values[k] - largest);
-    for (int k = 0; k < count; k++) values[k] /= total;
-}
-
 /* From a plane's mean to its pool's. Means meet only as differences, so equal ones stay exact. */
 static double gap(const fn_mixture *m, const fn_pool *pool, int64_t plane) {
     return (pool->origin - m->own_mean[plane]) + (pool->origin_low - m->own_mean_low[plane]) +

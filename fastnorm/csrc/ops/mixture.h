@@ -44,8 +44,6 @@ typedef struct {
     };
 } fn_mixture;
 
-void fn_softmax(double *values, int count);
-
 /* The pools that come from the planes: the samples', then the channels'. */
 int64_t fn_count_pools(const fn_mixture *);
 void fn_fill_pool(const fn_mixture *, int64_t index);

@@ -51,11 +51,13 @@ static lines range_lines(const fastnorm_scaling *s, double min, double max) {
     return (lines){min, span > 0, span > 0 ? span : 1, 0};
 }
 
-static lines log_lines(const fastnorm_scaling *s, double min, double max) {
-    const double largest = -min > max ? -min : max;
+static double largest_size(double min, double max) { return -min > max ? -min : max; }
+
+static lines log_lines(const fastnorm_scaling *s, double min, double max, double log_of_largest) {
+    const double largest = largest_size(min, max);
     if (!isfinite(min) || !isfinite(max)) return SPOILED;
-    if (s->inverse) return (lines){0, log1p(largest), 0, 0};
-    return largest > 0 ? (lines){0, 1, log1p(largest), largest} : (lines){0, 0, 1, 1};
+    if (s->inverse) return (lines){0, log_of_largest, 0, 0};
+    return largest > 0 ? (lines){0, 1, log_of_largest, largest} : (lines){0, 0, 1, 1};
 }
 
 static lines arctan_lines(const fastnorm_scaling *s) {
@@ -67,15 +69,20 @@ static bool uses_moments(int32_t method) {
 }
 
 static inline __attribute__((always_inline)) void
-set_other_lines(fn_block *block, fastnorm_scaling s, int32_t method) {
+set_other_lines(const fn_job *job, fn_block *block, fastnorm_scaling s, int32_t method) {
     const fn_block b = *block;
     const fn_record *r = &b.record;
+    double *logs = b.curve_scale;
+    if (method == FASTNORM_LOG) {
+        for (int64_t i = 0; i < b.slices; i++) logs[i] = largest_size(r->min[i], r->max[i]);
+        job->slices->take_log1p(logs, b.slices);
+    }
     bool has_empty = false;
     for (int64_t i = 0; i < b.slices; i++) {
         has_empty |= method != FASTNORM_ARCTAN && r->min[i] > r->max[i];
         const lines l = method == FASTNORM_ARCTAN   ? arctan_lines(&s)
                         : method == FASTNORM_MINMAX ? range_lines(&s, r->min[i], r->max[i])
-                                                    : log_lines(&s, r->min[i], r->max[i]);
+                                                    : log_lines(&s, r->min[i], r->max[i], logs[i]);
         r->mean[i] = l.mean, b.gain[i] = l.gain, b.curve_scale[i] = l.curve_scale,
         b.curve_shift[i] = l.curve_shift;
     }
@@ -101,9 +108,9 @@ static void conclude(const fn_job *job, fn_block *block) {
     if (standard)
         set_standard_lines(job, block, context);
     else if (context->scaling->method == FASTNORM_MINMAX) /* a loop of its own, for wide samples */
-        set_other_lines(block, *context->scaling, FASTNORM_MINMAX);
+        set_other_lines(job, block, *context->scaling, FASTNORM_MINMAX);
     else
-        set_other_lines(block, *context->scaling, context->scaling->method);
+        set_other_lines(job, block, *context->scaling, context->scaling->method);
     if (context->stats) report(job, block, context->stats);
     if (block->warning && !gives_nan(job, block, context)) block->warning = FASTNORM_OK;
 }

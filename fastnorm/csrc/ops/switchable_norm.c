@@ -1,5 +1,6 @@
 /* Switchable norm: one sweep for the moments of each plane, their mixture, then the usual steps. */
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 #include "mixture.h"
@@ -116,12 +117,21 @@ static void mix_planes(void *shared, int32_t task) {
     s->wide->slices.rstd(m->rstd + first, m->var + first, 1, NULL, s->norm.eps, end - first);
 }
 
+static void softmax(const fn_slice_kernels *slices, double *values, int count) {
+    double largest = values[0], total = 0;
+    for (int k = 1; k < count; k++) largest = fmax(largest, values[k]);
+    for (int k = 0; k < count; k++) values[k] -= largest;
+    slices->exponentiate(values, count);
+    for (int k = 0; k < count; k++) total += values[k];
+    for (int k = 0; k < count; k++) values[k] /= total;
+}
+
 static void mix(const fn_call *call, switchable *s) {
     fn_mixture *m = &s->mixture;
     for (int k = 0; k < 2; k++) {
-        double shares[FN_SOURCES + FN_SPARE];
+        double shares[FN_SOURCES + FN_SPARE] = {0};
         read_vector(s, shares, s->logits[k]);
-        fn_softmax(shares, m->sources);
+        softmax(&s->wide->slices, shares, m->sources);
         memcpy(k ? m->var_share : m->mean_share, shares, m->sources * sizeof(double));
     }
     if (m->fixed_batch) {

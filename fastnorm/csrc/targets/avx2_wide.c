@@ -1,6 +1,7 @@
+#include "built.h"
 #include "x86.h"
 
-#ifdef __x86_64__
+#if FN_TARGETS & FN_AVX2
 #define REAL_BITS 64
 #define KERNEL_TABLE fn_avx2_wide
 BEGIN_AVX2

@@ -1,6 +1,7 @@
+#include "built.h"
 #include "x86.h"
 
-#ifdef __x86_64__
+#if FN_TARGETS & FN_AVX512
 #define REAL_BITS 32
 #define KERNEL_TABLE fn_avx512_narrow
 BEGIN_AVX512

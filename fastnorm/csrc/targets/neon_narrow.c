@@ -1,6 +1,7 @@
 #include "../kernels/table.h"
+#include "built.h"
 
-#ifdef __aarch64__
+#if FN_TARGETS & FN_NEON
 #define REAL_BITS 32
 #define KERNEL_TABLE fn_neon_narrow
 #include "../simd/neon.h"

@@ -6,25 +6,21 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define TARGET_portable {"portable", &fn_portable_narrow, &fn_portable_wide, NULL, NULL}
-#define TARGET_avx2 {"avx2", &fn_avx2_narrow, &fn_avx2_wide, fn_cpu_has_avx2, fn_cpu_caches}
-#define TARGET_avx512                                                                              \
-    {"avx512", &fn_avx512_narrow, &fn_avx512_wide, fn_cpu_has_avx512, fn_cpu_caches}
-#define TARGET_neon {"neon", &fn_neon_narrow, &fn_neon_wide, NULL, NULL}
+#include "built.h"
 
 /* Each needs all that the ones before it need. */
 static const fn_target targets[] = {
-#ifdef FN_ONE_TARGET /* for tools/develop.py */
-    FN_ONE_TARGET,
-#elif defined(__x86_64__)
-    TARGET_portable,
-    TARGET_avx2,
-    TARGET_avx512,
-#elif defined(__aarch64__)
-    TARGET_portable,
-    TARGET_neon,
-#else
-    TARGET_portable,
+#if FN_TARGETS & FN_PORTABLE
+    {"portable", &fn_portable_narrow, &fn_portable_wide, NULL, NULL},
+#endif
+#if FN_TARGETS & FN_AVX2
+    {"avx2", &fn_avx2_narrow, &fn_avx2_wide, fn_cpu_has_avx2, fn_cpu_caches},
+#endif
+#if FN_TARGETS & FN_AVX512
+    {"avx512", &fn_avx512_narrow, &fn_avx512_wide, fn_cpu_has_avx512, fn_cpu_caches},
+#endif
+#if FN_TARGETS & FN_NEON
+    {"neon", &fn_neon_narrow, &fn_neon_wide, NULL, NULL},
 #endif
 };
 

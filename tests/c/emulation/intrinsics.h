@@ -1,4 +1,4 @@
-/* Included before the AVX-512 sources, to run them on any x86-64 processor. */
+/* Included before the AVX-512 sources, to run them on a processor with AVX2. */
 #pragma once
 
 #define SIMDE_ENABLE_NATIVE_ALIASES

@@ -62,6 +62,17 @@ wide load_element(const void *from, fastnorm_type type) {
     }
 }
 
+/* Not through `wide`, which some processors compute in software. */
+bool is_nan(const void *from, fastnorm_type type) {
+    switch (type) {
+    case FASTNORM_F32: return isnan(*(const float *)from);
+    case FASTNORM_F64: return isnan(*(const double *)from);
+    case FASTNORM_F16: return (*(const uint16_t *)from & 0x7fff) > 0x7c00;
+    case FASTNORM_BF16: return (*(const uint16_t *)from & 0x7fff) > 0x7f80;
+    default: return false;
+    }
+}
+
 void store_element(void *to, fastnorm_type type, double value) {
     const int64_t whole = fabs(value) < 0x1p63 ? (int64_t)value : INT64_MIN;
     switch (type) {

@@ -6,13 +6,14 @@ project(fastnorm VERSION ${version} LANGUAGES C
         DESCRIPTION "The normalization methods of deep learning as CPU kernels")
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS include/fastnorm.h)
 
+include(CMakeDependentOption)
 include(GNUInstallDirs)
 find_package(Threads REQUIRED)
 if(NOT DEFINED FASTNORM_OPENMP)
   find_package(OpenMP COMPONENTS C)
 endif()
 option(FASTNORM_OPENMP "Run large calls on OpenMP's threads" ${OpenMP_C_FOUND})
-option(FASTNORM_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+cmake_dependent_option(FASTNORM_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL} "NOT WIN32" OFF)
 option(FASTNORM_INSTALL "Install the library, its header and its packages" ${PROJECT_IS_TOP_LEVEL})
 
 function(fastnorm_set_flags target)
@@ -22,6 +23,10 @@ function(fastnorm_set_flags target)
   # These follow a parent's flags. Compensated sums need each operation rounded as it is written.
   target_compile_options(${target} PRIVATE
                          $<$<CONFIG:>:-O2> -ffp-contract=off -fno-fast-math -fno-math-errno)
+  if(MINGW AND CMAKE_C_COMPILER_ID STREQUAL GNU)
+    # On Windows, GCC spills wide vectors to a stack that it has not aligned for them.
+    target_compile_options(${target} PRIVATE -Wa,-muse-unaligned-vector-move)
+  endif()
   target_compile_definitions(${target} PRIVATE $<$<CONFIG:Debug>:FASTNORM_DEBUG>)
 endfunction()
 

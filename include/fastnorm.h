@@ -2,12 +2,13 @@
  *
  * This header is the whole C API. Rules for every call:
  *
- * - It is re-entrant, never aborts or prints, and leaves the floating-point mode alone.
+ * - It is re-entrant, never aborts or prints, and leaves the floating-point mode as it was.
+ *   That mode changes no result.
  * - An error (a negative status) is returned before anything is written.
  * - An argument marked "optional" may be NULL, and so may `options`.
  * - A result has the shape of `x` and any float type, to which it is rounded once. It may be the
- * very same memory, type and strides as an input of that shape. Otherwise it must overlap no other
- * argument, nor itself.
+ *   very same memory, type and strides as an input of that shape. Otherwise it must overlap no
+ *   other argument, nor itself.
  * - `axes` has bit i set where axis i is reduced. A "slice" is the set of elements that share one
  *   statistic. Arrays with a value for each slice are dense, in row-major order of the other axes.
  */
@@ -17,7 +18,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define FASTNORM_VERSION "0.1.0"
+#define FASTNORM_VERSION "0.2.0"
 #define FASTNORM_MAX_RANK 64
 #define FASTNORM_DETAIL_BYTES 256
 #define FASTNORM_AXIS(i) ((uint64_t)1 << (i))
@@ -412,10 +413,12 @@ const char *fastnorm_isa(void);
 const char *fastnorm_available_isa(int32_t index);
 
 /* Sets the threads of later calls in the whole process. 0 restores the default: OpenMP's limit for
- * the calling thread, within the affinity mask and the cgroup's quota. */
+ * the calling thread, within the affinity mask and the cgroup's quota. The default alone gives way:
+ * while other work holds the cores, calls use fewer threads. */
 fastnorm_status fastnorm_set_num_threads(int32_t threads);
 
-/* The threads that a large call would use now: 1 without OpenMP, and in a forked child. */
+/* The threads that a large call would use on a quiet machine: 1 without OpenMP, and in a forked
+ * child. */
 int32_t fastnorm_get_num_threads(void);
 
 /* 1 if the library was built with OpenMP, otherwise 0. */

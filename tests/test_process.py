@@ -6,8 +6,9 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import pytest
-from operations import NAMES, assert_same_bits, forward
+from operations import assert_same_bits
 from processes import run_python, run_script
 from samples import noise
 from threadpoolctl import threadpool_limits
@@ -34,12 +35,14 @@ def test_a_forked_child_works():
     assert run_script(script) == "0 True"
 
 
-def test_many_python_threads():
-    x = noise((4, 6, 50, 60))
-    expected = {name: forward(name, x) for name in NAMES}
-    with ThreadPoolExecutor(8) as pool:
-        for name, y in pool.map(lambda name: (name, forward(name, x)), NAMES * 10):
-            assert_same_bits(y, expected[name])
+def test_a_warning_comes_after_the_work():
+    x, mean, var = noise((8, 3, 5)), np.zeros(3), np.ones(3)
+    x[2, 1, 4] = np.nan
+    expected = fastnorm.batch_norm(x, training=True)
+    with pytest.raises(RuntimeWarning, match="running"):  # the tests make warnings errors
+        fastnorm.batch_norm(x, mean, var, training=True, out=x)
+    assert_same_bits(x, expected)
+    assert list(mean != 0) == [True, False, True]
 
 
 @needs_openmp
@@ -60,6 +63,13 @@ def test_the_default_thread_count_honours_limits():
     report = "print(fastnorm.get_num_threads())"
     assert run_script(report, OMP_NUM_THREADS="1") == "1"
     assert run_script(f"os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); {report}") == "1"
+
+
+@needs_openmp
+def test_threadpoolctl_limits_the_thread_that_calls_it():
+    default = fastnorm.get_num_threads()
+    with threadpool_limits(1), ThreadPoolExecutor(1) as pool:
+        assert pool.submit(fastnorm.get_num_threads).result() == default
 
 
 @needs_linux

@@ -31,7 +31,9 @@
 #define fn_cpu_caches fastnorm_private_cpu_caches
 #define fn_cpu_has_avx2 fastnorm_private_cpu_has_avx2
 #define fn_cpu_has_avx512 fastnorm_private_cpu_has_avx512
+#define fn_crowding_allows fastnorm_private_crowding_allows
 #define fn_cut_piece fastnorm_private_cut_piece
+#define fn_default_team fastnorm_private_default_team
 #define fn_dense_quantiles fastnorm_private_dense_quantiles
 #define fn_dense_stride fastnorm_private_dense_stride
 #define fn_describe_panel fastnorm_private_describe_panel
@@ -86,6 +88,7 @@
 #define fn_normalize_axes fastnorm_private_normalize_axes
 #define fn_normalize_rows fastnorm_private_normalize_rows
 #define fn_normalize_sparse fastnorm_private_normalize_sparse
+#define fn_note_loop fastnorm_private_note_loop
 #define fn_parameter_cells fastnorm_private_parameter_cells
 #define fn_plan_stage fastnorm_private_plan_stage
 #define fn_portable_narrow fastnorm_private_portable_narrow
@@ -118,7 +121,6 @@
 #define fn_set_lines fastnorm_private_set_lines
 #define fn_set_up_worker fastnorm_private_set_up_worker
 #define fn_short_worker_doubles fastnorm_private_short_worker_doubles
-#define fn_softmax fastnorm_private_softmax
 #define fn_span fastnorm_private_span
 #define fn_sparse_moments fastnorm_private_sparse_moments
 #define fn_sparse_quantiles fastnorm_private_sparse_quantiles

@@ -48,18 +48,25 @@ add_test(NAME errors COMMAND errors)
 add_test(NAME errors.unknown_isa COMMAND errors)
 set_tests_properties(errors.unknown_isa PROPERTIES ENVIRONMENT FASTNORM_ISA=unknown)
 
-add_program(cgroup cgroup.c fastnorm_archive)
-add_test(NAME cgroup COMMAND cgroup)
+add_program(digests digests.c support fastnorm)
+
+add_program(crowding crowding.c fastnorm_archive)
+add_test(NAME crowding COMMAND crowding)
 
 # A target's own folders come first, so the frozen header hides the current one.
-add_support(frozen_support abi/0.1.0)
-target_compile_definitions(frozen_support PRIVATE FIRST_HEADER)
-add_program(abi abi.c frozen_support fastnorm)
-target_include_directories(abi PRIVATE abi/0.1.0)
-add_test(NAME abi COMMAND abi)
+foreach(release 0.1.0 0.2.0)
+  add_support(support_${release} abi/${release})
+  add_program(abi_${release} abi.c support_${release} fastnorm)
+  target_include_directories(abi_${release} PRIVATE abi/${release})
+  add_test(NAME abi.${release} COMMAND abi_${release})
+endforeach()
+target_compile_definitions(support_0.1.0 PRIVATE FIRST_HEADER)
 
-# These need GNU's linker options and nm.
+# These need cgroups, GNU's linker options and nm.
 if(CMAKE_SYSTEM_NAME STREQUAL Linux)
+  add_program(cgroup cgroup.c fastnorm_archive)
+  add_test(NAME cgroup COMMAND cgroup)
+
   add_program(workspace workspace.c support fastnorm_archive)
   target_link_options(workspace PRIVATE
                       LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=aligned_alloc)
@@ -90,9 +97,11 @@ if(FASTNORM_SIMDE)
   add_library(emulation OBJECT ${avx512_sources} emulation/cpu.c)
   fastnorm_set_flags(emulation)
   target_compile_options(emulation PRIVATE
-                         -O1 -Wno-psabi -include ${CMAKE_CURRENT_SOURCE_DIR}/emulation/intrinsics.h)
+                         "SHELL:-O1 -march=x86-64-v3" -Wno-psabi
+                         -include ${CMAKE_CURRENT_SOURCE_DIR}/emulation/intrinsics.h)
   foreach(name accuracy guard_pages staging)
     add_program(simde_${name} ${name}.c emulation support fastnorm_archive)
     add_kernel_tests(simde_${name} avx512)
   endforeach()
+  add_program(simde_digests digests.c emulation support fastnorm_archive)
 endif()

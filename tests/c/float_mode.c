@@ -1,6 +1,7 @@
-/* Neither loading the library nor calling it changes the floating-point mode. */
+/* A thread's floating-point mode changes no result, and the library leaves it as it was. */
 #include <fenv.h>
 
+#include "support/pool.h"
 #include "support/problem.h"
 
 #if defined(__x86_64__)
@@ -22,25 +23,47 @@ static uint64_t get_mode(void) { return 0; }
 static void set_mode(uint64_t mode) { (void)mode; }
 #endif
 
-static void check(void) {
+static void enter_odd_mode(void) {
+    CHECK(!fesetround(FE_TOWARDZERO), "no rounding mode");
+    set_mode(get_mode() | FLUSH_TO_ZERO);
+}
+
+/* The pool's threads inherit the mode of the caller. */
+static uint64_t bits(const function *f, setup s, bool in_odd_mode) {
+    int32_t most_tasks = 0;
+    s.options.threads = 2, s.options.parallel_for = run_on_pthreads, s.options.pool = &most_tasks;
+    problem *p = make_problem(f, s);
+    fenv_t standard;
+    fegetenv(&standard);
+    if (in_odd_mode) enter_odd_mode();
     const uint64_t mode = get_mode();
     const int rounding = fegetround();
-    FOR_EACH_FUNCTION(f) {
-        for (fastnorm_type type = FASTNORM_F32; type <= FASTNORM_BF16; type++) {
-            problem *p = make_problem(f, usual_setup(type, FASTNORM_NCHW, 2, 3, 37));
-            run_successfully(p);
-            CHECK(get_mode() == mode && fegetround() == rounding, "%s", describe(p));
-            free_problem(p);
-        }
-    }
+    const fastnorm_status status = run(p);
+    const bool is_kept = get_mode() == mode && fegetround() == rounding;
+    fesetenv(&standard);
+    CHECK(status >= 0 && is_kept, "%s", describe(p));
+    const uint64_t result = digest(p, written_roles(p));
+    free_problem(p);
+    return result;
+}
+
+static void check(const function *f, setup s) {
+    CHECK(bits(f, s, true) == bits(f, s, false), "%s, type %d, spread %g", f->name, s.type,
+          s.spread);
 }
 
 int main(void) {
     require_isa();
     CHECK(!(get_mode() & FLUSH_TO_ZERO), "subnormals are flushed from the start");
-    check();
-    CHECK(!fesetround(FE_TOWARDZERO), "no rounding mode");
-    set_mode(get_mode() | FLUSH_TO_ZERO);
-    check();
+    FOR_EACH_FUNCTION(f) {
+        for (fastnorm_type type = FASTNORM_F32; type <= FASTNORM_BF16; type++) {
+            setup s = usual_setup(type, FASTNORM_NCHW, 2, 3, 37);
+            check(f, s);
+            s.offset = 0, s.spread = 1000 * LIMITS[type].smallest;
+            check(f, s);
+        }
+        check(f, usual_setup(FASTNORM_F32, FASTNORM_NCHW, 1, 1, 37));
+        check(f, usual_setup(FASTNORM_F32, FASTNORM_NCHW, 9, 33, 301));
+    }
     return 0;
 }

@@ -7,8 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "../runtime/threads.h"
-
 enum { CACHE_LINE = 64, FIRST_OPTIONS_BYTES = offsetof(fastnorm_options, detail) + sizeof(char *) };
 
 const char *fastnorm_version(void) { return FASTNORM_VERSION; }
@@ -81,6 +79,7 @@ static bool copy_options(fn_call *call, const fastnorm_options *given) {
 bool fn_begin(fn_call *call, const fastnorm_options *options, int takes) {
     static const fastnorm_options defaults;
     call->options = defaults, call->status = FASTNORM_OK, call->allocation = NULL;
+    call->callers_mode = fn_enter_standard_mode();
     call->target = fn_chosen_target();
     if (options && !copy_options(call, options)) return false;
     if (!call->target)
@@ -88,7 +87,7 @@ bool fn_begin(fn_call *call, const fastnorm_options *options, int takes) {
     const fastnorm_options *o = &call->options;
     const int32_t last_activation = takes & FN_TAKES_ACTIVATION ? FASTNORM_LEAKY_RELU : 0;
     const int32_t last_policy = takes & FN_TAKES_NAN_POLICY ? FASTNORM_NAN_RAISE : 0;
-    call->threads = o->threads;
+    call->threads = o->threads, call->team = (fn_team){.size = o->threads};
     return check_choice(call, o->layout, FASTNORM_NHWC, "layout") &&
            check_choice(call, o->activation, last_activation, "activation") &&
            check_choice(call, o->nan_policy, last_policy, "nan_policy") &&
@@ -101,20 +100,41 @@ bool fn_begin(fn_call *call, const fastnorm_options *options, int takes) {
                     "negative_slope must be finite and fit a float32, got %g", o->negative_slope));
 }
 
+/* A workspace must fit at any time, so a call that has one plans for a quiet machine. */
+static void choose_threads(fn_call *call) {
+    const fastnorm_options *o = &call->options;
+    call->team = fn_default_team();
+    call->threads =
+        o->workspace || o->workspace_query || o->parallel_for ? call->team.most : call->team.size;
+}
+
 int32_t fn_task_count(fn_call *call, int64_t units, int64_t elements) {
     if (units <= 1 || elements < FN_PARALLEL_ELEMENTS) return 1;
-    if (!call->threads) call->threads = fastnorm_get_num_threads();
+    if (!call->threads) choose_threads(call);
     return (int32_t)fn_min(fn_min(call->threads, units), elements / (FN_PARALLEL_ELEMENTS / 2));
+}
+
+typedef struct {
+    fastnorm_task task;
+    void *argument;
+} bound_task;
+
+static void run_in_standard_mode(void *shared, int32_t index) {
+    const bound_task *bound = shared;
+    const fn_float_mode mode = fn_enter_standard_mode();
+    bound->task(bound->argument, index);
+    fn_return_to_mode(mode);
 }
 
 void fn_run_tasks(const fn_call *call, fastnorm_task task, void *argument, int32_t count) {
     const fastnorm_options *o = &call->options;
+    bound_task bound = {task, argument};
     if (count == 1)
         task(argument, 0);
     else if (o->parallel_for)
-        o->parallel_for(o->pool, task, argument, count);
+        o->parallel_for(o->pool, run_in_standard_mode, &bound, count);
     else
-        fn_run_team(call->threads, task, argument, count);
+        fn_run_team(call->team, run_in_standard_mode, &bound, count);
 }
 
 bool fn_reserve(fn_call *call, int64_t bytes) {
@@ -135,5 +155,6 @@ bool fn_reserve(fn_call *call, int64_t bytes) {
 
 fastnorm_status fn_end(fn_call *call) {
     free(call->allocation);
+    fn_return_to_mode(call->callers_mode);
     return call->status;
 }

@@ -2,15 +2,26 @@
  * A function that returns bool says whether to go on; `status` then has the reason not to. */
 #pragma once
 
+#include "../runtime/float_mode.h"
+#include "../runtime/threads.h"
 #include "../targets/select.h"
 #include "integers.h"
 #include "tuning.h"
+
+/* To MinGW's GCC, "printf" is Microsoft's old one, which C11 programs do not get. */
+#if defined(__MINGW32__) && !defined(__clang__)
+#define FN_PRINTF gnu_printf
+#else
+#define FN_PRINTF printf
+#endif
 
 typedef struct {
     fastnorm_options options;
     fastnorm_status status;
     const fn_target *target;
-    int32_t threads; /* 0 until asked for */
+    int32_t threads; /* to plan for; 0 until asked for */
+    fn_team team;
+    fn_float_mode callers_mode;
     char *workspace; /* aligned to a cache line */
     void *allocation;
 } fn_call;
@@ -27,7 +38,7 @@ enum {
 
 bool fn_begin(fn_call *, const fastnorm_options *, int takes);
 bool fn_fail(fn_call *, fastnorm_status, const char *format, ...)
-    __attribute__((format(printf, 3, 4), cold));
+    __attribute__((format(FN_PRINTF, 3, 4), cold));
 bool fn_require(fn_call *, const void *pointer, const char *name);
 bool fn_check_not_negative(fn_call *, double value, const char *name);
 

@@ -11,6 +11,7 @@ bool fn_run_token(fn_operation moments, const fastnorm_array *x, uint64_t reduce
         !fn_is_dense_like(y, x) || !fn_is_dense_parameter(weight, x, shape) ||
         !fn_is_dense_parameter(bias, x, shape) || !(eps >= 0 && eps <= DBL_MAX))
         return false;
+    if (!fn_is_standard(fn_current_mode())) return false;
     /* A workspace is checked on the long way: a short one must not pass until a row is unusual. */
     fn_call call;
     if (options && (options->activation || options->workspace_query || options->workspace ||

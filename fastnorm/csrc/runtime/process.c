@@ -3,10 +3,14 @@
 #endif
 #include "process.h"
 
+#ifdef __linux__
+#include <link.h>
 #include <stdio.h>
 #include <string.h>
 
 enum { PATH_BYTES = 4096 };
+
+static long long lesser(long long a, long long b) { return a < b ? a : b; }
 
 /* How many of two leading numbers the file has. */
 static int read_numbers(const char *folder, const char *name, long long *first, long long *second) {
@@ -27,31 +31,70 @@ static long long quota_in(const char *folder) {
     return found && quota > 0 && period > 0 ? (quota - 1) / period + 1 : INT32_MAX;
 }
 
-int32_t fn_cgroup_quota(const char *membership, const char *root) {
+static bool lists_cpu(const char *list) {
+    for (const char *at = list; (at = strstr(at, "cpu")); at++)
+        if ((at == list || at[-1] == ',') && (!at[3] || at[3] == ',')) return true;
+    return false;
+}
+
+/* mountinfo writes a space as \040. */
+static void unescape(char *path) {
+    for (char *at = path; (at = strchr(at, '\\')) && strspn(at + 1, "01234567") >= 3; at++) {
+        *at = (char)((at[1] - '0') * 64 + (at[2] - '0') * 8 + (at[3] - '0'));
+        memmove(at + 1, at + 4, strlen(at + 4) + 1);
+    }
+}
+
+/* A mount shows the groups from `root` down. An ancestor's quota binds too. */
+static long long quota_under(const char *mount_point, const char *root, const char *group) {
+    const size_t hidden = strcmp(root, "/") ? strlen(root) : 0;
+    if (strncmp(group, root, hidden) || (group[hidden] && group[hidden] != '/')) return INT32_MAX;
+    char folder[2 * PATH_BYTES];
+    snprintf(folder, sizeof folder, "%s%s", mount_point, group + hidden);
+    char *const below = folder + strlen(mount_point);
+    long long least = INT32_MAX;
+    for (char *end = strchr(below, '\0'); end; end = strrchr(below, '/')) {
+        *end = '\0';
+        least = lesser(least, quota_in(folder));
+    }
+    return least;
+}
+
+static long long quota_of_group(const char *mountinfo, bool is_version_2, const char *group) {
+    long long least = INT32_MAX;
+    FILE *file = fopen(mountinfo, "re");
+    char line[PATH_BYTES], root[PATH_BYTES], mount_point[PATH_BYTES], type[16], options[256];
+    /* Lines read "id parent device root mount_point ... - type source options". */
+    while (file && fgets(line, sizeof line, file)) {
+        const char *rest = strstr(line, " - ");
+        if (!rest || sscanf(line, "%*s %*s %*s %s %s", root, mount_point) != 2 ||
+            sscanf(rest, " - %15s %*s %255s", type, options) != 2)
+            continue;
+        if (is_version_2 ? strcmp(type, "cgroup2") : strcmp(type, "cgroup") || !lists_cpu(options))
+            continue;
+        unescape(root), unescape(mount_point);
+        least = lesser(least, quota_under(mount_point, root, group));
+    }
+    if (file) fclose(file);
+    return least;
+}
+
+int32_t fn_cgroup_quota(const char *membership, const char *mountinfo) {
     long long least = INT32_MAX;
     FILE *file = fopen(membership, "re");
-    char line[PATH_BYTES], folder[2 * PATH_BYTES];
+    char line[PATH_BYTES];
     /* Lines read "number:controllers:/group". Version 2 names no controllers. */
     while (file && fgets(line, sizeof line, file)) {
         char *controllers = strchr(line, ':');
         char *group = controllers ? strchr(++controllers, ':') : NULL;
         if (!group) continue;
-        *group++ = '\0';
-        if (*controllers && !strstr(controllers, "cpu")) continue;
-        /* An ancestor's quota binds too, and a container may see only the topmost folder. */
-        for (char *end = group + strcspn(group, "\n"); end; end = strrchr(group, '/')) {
-            *end = '\0';
-            snprintf(folder, sizeof folder, "%s/%s%s", root, controllers, group);
-            const long long quota = quota_in(folder);
-            if (quota < least) least = quota;
-        }
+        *group++ = '\0', group[strcspn(group, "\n")] = '\0';
+        if (!*controllers || lists_cpu(controllers))
+            least = lesser(least, quota_of_group(mountinfo, !*controllers, group));
     }
     if (file) fclose(file);
     return (int32_t)least;
 }
-
-#ifdef __linux__
-#include <link.h>
 
 static bool holds(const struct dl_phdr_info *library, uintptr_t symbol) {
     for (int i = 0; i < library->dlpi_phnum; i++) {
@@ -83,5 +126,8 @@ bool fn_forked_with_library(uintptr_t symbol) {
     return flags & FORKED_WITHOUT_EXEC;
 }
 #else
+int32_t fn_cgroup_quota(const char *membership, const char *mountinfo) {
+    return (void)membership, (void)mountinfo, INT32_MAX;
+}
 bool fn_forked_with_library(uintptr_t symbol) { return (void)symbol, false; }
 #endif

@@ -7,8 +7,8 @@
 #include "../names.h"
 
 /* The processors' worth of time that the cgroups allow, rounded up; INT32_MAX for no limit.
- * `membership` is the file /proc/self/cgroup, and `root` is where the cgroups are mounted. */
-int32_t fn_cgroup_quota(const char *membership, const char *root);
+ * It takes the files /proc/self/cgroup and /proc/self/mountinfo. */
+int32_t fn_cgroup_quota(const char *membership, const char *mountinfo);
 
 /* Whether this process is a fork, and had the library that holds `symbol` before it loaded ours. */
 bool fn_forked_with_library(uintptr_t symbol);

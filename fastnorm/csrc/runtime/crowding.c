@@ -1,0 +1,43 @@
+#include "crowding.h"
+
+#include <math.h>
+
+#include "threads.h"
+
+/* Longer than waking a thread takes, and shorter than a time slice. */
+static const double SHORTEST_STALL = 0.5e-3;
+/* A quiet machine has a few stalls in a row too. */
+static const double MOST_DEBT = 12e-3;
+/* A false alarm is brief. Each further one pauses for longer, since trying costs a stall. */
+static const double FIRST_PAUSE = 0.01, LONGEST_PAUSE = 0.64, PAUSE_GROWTH = 4;
+/* After the longest pause, a team of 1024 is whole within the second. */
+static const double DOUBLING = 0.035;
+
+#define GET(field) atomic_load_explicit(&crowding->field, memory_order_relaxed)
+#define SET(field, value) atomic_store_explicit(&crowding->field, value, memory_order_relaxed)
+
+int32_t fn_crowding_allows(fn_crowding *crowding, int32_t most_threads, double (*clock)(void)) {
+    int32_t limit = GET(limit);
+    if (!limit) return most_threads;
+    for (double since = clock() - GET(until); since >= 0 && limit < FN_MAX_THREADS;
+         since -= DOUBLING)
+        limit *= 2;
+    if (limit >= FN_MAX_THREADS) SET(limit, 0);
+    return limit < most_threads ? limit : most_threads;
+}
+
+void fn_note_loop(fn_crowding *crowding, int32_t threads, double start, double end, double worked) {
+    /* Half the team would have taken twice as long as this thread worked. */
+    const double loss = end - start - 2 * worked, debt = GET(debt);
+    if (loss < SHORTEST_STALL) {
+        if (debt == 0 || loss > 0) return;
+        /* A gain counts in part: where this thread lost its core, that passed for work. */
+        SET(debt, fmax(0, debt + loss / 4));
+        if (GET(debt) == 0) SET(pause, 0);
+    } else if (debt + loss < MOST_DEBT) {
+        SET(debt, debt + loss);
+    } else {
+        const double pause = fmin(fmax(PAUSE_GROWTH * GET(pause), FIRST_PAUSE), LONGEST_PAUSE);
+        SET(debt, MOST_DEBT), SET(pause, pause), SET(until, end + pause), SET(limit, threads / 2);
+    }
+}

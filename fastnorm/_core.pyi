@@ -521,7 +521,7 @@ def fold_batch_norm(
     eps: float = 1e-05, *, channel_axis: int = 0
 ) -> tuple[Array, Array]: ...
 def get_num_threads() -> int:
-    """The threads that a large call would use now.
+    """The threads that a large call would use on a quiet machine.
 
     Returns
     -------
@@ -1148,7 +1148,8 @@ def rms_norm(
     weight : array_like, optional
         Of the reduced axes' shape, in ascending order, or of `x`'s rank and broadcasting to it.
     eps : float
-        Added to the mean square. The default is Keras's; PyTorch's is float32's epsilon.
+        Added to the mean square. The default is Keras's; PyTorch's is the epsilon of float32,
+        or of float64 for float64.
     axis : int, tuple of int or None
         Exactly these axes are reduced.
     activation : {None, "relu", "leaky_relu", "silu", "gelu", "gelu_tanh"}
@@ -1217,7 +1218,8 @@ def rms_norm_backward(
     weight : array_like, optional
         Of the reduced axes' shape, in ascending order, or of `x`'s rank and broadcasting to it.
     eps : float
-        Added to the mean square. The default is Keras's; PyTorch's is float32's epsilon.
+        Added to the mean square. The default is Keras's; PyTorch's is the epsilon of float32,
+        or of float64 for float64.
     axis : int, tuple of int or None
         Exactly these axes are reduced.
     activation : {None, "relu", "leaky_relu", "silu", "gelu", "gelu_tanh"}
@@ -1286,7 +1288,8 @@ def set_num_threads(
     ----------
     n : int or None
         From 1 to 1024. None restores the default, which honours the affinity mask, the cgroup's
-        quota, ``OMP_NUM_THREADS`` and threadpoolctl.
+        quota, ``OMP_NUM_THREADS`` and threadpoolctl. The default alone gives way: while other work
+        holds the cores, calls use fewer threads.
 
     Examples
     --------
@@ -1517,7 +1520,8 @@ def weight_norm(
     g : array_like
         One length for each output channel: flat, or shaped like ``(O, 1, 1, 1)``.
     channel_axis : int or None
-        The one axis that is kept. None takes one norm of the whole array.
+        The one axis that is kept. None takes one norm of the whole array, which is what PyTorch
+        means by ``dim=-1``.
     dtype : float type, optional
         Of the result, which is rounded once. The default is `out`'s, else `v`'s, and float64 for
         integers.
@@ -1554,7 +1558,8 @@ def weight_norm_backward(
     g : array_like
         One length for each output channel: flat, or shaped like ``(O, 1, 1, 1)``.
     channel_axis : int or None
-        The one axis that is kept. None takes one norm of the whole array.
+        The one axis that is kept. None takes one norm of the whole array, which is what PyTorch
+        means by ``dim=-1``.
     out : ndarray, optional
         Receives ``dv``. It may be `dy`.
 

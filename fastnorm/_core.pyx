@@ -1,4 +1,5 @@
 # cython: language_level=3, binding=True, auto_pickle=False, autotestdict=False
+# cython: freethreading_compatible=True
 """The bindings: arrays in, checks, allocation, errors out. All arithmetic is in the C core.
 
 They form one module so that the process has one copy of the C core, and one thread count.

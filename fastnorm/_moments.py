@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 import warnings
 from typing import Any
 
@@ -20,6 +21,8 @@ _PICKLE_VERSION = 2
 
 class Moments:
     """Count, mean, variance, minimum and maximum of data that comes in chunks, in float64.
+
+    Threads may share one: each update counts whole, and a reader sees none half done.
 
     Parameters
     ----------
@@ -46,6 +49,7 @@ class Moments:
         self._rows = np.zeros(ROWS)
         self._names: Names | None = None
         self._weighted = False
+        self._lock, self._is_lent = threading.RLock(), False
 
     def update(
         self, chunk: ArrayLike, *, where: ArrayLike | None = None, weights: ArrayLike | None = None
@@ -73,14 +77,14 @@ class Moments:
     ) -> Moments:
         array = _core.maskable_array(chunk, "chunk")
         axes = _core.reduced_axes(self._axis, array.ndim)
-        rows = self._rows_for(axes, _kept_shape(array, axes), "chunk")
         names = None if array.ndim - 1 in axes else column_names(chunk)
-        check_names(names, self._names, "chunk", 3)
-        _core.update_moments(
-            rows, array, self._axis, self._nan_policy, where, weights, sample_weight
-        )
-        self._axes, self._rows, self._names = axes, rows, self._names or names
-        self._weighted |= weights is not None
+        with self._lock:
+            rows = self._rows_for(axes, _kept_shape(array, axes), "chunk")
+            check_names(names, self._names, "chunk", 3)
+            _core.update_moments(
+                rows, array, self._axis, self._nan_policy, where, weights, sample_weight
+            )
+            self._keep(axes, rows, names, weights is not None)
         return self
 
     def merge(self, other: Moments) -> Moments:
@@ -89,21 +93,22 @@ class Moments:
             raise TypeError(f"other must be a Moments, got {type(other).__name__}")
         if other._axes is None:
             return self
-        shape = other._rows.shape[1:]
+        added = other._lend()
+        shape = added.shape[1:]
         axes = _core.reduced_axes(self._axis, len(other._axes) + len(shape))
         if (self._axis is not None and axes != other._axes) or (self._axis is None and shape):
             raise ValueError(f"other must reduce axis={self._axis}, got axis={other._axis}")
-        rows = self._rows_for(axes, shape, "other")
-        check_names(other._names, self._names, "other", 2)
-        _core.merge_moments(rows, other._rows)
-        self._axes, self._rows, self._names = axes, rows, self._names or other._names
-        self._weighted |= other._weighted
+        with self._lock:
+            rows = self._rows_for(axes, shape, "other")
+            check_names(other._names, self._names, "other", 2)
+            _core.merge_moments(rows, added)
+            self._keep(axes, rows, other._names, other._weighted)
         return self
 
     @property
     def count(self) -> Any:
         """How many values each slice has had; once there were weights, their sum as a float."""
-        return self._rows[COUNT].astype(np.float64 if self._weighted else np.int64)
+        return self._lend()[COUNT].astype(np.float64 if self._weighted else np.int64)
 
     @property
     def mean(self) -> Any:
@@ -122,12 +127,13 @@ class Moments:
 
     def var(self, ddof: float = 0) -> Any:
         """The variance with divisor ``count - ddof``; NaN and a warning where that is too few."""
-        return self._variance(ddof)[()]
+        return _variance(self._lend(), ddof)[()]
 
     def std(self, ddof: float = 0) -> Any:
         """The square root of `var`."""
-        variance = self._variance(ddof)
-        underflowed = (self._rows[M2] > 0) & (variance < 2.0**-1020)
+        rows = self._lend()
+        variance = _variance(rows, ddof)
+        underflowed = (rows[M2] > 0) & (variance < 2.0**-1020)
         return np.where(underflowed, np.nan, np.sqrt(variance))[()]
 
     def __repr__(self) -> str:
@@ -135,22 +141,36 @@ class Moments:
 
     def __getstate__(self) -> dict[str, Any]:
         # Plain bytes, so that a pickle does not depend on NumPy's version.
-        return {
-            "version": _PICKLE_VERSION,
-            "axis": self._axis,
-            "nan_policy": self._nan_policy,
-            "axes": self._axes,
-            "shape": self._rows.shape[1:],
-            "rows": self._rows.astype("<f8", copy=False).tobytes(),
-            "names": self._names,
-            "weighted": self._weighted,
-        }
+        with self._lock:
+            return {
+                "version": _PICKLE_VERSION,
+                "axis": self._axis,
+                "nan_policy": self._nan_policy,
+                "axes": self._axes,
+                "shape": self._rows.shape[1:],
+                "rows": self._rows.astype("<f8", copy=False).tobytes(),
+                "names": self._names,
+                "weighted": self._weighted,
+            }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         check_format(self, state["version"], _PICKLE_VERSION)
         self._axis, self._nan_policy, self._axes = state["axis"], state["nan_policy"], state["axes"]
         self._rows = np.frombuffer(state["rows"], "<f8").reshape(ROWS, *state["shape"]).copy()
         self._names, self._weighted = state.get("names"), state.get("weighted", False)
+        self._lock, self._is_lent = threading.RLock(), False
+
+    def _lend(self) -> Array:
+        """The rows, which then stay as they are: the next update works on a copy."""
+        with self._lock:
+            self._is_lent = True
+            return self._rows
+
+    def _keep(
+        self, axes: tuple[int, ...], rows: Array, names: Names | None, weighted: bool
+    ) -> None:
+        self._axes, self._rows, self._is_lent = axes, rows, False
+        self._names, self._weighted = self._names or names, self._weighted or weighted
 
     def _part(self, index: tuple[slice, ...]) -> Moments:
         """The statistics of some of the slices."""
@@ -159,15 +179,8 @@ class Moments:
         return part
 
     def _row(self, index: int) -> Any:
-        return np.where(self._rows[COUNT] > 0, self._rows[index], np.nan)[()]
-
-    def _variance(self, ddof: float) -> Array:
-        count = self._rows[COUNT]
-        enough = (count > ddof) & (count > 0)
-        if not enough.all():
-            warnings.warn("a slice had no more than ddof values, and gave NaN", RuntimeWarning, 3)
-        with np.errstate(under="ignore"):
-            return np.asarray(self._rows[M2] / np.where(enough, count - ddof, np.nan))
+        rows = self._lend()
+        return np.where(rows[COUNT] > 0, rows[index], np.nan)[()]
 
     def _rows_for(self, axes: tuple[int, ...], shape: tuple[int, ...], name: str) -> Array:
         if self._axes is None:
@@ -177,7 +190,16 @@ class Moments:
                 f"{name} must reduce axes {self._axes} to shape {self._rows.shape[1:]}, as before; "
                 f"got axes {axes} and shape {shape}"
             )
-        return self._rows
+        return self._rows.copy() if self._is_lent else self._rows
+
+
+def _variance(rows: Array, ddof: float) -> Array:
+    count = rows[COUNT]
+    enough = (count > ddof) & (count > 0)
+    if not enough.all():
+        warnings.warn("a slice had no more than ddof values, and gave NaN", RuntimeWarning, 3)
+    with np.errstate(under="ignore"):
+        return np.asarray(rows[M2] / np.where(enough, count - ddof, np.nan))
 
 
 def check_format(owner: object, stored: int, known: int) -> None:
@@ -201,11 +223,12 @@ def fitted(
     if moments._axes is None:
         raise ValueError("moments must have seen data; call its update method first")
     given, x = x, _core.maskable_array(x, "x")
-    shape = moments._rows.shape[1:]
+    rows = moments._lend()
+    shape = rows.shape[1:]
     if moments._names is not None:
         check_names(column_names(given), moments._names, "x", 3)
     if x.shape == shape:  # a single sample
-        return x, (), moments._rows
+        return x, (), rows
     axes = tuple(range(x.ndim)) if moments._axis is None else moments._axes
     if x.ndim != len(axes) + len(shape) or _kept_shape(x, axes) != shape:
         raise ValueError(
@@ -213,4 +236,4 @@ def fitted(
         )
     if axis != 0 and _core.reduced_axes(axis, x.ndim) != axes:
         raise ValueError(f"axis must be left out or be that of moments, {axes}; got {axis}")
-    return x, axes, moments._rows
+    return x, axes, rows

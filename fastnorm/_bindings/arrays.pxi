@@ -14,6 +14,9 @@ from fastnorm import _inputs
 cnp.import_array()
 
 
+cdef extern from "<stdatomic.h>":
+    ctypedef int atomic_int
+
 cdef extern from "_bindings/result_memory.h":
     """
     _Static_assert(sizeof(npy_intp) == sizeof(int64_t), "fastnorm needs a 64-bit Python");
@@ -30,7 +33,7 @@ cdef enum:
 cdef object RESULT_HANDLER = new_result_handler()
 cdef cnp.dtype FLOAT64 = np.dtype(np.float64)
 cdef cnp.dtype FLOAT32 = np.dtype(np.float32)
-cdef int bfloat16_number = -2  # new kinds of dtype all have -1
+cdef atomic_int bfloat16_number = -2  # new kinds of dtype all have -1
 
 
 cdef int32_t type_code(cnp.dtype dtype) except -2:

@@ -86,7 +86,8 @@ def rms_norm(
     weight : array_like, optional
         Of the reduced axes' shape, in ascending order, or of `x`'s rank and broadcasting to it.
     eps : float
-        Added to the mean square. The default is Keras's; PyTorch's is float32's epsilon.
+        Added to the mean square. The default is Keras's; PyTorch's is the epsilon of float32,
+        or of float64 for float64.
     axis : int, tuple of int or None
         Exactly these axes are reduced.
     activation : {None, "relu", "leaky_relu", "silu", "gelu", "gelu_tanh"}
@@ -294,7 +295,8 @@ def rms_norm_backward(
     weight : array_like, optional
         Of the reduced axes' shape, in ascending order, or of `x`'s rank and broadcasting to it.
     eps : float
-        Added to the mean square. The default is Keras's; PyTorch's is float32's epsilon.
+        Added to the mean square. The default is Keras's; PyTorch's is the epsilon of float32,
+        or of float64 for float64.
     axis : int, tuple of int or None
         Exactly these axes are reduced.
     activation : {None, "relu", "leaky_relu", "silu", "gelu", "gelu_tanh"}

@@ -1,12 +1,16 @@
-/* A NumPy allocator for large results. NumPy calls it with the GIL held.
+/* A NumPy allocator for large results.
  *
  * Page faults on a fresh array cost about as much as a norm does, so a few freed blocks are kept.
  * Blocks start on a page: stores then fill whole cache lines, and never run just ahead of the
  * input's loads modulo 4 KiB, which processors mistake for a dependency. */
 #include <numpy/arrayobject.h>
+#include <stdatomic.h>
+#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
+#ifdef __linux__
 #include <sys/mman.h>
+#endif
 
 enum { PAGE_BYTES = 4096, HUGE_BYTES = 4 << 20, KEPT_BLOCKS = 4, KEPT_BYTES = 128 << 20 };
 
@@ -15,6 +19,11 @@ typedef struct {
     void *allocation;
     size_t bytes;
 } block_header;
+
+/* A thread that finds the blocks in use goes without them. None waits, so no forked child hangs. */
+static atomic_flag in_use = ATOMIC_FLAG_INIT;
+static bool claim_blocks(void) { return !atomic_flag_test_and_set(&in_use); }
+static void release_blocks(void) { atomic_flag_clear_explicit(&in_use, memory_order_release); }
 
 static block_header *kept_blocks[KEPT_BLOCKS]; /* the oldest first */
 static int kept_count;
@@ -27,11 +36,20 @@ static block_header *take_kept_block(int index) {
     return block;
 }
 
+static block_header *reuse_block(size_t bytes) {
+    if (!claim_blocks()) return NULL;
+    block_header *block = NULL;
+    for (int i = kept_count - 1; i >= 0 && !block; i--)
+        if (kept_blocks[i]->bytes >= bytes && kept_blocks[i]->bytes - bytes <= bytes / 8)
+            block = take_kept_block(i);
+    release_blocks();
+    return block;
+}
+
 static void *result_malloc(void *context, size_t bytes) {
     (void)context;
-    for (int i = kept_count - 1; i >= 0; i--)
-        if (kept_blocks[i]->bytes >= bytes && kept_blocks[i]->bytes - bytes <= bytes / 8)
-            return take_kept_block(i) + 1;
+    block_header *kept = reuse_block(bytes);
+    if (kept) return kept + 1;
     char *allocation = malloc(bytes + sizeof(block_header) + PAGE_BYTES);
     if (!allocation) return NULL;
     char *data = allocation + sizeof(block_header);
@@ -47,7 +65,7 @@ static void result_free(void *context, void *data, size_t bytes) {
     (void)context, (void)bytes;
     if (!data) return;
     block_header *block = (block_header *)data - 1;
-    if (block->bytes > KEPT_BYTES) {
+    if (block->bytes > KEPT_BYTES || !claim_blocks()) {
         free(block->allocation);
         return;
     }
@@ -55,6 +73,7 @@ static void result_free(void *context, void *data, size_t bytes) {
         free(take_kept_block(0)->allocation);
     kept_blocks[kept_count++] = block;
     kept_bytes += block->bytes;
+    release_blocks();
 }
 
 static void *result_calloc(void *context, size_t count, size_t size) {

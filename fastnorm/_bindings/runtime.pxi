@@ -16,7 +16,8 @@ def set_num_threads(n):
     ----------
     n : int or None
         From 1 to 1024. None restores the default, which honours the affinity mask, the cgroup's
-        quota, ``OMP_NUM_THREADS`` and threadpoolctl.
+        quota, ``OMP_NUM_THREADS`` and threadpoolctl. The default alone gives way: while other work
+        holds the cores, calls use fewer threads.
 
     Examples
     --------
@@ -32,7 +33,7 @@ def set_num_threads(n):
 
 
 def get_num_threads():
-    """The threads that a large call would use now.
+    """The threads that a large call would use on a quiet machine.
 
     Returns
     -------
@@ -71,7 +72,7 @@ def info():
 
     Examples
     --------
-    >>> "portable" in fastnorm.info()["isas"]
+    >>> fastnorm.info()["isa"] in fastnorm.info()["isas"]
     True
     """
     return {

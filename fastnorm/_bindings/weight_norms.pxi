@@ -49,7 +49,8 @@ def weight_norm(v, g, *, channel_axis=0, dtype=None, out=None):
     g : array_like
         One length for each output channel: flat, or shaped like ``(O, 1, 1, 1)``.
     channel_axis : int or None
-        The one axis that is kept. None takes one norm of the whole array.
+        The one axis that is kept. None takes one norm of the whole array, which is what PyTorch
+        means by ``dim=-1``.
     dtype : float type, optional
         Of the result, which is rounded once. The default is `out`'s, else `v`'s, and float64 for
         integers.
@@ -84,7 +85,8 @@ def weight_norm_backward(dy, v, g, *, channel_axis=0, out=None):
     g : array_like
         One length for each output channel: flat, or shaped like ``(O, 1, 1, 1)``.
     channel_axis : int or None
-        The one axis that is kept. None takes one norm of the whole array.
+        The one axis that is kept. None takes one norm of the whole array, which is what PyTorch
+        means by ``dim=-1``.
     out : ndarray, optional
         Receives ``dv``. It may be `dy`.
 

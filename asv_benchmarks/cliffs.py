@@ -1,16 +1,18 @@
-"""Times calls on data and shapes that invite a slow path, each beside what it should match."""
+"""Times calls on data and shapes that invite a slow path, each beside what it should match.
 
-from collections.abc import Callable, Iterator
+Usage: python -m asv_benchmarks.cliffs [PART_OF_A_NAME]
+"""
+
+import sys
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 
 import fastnorm as fn
-from fastnorm._bench.command import median_seconds
+from fastnorm._bench.timing import Call, in_turns
 
-Call = Callable[[], object]
 Cliff = tuple[str, Call, str, Call]
-ROUNDS = 5
 
 
 def noise(*shape: int) -> np.ndarray:
@@ -86,11 +88,9 @@ def main() -> None:
     print(f"{'':42}{'microseconds':>14}  over the time of")
     for cliffs in (odd_data, odd_shapes, own_weights, short_slices):
         for name, call, other_name, other in cliffs():
-            rounds = np.array(
-                [[median_seconds(f, 0.02) for f in (call, other)] for _ in range(ROUNDS)]
-            )
-            seconds, ratio = np.median(rounds[:, 0]), np.median(rounds[:, 0] / rounds[:, 1])
-            print(f"{name:42}{seconds * 1e6:14.0f}  {ratio:.2f} of {other_name}", flush=True)
+            if "".join(sys.argv[1:]) in name:
+                seconds, (ratio,) = in_turns([call, other])
+                print(f"{name:42}{seconds * 1e6:14.0f}  {1 / ratio:.2f} of {other_name}")
 
 
 if __name__ == "__main__":

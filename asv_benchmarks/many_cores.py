@@ -20,8 +20,8 @@ from pathlib import Path
 import ml_dtypes  # noqa: F401 (gives NumPy the name "bfloat16")
 import numpy as np
 
-from asv_benchmarks.compare.report import WORKLOADS
 from fastnorm import _core
+from fastnorm._bench.catalogue import WORKLOADS
 
 CORES = (8, 32, 64)
 LEAST_BYTES = 4_000_000
@@ -80,8 +80,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         team = build_team(folder)
         for w in WORKLOADS:
-            moved = np.prod(w.shape) * np.dtype(w.dtype).itemsize * sum(w.passes)
-            if wanted in str(w) and moved >= LEAST_BYTES:
+            if wanted in str(w) and w.moved_bytes >= LEAST_BYTES:
                 row = figures(team, w.call(w.inputs(), reuse_output=True))
                 print(f"{w!s:52}" + "".join(f"{figure:10.1f}" for figure in row), flush=True)
 

@@ -1,19 +1,27 @@
-"""Times calls on mixed types, odd strides and masks, each over the plain call's time."""
+"""Times calls on mixed types, odd strides and masks, each over the plain call's time.
 
-from collections.abc import Callable, Iterator
+Usage: python -m asv_benchmarks.staging [PART_OF_A_NAME]
+"""
+
+import sys
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 
-import fastnorm as fn
-from fastnorm._bench.command import median_seconds
+from fastnorm._bench.catalogue import typical
+from fastnorm._bench.timing import Call, in_turns
+from fastnorm._bench.workloads import Workload
 
-Call = Callable[..., object]
-ROUNDS = 5
-
-
-def noise(*shape: int) -> np.ndarray:
-    return np.random.default_rng(0).standard_normal(shape, np.float32)
+# With the axis that is padded.
+CASES = {
+    typical("layer_norm"): 0,
+    typical("rms_norm"): 0,
+    typical("group_norm", "NCHW"): 2,
+    typical("group_norm", "NHWC"): 1,
+    typical("zscore"): 0,
+    typical("mean_var"): 0,
+}
 
 
 def unaligned(x: np.ndarray) -> np.ndarray:
@@ -22,8 +30,16 @@ def unaligned(x: np.ndarray) -> np.ndarray:
     return moved
 
 
-def variants(x: np.ndarray, call: Call, padded_axis: int) -> Iterator[tuple[str, Call]]:
+def variants(workload: Workload, padded_axis: int) -> Iterator[tuple[str, Call]]:
     """The first is the plain call."""
+    plain = workload.call(arrays := workload.inputs())
+
+    def call(x: np.ndarray, out: np.ndarray, **options: object) -> object:
+        if workload.passes[1]:
+            options["out"] = out
+        return plain.func(x, **plain.keywords, **options)
+
+    x = arrays["x"]
     out, half = np.empty_like(x), x.astype(np.float16)
     inputs = {
         "plain": x,
@@ -33,7 +49,7 @@ def variants(x: np.ndarray, call: Call, padded_axis: int) -> Iterator[tuple[str,
         "reversed": x[..., ::-1],
         "step 2": x.repeat(2, -1)[..., ::2],
         "from half": half,
-        "from bytes": (x * 20 + 128).astype(np.uint8),
+        "from bytes": (x * 20 + 128).clip(0, 255).astype(np.uint8),
     }
     for name, given in inputs.items():
         yield name, partial(call, given, out=out)
@@ -41,42 +57,16 @@ def variants(x: np.ndarray, call: Call, padded_axis: int) -> Iterator[tuple[str,
     length = x.shape[padded_axis]
     places = np.arange(length).reshape(-1, *[1] * (x.ndim - 1 - padded_axis))
     yield "padded", partial(call, x, where=places < 0.8 * length, out=out)
-    yield "any mask", partial(call, x, where=x > -1, out=out)
-
-
-def mean_var(x: np.ndarray, out: object, **options: object) -> object:
-    return fn.mean_var(x, 0, **options)
+    kept = np.random.default_rng(0).random(x.shape) > 1 / 6
+    yield "scattered", partial(call, x, where=kept, out=out)
 
 
 def main() -> None:
-    cases = {
-        "layer_norm 1576x768": (noise(1576, 768), partial(fn.layer_norm, weight=noise(768)), 0),
-        "rms_norm 8192x4096": (noise(8192, 4096), partial(fn.rms_norm, weight=noise(4096)), 0),
-        "group_norm NCHW": (noise(2, 320, 64, 64), partial(fn.group_norm, num_groups=32), 2),
-        "group_norm NHWC": (
-            noise(2, 64, 64, 320),
-            partial(fn.group_norm, num_groups=32, layout="NHWC"),
-            1,
-        ),
-        "zscore 200000x32": (noise(200000, 32), fn.zscore, 0),
-        "mean_var 500000x32": (noise(500000, 32), mean_var, 0),
-    }
-    for row, (title, case) in enumerate(cases.items()):
-        (_, plain), *others = variants(*case)
+    for row, workload in enumerate(w for w in CASES if "".join(sys.argv[1:]) in str(w)):
+        names, calls = zip(*variants(workload, CASES[workload]), strict=True)
         if not row:
-            print(f"{'':20}{'microseconds':>13}" + "".join(f"{name:>11}" for name, _ in others))
-        times = np.array(
-            [
-                [median_seconds(f, 0.02) for f in (plain, *dict(others).values())]
-                for _ in range(ROUNDS)
-            ]
-        )
-        ratios = np.median(times[:, 1:] / times[:, :1], 0)
-        print(
-            f"{title:20}{np.median(times[:, 0]) * 1e6:13.0f}"
-            + "".join(f"{r:11.1f}" for r in ratios),
-            flush=True,
-        )
+            print(f"| workload | {' | '.join(names[1:])} |\n| --- |" + " ---: |" * len(names[1:]))
+        print(f"| {workload} | {' | '.join(f'{ratio:.1f}' for ratio in in_turns(calls)[1])} |")
 
 
 if __name__ == "__main__":

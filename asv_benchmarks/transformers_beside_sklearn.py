@@ -1,5 +1,9 @@
-"""Times the transformers beside scikit-learn's own, and prints the speed-ups."""
+"""Times the transformers beside scikit-learn's own, and prints the speed-ups.
 
+Usage: python -m asv_benchmarks.transformers_beside_sklearn [PART_OF_A_NAME]
+"""
+
+import sys
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -9,9 +13,8 @@ from scipy import sparse
 from sklearn import preprocessing
 
 import fastnorm.sklearn
-from fastnorm._bench.command import median_seconds
+from fastnorm._bench.timing import in_turns
 
-ROUNDS = 3
 # With the options that sparse data needs, or None where it is refused.
 TRANSFORMERS = {
     "StandardScaler": {"with_mean": False},
@@ -28,8 +31,8 @@ def compare(
     calls = [
         call_of(getattr(module, name)(**options)) for module in (fastnorm.sklearn, preprocessing)
     ]
-    ours, theirs = np.median([[median_seconds(f, 0.1) for f in calls] for _ in range(ROUNDS)], 0)
-    return f"{ours * 1e3:.3g} ms, {theirs / ours:.1f}x"
+    seconds, (speedup,) = in_turns(calls, 0.1, rounds=3)
+    return f"{seconds * 1e3:.3g} ms, {speedup:.1f}x"
 
 
 def main() -> None:
@@ -39,6 +42,8 @@ def main() -> None:
     samples = [rng.standard_normal((50, width)) for width in (20, 20_000)]
     print("| | 1,000,000x20 | CSR, 10 million entries | one sample of 20 | of 20,000 |")
     for name, options in TRANSFORMERS.items():
+        if "".join(sys.argv[1:]) not in name:
+            continue
         cells = [compare(name, {}, lambda t: partial(t.fit_transform, dense)), ""]
         if options is not None:
             cells[1] = compare(name, options, lambda t: partial(t.fit_transform, compressed))

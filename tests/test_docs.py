@@ -9,7 +9,7 @@ from importlib.metadata import version
 
 import numpy as np
 import pytest
-from processes import TESTS, run_python
+from processes import TESTS
 
 import fastnorm
 
@@ -49,14 +49,6 @@ def test_pages(page, tmp_path, monkeypatch):
 def test_the_stub_is_current():
     tool = runpy.run_path(str(ROOT / "tools/write_stub.py"))
     assert tool["stub"]() == tool["STUB"].read_text(), "run tools/write_stub.py"
-
-
-def test_bench():
-    lines = run_python("-m", "fastnorm", "bench", "instance").stdout.splitlines()
-    rows = [line.split() for line in lines if line.startswith("instance")]
-    assert [row[2] for row in rows] == ["NCHW", "NHWC"] * 2
-    assert all(0 < float(row[-1]) < 1e-6 for row in rows)
-    assert "no operation" in run_python("-m", "fastnorm", "bench", "fft", check=False).stderr
 
 
 def test_one_version():

@@ -4,17 +4,16 @@ Usage: time_builds.py OTHER_CORE.so OPERATION[:SHAPE[:TYPE[:LAYOUT]]]...
 """
 
 import importlib.util
-import statistics
 import sys
+from dataclasses import replace
 from functools import partial
 from types import ModuleType
 
 import ml_dtypes  # noqa: F401 (gives NumPy the name "bfloat16")
 
-from fastnorm._bench.command import median_seconds
-from fastnorm._bench.workloads import SHAPES, Workload
-
-ROUNDS = 9
+from fastnorm._bench.catalogue import typical
+from fastnorm._bench.timing import in_turns
+from fastnorm._bench.workloads import Workload
 
 
 def load(path: str) -> ModuleType:
@@ -24,9 +23,10 @@ def load(path: str) -> ModuleType:
     return module
 
 
-def workload(operation: str, shape: str = "", dtype: str = "", layout: str = "NCHW") -> Workload:
-    nchw = tuple(map(int, shape.split("x"))) if shape else SHAPES[operation]
-    return Workload(operation, nchw, layout, dtype or "float32")
+def workload(operation: str, shape: str = "", dtype: str = "", layout: str = "") -> Workload:
+    w = typical(operation)
+    nchw = tuple(map(int, shape.split("x"))) if shape else w.nchw
+    return replace(w, nchw=nchw, dtype=dtype or w.dtype, layout=layout or w.layout)
 
 
 def main() -> None:
@@ -35,9 +35,8 @@ def main() -> None:
     for w in (workload(*text.split(":")) for text in sys.argv[2:]):
         now = w.call(w.inputs(), reuse_output=True)
         before = partial(getattr(other, w.function), *now.args, **now.keywords)
-        rounds = [[median_seconds(call, 0.01) for call in (before, now)] for _ in range(ROUNDS)]
-        old, new = (statistics.median(times) * 1e6 for times in zip(*rounds, strict=True))
-        print(f"{w!s:52}{old:10.1f}{new:10.1f}{statistics.median(a / b for a, b in rounds):10.2f}")
+        seconds, (speedup,) = in_turns([now, before], 0.01, rounds=9)
+        print(f"{w!s:52}{seconds * speedup * 1e6:10.1f}{seconds * 1e6:10.1f}{speedup:10.2f}")
 
 
 if __name__ == "__main__":

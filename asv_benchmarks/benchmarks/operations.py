@@ -1,32 +1,28 @@
 """Time and peak memory by operation, layout, type and threads, beside NumPy and PyTorch."""
 
 import os
+from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
 
 import ml_dtypes  # noqa: F401 (gives NumPy the name "bfloat16")
 
 import fastnorm
+from fastnorm._bench.catalogue import TYPICAL
 from fastnorm._bench.formulas import relative_error, with_numpy
-from fastnorm._bench.workloads import SHAPES, Workload
 
 from .with_torch import torch_call
 
 CORES = os.cpu_count() or 1
-CASES = [
-    f"{operation} {layout}".strip()
-    for operation, shape in SHAPES.items()
-    for layout in (("NCHW", "NHWC") if len(shape) > 2 else ("",))
-]
-TYPICAL = ["layer_norm", "rms_norm", "batch_norm NCHW", "group_norm NHWC", "layer_norm_backward"]
+CASES = {f"{w.operation} {w.layout}" if len(w.shape) > 2 else w.operation: w for w in TYPICAL}
+COMMON = ["layer_norm", "rms_norm", "batch_norm NCHW", "group_norm NHWC", "layer_norm_backward"]
 
 
 class _Measured:
     """asv skips a combination whose setup raises NotImplementedError."""
 
-    def prepare(self, case: str, engine: str, dtype: str = "float32", threads: int = CORES) -> None:
-        operation, _, layout = case.partition(" ")
-        self.workload = Workload(operation, SHAPES[operation], layout or "NCHW", dtype)
+    def prepare(self, case: str, engine: str, dtype: str = "", threads: int = CORES) -> None:
+        self.workload = replace(CASES[case], dtype=dtype or CASES[case].dtype)
         self.inputs = self.workload.inputs()
         fastnorm.set_num_threads(threads)
         if engine == "numpy":
@@ -47,7 +43,7 @@ class _Measured:
 
 class Operations(_Measured):
     param_names = ("operation", "engine")
-    params = (CASES, ["fastnorm", "fastnorm, out=", "numpy", "torch"])
+    params = (list(CASES), ["fastnorm", "fastnorm, out=", "numpy", "torch"])
 
     def setup(self, case: str, engine: str) -> None:
         self.prepare(case, engine)
@@ -55,7 +51,7 @@ class Operations(_Measured):
 
 class Types(_Measured):
     param_names = ("operation", "type", "engine")
-    params = (TYPICAL, ["float16", "bfloat16", "float64"], ["fastnorm", "torch"])
+    params = (COMMON, ["float16", "bfloat16", "float64"], ["fastnorm", "torch"])
 
     def setup(self, case: str, dtype: str, engine: str) -> None:
         self.prepare(case, engine, dtype)
@@ -63,7 +59,7 @@ class Types(_Measured):
 
 class Threads(_Measured):
     param_names = ("operation", "threads")
-    params = (TYPICAL, sorted({1, (CORES + 1) // 2, CORES}))
+    params = (COMMON, sorted({1, (CORES + 1) // 2, CORES}))
 
     def setup(self, case: str, threads: int) -> None:
         self.prepare(case, "fastnorm", threads=threads)

@@ -3,7 +3,7 @@
 from sklearn import preprocessing
 
 import fastnorm.sklearn
-from fastnorm._bench.workloads import Workload
+from fastnorm._bench.catalogue import typical
 
 
 class Scalers:
@@ -14,7 +14,7 @@ class Scalers:
     )
 
     def setup(self, scaler: str, library: str) -> None:
-        self.x = Workload("zscore", (500_000, 32)).inputs()["x"]
+        self.x = typical("zscore").inputs()["x"]
         module = fastnorm.sklearn if library == "fastnorm" else preprocessing
         self.scaler = getattr(module, scaler)().fit(self.x[:100])
 

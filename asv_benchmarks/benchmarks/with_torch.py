@@ -9,13 +9,14 @@ from fastnorm._bench.workloads import EPS, GROUPS, LRN, Inputs, Workload
 
 
 def torch_call(w: Workload, arrays: Inputs, threads: int) -> Callable[[], Any] | None:
-    """Returns y or dx as a tensor with NCHW axes. None where PyTorch lacks the operation."""
+    """Returns y, dx or q as a tensor with NCHW axes. None where PyTorch lacks the operation."""
     import torch
     from torch.nn import functional as f
 
     torch.set_num_threads(threads)
     a = {
-        k: torch.tensor(v.astype(np.float64)).to(getattr(torch, w.dtype)) for k, v in arrays.items()
+        name: torch.tensor(array.astype(np.float64)).to(getattr(torch, array.dtype.name))
+        for name, array in arrays.items()
     }
     a |= {k: a[k].movedim(w.channel_axis, 1) for k in ("x", "other") if k in a}
     x, weight, bias = a["x"], a["weight"], a["bias"]
@@ -33,6 +34,25 @@ def torch_call(w: Workload, arrays: Inputs, threads: int) -> Callable[[], Any] |
         low, high = torch.aminmax(x, dim=0)
         return (x - low) / (high - low)
 
+    def int8(y: torch.Tensor) -> torch.Tensor:
+        return y.div_(y.abs().amax(-1, keepdim=True) / 127).round_().to(torch.int8)
+
+    def normalize_images() -> torch.Tensor:
+        planes = x.to(torch.float32, memory_format=torch.contiguous_format)
+        return planes.sub_(255 * a["mean"][:, None, None]).div_(255 * weight[:, None, None])
+
+    def padded() -> torch.Tensor:
+        valid = a["where"]
+        count = valid.sum(-1, keepdim=True)
+        centred = (x - (x * valid).sum(-1, keepdim=True) / count).mul_(valid)
+        rstd = torch.rsqrt(centred.square().sum(-1, keepdim=True) / count + EPS)
+        return centred.mul_(rstd * weight[:, None]).add_(bias[:, None] * valid)
+
+    def weighted() -> torch.Tensor:
+        shares = a["weights"][:, 0] / a["weights"].sum()
+        mean = shares @ x
+        return torch.stack([mean, shares @ (x - mean).square_()])
+
     calls: dict[str, Callable[[], Any]] = {
         "layer_norm": lambda: layer_norm(x),
         "rms_norm": lambda: f.rms_norm(x, weight.shape, weight, EPS),
@@ -47,8 +67,19 @@ def torch_call(w: Workload, arrays: Inputs, threads: int) -> Callable[[], Any] |
         "mean_var": lambda: torch.stack(torch.var_mean(x, 0, correction=0)[::-1]),
         "zscore": zscore,
         "minmax_scale": minmax_scale,
+        "logistic_scale": lambda: zscore().sigmoid_(),
+        "arctan_scale": lambda: x.atan().mul_(2 / np.pi),
+        "log_scale": lambda: (y := x.abs().log1p_()).div_(y.amax(0)).copysign_(x),
+        "layer_norm_int8": lambda: int8(layer_norm(x)),
+        "rms_norm_int8": lambda: int8(f.rms_norm(x, weight.shape, weight, EPS)),
+        "standardize": lambda: (x - a["mean"]).div_(weight),
+        "unstandardize": lambda: torch.addcmul(a["mean"], x, weight),
+        "normalize_images": normalize_images,
+        "instance_norm/padded": padded,
+        "mean_var/weighted": weighted,
+        "lp_normalize/to_half": lambda: f.normalize(x).half(),
     }
-    call = calls.get(w.base)
+    call = calls.get(w.operation) or calls.get(w.base)
     if call and w.activation:
         activation = getattr(f, w.activation)
         return lambda: activation(call(), inplace=True)

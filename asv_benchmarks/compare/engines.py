@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 import fastnorm
-from fastnorm._bench.command import median_seconds
 from fastnorm._bench.formulas import with_numpy
+from fastnorm._bench.timing import median_seconds
 from fastnorm._bench.workloads import EPS, GROUPS, LRN, Inputs, Workload
 
 from ..benchmarks.with_torch import torch_call
@@ -31,12 +31,30 @@ def _ours(w: Workload, a: Inputs, threads: int, reuse_output: bool) -> Prepared:
 
 
 def _numpy(w: Workload, a: Inputs, threads: int) -> Prepared:
-    return (partial(with_numpy, w, a), _itself) if a["x"].itemsize > 2 else None
+    return (partial(with_numpy, w, a), _itself) if not w.dtype.endswith("float16") else None
 
 
 def _torch(w: Workload, a: Inputs, threads: int) -> Prepared:
     call = torch_call(w, a, threads)
-    return call and (call, lambda y: y.double().movedim(1, w.channel_axis).numpy())
+    channels = 1 if w.function == "normalize_images" else w.channel_axis
+    return call and (call, lambda y: y.double().movedim(1, channels).numpy())
+
+
+def _opencv(w: Workload, a: Inputs, threads: int) -> Prepared:
+    import cv2
+
+    if w.function != "normalize_images":
+        return None
+    cv2.setNumThreads(threads)
+    y = np.empty(w.nchw, np.float32)
+    lines = [(1 / (255 * s), -m / s) for m, s in np.column_stack([a["mean"], a["weight"]]).tolist()]
+
+    def call() -> None:
+        for n, image in enumerate(a["x"]):
+            for plane, out, (gain, shift) in zip(cv2.split(image), y[n], lines, strict=True):
+                cv2.addWeighted(plane, gain, plane, 0, shift, dst=out, dtype=cv2.CV_32F)
+
+    return call, lambda _: y
 
 
 def _onnxruntime(w: Workload, a: Inputs, threads: int) -> Prepared:
@@ -103,24 +121,28 @@ def _pointer(a: np.ndarray | None) -> ctypes.c_void_p | None:
 
 def _onednn(w: Workload, a: Inputs, threads: int) -> Prepared:
     prefix = os.environ.get("ONEDNN_PREFIX")
-    if not prefix or w.dtype == "float64" or w.activation not in (None, "relu"):
+    is_wrong = w.function == "rms_norm_backward"  # in oneDNN 3.13
+    if not prefix or is_wrong or w.variant == "padded" or w.activation not in (None, "relu"):
         return None
     library = _library(
         "onednn", f"-I{prefix}/include", f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib", "-ldnnl"
     )
     x, y = np.moveaxis(a["x"], w.channel_axis, 1), np.empty_like(a["x"])
-    arrays = [x, y, *(a[key].astype(np.float32) for key in ("weight", "bias", "mean", "var"))]
-    count = library.plan(
-        w.function.encode(), w.training, bool(w.activation), w.dtype.encode(), x.ndim,
+    parameters = (a[key].astype(np.float32) for key in ("weight", "bias", "mean", "var"))
+    arrays = [x, y, *parameters, a.get("other", x)]
+    is_planned = library.plan(
+        w.base.encode(), w.training, w.backward, bool(w.activation), w.dtype.encode(), x.ndim,
         _pointer(np.array(x.shape)), _pointer(np.array(x.strides) // x.itemsize),
         _pointer(np.array([array.ctypes.data for array in arrays])),
         GROUPS, ctypes.c_float(EPS), _pointer(np.float32(list(LRN.values()))),
     )  # fmt: skip
-    return (partial(library.run, count), lambda _: arrays[1]) if count else None
+    return (library.run, lambda _: arrays[1]) if is_planned else None
 
 
 def _copy(w: Workload, a: Inputs, threads: int) -> Prepared:
     """The fastest of cached and streaming stores, on one thread and on all."""
+    if w.result_dtype != w.dtype:
+        return None
     size = a["x"].nbytes
     spaces = [np.empty(size + 64, np.uint8) for _ in range(w.passes[1])]
     outputs = [space[-space.ctypes.data % 64 :] for space in spaces] + [None, None]
@@ -142,6 +164,7 @@ ENGINES: dict[str, Callable[[Workload, Inputs, int], Prepared]] = {
     "PyTorch": _torch,
     "ONNX Runtime": _onnxruntime,
     "oneDNN": _onednn,
+    "OpenCV": _opencv,
     "NumPy": _numpy,
 }
 PEERS = list(ENGINES)[3:]

@@ -1,4 +1,4 @@
-"""Times fastnorm beside its peers and a copy. Prints a Markdown table, and draws a chart."""
+"""Times fastnorm beside its peers and a copy. Prints Markdown tables, and draws a chart."""
 
 import argparse
 import multiprocessing
@@ -9,43 +9,22 @@ from pathlib import Path
 
 import ml_dtypes  # noqa: F401 (gives NumPy the name "bfloat16")
 
-from fastnorm._bench.command import median_seconds
+from fastnorm._bench.catalogue import FAMILIES, WORKLOADS
 from fastnorm._bench.formulas import relative_error
-from fastnorm._bench.workloads import Workload, in_each_layout
+from fastnorm._bench.timing import median_seconds
+from fastnorm._bench.workloads import Workload
 
 from .engines import ENGINES, PEERS
-
-WORKLOADS = [
-    *(
-        Workload("layer_norm", shape)
-        for shape in [(1, 768), (128, 768), (1576, 768), (4096, 4096), (25088, 96)]
-    ),
-    Workload("layer_norm", (1576, 768), dtype="bfloat16"),
-    Workload("rms_norm", (1, 4096)),
-    Workload("rms_norm", (512, 4096)),
-    Workload("add_rms_norm", (512, 4096)),
-    *in_each_layout("batch_norm/inference", (1, 64, 112, 112)),
-    *in_each_layout("batch_norm", (32, 64, 56, 56)),
-    *in_each_layout("batch_norm", (32, 512, 7, 7)),
-    *in_each_layout("instance_norm", (1, 64, 256, 256)),
-    *in_each_layout("group_norm", (2, 320, 64, 64)),
-    *in_each_layout("group_norm+silu", (2, 320, 64, 64)),
-    *in_each_layout("local_response_norm", (8, 96, 55, 55)),
-    Workload("weight_norm", (512, 4608)),
-    Workload("layer_norm_backward", (1576, 768)),
-    *in_each_layout("batch_norm_backward", (32, 64, 56, 56)),
-    *in_each_layout("group_norm_backward", (2, 320, 64, 64)),
-    Workload("mean_var", (500_000, 32)),
-    Workload("zscore", (2_000_000, 3)),
-    Workload("minmax_scale", (500_000, 32)),
-]
 
 Results = dict[Workload, dict[str, tuple[float, float]]]  # seconds and error, by engine
 
 
-def measure(engine: str, workloads: list[Workload], threads: int, check: bool) -> Results:
+def measure(
+    engine: str, workloads: list[Workload], threads: int, check: bool, quick: bool
+) -> Results:
     results: Results = {}
-    for workload in workloads:
+    for listed in workloads:
+        workload = listed.shrunk() if quick else listed
         inputs = workload.inputs()
         if prepared := ENGINES[engine](workload, inputs, threads):
             call, read = prepared
@@ -53,11 +32,11 @@ def measure(engine: str, workloads: list[Workload], threads: int, check: bool) -
             error = relative_error(workload, inputs, read(result)) if read and check else 0
             if error > 0.03:
                 raise SystemExit(f"{engine} is off by {error:.2g} on {workload}")
-            results[workload] = {engine: (median_seconds(call, 0.1), error)}
+            results[listed] = {engine: (median_seconds(call, 0 if quick else 0.1), error)}
     return results
 
 
-def measure_all(workloads: list[Workload], threads: int, rounds: int) -> Results:
+def measure_all(workloads: list[Workload], threads: int, rounds: int, quick: bool) -> Results:
     """Each engine has a process of its own, so that no idle threads spin beside another's."""
     results: Results = {workload: {} for workload in workloads}
     os.environ["OMP_NUM_THREADS"] = str(threads)
@@ -71,7 +50,9 @@ def measure_all(workloads: list[Workload], threads: int, rounds: int) -> Results
             # oneDNN may need a newer C++ library than the one that NumPy would load first.
             os.environ["LD_LIBRARY_PATH"] = onednn_libraries if engine == "oneDNN" else libraries
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-                found = process.submit(measure, engine, workloads, threads, turn == 0).result()
+                found = process.submit(
+                    measure, engine, workloads, threads, turn == 0, quick
+                ).result()
             for workload, by_engine in found.items():
                 seconds, error = results[workload].get(engine, by_engine[engine])
                 results[workload][engine] = min(seconds, by_engine[engine][0]), error
@@ -83,47 +64,55 @@ def best_peer(row: dict[str, tuple[float, float]]) -> str:
 
 
 def speedups(results: Results, engine: str) -> list[float]:
-    return [row[best_peer(row)][0] / row[engine][0] for row in results.values()]
+    return [row[best_peer(row)][0] / row[engine][0] for row in results.values() if engine in row]
+
+
+def by_family(results: Results) -> dict[str, Results]:
+    parts = {name: {w: results[w] for w in ws if w in results} for name, ws in FAMILIES.items()}
+    return {name: part for name, part in parts.items() if part}
+
+
+def print_row(*cells: object) -> None:
+    print(f"| {' | '.join(map(str, cells))} |")
+
+
+def print_families(results: Results) -> None:
+    print_row("family", "workloads", "speed-up", "worst", "with `out=`", "worst")
+    print_row("---", *["---:"] * 5)
+    for name, part in by_family(results).items():
+        ratios = (speedups(part, engine) for engine in ("fastnorm", "out="))
+        figures = (f"{f(each):.1f}" for each in ratios for f in (statistics.geometric_mean, min))
+        print_row(name, len(part), *figures)
+    print()
 
 
 def print_table(results: Results) -> None:
-    print(f"| workload | {' | '.join(ENGINES)} | speed-up | error | best peer's error |")
-    print("| --- |" + " ---: |" * (len(ENGINES) + 3))
-    for (workload, row), speedup in zip(
-        results.items(), speedups(results, "fastnorm"), strict=True
-    ):
+    print_row("workload", *ENGINES, "speed-up", "error", "best peer's error")
+    print_row("---", *["---:"] * (len(ENGINES) + 3))
+    for (workload, row), ratio in zip(results.items(), speedups(results, "fastnorm"), strict=True):
         times = [
             f"{row[e][0] * 1e6:.{int(row[e][0] < 1e-4)}f}" if e in row else "" for e in ENGINES
         ]
         errors = [f"{row[engine][1]:.0e}" for engine in ("fastnorm", best_peer(row))]
-        print(f"| {' | '.join([str(workload), *times, f'{speedup:.1f}', *errors])} |")
-    for engine in ("fastnorm", "out=", "copy"):
-        ratios = speedups(results, engine)
-        mean = statistics.geometric_mean(ratios)
-        print(f"\n{engine}: geometric mean {mean:.2f}, worst {min(ratios):.2f}")
+        print_row(workload, *times, f"{ratio:.1f}", *errors)
 
 
 def draw(results: Results, path: Path) -> None:
     from matplotlib.figure import Figure
 
-    figure = Figure((9, 1.2 + 0.22 * len(results)), layout="constrained")
-    axes, names = figure.subplots(), [str(workload) for workload in results]
-    ratios = speedups(results, "fastnorm")
-    axes.barh(
-        names,
-        [ratio - 1 for ratio in ratios],
-        left=1,
-        color=["C0" if r >= 1 else "C3" for r in ratios],
-        label="fastnorm",
-    )
-    axes.plot(speedups(results, "copy"), names, "k|", label="a copy of the same bytes")
+    families = {name: speedups(part, "fastnorm") for name, part in by_family(results).items()}
+    figure = Figure((9, 1 + 0.35 * len(families)), layout="constrained")
+    axes = figure.subplots()
+    means = [statistics.geometric_mean(ratios) - 1 for ratios in families.values()]
+    axes.barh(list(families), means, left=1, color="lightsteelblue", label="geometric mean")
+    places = [(ratio, name) for name, ratios in families.items() for ratio in ratios]
+    axes.plot(*zip(*places, strict=True), "k.", label="one workload")
     axes.axvline(1, color="black", linewidth=0.8)
     axes.set_xscale("log", base=2)
     axes.xaxis.set_major_formatter("{x:g}")
-    axes.set(
-        xlabel=f"speed-up over the fastest of {', '.join(PEERS)}", ylim=(len(names) - 0.4, -0.6)
-    )
-    axes.tick_params(axis="y", labelsize=8, length=0)
+    axes.set_xlabel(f"speed-up over the fastest of {', '.join(PEERS)}", loc="right")
+    axes.invert_yaxis()
+    axes.tick_params(axis="y", length=0)
     axes.legend(loc="upper right")
     figure.savefig(path, dpi=100)
 
@@ -133,10 +122,12 @@ def main() -> None:
     parser.add_argument("match", nargs="?", default="", help="only workloads with this in the name")
     parser.add_argument("--threads", type=int, default=os.cpu_count())
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--quick", action="store_true", help="tiny shapes, to check the engines")
     parser.add_argument("--chart", type=Path, help="a PNG file to write")
     arguments = parser.parse_args()
     workloads = [workload for workload in WORKLOADS if arguments.match in str(workload)]
-    results = measure_all(workloads, arguments.threads, arguments.rounds)
+    results = measure_all(workloads, arguments.threads, arguments.rounds, arguments.quick)
+    print_families(results)
     print_table(results)
     if arguments.chart:
         draw(results, arguments.chart)

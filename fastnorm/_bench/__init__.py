@@ -1,1 +1,1 @@
-"""The `fastnorm bench` command, and the workloads that it shares with the other benchmarks."""
+"""The `fastnorm bench` command, and the workloads and timer that all benchmarks share."""

@@ -1,5 +1,6 @@
 """Each workload as NumPy expressions: the baseline for speed, and in float64 the one for error."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,22 @@ from fastnorm._types import Array
 
 
 def with_numpy(w: Workload, a: Inputs) -> Any:
-    """The workload's y or dx, or its pair of statistics."""
+    """The workload's y, dx or q, or its pair of statistics."""
     if w.base == "local_response_norm":
         return _response(w, a)
     if w.base in ("weight_norm", "lp_normalize", "fold_batch_norm"):
-        return _by_rows(w, a)
+        y = _by_rows(w, a)
+        return y.astype(np.float16) if w.variant == "to_half" and y.dtype == w.dtype else y
+    if w.base in ("standardize", "unstandardize", "normalize_images"):
+        return _by_known(w.base, a["x"], a["mean"], a["weight"])
+    if w.base.endswith("_int8"):
+        y = _norm(replace(w, operation=w.base.removesuffix("_int8")), a)
+        return np.rint(y / (np.abs(y).max(-1, keepdims=True) / 127)).astype(np.int8)
+    if w.variant == "padded":
+        return _padded(a)
+    if w.variant == "weighted":
+        mean = (a["x"] * a["weights"]).sum(0) / (total := a["weights"].sum())
+        return mean, ((a["x"] - mean) ** 2 * a["weights"]).sum(0) / total
     return _norm(w, a) if w.base.endswith("_norm") else _scaled(w.base, a["x"])
 
 
@@ -64,6 +76,23 @@ def _norm(w: Workload, a: Inputs) -> Any:
         through_mean = 0 if kind == "rms" else direct.mean(axes, keepdims=True)
         dx = dx - share * through_mean - share * pull.mean(axes, keepdims=True) * (x - own_mean)
     return dx.reshape(w.shape)
+
+
+def _padded(a: Inputs) -> Any:
+    x, valid = a["x"], a["where"]
+    count = valid.sum(-1, keepdims=True, dtype=x.dtype)
+    centred = (x - (x * valid).sum(-1, keepdims=True) / count) * valid
+    std = np.sqrt((centred * centred).sum(-1, keepdims=True) / count + EPS)
+    return centred * (a["weight"][:, None] / std) + a["bias"][:, None] * valid
+
+
+def _by_known(name: str, x: Array, mean: Array, std: Array) -> Any:
+    if name == "normalize_images":
+        planes = np.moveaxis(x, -1, 1).astype(mean.dtype, order="C")
+        planes -= 255 * mean[:, None, None]
+        planes /= 255 * std[:, None, None]
+        return planes
+    return (x - mean) / std if name == "standardize" else x * std + mean
 
 
 def _response(w: Workload, a: Inputs) -> Any:

@@ -1,7 +1,6 @@
-"""Model-sized calls, and their inputs."""
+"""A call to time, and its inputs."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -20,7 +19,7 @@ Inputs = dict[str, Array]
 
 @dataclass(frozen=True)
 class Workload:
-    """`operation` is a function's name, with "+activation" or "/inference" where that applies."""
+    """`operation` is a function's name, and may end in "+activation" or "/variant"."""
 
     operation: str
     nchw: tuple[int, ...]
@@ -44,8 +43,19 @@ class Workload:
         return self.operation.partition("+")[2] or None
 
     @property
+    def variant(self) -> str:
+        """Empty, or "inference", "padded", "weighted" or "to_half"."""
+        return self.operation.partition("/")[2]
+
+    @property
     def training(self) -> bool:
-        return not self.operation.endswith("/inference")
+        return self.variant != "inference"
+
+    @property
+    def result_dtype(self) -> str:
+        if self.function.endswith("_int8"):
+            return "int8"
+        return "float16" if self.variant == "to_half" else self.dtype.replace("uint8", "float32")
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -61,6 +71,16 @@ class Workload:
         """How many arrays of the input's size the call must read, and write."""
         adds = self.function.startswith("add_")
         return 1 + (adds or self.backward), (self.function != "mean_var") + adds
+
+    @property
+    def moved_bytes(self) -> int:
+        sizes = [np.dtype(dtype).itemsize for dtype in (self.dtype, self.result_dtype)]
+        return int(np.prod(self.shape) * np.dot(self.passes, sizes))
+
+    def shrunk(self) -> "Workload":
+        """The same call on little data, to check a benchmark."""
+        n, c, *space = self.nchw
+        return replace(self, nchw=(min(n, 5), c, *(min(length, 9) for length in space)))
 
     def __str__(self) -> str:
         layout = [self.layout] * (len(self.nchw) > 2)
@@ -80,11 +100,24 @@ class Workload:
             arrays["other"] = rng.standard_normal(self.shape, np.float32)
         for name, low in (("weight", 0.5), ("bias", -0.5), ("mean", 0), ("var", 2)):
             arrays[name] = rng.uniform(low, low + 1, channels)
-        return {name: a.astype(self.dtype, copy=False) for name, a in arrays.items()}
+        if self.variant == "weighted":
+            arrays["weights"] = rng.uniform(0, 2, (len(x), 1))
+        is_image = self.dtype == "uint8"
+        dtype = "float32" if is_image else self.dtype
+        arrays = {name: a.astype(dtype, copy=False) for name, a in arrays.items()}
+        if is_image:
+            arrays["x"] = rng.integers(0, 256, self.shape, np.uint8)
+        if self.variant == "padded":
+            length = self.shape[-1]
+            arrays["where"] = np.arange(length) < rng.integers(length // 2, length, (len(x), 1, 1))
+        return arrays
 
-    def call(self, a: Inputs, reuse_output: bool = False) -> Callable[[], Any]:
+    def call(self, a: Inputs, reuse_output: bool = False) -> "partial[Any]":
         """The call of fastnorm. A backward call gets the statistics of its forward call."""
         x, options = a["x"], self._options(a)
+        options |= {name: a[name] for name in ("where", "weights") if name in a}
+        if self.variant == "to_half":
+            options["dtype"] = np.float16
         if self.backward and self.base not in (
             "local_response_norm",
             "weight_norm",
@@ -92,7 +125,8 @@ class Workload:
         ):
             options["stats"] = getattr(fastnorm, self.base)(x, **options, return_stats=True)[1]
         if reuse_output and self.function not in ("mean_var", "fold_batch_norm"):
-            outputs = tuple(np.empty_like(x) for _ in range(self.passes[1]))
+            shape = self.nchw if self.function == "normalize_images" else self.shape
+            outputs = tuple(np.empty(shape, self.result_dtype) for _ in range(self.passes[1]))
             options["out"] = outputs if len(outputs) > 1 else outputs[0]
         data = [a["other"], x] if self.backward else [x, a["other"]] if "other" in a else [x]
         return partial(getattr(fastnorm, self.function), *data, **options)
@@ -104,6 +138,7 @@ class Workload:
         image = affine | {"layout": self.layout, "activation": self.activation}
         running = {"running_mean": a["mean"].copy(), "running_var": a["var"].copy()}
         batch = image | running | {"training": self.training}
+        known = {"mean": a["mean"], "std": a["weight"]}
         options: dict[str, dict[str, Any]] = {
             "layer_norm": affine | axis,
             "rms_norm": scale | axis,
@@ -115,46 +150,10 @@ class Workload:
             "weight_norm": {"g": a["weight"]},
             "fold_batch_norm": affine | running | {"kernel_bias": None},
             "mean_var": {"axis": 0},
+            "layer_norm_int8": affine,
+            "rms_norm_int8": scale,
+            "standardize": known,
+            "unstandardize": known,
+            "normalize_images": known,
         }
         return options.get(self.base.removeprefix("add_"), {})
-
-
-TOKENS, IMAGES, WEIGHTS, TABLE = (1576, 768), (8, 64, 56, 56), (512, 4608), (100_000, 32)
-
-SHAPES = {
-    "layer_norm": TOKENS,
-    "rms_norm": (512, 4096),
-    "add_layer_norm": TOKENS,
-    "add_rms_norm": (512, 4096),
-    "batch_norm/inference": IMAGES,
-    "batch_norm": IMAGES,
-    "batch_norm+relu": IMAGES,
-    "instance_norm": IMAGES,
-    "group_norm": (1, 320, 64, 64),
-    "group_norm+silu": (1, 320, 64, 64),
-    "switchable_norm": IMAGES,
-    "local_response_norm": (4, 96, 55, 55),
-    "weight_norm": WEIGHTS,
-    "lp_normalize": TOKENS,
-    "fold_batch_norm": WEIGHTS,
-    "layer_norm_backward": TOKENS,
-    "rms_norm_backward": (512, 4096),
-    "batch_norm_backward": IMAGES,
-    "instance_norm_backward": IMAGES,
-    "group_norm_backward": (1, 320, 64, 64),
-    "switchable_norm_backward": IMAGES,
-    "local_response_norm_backward": (4, 96, 55, 55),
-    "weight_norm_backward": WEIGHTS,
-    "lp_normalize_backward": TOKENS,
-    "mean_var": TABLE,
-    "zscore": TABLE,
-    "minmax_scale": TABLE,
-    "log_scale": TABLE,
-    "logistic_scale": TABLE,
-    "arctan_scale": TABLE,
-}
-
-
-def in_each_layout(operation: str, nchw: tuple[int, ...], dtype: str = "float32") -> list[Workload]:
-    layouts = ("NCHW", "NHWC") if len(nchw) > 2 else ("NCHW",)
-    return [Workload(operation, nchw, layout, dtype) for layout in layouts]

@@ -79,5 +79,7 @@ def assert_same_bits(got, expected):
         for a, b in zip(got, expected, strict=True):
             assert_same_bits(a, b)
         return
-    assert got.shape == expected.shape
-    assert got.astype(expected.dtype).tobytes() == expected.tobytes()
+    if not got.dtype.isnative:
+        got = got.byteswap().view(got.dtype.newbyteorder())
+    assert (got.shape, got.dtype) == (expected.shape, expected.dtype)
+    assert got.tobytes() == expected.tobytes()

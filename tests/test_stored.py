@@ -19,8 +19,8 @@ TABLE = pd.DataFrame({"a": [1, 3, 5], "b": [-9, np.nan, 99]})
 BATCH = np.array([[[0, 4], [1, 7]]], float)
 
 
-def unpickled(name):
-    return pickle.loads((STORED / f"{name}-0.1.0.pickle").read_bytes())
+def unpickled(name, release="0.1.0"):
+    return pickle.loads((STORED / f"{name}-{release}.pickle").read_bytes())
 
 
 def loaded(layer):
@@ -38,6 +38,29 @@ def test_moments():
     assert_allclose(m.var(ddof=1), [4, 5832], rtol=1e-15)
     m.update([[7, np.nan]])
     assert_allclose([m.count, m.mean, m.var()], [[4, 2], [4, 45], [5, 2916]], rtol=1e-15)
+
+
+def test_weighted_moments_with_names():
+    m = unpickled("moments", "0.2.0")  # the rows had weights 0.5, 1 and 1.5
+    assert_allclose([m.count, m.mean, m.var()], [[3, 2], [11 / 3, 72], [20 / 9, 2187]], rtol=1e-15)
+    assert m.count.dtype == float
+    with pytest.raises(ValueError, match="order"):
+        m.update(TABLE[["b", "a"]])
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("StandardScaler", [0, -2 / 3]),
+        ("MinMaxScaler", [0.5, 1 / 6]),
+        ("MaxAbsScaler", [0.6, 1 / 11]),
+        ("RobustScaler", [0, -2 / 3]),
+        ("Normalizer", [0.1**0.5, 0.9**0.5]),
+    ],
+)
+def test_scalers_of_0_2(name, expected):
+    row = pd.DataFrame({"a": [3], "b": [9]})
+    assert_allclose(unpickled("scalers", "0.2.0")[name].transform(row), [expected], atol=1e-15)
 
 
 @pytest.mark.parametrize(

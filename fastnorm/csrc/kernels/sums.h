@@ -9,7 +9,7 @@
 #include "lanes.h"
 #include "variant.h"
 
-enum { ROW_CHAINS = 4, STRIP_VECTORS = FN_PAGE_BYTES / VECTOR_BYTES };
+enum { ROW_CHAINS = 4, MOST_SIDES = 4, STRIP_VECTORS = FN_PAGE_BYTES / VECTOR_BYTES };
 
 /* Of a band down columns. It and the band that is fetched meanwhile share the first-level cache. */
 INLINE int band_rows(variant v) { return (fn_type_size(v.type) == 2 ? 4 : 2) * GROUP; }
@@ -79,7 +79,7 @@ INLINE partial combine(variant v, partial a, partial b) {
     return (partial){a.first + b.first, a.second + b.second, a.count + b.count, a.seen | b.seen};
 }
 
-/* A sum may take two vectors side by side, which share their rows' terms. */
+/* A sum may take a few vectors side by side, which share their rows' terms. */
 #define EACH_SIDE(k) UNROLL for (int k = 0; k < sides; k++)
 
 /* Adds `length` vectors in the direction of the sum, and moves the cursor past them. `fixed` has
@@ -126,7 +126,8 @@ INLINE void sum_bands(variant v, const operands *o, partial *bands, int sides, c
                       cursor *c, int64_t chains, int count) {
     EACH_SIDE(k) bands[k] = nothing(v);
     do {
-        partial s[] = {nothing(v), nothing(v)};
+        partial s[MOST_SIDES];
+        EACH_SIDE(k) s[k] = nothing(v);
         prefetch_chain(v, o, *c);
         add_chains(v, o, s, sides, fixed, c, GROUP, count);
         EACH_SIDE(k) bands[k] = combine(v, bands[k], s[k]);
@@ -154,61 +155,56 @@ INLINE partial settle(variant v, const operands *o, partial s) {
 
 /* ---- Along rows ------------------------------------------------------------------------------ */
 
-/* Of one part of each pack, from the cursor on. The row has `left` more elements from there. */
-INLINE partial sum_of_rest(variant v, const operands *o, terms fixed, cursor c, int left) {
-    partial rest = nothing(v);
-    for (; left >= LANES; left -= PACK) add_chains(v, o, &rest, 1, &fixed, &c, 1, LANES);
-    if (left > 0) add_chains(v, o, &rest, 1, &fixed, &c, 1, left);
-    return rest;
-}
-
-INLINE void sum_row(variant v, const operands *o, partial *parts, cursor c) {
-    enum { SIDES = PACK_VECTORS > 1 ? 2 : 1 };
-    const int sides = v.curved ? 1 : SIDES;
+/* Of `sides` vectors of each pack, from the cursor's on. `first` is where that lies in its pack. */
+INLINE void sum_row(variant v, const operands *o, partial *sums, int sides, cursor c, int first) {
     const uint64_t width = o->panel.width;
-    const terms fixed[] = {terms_of_row(v, c, 0), terms_of_row(v, c, 0)};
+    terms fixed[PACK_VECTORS];
     total totals[PACK_VECTORS];
-    EACH_IN_PACK(part) totals[part] = (total){.value = parts[part] = nothing(v)};
-    for (int64_t left = width / (GROUP * PACK); left > 0; left -= ROW_CHAINS) {
-        const int64_t chains = at_most(left, ROW_CHAINS);
-        NO_UNROLL for (int part = 0; part < PACK_VECTORS; part += sides) {
-            cursor from = moved(v, o, c, 0, part * LANES);
-            partial bands[2];
-            sum_bands(v, o, bands, sides, fixed, &from, chains, LANES);
-            EACH_SIDE(k) {
-                if (left > chains)
-                    add_band(v, totals + part + k, bands[k]);
-                else
-                    parts[part + k] = bands[k];
-            }
-        }
-        c = moved(v, o, c, 0, chains * GROUP * PACK);
+    EACH_SIDE(k)
+        fixed[k] = terms_of_row(v, c, 0), totals[k] = (total){.value = sums[k] = nothing(v)};
+    c = moved(v, o, c, 0, first);
+    int64_t chains = width / (GROUP * PACK);
+    for (; chains > ROW_CHAINS; chains -= ROW_CHAINS) {
+        sum_bands(v, o, sums, sides, fixed, &c, ROW_CHAINS, LANES);
+        EACH_SIDE(k) add_band(v, totals + k, sums[k]);
     }
-    NO_UNROLL for (int part = 0; part < PACK_VECTORS; part++) {
-        const int left = (int)(width % (GROUP * PACK)) - part * LANES;
-        const partial rest = sum_of_rest(v, o, *fixed, moved(v, o, c, 0, part * LANES), left);
-        partial s = settle(v, o, combine(v, totals[part].value, combine(v, parts[part], rest)));
+    if (chains) sum_bands(v, o, sums, sides, fixed, &c, chains, LANES);
+    if (width % (GROUP * PACK)) {
+        partial rest[PACK_VECTORS];
+        EACH_SIDE(k) rest[k] = nothing(v);
+        for (int packs = width / PACK % GROUP; packs; packs--)
+            add_chains(v, o, rest, sides, fixed, &c, 1, LANES);
+        EACH_SIDE(k) {
+            const int left = (int)(width % PACK) - first - k * LANES;
+            cursor last = moved(v, o, c, 0, k * LANES);
+            if (left > 0) add_chains(v, o, rest + k, 1, fixed, &last, 1, (int)at_most(left, LANES));
+            sums[k] = combine(v, sums[k], rest[k]);
+        }
+    }
+    EACH_SIDE(k) {
+        sums[k] = settle(v, o, combine(v, totals[k].value, sums[k]));
         /* A lane beyond the row has added 0 or nothing, depending on the vectors' width. */
-        if (v.operation != FN_EXTREMES) s.first += 0, s.second += 0, s.count += 0;
-        parts[part] = s;
+        if (v.operation != FN_EXTREMES) sums[k].first += 0, sums[k].second += 0, sums[k].count += 0;
     }
 }
 
 INLINE void sum_rows(variant v, const operands *o) {
     const bool extremes = v.operation == FN_EXTREMES;
     const fn_panel *p = &o->panel;
+    const int sides = v.curved ? 1 : PACK_VECTORS;
     cursor c = cursor_at(v, o, 0, 0);
     for (int64_t start = 0; start < p->rows; start += JOINED_ROWS) {
         pack first[JOINED_ROWS], second[JOINED_ROWS], count[JOINED_ROWS];
-        NO_UNROLL for (int i = 0; i < JOINED_ROWS; i++, c = moved(v, o, c, 1, 0)) {
-            partial parts[PACK_VECTORS];
-            if (start + i < p->rows)
-                sum_row(v, o, parts, c);
-            else
-                EACH_IN_PACK(k) parts[k] = nothing(v);
-            EACH_IN_PACK(k) {
-                first[i].part[k] = parts[k].first, second[i].part[k] = parts[k].second;
-                count[i].part[k] = parts[k].count;
+        for (int i = 0; i < JOINED_ROWS; i++, c = moved(v, o, c, 1, 0)) {
+            for (int part = 0; part < PACK_VECTORS; part += sides) {
+                partial sums[PACK_VECTORS];
+                EACH_SIDE(k) sums[k] = nothing(v);
+                if (start + i < p->rows) sum_row(v, o, sums, sides, c, part * LANES);
+                EACH_SIDE(k) {
+                    first[i].part[part + k] = sums[k].first;
+                    second[i].part[part + k] = sums[k].second;
+                    count[i].part[part + k] = sums[k].count;
+                }
             }
         }
         if (has_first(v)) join_packs(extremes ? BY_MIN : BY_SUM, p->first + start, first);

@@ -8,7 +8,6 @@
 
 #define OUTLINE static __attribute__((noinline))
 #define UNROLL _Pragma("GCC unroll 8")
-#define NO_UNROLL _Pragma("GCC unroll 1")
 #define EACH_OF(count, i) UNROLL for (int i = 0; i < (count); i++)
 
 /* A loop takes this many vectors at a time, which is enough to hide its own cost. */

@@ -120,7 +120,7 @@ def test_every_start_and_in_place(name, dtype, width):
 def test_hard_rows_that_bypass_the_cache(name, width, padding, dtype):
     """Streamed rows share cache lines with rows that are handed back, and with their padding."""
     few, dy_of_few = hard_rows(43, width, np.dtype(dtype)), noise((43, width), dtype)
-    given, repeats = parameters(width, dtype), (11 << 20) // few.nbytes
+    given, repeats = parameters(width, dtype), (13 << 20) // few.nbytes
     y, *_, dx = everything(name, few, dy_of_few, *given)[:5]
     x, dy = np.tile(few, (repeats, 1)), np.tile(dy_of_few, (repeats, 1))
     given = given[: 1 + (name == "layer")]

@@ -58,7 +58,7 @@ def test_alignment(name, dtype):
 @pytest.mark.parametrize(("width", "dtype"), [(96, "f4"), (1000, "f4"), (1001, "f4"), (515, "f8")])
 def test_results_that_bypass_the_cache(name, width, dtype):
     """On large arrays, stores depend on where each array starts, unless the call is in place."""
-    rows = (11 << 20) // (3 * width * np.dtype(dtype).itemsize) | 1
+    rows = (13 << 20) // (3 * width * np.dtype(dtype).itemsize) | 1
     values, upstream = (noise((3, rows, width), dtype, seed) for seed in (0, 1))
     blank = np.zeros_like(values)
 

@@ -11,8 +11,9 @@ enum {
     FN_RUNS_IN_A_RANGE = 16,
     /* Further neighbours are unlikely to have work left, and asking each costs a cache miss. */
     FN_MOST_HELPED = 3,
-    /* Arrays of this size in all would not stay in a last-level cache, so results bypass it. */
-    FN_STREAMED_BYTES = 20 << 20,
+    /* Arrays of this size in all would not stay in a last-level cache, so results bypass it.
+     * With a cache of 32 MiB, doing so from 20 MiB on costs up to a quarter. */
+    FN_STREAMED_BYTES = 24 << 20,
     /* Planes made from bytes are nearly all stores, which a cache takes over twice as fast as
      * memory. So they stay in it for as long as they may fit. */
     FN_STREAMED_PLANE_BYTES = 32 << 20,

@@ -2,16 +2,15 @@
 #include "row_dense.h"
 #include "row_job.h"
 
-bool fn_run_token(fn_operation moments, const fastnorm_array *x, uint64_t reduced_axes,
-                  const fastnorm_array *weight, const fastnorm_array *bias, double eps,
-                  const fastnorm_array *y, const fastnorm_stats *stats,
-                  const fastnorm_options *options) {
+static bool run_token(fn_operation moments, const fastnorm_array *x, uint64_t reduced_axes,
+                      const fastnorm_array *weight, const fastnorm_array *bias, double eps,
+                      const fastnorm_array *y, const fastnorm_stats *stats,
+                      const fastnorm_options *options) {
     fn_dense_shape shape;
     if (!fn_find_dense_shape(&shape, x, reduced_axes) || shape.count != 1 ||
         !fn_is_dense_like(y, x) || !fn_is_dense_parameter(weight, x, shape) ||
         !fn_is_dense_parameter(bias, x, shape) || !(eps >= 0 && eps <= DBL_MAX))
         return false;
-    if (!fn_is_standard(fn_current_mode())) return false;
     /* A workspace is checked on the long way: a short one must not pass until a row is unusual. */
     fn_call call;
     if (options && (options->activation || options->workspace_query || options->workspace ||
@@ -26,4 +25,14 @@ bool fn_run_token(fn_operation moments, const fastnorm_array *x, uint64_t reduce
     r.stats = fn_row_stats_of(stats);
     return fn_is_native(kernels, x->type) &&
            fn_set_token_parameters(&r, kernels->real, weight, 0, bias, 0) && kernels->token(&r);
+}
+
+bool fn_run_token(fn_operation moments, const fastnorm_array *x, uint64_t reduced_axes,
+                  const fastnorm_array *weight, const fastnorm_array *bias, double eps,
+                  const fastnorm_array *y, const fastnorm_stats *stats,
+                  const fastnorm_options *options) {
+    const fn_float_mode mode = fn_enter_standard_mode();
+    const bool is_done = run_token(moments, x, reduced_axes, weight, bias, eps, y, stats, options);
+    fn_return_to_mode(mode);
+    return is_done;
 }

@@ -24,19 +24,14 @@ static const fn_float_mode FN_STANDARD_MODE = FE_TONEAREST, FN_MODE_BITS = -1;
 #define FN_WRITE_MODE(mode) fesetround(mode)
 #endif
 
-static inline fn_float_mode fn_current_mode(void) {
-    fn_float_mode mode;
-    FN_READ_MODE(mode);
-    return mode;
-}
-
 static inline bool fn_is_standard(fn_float_mode mode) {
     return (mode & FN_MODE_BITS) == FN_STANDARD_MODE;
 }
 
 /* Returns the mode to go back to. */
 static inline fn_float_mode fn_enter_standard_mode(void) {
-    const fn_float_mode mode = fn_current_mode();
+    fn_float_mode mode;
+    FN_READ_MODE(mode);
     if (!fn_is_standard(mode)) FN_WRITE_MODE(FN_STANDARD_MODE);
     return mode;
 }

@@ -665,7 +665,7 @@ def info() -> _Info:
 
     Examples
     --------
-    >>> "portable" in fastnorm.info()["isas"]
+    >>> fastnorm.info()["isa"] in fastnorm.info()["isas"]
     True
     """
 @overload

@@ -36,10 +36,10 @@ class _Graph:
         )
         return output
 
-    def largest_in_rows(self, x: str) -> str:
-        if self.opset < 18:
-            return self("ReduceMax", x, axes=[1])
-        return self("ReduceMax", x, self.constant([1], TensorProto.INT64))
+    def over_rows(self, operator: str, x: str) -> str:
+        if self.opset < (13 if operator == "ReduceSum" else 18):
+            return self(operator, x, axes=[1])
+        return self(operator, x, self.constant([1], TensorProto.INT64))
 
 
 def _linear(node: _Graph, x: str, scaler: Any) -> str:
@@ -78,10 +78,12 @@ def _arctan(node: _Graph, x: str, scaler: Any) -> str:
 
 
 def _normalizer(node: _Graph, x: str, normalizer: Any) -> str:
-    if p := normalizer._order():
-        return node("LpNormalization", x, axis=1, p=p)
-    largest = node.largest_in_rows(node("Abs", x))
-    return node("Div", x, node("Max", largest, math.ulp(0)))
+    # ONNX Runtime 1.23 has no LpNormalization for the newest opset.
+    if (p := normalizer._order()) == 2:
+        norm = node("Sqrt", node.over_rows("ReduceSumSquare", x))
+    else:
+        norm = node.over_rows("ReduceSum" if p else "ReduceMax", node("Abs", x))
+    return node("Div", x, node("Max", norm, math.ulp(0)))
 
 
 _FORMULAS: dict[type, Callable[[_Graph, str, Any], str]] = {

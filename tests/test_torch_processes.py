@@ -15,6 +15,18 @@ from fastnorm.torch import accelerate  # noqa: E402
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc, and forks")
 
+FLUSHING = """
+import numpy as np, torch, fastnorm
+
+x = np.random.default_rng(0).standard_normal((300, 500), np.float32) * np.float32(1e-40)
+expected = fastnorm.lp_normalize(x), fastnorm.standardize(x, 0, 2)
+assert torch.set_flush_denormal(True)
+for threads in (1, 3):
+    fastnorm.set_num_threads(threads)
+    results = fastnorm.lp_normalize(x), fastnorm.standardize(x, 0, 2)
+    assert [y.tobytes() for y in results] == [y.tobytes() for y in expected]
+"""
+
 POOL = """
 import os
 from fastnorm.torch import _threads, functional
@@ -84,6 +96,10 @@ def test_fork_after_borrowing(tmp_path):
 @linux_only
 def test_first_import_in_a_forked_child(tmp_path):
     run(FORK.format(before="", call="fastnorm.layer_norm(x.numpy())"), tmp_path)
+
+
+def test_flushing_subnormals_changes_no_bit(tmp_path):
+    run(FLUSHING, tmp_path)
 
 
 def test_pickle_loads_in_a_fresh_process(tmp_path):

@@ -64,7 +64,7 @@ def best_peer(row: dict[str, tuple[float, float]]) -> str:
 
 
 def speedups(results: Results, engine: str) -> list[float]:
-    return [row[best_peer(row)][0] / row[engine][0] for row in results.values() if engine in row]
+    return [row[best_peer(row)][0] / row[engine][0] for row in results.values()]
 
 
 def by_family(results: Results) -> dict[str, Results]:

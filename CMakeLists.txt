@@ -61,7 +61,7 @@ endif()
 fastnorm_add_library(fastnorm)
 add_library(fastnorm::fastnorm ALIAS fastnorm)
 set_target_properties(fastnorm PROPERTIES VERSION ${PROJECT_VERSION}
-                      SOVERSION ${PROJECT_VERSION_MAJOR})
+                      SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 
 if(FASTNORM_INSTALL)
   include(cmake/install.cmake)

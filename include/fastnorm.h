@@ -106,7 +106,7 @@ typedef void (*fastnorm_parallel_for)(void *pool, fastnorm_task task, void *argu
 
 /* All zeros is the default. Later versions add fields at the end only. */
 typedef struct fastnorm_options {
-    /* sizeof(fastnorm_options), or 0 for the fields down to `detail`. */
+    /* sizeof(fastnorm_options), or 0, which means the same. */
     size_t size;
     /* Where the channels are, for the calls that have channels. */
     int32_t layout;
@@ -114,7 +114,7 @@ typedef struct fastnorm_options {
     int32_t activation;
     /* For statistics and feature scaling; refused elsewhere. */
     int32_t nan_policy;
-    /* Threads for this call, at most 1024; 0 for fastnorm_get_num_threads(). */
+    /* The most threads for this call, up to 1024; 0 for fastnorm_get_num_threads(). */
     int32_t threads;
     /* Replaces OpenMP. Set `threads` to the size of the pool. */
     fastnorm_parallel_for parallel_for;
@@ -128,16 +128,16 @@ typedef struct fastnorm_options {
     size_t *workspace_query;
     /* If set, FASTNORM_DETAIL_BYTES bytes that receive a sentence on the cause of an error. */
     char *detail;
-    /* The fields from here on need `size`. A call that has no use for one refuses it.
+    /* A call that has no use for one of the next three refuses it.
      *
      * Bools that broadcast to x by NumPy's rules, for layer, RMS, batch, instance and group norm,
      * statistics and feature scaling. An element outside them is left out of the statistics and
      * the parameters' gradients, and gives 0. A slice with no element has NaN for its statistics,
      * and a batch norm channel with fewer than two keeps its running ones. */
     const fastnorm_array *where;
-    /* Frequency weights that broadcast to x, finite and not negative, for statistics and the
-     * z-score. The variance divides by their sum less ddof. A weight of 0 leaves an element out of
-     * the statistics. */
+    /* Frequency weights, finite and not negative, for statistics and the z-score. They have the
+     * shape of the reduced axes, or else broadcast to x. The variance divides by their sum less
+     * ddof. A weight of 0 leaves an element out of the statistics. */
     const fastnorm_array *weights;
     /* Receives the statistics of the sum in fastnorm_add_layer_norm and fastnorm_add_rms_norm. */
     const struct fastnorm_stats *sum_stats;
@@ -328,7 +328,11 @@ fastnorm_status fastnorm_mean_var(const fastnorm_array *x, uint64_t axes, double
                                   const fastnorm_array *std, const fastnorm_options *options);
 
 /* Streaming statistics are FASTNORM_MOMENT_ROWS rows of `slices` doubles, one after the other.
- * All zeros is the empty state. The rows of a slice whose count is 0 mean nothing. */
+ * All zeros is the empty state. The rows of a slice whose count is 0 mean nothing.
+ *
+ * A double cannot hold the squares of deviations beyond about 1e-145 or 1e150. For such a slice M2
+ * is negative: it is minus the biased standard deviation, and M2_LOW is what rounding left of that.
+ */
 enum {
     FASTNORM_MOMENT_COUNT = 0,    /* the number of values, or the sum of their weights */
     FASTNORM_MOMENT_MEAN = 1,     /* the mean, rounded */
@@ -371,7 +375,8 @@ typedef struct fastnorm_scaling {
     double scale;     /* arctan */
 } fastnorm_scaling;
 
-/* Scales each slice by its own statistics, or by the optional `fitted` ones. */
+/* Scales each slice by its own statistics, or by the optional `fitted` ones. A deviation, a range
+ * or a logarithm of 0 counts as 1, so data that departs from a constant is not erased. */
 fastnorm_status fastnorm_scale(const fastnorm_array *x, uint64_t axes,
                                const fastnorm_scaling *scaling, const fastnorm_moments *fitted,
                                const fastnorm_array *y, const fastnorm_options *options);
@@ -381,7 +386,8 @@ fastnorm_status fastnorm_zscore(const fastnorm_array *x, uint64_t axes, double d
                                 const fastnorm_moments *fitted, const fastnorm_array *y,
                                 const fastnorm_stats *stats, const fastnorm_options *options);
 
-/* y = (x - mean) / std, and 0 where std is 0. Both broadcast to x by NumPy's rules. */
+/* y = (x - mean) / std. Both broadcast to x by NumPy's rules. Here and in the next two, a std of 0
+ * counts as 1. */
 fastnorm_status fastnorm_standardize(const fastnorm_array *x, const fastnorm_array *mean,
                                      const fastnorm_array *std, const fastnorm_array *y,
                                      const fastnorm_options *options);
@@ -391,7 +397,7 @@ fastnorm_status fastnorm_unstandardize(const fastnorm_array *z, const fastnorm_a
                                        const fastnorm_array *std, const fastnorm_array *y,
                                        const fastnorm_options *options);
 
-/* y = (images / max_value - mean) / std, and 0 where std is 0. `images` is one array of rank 3 or
+/* y = (images / max_value - mean) / std. `images` is one array of rank 3 or
  * 4, or `count` of rank 3 and one shape, in `options.layout`. `y` has their shape in
  * `result_layout`, with rank 4 unless there is a single image. `mean` and `std` have one element,
  * or one for each channel. */
@@ -412,9 +418,9 @@ const char *fastnorm_isa(void);
 /* The instruction sets that this processor can run, from index 0, the best last; then NULL. */
 const char *fastnorm_available_isa(int32_t index);
 
-/* Sets the threads of later calls in the whole process. 0 restores the default: OpenMP's limit for
- * the calling thread, within the affinity mask and the cgroup's quota. The default alone gives way:
- * while other work holds the cores, calls use fewer threads. */
+/* Sets the most threads that later calls use, in the whole process. 0 restores the default:
+ * OpenMP's limit for the calling thread, within the affinity mask and the cgroup's quota. Either is
+ * a ceiling. Calls that run at once share it, and use fewer while other work holds the cores. */
 fastnorm_status fastnorm_set_num_threads(int32_t threads);
 
 /* The threads that a large call would use on a quiet machine: 1 without OpenMP, and in a forked

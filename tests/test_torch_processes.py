@@ -65,6 +65,22 @@ if not child:
 assert os.waitpid(child, 0)[1] == 0
 """
 
+NEIGHBOUR = """
+import os, signal
+import numpy as np, torch, fastnorm
+
+torch.set_num_threads(2)
+fastnorm.set_num_threads(2)
+x = np.random.default_rng(0).standard_normal((2000, 500))
+for _ in range(2):
+    fastnorm.zscore(x)
+    child = os.fork()
+    if not child:
+        signal.alarm(30)
+        os._exit(0 if torch.ones(2000, 2000).sum() == 4e6 else 1)
+    assert os.waitpid(child, 0)[1] == 0
+"""
+
 BORROW = """
 from fastnorm import _core
 from fastnorm.torch import _threads, functional
@@ -91,6 +107,11 @@ def test_one_pool_of_pytorchs_size(imports, tmp_path):
 @linux_only
 def test_fork_after_borrowing(tmp_path):
     run(FORK.format(before=BORROW, call="functional.layer_norm(x, [1024]).numpy()"), tmp_path)
+
+
+@linux_only
+def test_our_threads_do_not_hang_pytorch_in_a_forked_child(tmp_path):
+    run(NEIGHBOUR, tmp_path)
 
 
 @linux_only

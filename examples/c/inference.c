@@ -71,8 +71,7 @@ int main(void) {
     load(kernel, sizeof kernel);
     fold_batch_norm();
 
-    fastnorm_options options = {
-        .size = sizeof options, .activation = FASTNORM_SILU, .threads = 1, .detail = detail};
+    fastnorm_options options = {.activation = FASTNORM_SILU, .threads = 1, .detail = detail};
     options.workspace_query = &options.workspace_bytes;
     group_norm_in_place(&options);
     options.workspace_query = NULL;

@@ -26,7 +26,6 @@ class ThreadPool {
 
     fastnorm_options options() {
         fastnorm_options options{};
-        options.size = sizeof options;
         options.threads = static_cast<int32_t>(threads_.size());
         options.pool = this;
         options.parallel_for = [](void *pool, fastnorm_task task, void *argument, int32_t count) {

@@ -8,6 +8,7 @@
 /* A static library cannot hide the symbols that its files share, so they take its prefix. The test
  * `exports` fails for one that is missing here. */
 #define FN_STATISTICS_NAMES fastnorm_private_statistics_names
+#define fn_add_caller fastnorm_private_add_caller
 #define fn_advance fastnorm_private_advance
 #define fn_affordable_copies fastnorm_private_affordable_copies
 #define fn_avx2_narrow fastnorm_private_avx2_narrow
@@ -17,6 +18,7 @@
 #define fn_backward fastnorm_private_backward
 #define fn_begin fastnorm_private_begin
 #define fn_bring fastnorm_private_bring
+#define fn_can_stream fastnorm_private_can_stream
 #define fn_cgroup_quota fastnorm_private_cgroup_quota
 #define fn_check_array fastnorm_private_check_array
 #define fn_check_ddof fastnorm_private_check_ddof
@@ -26,6 +28,7 @@
 #define fn_check_vector fastnorm_private_check_vector
 #define fn_choose_traffic fastnorm_private_choose_traffic
 #define fn_chosen_target fastnorm_private_chosen_target
+#define fn_claim_team fastnorm_private_claim_team
 #define fn_clear_copies fastnorm_private_clear_copies
 #define fn_count_pools fastnorm_private_count_pools
 #define fn_cpu_caches fastnorm_private_cpu_caches
@@ -33,7 +36,6 @@
 #define fn_cpu_has_avx512 fastnorm_private_cpu_has_avx512
 #define fn_crowding_allows fastnorm_private_crowding_allows
 #define fn_cut_piece fastnorm_private_cut_piece
-#define fn_default_team fastnorm_private_default_team
 #define fn_dense_quantiles fastnorm_private_dense_quantiles
 #define fn_dense_stride fastnorm_private_dense_stride
 #define fn_describe_panel fastnorm_private_describe_panel
@@ -63,6 +65,7 @@
 #define fn_from_columns fastnorm_private_from_columns
 #define fn_from_reals fastnorm_private_from_reals
 #define fn_has_shape fastnorm_private_has_shape
+#define fn_has_streamed fastnorm_private_has_streamed
 #define fn_is_narrow fastnorm_private_is_narrow
 #define fn_join_inner fastnorm_private_join_inner
 #define fn_join_splices fastnorm_private_join_splices
@@ -98,6 +101,7 @@
 #define fn_read_moments fastnorm_private_read_moments
 #define fn_read_running fastnorm_private_read_running
 #define fn_read_slices fastnorm_private_read_slices
+#define fn_release_team fastnorm_private_release_team
 #define fn_require fastnorm_private_require
 #define fn_reserve fastnorm_private_reserve
 #define fn_resolve fastnorm_private_resolve
@@ -125,9 +129,11 @@
 #define fn_sparse_moments fastnorm_private_sparse_moments
 #define fn_sparse_quantiles fastnorm_private_sparse_quantiles
 #define fn_standard_lines fastnorm_private_standard_lines
+#define fn_startable_threads fastnorm_private_startable_threads
 #define fn_store_gradients fastnorm_private_store_gradients
 #define fn_sum_tile_gradients fastnorm_private_sum_tile_gradients
 #define fn_survey_sparse fastnorm_private_survey_sparse
+#define fn_take_streaming_flag fastnorm_private_take_streaming_flag
 #define fn_task_count fastnorm_private_task_count
 #define fn_to_columns fastnorm_private_to_columns
 #define fn_to_reals fastnorm_private_to_reals

@@ -53,14 +53,16 @@ add_program(digests digests.c support fastnorm)
 add_program(crowding crowding.c fastnorm_archive)
 add_test(NAME crowding COMMAND crowding)
 
-# A target's own folders come first, so the frozen header hides the current one.
-foreach(release 0.1.0 0.2.0)
+# Each released header of this minor version must work with today's library. A target's own folders
+# come first, so the frozen header hides the current one.
+file(GLOB releases RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/abi
+     abi/${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}.*)
+foreach(release IN LISTS releases)
   add_support(support_${release} abi/${release})
   add_program(abi_${release} abi.c support_${release} fastnorm)
   target_include_directories(abi_${release} PRIVATE abi/${release})
   add_test(NAME abi.${release} COMMAND abi_${release})
 endforeach()
-target_compile_definitions(support_0.1.0 PRIVATE FIRST_HEADER)
 
 # These need cgroups, GNU's linker options and nm.
 if(CMAKE_SYSTEM_NAME STREQUAL Linux)

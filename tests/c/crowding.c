@@ -1,4 +1,4 @@
-/* The size of the default team, on simulated machines with a simulated clock. */
+/* The size of a team, on simulated machines with a simulated clock. */
 #include <stdbool.h>
 
 #include "../../fastnorm/csrc/runtime/crowding.h"
@@ -50,7 +50,26 @@ static void check(int32_t cores, double work) {
     CHECK(time < 1.2 * work / (cores / 2), "half of %d cores: %g", cores, time / best);
 }
 
+static void check_callers(void) {
+    fn_crowding crowding = {0};
+    for (int32_t i = 1; i <= 4; i++)
+        CHECK(fn_add_caller(&crowding, read_clock) == i, "caller %d", i);
+    for (int32_t i = 0; i < 3; i++) fn_remove_caller(&crowding);
+    /* Callers that take turns with their other work. */
+    now += 0.01;
+    CHECK(fn_add_caller(&crowding, read_clock) == 4, "two of four callers");
+    fn_remove_caller(&crowding);
+    /* One call goes on for long. */
+    now += 1;
+    CHECK(fn_add_caller(&crowding, read_clock) == 2, "beside a long call");
+    fn_remove_caller(&crowding);
+    fn_remove_caller(&crowding);
+    now += 1;
+    CHECK(fn_add_caller(&crowding, read_clock) == 1, "a second after the others");
+}
+
 int main(void) {
+    check_callers();
     for (int32_t cores = 2; cores <= 128; cores *= 4)
         check(cores, 20e-6 * cores), check(cores, 2e-3);
     return 0;

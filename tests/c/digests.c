@@ -33,6 +33,7 @@ static setup any_setup(int64_t elements) {
     if (!below(6)) s.result_type = (fastnorm_type)below(FASTNORM_BF16 + 1);
     if (!below(3)) s.axes = 1 + below(7);
     s.spread = ONE_OF(spreads);
+    if (type == FASTNORM_F64 && !below(4)) s.spread *= below(2) ? 1e170 : 1e-170;
     s.offset = ONE_OF(offsets) * s.spread;
     s.eps = below(3) ? s.eps : 0;
     s.p = 1 + (int32_t)below(2);
@@ -43,7 +44,7 @@ static setup any_setup(int64_t elements) {
     s.omitted = below(2) ? (uint32_t)below(BIT(ROLES)) : 0;
     s.scaling.inverse = !below(3) && !(s.omitted & BIT(MOMENTS));
     s.gaps = !below(8);
-    s.options.size = sizeof s.options, s.options.negative_slope = 0.1;
+    s.options.negative_slope = 0.1;
     s.options.activation = below(2) ? (int32_t)below(FASTNORM_LEAKY_RELU + 1) : 0;
     s.options.nan_policy = below(4) ? FASTNORM_NAN_PROPAGATE : FASTNORM_NAN_OMIT;
     return s;
@@ -51,7 +52,7 @@ static setup any_setup(int64_t elements) {
 
 /* Values that take a slice off the usual path, or give a zero its sign. */
 static void add_oddities(problem *p, role r) {
-    static const double oddities[] = {0, -0.0, -0.0, 1e3, -3e38, 1e-44, 1e300, INFINITY, NAN};
+    static const double oddities[] = {0, -0.0, -0.0, 1e3, 2e22, -3e38, 1e-44, 1e300, INFINITY, NAN};
     const double oddity = ONE_OF(oddities);
     const int64_t longest = below(2) ? 1 : p->count;
     for (int64_t runs = 1 + below(3); runs; runs--) {

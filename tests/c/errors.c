@@ -49,6 +49,7 @@ static void spoil_array(const function *f, role r) {
 
 static void spoil_options(const function *f) {
     REFUSED(VALUE, p->setup.options.size = 1);
+    REFUSED(VALUE, p->setup.options.size = offsetof(fastnorm_options, negative_slope));
     REFUSED(VALUE, p->setup.options.layout = FASTNORM_NHWC + 1);
     REFUSED(VALUE, p->setup.options.threads = -1);
     REFUSED(VALUE, p->setup.options.threads = 1025);

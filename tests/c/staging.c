@@ -42,7 +42,7 @@ static void check_where(fastnorm_type type, int64_t length, bool by_row) {
             if (!at(&where, index))
                 store_element((char *)x.data + index * element_size(type), type, NAN);
         }
-    const fastnorm_options options = {.size = sizeof options, .where = &where};
+    const fastnorm_options options = {.where = &where};
     CHECK(!fastnorm_layer_norm(&x, FASTNORM_AXIS(by_row), NULL, NULL, 0.5, &y, NULL, &options),
           "where");
     for (int64_t slice = 0; slice < 3; slice++) {
@@ -126,7 +126,7 @@ static void check_int8(int64_t width, float fixed) {
     }
 }
 
-/* A field that a call has no use for must not be ignored, nor one beyond `size` be read. */
+/* A field that a call has no use for must not be ignored, whether `size` is set or not. */
 static void check_options(void) {
     const int64_t length = 40;
     const fastnorm_array x = filled(0, FASTNORM_F32, 1, &length, 1),
@@ -138,7 +138,22 @@ static void check_options(void) {
     options.where = NULL, options.weights = &x;
     CHECK(fastnorm_rms_norm(&x, 1, NULL, 0, &x, NULL, &options) == FASTNORM_ERROR_VALUE, "weights");
     options.size = 0;
-    CHECK(fastnorm_rms_norm(&x, 1, NULL, 0, &x, NULL, &options) == FASTNORM_OK, "size");
+    CHECK(fastnorm_rms_norm(&x, 1, NULL, 0, &x, NULL, &options) == FASTNORM_ERROR_VALUE, "size");
+
+    double square[] = {0, 1, 2, 3}, shares[] = {1, 3}, means[2];
+    const int64_t twos[] = {2, 2};
+    const fastnorm_array of_rows = {shares, FASTNORM_F64, 1, twos, NULL};
+    CHECK(fastnorm_mean_var(&(fastnorm_array){square, FASTNORM_F64, 2, twos, NULL}, 1, 0,
+                            &(fastnorm_array){means, FASTNORM_F64, 1, twos, NULL}, NULL, NULL,
+                            &(fastnorm_options){.weights = &of_rows}) == FASTNORM_OK,
+          "weights");
+    CHECK(means[0] == 1.5 && means[1] == 2.5, "weights did not lie along the reduced axis");
+
+    float values[] = {-1, 1};
+    const fastnorm_array pair = {values, FASTNORM_F32, 1, (int64_t[]){2}, NULL};
+    const fastnorm_options leaky = {.activation = FASTNORM_LEAKY_RELU, .negative_slope = 0.25};
+    CHECK(fastnorm_rms_norm(&pair, 1, NULL, 0, &pair, NULL, &leaky) == FASTNORM_OK, "leaky");
+    CHECK(values[0] == -0.25f, "the last field gave %g", values[0]);
 }
 
 int main(void) {

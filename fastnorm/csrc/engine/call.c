@@ -5,9 +5,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
-enum { CACHE_LINE = 64, FIRST_OPTIONS_BYTES = offsetof(fastnorm_options, detail) + sizeof(char *) };
+enum { CACHE_LINE = 64 };
 
 const char *fastnorm_version(void) { return FASTNORM_VERSION; }
 
@@ -62,13 +61,10 @@ static bool check_use(fn_call *call, const void *field, bool has_use, const char
 }
 
 static bool copy_options(fn_call *call, const fastnorm_options *given) {
-    const size_t size = given->size ? given->size : FIRST_OPTIONS_BYTES;
-    if (size < FIRST_OPTIONS_BYTES || size > 4096)
+    const size_t size = given->size ? given->size : sizeof *given;
+    if (size < sizeof *given || size > 4096)
         return fn_fail(call, FASTNORM_ERROR_VALUE, "options.size is %zu", size);
-    if (size >= sizeof *given)
-        call->options = *given;
-    else
-        memcpy(&call->options, given, size & -sizeof(void *));
+    call->options = *given;
     /* A later header may have more fields. Ignoring one that is set would give a wrong result. */
     for (size_t i = sizeof *given; i < size; i++)
         if (((const char *)given)[i])
@@ -79,6 +75,7 @@ static bool copy_options(fn_call *call, const fastnorm_options *given) {
 bool fn_begin(fn_call *call, const fastnorm_options *options, int takes) {
     static const fastnorm_options defaults;
     call->options = defaults, call->status = FASTNORM_OK, call->allocation = NULL;
+    call->threads = 0;
     call->callers_mode = fn_enter_standard_mode();
     call->target = fn_chosen_target();
     if (options && !copy_options(call, options)) return false;
@@ -87,7 +84,6 @@ bool fn_begin(fn_call *call, const fastnorm_options *options, int takes) {
     const fastnorm_options *o = &call->options;
     const int32_t last_activation = takes & FN_TAKES_ACTIVATION ? FASTNORM_LEAKY_RELU : 0;
     const int32_t last_policy = takes & FN_TAKES_NAN_POLICY ? FASTNORM_NAN_RAISE : 0;
-    call->threads = o->threads, call->team = (fn_team){.size = o->threads};
     return check_choice(call, o->layout, FASTNORM_NHWC, "layout") &&
            check_choice(call, o->activation, last_activation, "activation") &&
            check_choice(call, o->nan_policy, last_policy, "nan_policy") &&
@@ -100,12 +96,14 @@ bool fn_begin(fn_call *call, const fastnorm_options *options, int takes) {
                     "negative_slope must be finite and fit a float32, got %g", o->negative_slope));
 }
 
-/* A workspace must fit at any time, so a call that has one plans for a quiet machine. */
+/* A count that was chosen fixes the tasks, however few threads then run them. So does a workspace,
+ * which must fit at any time. */
 static void choose_threads(fn_call *call) {
     const fastnorm_options *o = &call->options;
-    call->team = fn_default_team();
-    call->threads =
-        o->workspace || o->workspace_query || o->parallel_for ? call->team.most : call->team.size;
+    call->team = fn_claim_team(o->threads);
+    const bool is_fixed =
+        call->team.is_chosen || o->workspace || o->workspace_query || o->parallel_for;
+    call->threads = is_fixed ? call->team.ceiling : call->team.size;
 }
 
 int32_t fn_task_count(fn_call *call, int64_t units, int64_t elements) {
@@ -154,6 +152,7 @@ bool fn_reserve(fn_call *call, int64_t bytes) {
 }
 
 fastnorm_status fn_end(fn_call *call) {
+    if (call->threads) fn_release_team(call->team);
     free(call->allocation);
     fn_return_to_mode(call->callers_mode);
     return call->status;

@@ -19,7 +19,7 @@ typedef struct {
     fastnorm_options options;
     fastnorm_status status;
     const fn_target *target;
-    int32_t threads; /* to plan for; 0 until asked for */
+    int32_t threads; /* to plan for; 0 until the team is claimed */
     fn_team team;
     fn_float_mode callers_mode;
     char *workspace; /* aligned to a cache line */

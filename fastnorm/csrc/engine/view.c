@@ -15,6 +15,21 @@ void fn_view_reduce(fn_view *view, uint64_t reduced_axes) {
     count_slices(view);
 }
 
+/* Weights of the reduced axes' shape lie along those axes, as in NumPy's average. */
+static bool view_weights(fn_call *call, fn_view *view, const fastnorm_array *weights) {
+    if (!fn_check_array(call, weights, "weights", FN_DATA_INPUT)) return false;
+    int64_t shape[FASTNORM_MAX_RANK];
+    int32_t rank = 0;
+    for (int32_t i = 0; i < view->rank; i++)
+        if (view->axes[i].reduced) shape[rank++] = view->axes[i].extent;
+    if (!fn_has_shape(weights, rank, shape))
+        return fn_view_broadcast(call, view, FN_FREQUENCIES, weights, "weights");
+    for (int32_t i = 0, own = 0; i < view->rank; i++)
+        if (view->axes[i].reduced) view->axes[i].stride[FN_FREQUENCIES] = fn_stride(weights, own++);
+    view->arrays.array[FN_FREQUENCIES] = weights;
+    return true;
+}
+
 bool fn_view_data(fn_call *call, fn_view *view, const fn_arrays *arrays, uint64_t reduced_axes) {
     const fastnorm_array *x = arrays->array[FN_X];
     if (!fn_check_array(call, x, arrays->names[FN_X], FN_DATA_INPUT)) return false;
@@ -44,7 +59,7 @@ bool fn_view_data(fn_call *call, fn_view *view, const fn_arrays *arrays, uint64_
         return fn_fail(call, FASTNORM_ERROR_TYPE, "where must hold bools, got type %d",
                        where->type);
     return (!where || fn_view_broadcast(call, view, FN_WHERE, where, "where")) &&
-           (!weights || fn_view_broadcast(call, view, FN_FREQUENCIES, weights, "weights"));
+           (!weights || view_weights(call, view, weights));
 }
 
 bool fn_view_broadcast(fn_call *call, fn_view *view, int operand, const fastnorm_array *a,

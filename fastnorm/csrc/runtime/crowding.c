@@ -12,9 +12,22 @@ static const double MOST_DEBT = 12e-3;
 static const double FIRST_PAUSE = 0.01, LONGEST_PAUSE = 0.64, PAUSE_GROWTH = 4;
 /* After the longest pause, a team of 1024 is whole within the second. */
 static const double DOUBLING = 0.035;
+/* A caller that is between two calls still needs its core, so a peak counts for this long. */
+static const double PEAK_LIFETIME = 0.25;
 
 #define GET(field) atomic_load_explicit(&crowding->field, memory_order_relaxed)
 #define SET(field, value) atomic_store_explicit(&crowding->field, value, memory_order_relaxed)
+
+int32_t fn_add_caller(fn_crowding *crowding, double (*clock)(void)) {
+    const int32_t callers = ++crowding->callers;
+    const int32_t peak = GET(peak_callers);
+    if (callers == 1 && peak <= 1) return 1;
+    const double now = clock();
+    if (callers < peak && now < GET(peak_time) + PEAK_LIFETIME) return peak;
+    SET(peak_callers, callers);
+    SET(peak_time, now);
+    return callers;
+}
 
 int32_t fn_crowding_allows(fn_crowding *crowding, int32_t most_threads, double (*clock)(void)) {
     int32_t limit = GET(limit);

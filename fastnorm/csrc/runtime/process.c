@@ -4,9 +4,17 @@
 #include "process.h"
 
 #ifdef __linux__
+#include <ctype.h>
 #include <link.h>
+#include <pthread.h>
+#include <sched.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "threads.h"
 
 enum { PATH_BYTES = 4096 };
 
@@ -125,9 +133,52 @@ bool fn_forked_with_library(uintptr_t symbol) {
     fclose(file);
     return flags & FORKED_WITHOUT_EXEC;
 }
+
+/* OMP_STACKSIZE is a number of KiB, unless B, M or G follows it. */
+static void take_openmp_stack_size(pthread_attr_t *attributes) {
+    const char *setting = getenv("OMP_STACKSIZE");
+    size_t size = 0;
+    char unit = 'K';
+    if (!setting || sscanf(setting, "%zu %c", &size, &unit) < 1) return;
+    unit = (char)toupper((unsigned char)unit);
+    const int shift = unit == 'G' ? 30 : unit == 'M' ? 20 : unit == 'B' ? 0 : 10;
+    pthread_attr_setstacksize(attributes, size << shift);
+}
+
+/* Returns the thread's number in the kernel. */
+static void *wait_for_others(void *gate) {
+    pthread_mutex_lock(gate);
+    pthread_mutex_unlock(gate);
+    return (void *)syscall(SYS_gettid);
+}
+
+/* A thread that was joined counts against the limit on tasks until the kernel has removed it. */
+static void join_and_outlast(pthread_t thread) {
+    void *number;
+    pthread_join(thread, &number);
+    while (syscall(SYS_tgkill, getpid(), (pid_t)(intptr_t)number, 0) == 0) sched_yield();
+}
+
+int32_t fn_startable_threads(int32_t wanted) {
+    pthread_t threads[FN_MAX_THREADS];
+    pthread_mutex_t gate = PTHREAD_MUTEX_INITIALIZER;
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    take_openmp_stack_size(&attributes);
+    pthread_mutex_lock(&gate);
+    int32_t started = 0;
+    while (started < wanted &&
+           pthread_create(&threads[started], &attributes, wait_for_others, &gate) == 0)
+        started++;
+    pthread_mutex_unlock(&gate);
+    for (int32_t i = 0; i < started; i++) join_and_outlast(threads[i]);
+    pthread_attr_destroy(&attributes);
+    return started;
+}
 #else
 int32_t fn_cgroup_quota(const char *membership, const char *mountinfo) {
     return (void)membership, (void)mountinfo, INT32_MAX;
 }
 bool fn_forked_with_library(uintptr_t symbol) { return (void)symbol, false; }
+int32_t fn_startable_threads(int32_t wanted) { return wanted; }
 #endif

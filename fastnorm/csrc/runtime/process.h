@@ -12,3 +12,7 @@ int32_t fn_cgroup_quota(const char *membership, const char *mountinfo);
 
 /* Whether this process is a fork, and had the library that holds `symbol` before it loaded ours. */
 bool fn_forked_with_library(uintptr_t symbol);
+
+/* How many of `wanted` more threads of OpenMP the limits on memory and on tasks have room for.
+ * It finds out by starting them. */
+int32_t fn_startable_threads(int32_t wanted);

@@ -29,14 +29,22 @@ static void run_alone(fastnorm_task task, void *argument, int32_t count) {
 static fn_crowding crowding;
 static bool forked;
 static int32_t quota = INT32_MAX;
+/* OpenMP keeps a pool for each thread that starts a team, as large as its last team was. */
+static _Thread_local int32_t pool_size = 1;
 
 #ifndef _WIN32
+/* libgomp waits for ever for threads that a fork did not copy. So the pool that we started ends
+ * before a fork, or it would hang any other user of OpenMP in the child. */
+static void end_pool(void) {
+    if (pool_size > 1) omp_pause_resource_all(omp_pause_soft);
+    pool_size = 1;
+}
+
+/* Another library may have started a pool too, even before this one was loaded. */
 static void note_fork(void) { forked = true; }
 
-/* libgomp waits for ever for threads that a fork did not copy. Another library may have started
- * them, even before this one was loaded. */
 __attribute__((constructor)) static void watch_process(void) {
-    pthread_atfork(NULL, NULL, note_fork);
+    pthread_atfork(end_pool, NULL, note_fork);
     forked = fn_forked_with_library((uintptr_t)omp_get_max_threads);
     quota = fn_cgroup_quota("/proc/self/cgroup", "/proc/self/mountinfo");
 }
@@ -53,36 +61,48 @@ int32_t fastnorm_get_num_threads(void) {
 
 int32_t fastnorm_has_openmp(void) { return 1; }
 
-fn_team fn_default_team(void) {
-    const int32_t most = fastnorm_get_num_threads();
-    if (chosen_threads || most == 1) return (fn_team){most, most, false};
-    return (fn_team){fn_crowding_allows(&crowding, most, omp_get_wtime), most, true};
+fn_team fn_claim_team(int32_t threads) {
+    const int32_t ceiling = threads ? threads : fastnorm_get_num_threads();
+    fn_team team = {1, ceiling, threads || chosen_threads};
+    if (ceiling == 1) return team;
+    const int32_t share = ceiling / fn_add_caller(&crowding, omp_get_wtime);
+    if (share > 1 && !forked && !omp_in_parallel())
+        team.size = fn_crowding_allows(&crowding, share, omp_get_wtime);
+    return team;
+}
+
+void fn_release_team(fn_team team) {
+    if (team.ceiling > 1) fn_remove_caller(&crowding);
 }
 
 void fn_run_team(fn_team team, fastnorm_task task, void *argument, int32_t count) {
-    if (forked || team.size == 1) {
+    /* OpenMP ends the process if it cannot start a thread. */
+    if (team.size > pool_size) team.size = pool_size + fn_startable_threads(team.size - pool_size);
+    if (team.size == 1) {
         run_alone(task, argument, count);
         return;
     }
-    const double start = team.gives_way ? omp_get_wtime() : 0;
+    pool_size = team.size;
+    const double start = omp_get_wtime();
     double worked = 0;
     /* The whole team even for fewer tasks: libgomp rebuilds its pool when the size changes. */
 #pragma omp parallel num_threads(team.size)
     {
         const int32_t member = omp_get_thread_num();
-        const bool is_timed = member == 0 && team.gives_way;
-        const double begun = is_timed ? omp_get_wtime() : 0;
+        const double begun = member == 0 ? omp_get_wtime() : 0;
         for (int32_t i = member; i < count; i += omp_get_num_threads()) task(argument, i);
-        if (is_timed) worked = omp_get_wtime() - begun;
+        if (member == 0) worked = omp_get_wtime() - begun;
     }
-    if (team.gives_way) fn_note_loop(&crowding, team.size, start, omp_get_wtime(), worked);
+    fn_note_loop(&crowding, team.size, start, omp_get_wtime(), worked);
 }
 #else
 int32_t fastnorm_get_num_threads(void) { return 1; }
 int32_t fastnorm_has_openmp(void) { return 0; }
-fn_team fn_default_team(void) { return (fn_team){1, 1, false}; }
+fn_team fn_claim_team(int32_t threads) { return (fn_team){1, threads ? threads : 1, true}; }
+void fn_release_team(fn_team team) { (void)team; }
 
 void fn_run_team(fn_team team, fastnorm_task task, void *argument, int32_t count) {
-    (void)team, run_alone(task, argument, count);
+    (void)team;
+    run_alone(task, argument, count);
 }
 #endif

@@ -1,3 +1,4 @@
+/* The threads that a call runs on. */
 #pragma once
 
 #include <stdbool.h>
@@ -8,11 +9,15 @@
 enum { FN_MAX_THREADS = 1024 };
 
 typedef struct {
-    int32_t size, most; /* now, and on a quiet machine */
-    bool gives_way;     /* to other work, as it does unless somebody has chosen its size */
+    int32_t size;    /* what the machine has room for now */
+    int32_t ceiling; /* what a lone call gets on a quiet machine */
+    bool is_chosen;  /* the user has set the ceiling */
 } fn_team;
 
-fn_team fn_default_team(void);
+/* The ceiling is `threads`, or for 0 that of the process. Until the team is released, it counts
+ * against the teams of other calls. */
+fn_team fn_claim_team(int32_t threads);
+void fn_release_team(fn_team);
 
 /* A fastnorm_parallel_for, which is serial where OpenMP cannot be used. */
 void fn_run_team(fn_team, fastnorm_task task, void *argument, int32_t count);

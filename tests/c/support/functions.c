@@ -78,13 +78,6 @@ enum {
       ROWS(MOMENTS), ROWS(OTHER_MOMENTS)) \
     F(scale, SCALE, false, FORWARD, BIT(MOMENTS), \
       A(X), AXES, STRUCT(&p->setup.scaling), ROWS(MOMENTS), A(Y)) \
-    LATER_FUNCTIONS(F)
-
-#ifdef FIRST_HEADER
-#define LATER_FUNCTIONS(F)
-#else
-#define QUANTIZATION STRUCT((&(fastnorm_quantization){.scales = DATA(SAVED)}))
-#define LATER_FUNCTIONS(F) \
     F(layer_norm_int8, QUANTIZED, false, FORWARD | BIT(SAVED), AFFINE, \
       A(X), A(WEIGHT), A(BIAS), EPS, QUANTIZATION, A(Y)) \
     F(rms_norm_int8, QUANTIZED, false, FORWARD | BIT(SAVED), BIT(WEIGHT), \
@@ -95,7 +88,7 @@ enum {
       A(X), 1, A(BIAS), A(WEIGHT), MAX_VALUE, p->setup.options.layout, A(Y)) \
     F(zscore, ZSCORE, false, FORWARD, BIT(MOMENTS), \
       A(X), AXES, p->setup.scaling.ddof, EPS, ROWS(MOMENTS), A(Y), NULL)
-#endif
+#define QUANTIZATION STRUCT((&(fastnorm_quantization){.scales = DATA(SAVED)}))
 /* clang-format on */
 
 #define DEFINE(name, family, backward, required, optional, ...)                                    \

@@ -1,9 +1,13 @@
 """Every function that maps an array to one of its shape, for the rules that they all share."""
 
+from contextlib import contextmanager
+
 import numpy as np
+import pytest
 from samples import parameters
 
 import fastnorm
+from fastnorm import _core
 
 LOGITS = np.array([0.3, -0.2, 0.5]), np.array([-0.4, 0.1, 0.2])
 
@@ -72,6 +76,17 @@ def backward(name, dy, x, **changes):
     function, arguments = DIFFERENTIABLE[name]
     result = getattr(fastnorm, f"{function}_backward")(dy, x, **arguments(x) | changes)
     return result if isinstance(result, tuple) else (result,)
+
+
+@contextmanager
+def streaming(expected=True):
+    """Checks that a kernel's stores bypass the cache meanwhile, or that none do."""
+    _core.has_streamed()
+    yield
+    streamed = _core.has_streamed()
+    if streamed is None:
+        pytest.skip("results never bypass this processor's cache")
+    assert streamed == expected
 
 
 def assert_same_bits(got, expected):

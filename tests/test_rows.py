@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from cases import Case
-from operations import assert_same_bits
+from operations import assert_same_bits, streaming
 from reference import ACTIVATIONS, BF16, FLOATS, Norm, allowed_units, unit_vectors, units, wide
 from samples import data, noise, parameters, placed, spaced
 
@@ -127,9 +127,12 @@ def test_hard_rows_that_bypass_the_cache(name, width, padding, dtype):
     for offset in (0, 24):
         padded = placed(np.full((len(x), width + padding), 5, dtype), offset)
         out = padded[:, :width]
-        getattr(fastnorm, f"{name}_norm")(x, *given, out=out)
+        can_stream = width > 96 or offset == 0  # a short row must be whole cache lines
+        with streaming(can_stream):
+            getattr(fastnorm, f"{name}_norm")(x, *given, out=out)
         assert_same_bits(out, np.tile(y, (repeats, 1)))
-        getattr(fastnorm, f"{name}_norm_backward")(dy, x, *given, out=out)
+        with streaming(can_stream):
+            getattr(fastnorm, f"{name}_norm_backward")(dy, x, *given, out=out)
         assert_same_bits(out, np.tile(dx, (repeats, 1)))
         assert np.all(padded[:, width:] == 5)
 

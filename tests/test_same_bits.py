@@ -1,10 +1,20 @@
 """Results do not depend on threads, alignment, the batch, or a neighbour's values."""
 
+import ml_dtypes
 import numpy as np
 import pytest
-from operations import DIFFERENTIABLE, NAMES, PER_SAMPLE, assert_same_bits, backward, forward
-from reference import BF16
-from samples import data, noise, placed
+from cases import check_lrn
+from operations import (
+    DIFFERENTIABLE,
+    NAMES,
+    PER_SAMPLE,
+    assert_same_bits,
+    backward,
+    forward,
+    streaming,
+)
+from reference import ACTIVATIONS, BF16
+from samples import DISGUISES, data, noise, parameters, placed
 
 import fastnorm
 
@@ -66,10 +76,16 @@ def test_results_that_bypass_the_cache(name, width, dtype):
         return np.moveaxis(placed(a, offset), -1, -1 if name == "layer" else 1)
 
     y, dx = at(values, 0), at(upstream, 0)
-    expected = forward(name, y, out=y), *backward(name, dx, at(values, 0), out=dx)
-    for x_at, dy_at, out_at in [(0, 0, 0), (16, 16, 88), (16, 1024, 2072), (0, 256, 128)]:
-        x, dy, y, dx = at(values, x_at), at(upstream, dy_at), at(blank, out_at), at(blank, out_at)
-        assert_same_bits((forward(name, x, out=y), *backward(name, dy, x, out=dx)), expected)
+    with streaming(False):
+        expected = forward(name, y, out=y), *backward(name, dx, at(values, 0), out=dx)
+    starts = [(0, 0, 0), (16, 16, 88), (16, 1024, 2072), (0, 256, 128)]
+    with streaming():
+        for x_at, _, y_at in starts:
+            assert_same_bits(forward(name, at(values, x_at), out=at(blank, y_at)), expected[0])
+    with streaming():
+        for x_at, dy_at, dx_at in starts:
+            x, dy, dx = at(values, x_at), at(upstream, dy_at), at(blank, dx_at)
+            assert_same_bits(backward(name, dy, x, out=dx), expected[1:])
 
 
 @pytest.mark.parametrize("name", PER_SAMPLE)
@@ -83,3 +99,64 @@ def test_a_sample_ignores_its_batch(name, channels_last, shape):
     y = forward(name, x)
     for batch in (slice(0, 1), slice(1, 2), slice(2, 4), slice(5, None)):
         assert_same_bits(forward(name, x[batch]), y[batch])
+
+
+@pytest.mark.parametrize("shape", [(1, 16, 8, 8), (3, 3, 5, 7), (2, 1, 4, 9), (2, 70, 21, 19)])
+@pytest.mark.parametrize("dtype", [np.float32, BF16])
+@each_order
+@pytest.mark.parametrize("disguise", ["off_line", "scattered"])
+def test_a_huge_value_leaves_other_pixels_of_lrn_alone(shape, dtype, channels_last, disguise):
+    x, dy = (
+        in_order(noise(shape, float, seed) * 30, channels_last).astype(dtype) for seed in (0, 1)
+    )
+
+    def both(x):
+        given, out = DISGUISES[disguise](x), DISGUISES[disguise](x)
+        return (
+            fastnorm.local_response_norm(out, 5, out=out).astype(dtype),
+            fastnorm.local_response_norm_backward(dy, given, 5),
+        )
+
+    before, huge = both(x), noise((shape[0], 1, *shape[2:]), seed=2) > 1
+    x[:, :1][huge] = 1e8
+    others = ~np.broadcast_to(huge, shape)
+    for got, expected in zip(both(x), before, strict=True):
+        assert_same_bits(got[others], expected[others])
+    check_lrn(x, "NHWC" if channels_last else "NCHW", 2, 2, alpha=1e-4)
+
+
+@pytest.mark.parametrize("activation", [None, *ACTIVATIONS])
+@each_order
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, BF16])
+@pytest.mark.parametrize("plane", [(1, 2), (5, 9), (16, 8), (30, 40)])
+def test_the_sign_of_a_zero(activation, channels_last, dtype, plane):
+    shape, (weight, bias) = (3, 4, *plane), parameters(4)
+    dy = in_order(noise(shape, dtype), channels_last)
+    dy[:, :, 0] *= 0
+    for x in (np.full_like(dy, 3), dy * 0):
+        for name, arguments in (("instance", ()), ("group", (2,)), ("batch", ())):
+            function = getattr(fastnorm, f"{name}_norm_backward")
+            for affine in ({}, {"weight": weight, "bias": bias * 0}):
+                options = {"eps": 0, "activation": activation, **affine}
+                options |= {"training": True} if name == "batch" else {}
+                in_place = dy.copy("K")
+                function(in_place, x, *arguments, out=in_place, **options)
+                assert_same_bits(function(dy, x, *arguments, **options).dx, in_place)
+    tiny = (dy * ml_dtypes.finfo(dtype).smallest_normal).astype(dtype)
+    given = {"running_mean": np.zeros(4), "running_var": np.full(4, 1e36), "activation": activation}
+    for affine in ({}, {"weight": weight, "bias": bias * 0}):
+        y = fastnorm.batch_norm(tiny, **given, **affine)
+        assert_same_bits(fastnorm.batch_norm(tiny[1:2], **given, **affine), y[1:2])
+        assert_same_bits(
+            fastnorm.batch_norm(tiny[:, :, :1, :1], **given, **affine), y[:, :, :1, :1]
+        )
+
+
+@pytest.mark.parametrize("name", ["layer", "rms"])
+def test_large_gradients_scale_exactly(name):
+    """Float32 takes them while each dy is below 2**81, however many a vector's lanes add up."""
+    function = getattr(fastnorm, f"{name}_norm_backward")
+    x, weight, dy = noise((4, 768)), np.ones(768, np.float32), np.full((4, 768), 1.06, np.float32)
+    usual = function(dy, x, weight)
+    large = function(np.ldexp(dy, 74), x, weight)
+    assert_same_bits(tuple(large[:2]), tuple(np.ldexp(a, 74) for a in usual[:2]))

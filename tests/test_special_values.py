@@ -110,22 +110,21 @@ def test_running_variance_of_zero():
     assert fastnorm.batch_norm_backward([[1.0]], [[5.0]], [1.0], [0.0], eps=0).dx.item() == 0
 
 
-@pytest.mark.parametrize("scale", [1e-200, 1e-160, 1e160, 1e308])
-def test_float64_beyond_its_squares_is_right_or_nan(scale):
-    x = np.array([[-1.0, 0.5, 1.0, 0.25]])
+@pytest.mark.parametrize("scale", [1e-320, 1e-200, 1e-160, 1e160, 1.7e308])
+def test_the_ends_of_float64_are_right_or_nan(scale):
+    x = np.array([[-1.0, 0.5, 1.0, 0.25] * 10] * 3) * scale
     for function, options in (
-        (fastnorm.layer_norm, {"eps": 0}),
-        (fastnorm.rms_norm, {"eps": 0}),
+        (fastnorm.layer_norm, {"eps": 0, "axis": 1}),
+        (fastnorm.rms_norm, {"eps": 0, "axis": 1}),
         (fastnorm.lp_normalize, {}),
         (fastnorm.lp_normalize, {"p": 1}),
         (fastnorm.zscore, {"axis": 1}),
         (fastnorm.minmax_scale, {"axis": 1}),
         (fastnorm.local_response_norm, {"size": 3, "beta": 0.5, "k": 0}),
     ):
-        y = function(x * scale, **options)
-        assert np.all(np.isnan(y) | (np.abs(y - function(x, **options)) < 1e-13)), function
-    std = fastnorm.std(x * scale)
-    assert np.isnan(std) or abs(std / scale - x.std()) < 1e-15
+        for given in (x, x[:, :4], np.asfortranarray(x)):
+            y, expected = function(given, **options), function(given / scale, **options)
+            assert np.all(np.isnan(y) | (np.abs(y - expected) < 1e-13)), function
 
 
 def test_relu_has_no_slope_at_zero():

@@ -6,18 +6,22 @@ from fastnorm cimport _capi as c
 
 import os
 
+cdef extern from "csrc/engine/traffic.h":
+    bint fn_can_stream()
+    bint fn_take_streaming_flag()
+
 __version__ = c.fastnorm_version().decode()
 
 
 def set_num_threads(n):
-    """Set the threads of later calls, in the whole process. Results do not depend on it.
+    """Set the most threads that later calls use, in the whole process. Results do not change.
 
     Parameters
     ----------
     n : int or None
         From 1 to 1024. None restores the default, which honours the affinity mask, the cgroup's
-        quota, ``OMP_NUM_THREADS`` and threadpoolctl. The default alone gives way: while other work
-        holds the cores, calls use fewer threads.
+        quota, ``OMP_NUM_THREADS`` and threadpoolctl. Either is a ceiling: calls that run at once
+        share it, and they use fewer threads while other work holds the cores.
 
     Examples
     --------
@@ -51,6 +55,11 @@ def get_num_threads():
 def simulate_team(int32_t threads, uintptr_t entry):
     """Until called with zeros, calls on arrays use `threads`, and GOMP_parallel at `entry`."""
     simulated_team.threads, simulated_team.entry = threads, entry
+
+
+def has_streamed():
+    """Whether a result has bypassed the cache since the last call; None where none ever does."""
+    return fn_take_streaming_flag() if fn_can_stream() else None
 
 
 cdef list available_isas():

@@ -47,9 +47,9 @@ static void emit(fn_worker *w, const fn_tile *tile, bool may_defer) {
     const fn_operation operation = job->recipe.emits == FN_EMITS_DX ? FN_DX : FN_APPLY;
     fn_describe_panel(w, tile, operation, &panel), fn_use_kept_upstream(job, &panel);
     if (!fn_set_lines(w, tile, job->kernels, &panel)) {
-        if (may_defer)
+        if (may_defer && !panel.factors)
             defer(w, &panel);
-        else if (!emit_from_cache_line_starts(w, tile, &panel))
+        else if (panel.factors || !emit_from_cache_line_starts(w, tile, &panel))
             fn_run_cells(w, tile, &panel, job->kernels, 0, tile->cells);
         return;
     }

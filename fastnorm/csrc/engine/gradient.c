@@ -34,7 +34,10 @@ static void sum_in_range(fn_worker *w, const fn_tile *tile, fn_operation operati
     sum_with(w, tile, operation, job->wide);
     for (int64_t i = 0; i < count; i++) {
         const bool spoiled = operation == FN_PARAMETERS ? unfit : w->unfit[i];
-        if (!spoiled && isfinite(w->saved_first[i] + w->saved_second[i]))
+        const bool overflowed = !isfinite(w->saved_first[i] + w->saved_second[i]);
+        if (overflowed && operation == FN_GRADIENTS && isfinite(w->first[i] + w->second[i]))
+            tile->block->overflowed[i / fn_parameter_cells(job, tile)] = true;
+        if (!spoiled && !overflowed)
             w->first[i] = w->saved_first[i], w->second[i] = w->saved_second[i];
     }
 }

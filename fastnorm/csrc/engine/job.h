@@ -6,6 +6,8 @@
  */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "gradient_copies.h"
 #include "plan.h"
 #include "stage.h"
@@ -16,9 +18,10 @@ typedef struct {
     fn_record record;
     /* Conclusions set these. With the record's mean, z = (x - mean) * gain * weight + bias. */
     double *gain;
-    double *dx_slope, *dx_intercept;   /* what dx takes from x - mean, through the statistics */
+    double *dx_slope, *dx_intercept;   /* the gain2 and bias2 of FN_DX in fn_lines */
     double *curve_scale, *curve_shift; /* for a curve of feature scaling; see curve_at */
     double *var, *std;                 /* on their way to the caller */
+    atomic_bool *overflowed;           /* a slice's gradients were too large for float32 */
     fastnorm_status warning;
 } fn_block;
 
@@ -33,8 +36,9 @@ typedef struct {
     fn_operation moments; /* FN_DEVIATIONS, FN_PRESENT, FN_SQUARES or FN_MAGNITUDES */
     bool sums_gradients;
     fn_emission emits;
-    bool in_float64;          /* whatever the types */
-    bool reads_parameters;    /* `conclude` does, and they are not applied */
+    bool in_float64; /* whatever the types */
+    unsigned
+        reads_itself; /* a bit for each parameter that `conclude` reads, which is not applied */
     bool unweighted_extremes; /* a frequency of 0 does not leave an element out of them */
     bool reports;             /* `conclude` writes something even for slices with no elements */
     fn_formula formula;

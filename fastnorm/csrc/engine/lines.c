@@ -1,4 +1,5 @@
 /* Parameters and statistics, brought into the form that a panel needs. */
+#include "../kernels/range.h"
 #include "worker.h"
 
 int64_t fn_parameter_cells(const fn_job *job, const fn_tile *tile) {
@@ -37,7 +38,7 @@ static void cross_parameters(fn_worker *w, const fn_tile *tile, const fn_kernels
 static const double *cell_parameter(fn_worker *w, const fn_tile *tile, int operand) {
     const fn_plan *plan = &w->job->plan;
     const int64_t slices = tile->block->slices;
-    if (plan->crossed || w->job->recipe.reads_parameters) return NULL;
+    if (plan->crossed || w->job->recipe.reads_itself >> operand & 1) return NULL;
     if (plan->inner_parameters)
         return gathered(w, tile, w->job->wide, operand, slices, tile->inner,
                         plan->inner.stride[operand]);
@@ -59,20 +60,54 @@ void fn_join_weighted(fn_worker *w, const fn_tile *tile, double *values) {
     if (w->job->plan.inner_parameters) fn_join_inner(w, tile, FN_TOTALS, values);
 }
 
+/* The first three arrays of `spread_lines` take the statistics of x times a factor for each cell,
+ * which is 1 unless the cell is unfit. False if all are 1. */
+static bool rescale_lines(fn_worker *w, fn_lines *lines, const int64_t *unfit, int64_t count) {
+    double *mean = w->spread_lines;
+    double *mean_low = mean + w->job->cell_pitch;
+    double *gain = mean_low + w->job->cell_pitch;
+    bool rescales = false;
+    for (int64_t i = 0; i < count; i++) {
+        /* The gain becomes about 1, unless the mean would then overflow. */
+        const double size = fmax(1 / fabs(lines->gain[i]), fabs(lines->mean[i]) * 0x1p-1000);
+        const double factor = unfit[i] && lines->gain[i] != 0 ? fn_factor_for(size) : 1;
+        mean[i] = lines->mean[i] * factor;
+        mean_low[i] = lines->mean_low[i] * factor;
+        gain[i] = lines->gain[i] / factor;
+        w->unspread_factors[i] = factor;
+        rescales |= factor != 1;
+    }
+    lines->mean = mean;
+    lines->mean_low = mean_low;
+    lines->gain = gain;
+    return rescales;
+}
+
+/* Terms that overflowed float32 may have cancelled, so that no coefficient shows them. With given
+ * statistics, an element does not depend on the others, and the kernel sees to it. */
+static bool mark_overflowed(const fn_job *job, const fn_block *block, int64_t *unfit,
+                            int64_t cells_in_slice) {
+    if (!job->recipe.sums_gradients || job->recipe.formula.feedback == FN_BY_NOTHING) return false;
+    bool any = false;
+    for (int64_t i = 0; i < block->slices; i++) {
+        if (!atomic_load_explicit(&block->overflowed[i], memory_order_relaxed)) continue;
+        for (int64_t cell = 0; cell < cells_in_slice; cell++) unfit[i * cells_in_slice + cell] = -1;
+        any = true;
+    }
+    return any;
+}
+
 bool fn_set_lines(fn_worker *w, const fn_tile *tile, const fn_kernels *kernels, fn_panel *p) {
     const fn_job *job = w->job;
     const fn_block *block = tile->block;
-    fn_lines lines = {block->record.mean,
-                      block->record.mean_low,
-                      block->gain,
-                      cell_parameter(w, tile, FN_WEIGHT),
-                      cell_parameter(w, tile, FN_BIAS),
-                      NULL,
-                      NULL,
-                      fn_reads_dy(p->operation)};
-    if (p->operation == FN_GRADIENTS || p->operation == FN_PARAMETERS)
-        lines.gain2 = block->gain;
-    else if (p->operation == FN_DX)
+    fn_lines lines = {.mean = block->record.mean,
+                      .mean_low = block->record.mean_low,
+                      .gain = block->gain,
+                      .weight = cell_parameter(w, tile, FN_WEIGHT),
+                      .bias = cell_parameter(w, tile, FN_BIAS),
+                      .operation = p->operation,
+                      .feedback = job->recipe.formula.feedback};
+    if (p->operation == FN_DX)
         lines.gain2 = block->dx_slope, lines.bias2 = block->dx_intercept;
     else if (!fn_is_activation(p->formula->curve))
         lines.gain2 = block->curve_scale, lines.bias2 = block->curve_shift;
@@ -89,14 +124,22 @@ bool fn_set_lines(fn_worker *w, const fn_tile *tile, const fn_kernels *kernels, 
     char *final = (char *)(kernels == job->kernels ? w->coefficients : w->wide_coefficients);
     char *rounded = count == tile->cells ? final : (char *)w->unspread;
     int64_t *flags = kernels == job->kernels ? w->unfit : w->wide_unfit;
-    const bool unfit =
+    const int64_t repeats = own > 1 ? 1 : tile->inner;
+    bool unfit = job->slices->coefficients(rounded, p->pitch, flags, kernels->real, &lines, count);
+    if (kernels == job->narrow) {
+        if (p->operation == FN_DX) unfit |= mark_overflowed(job, block, flags, own);
+    } else if (unfit && rescale_lines(w, &lines, flags, count)) {
         job->slices->coefficients(rounded, p->pitch, flags, kernels->real, &lines, count);
-    for (int i = 0; rounded != final && i < (lines.gain2 ? FN_COEFFICIENTS : FN_SCALE2); i++)
-        kernels->spread(final + i * p->pitch, rounded + i * p->pitch, count,
-                        own > 1 ? 1 : tile->inner, tile->splices);
+        kernels->spread(w->factors, w->unspread_factors, count, repeats, tile->splices);
+        p->factors = w->factors;
+    }
+    const int used = lines.gain2 || fn_reads_dy(p->operation) ? FN_COEFFICIENTS : FN_SCALE2;
+    for (int i = 0; rounded != final && i < used; i++)
+        kernels->spread(final + i * p->pitch, rounded + i * p->pitch, count, repeats,
+                        tile->splices);
     p->coefficients = final;
     cross_parameters(w, tile, kernels, p);
-    return unfit;
+    return unfit && kernels == job->narrow;
 }
 
 bool fn_needs_wide(const fn_worker *w, const fn_tile *tile, int64_t cell) {

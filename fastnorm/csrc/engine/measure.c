@@ -2,6 +2,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "../kernels/range.h"
 #include "worker.h"
 
 enum { MOST_PASSES = 4 };
@@ -39,9 +40,10 @@ static void first_pivots(fn_worker *w, const fn_tile *tile, const fn_panel *pane
 }
 
 /* True if some slice's sums left the range of the kernels. A pass is repeated for all slices, but
- * one whose pivot stayed gets the same bits again. */
+ * one whose pivot stayed gets the same bits again. The factors are optional; see fn_panel. */
 static bool sum_moments(fn_worker *w, const fn_tile *tile, const fn_kernels *kernels,
-                        const fn_record *before, const fn_record *result, int64_t *beyond) {
+                        const double *factors, const fn_record *before, const fn_record *result,
+                        int64_t *beyond) {
     const fn_job *job = w->job;
     const int64_t slices = tile->block->slices;
     const fn_operation operation = job->recipe.moments;
@@ -56,6 +58,7 @@ static bool sum_moments(fn_worker *w, const fn_tile *tile, const fn_kernels *ker
                           beyond};
     fn_panel panel;
     fn_describe_panel(w, tile, operation, &panel);
+    panel.factors = factors;
     if (selects) fn_fill(w->coefficients, 0, tile->cells);
     if (centred) first_pivots(w, tile, &panel, kernels, before);
     for (int pass = 1;; pass++) {
@@ -85,13 +88,41 @@ static void find_extremes(fn_worker *w, const fn_tile *tile) {
 }
 
 /* Infinite values spoil a compensated sum, but the extremes show what the mean should be. */
-static void settle_infinite_means(fn_worker *w, const fn_tile *tile, const fn_record *record) {
+static void settle_infinite_mean(const fn_record *record, int64_t i, double least, double most) {
+    if (isfinite(record->mean[i])) return;
+    record->mean[i] = isinf(least) || isinf(most) ? least + most : NAN;
+    record->mean_low[i] = 0;
+}
+
+/* Sums once more those slices of finite values whose squares left float64's range: see range.h. */
+static void rescale_moments(fn_worker *w, const fn_tile *tile, const fn_record *result) {
+    const fn_job *job = w->job;
+    const fn_record *scaled = &w->redo_record;
+    const int64_t slices = tile->block->slices;
+    double *factors = w->unspread_factors;
+    bool rescales = false;
     find_extremes(w, tile);
-    for (int64_t i = 0; i < tile->block->slices; i++) {
-        if (isfinite(record->mean[i])) continue;
-        const bool infinite = isinf(w->first[i]) || isinf(w->second[i]);
-        record->mean[i] = infinite ? w->first[i] + w->second[i] : NAN;
-        record->mean_low[i] = 0;
+    for (int64_t i = 0; i < slices; i++) {
+        const double least = w->first[i], most = w->second[i];
+        w->beyond[i] = isnan(result->m2[i]) && isfinite(least) && isfinite(most);
+        factors[i] = 1;
+        if (w->beyond[i]) {
+            /* The fourth root of the weights' sum keeps the squares and their mean in range. */
+            factors[i] = fn_factor_for(fmax(-least, most) * sqrt(sqrt(result->count[i])));
+            rescales = true;
+        }
+        settle_infinite_mean(result, i, least, most);
+    }
+    if (!rescales) return;
+    job->wide->spread(w->factors, factors, slices, tile->inner, tile->splices);
+    sum_moments(w, tile, job->wide, w->factors, NULL, scaled, w->redo_beyond);
+    for (int64_t i = 0; i < slices; i++) {
+        if (!w->beyond[i]) continue;
+        const double factor = job->recipe.moments == FN_MAGNITUDES ? sqrt(factors[i]) : factors[i];
+        result->mean[i] = scaled->mean[i] / factors[i];
+        result->mean_low[i] = scaled->mean_low[i] / factors[i];
+        result->m2[i] =
+            fn_m2_of_std(sqrt(scaled->m2[i] / scaled->count[i]) / factor, scaled->count[i]);
     }
 }
 
@@ -103,13 +134,13 @@ static void redo_moments(fn_worker *w, const fn_tile *tile, const fn_record *bef
     const fn_record *redo = &w->redo_record;
     const bool differs = job->kernels != job->wide;
     const bool still_beyond =
-        !differs || sum_moments(w, tile, job->wide, before, redo, w->redo_beyond);
+        !differs || sum_moments(w, tile, job->wide, NULL, before, redo, w->redo_beyond);
     for (int64_t i = 0; differs && i < tile->block->slices; i++) {
         if (!w->beyond[i]) continue;
         result->count[i] = redo->count[i], result->m2[i] = redo->m2[i];
         result->mean[i] = redo->mean[i], result->mean_low[i] = redo->mean_low[i];
     }
-    if (still_beyond) settle_infinite_means(w, tile, result);
+    if (still_beyond) rescale_moments(w, tile, result);
 }
 
 void fn_measure_tile(fn_worker *w, const fn_tile *tile, const fn_record *before,
@@ -122,7 +153,7 @@ void fn_measure_tile(fn_worker *w, const fn_tile *tile, const fn_record *before,
         fn_run_cells(w, tile, &panel, job->kernels, 0, tile->cells);
     }
     if ((recipe->measures & FN_HAS_MOMENTS) &&
-        sum_moments(w, tile, job->kernels, before, result, w->beyond))
+        sum_moments(w, tile, job->kernels, NULL, before, result, w->beyond))
         redo_moments(w, tile, before, result);
     if (recipe->measures & FN_HAS_EXTREMES) {
         find_extremes(w, tile);

@@ -1,9 +1,11 @@
 /* From a block of rows to the row kernels. Types without a loop are staged: they go through scratch
- * as reals. So do the rows that a narrow kernel hands to the wide one. */
+ * as reals. So do the rows that a narrow kernel hands to the wide one, and those that float64
+ * can take only once they are rescaled. */
 #include "row_worker.h"
 
 #include <string.h>
 
+#include "../kernels/range.h"
 #include "traffic.h"
 
 typedef enum { MEASURE, FORWARD, BACKWARD } pass;
@@ -39,6 +41,12 @@ static int64_t rows_within(const fn_row_job *job, int64_t elements) {
                         job->count);
 }
 
+/* Rows that were handed back sum their gradients apart, so that the order of a sum does not depend
+ * on where a block ends. */
+static int precision_of_retries(const fn_row_layout *l) {
+    return l->job->narrow || l->has_gradients ? WIDE : OWN;
+}
+
 static int64_t per_row_pitch(const fn_row_layout *l) {
     return fn_round_up(l->block_rows, 8) + FN_SPARE;
 }
@@ -71,7 +79,7 @@ void fn_lay_out_rows(fn_row_layout *l, const fn_row_job *job, const fn_target *t
                                   : fn_min(job->count, FN_MOST_BLOCK_ROWS);
     const int64_t parameters = l->has_factors ? 0 : a[FN_BIAS] ? 2 : a[FN_WEIGHT] != NULL;
     int64_t bytes = 0;
-    for (int precision = OWN; precision <= (job->narrow ? WIDE : OWN); precision++) {
+    for (int precision = OWN; precision <= precision_of_retries(l); precision++) {
         const int64_t row = (l->pitch + 2 * FN_SPARE) * (job->narrow && precision == OWN ? 4 : 8);
         l->parameters_at[precision] = bytes, bytes += parameters * row;
         l->gradients_at[precision] = bytes, bytes += l->has_gradients * 4 * row;
@@ -191,9 +199,10 @@ static void unstage(const fn_kernels *kernels, const fn_rows *r, int64_t handed_
     }
 }
 
-/* Returns how many rows were handed back. */
+/* Returns how many rows were handed back. A single row's x may have been multiplied by `factor`,
+ * and then so is its dx. */
 static int64_t run_kernel(fn_row_worker *w, int precision, pass now, const int64_t *offset,
-                          fn_rows *r) {
+                          fn_rows *r, double factor) {
     const fn_kernels *kernels = kernels_of(w, precision);
     const fn_matrix x = r->x, dy = r->dy, y = r->y;
     const bool weighs = now == BACKWARD && r->activation;
@@ -218,6 +227,8 @@ static int64_t run_kernel(fn_row_worker *w, int precision, pass now, const int64
         now == BACKWARD && w->layout->has_gradients ? open_gradients(w, precision, r) : NULL;
     const int64_t handed_back =
         (now == BACKWARD ? kernels->rows_backward : kernels->rows_forward)(r);
+    if (now == BACKWARD && factor != 1)
+        kernels->multiply(r->y.data, r->y.data, &factor, 0, r->width);
     if (unstages) unstage(kernels, r, handed_back, y);
     r->x = x, r->dy = dy, r->y = y, r->traffic = traffic;
     return handed_back;
@@ -234,14 +245,60 @@ static fn_row_stats stats_from(fn_row_stats s, int64_t row) {
                           entry(s.rstd, row)};
 }
 
-static __attribute__((noinline)) void run_wide(fn_row_worker *w, pass now, const int64_t *offset,
-                                               const fn_rows *block, int64_t row) {
+static double factor_for_row(const fn_kernels *wide, const fn_rows *r) {
+    static const fn_formula none;
+    double least[FN_SPARE], most[FN_SPARE];
+    wide->sums(&(fn_panel){.operation = FN_EXTREMES,
+                           .by_row = true,
+                           .rows = 1,
+                           .width = r->width,
+                           .x = r->x,
+                           .formula = &none,
+                           .first = least,
+                           .second = most});
+    return fn_factor_for_values(*least, *most, r->eps);
+}
+
+/* One row that is out of float64's range: see range.h. */
+static void run_rescaled(fn_row_worker *w, pass now, const int64_t *offset, fn_rows *r) {
+    const fn_kernels *wide = w->layout->wide;
+    const fn_row_stats callers = r->stats;
+    const fn_matrix scaled = stage(w, wide, FN_REAL_X);
+    const double eps = r->eps;
+    r->x = as_reals(w, wide, FN_REAL_X, r, r->x);
+    const double factor =
+        now == BACKWARD ? fn_factor_for(1 / *callers.rstd) : factor_for_row(wide, r);
+    wide->multiply(scaled.data, r->x.data, &factor, 0, r->width);
+    double mean = 0, mean_low = 0, var = 0, rstd = 0;
+    if (now == BACKWARD) {
+        if (callers.mean) mean = *callers.mean * factor;
+        if (callers.mean_low) mean_low = *callers.mean_low * factor;
+        rstd = *callers.rstd / factor;
+    }
+    r->x = scaled;
+    r->eps = eps * factor * factor;
+    r->stats = (fn_row_stats){&mean, &mean_low, &var, &rstd};
+    run_kernel(w, precision_of_retries(w->layout), now, offset, r, factor);
+    if (now == BACKWARD) return;
+    if (callers.mean) *callers.mean = mean / factor;
+    if (callers.mean_low) *callers.mean_low = mean_low / factor;
+    if (callers.var) *callers.var = var / factor / factor;
+    /* Only a constant row shows an eps that the factor took to 0. */
+    if (callers.rstd) *callers.rstd = var == 0 && eps > 0 ? 1 / sqrt(eps) : rstd * factor;
+}
+
+static __attribute__((noinline)) void run_again(fn_row_worker *w, pass now, const int64_t *offset,
+                                                const fn_rows *block, int64_t row) {
     fn_rows r = *block;
     r.count = 1, r.traffic = FN_PLAIN, r.addends[0].data = NULL, r.stats = stats_from(r.stats, row);
     r.factors = entry(r.factors, row), r.dots = entry(r.dots, row);
     r.x.data += row * r.x.stride, r.y.data += row * r.y.stride;
     if (now == BACKWARD) r.dy.data += row * r.dy.stride;
-    run_kernel(w, WIDE, now, offset, &r);
+    r.takes_all = true;
+    if (w->layout->job->narrow)
+        run_kernel(w, WIDE, now, offset, &r, 1);
+    else
+        run_rescaled(w, now, offset, &r);
 }
 
 /* False if the rows are not one that the token kernel takes. */
@@ -259,8 +316,8 @@ static bool run_token(const fn_row_layout *l, const int64_t *offset, fn_rows *r)
 }
 
 static void run_pass(fn_row_worker *w, pass now, const int64_t *offset, fn_rows *r) {
-    const int64_t handed_back = run_kernel(w, OWN, now, offset, r);
-    for (int64_t i = 0; i < handed_back; i++) run_wide(w, now, offset, r, r->handed_back[i]);
+    const int64_t handed_back = run_kernel(w, OWN, now, offset, r, 1);
+    for (int64_t i = 0; i < handed_back; i++) run_again(w, now, offset, r, r->handed_back[i]);
 }
 
 /* Puts the sum in place of x. */
@@ -317,6 +374,7 @@ void fn_run_readable_rows(fn_row_worker *w, const int64_t *offset, const fn_matr
     r.negative_slope = job->norm.negative_slope;
     r.weight = r.bias = r.factors = r.dots = NULL, r.handed_back = handed_back;
     r.addends[0].data = NULL;
+    r.takes_all = false;
     r.traffic = l->traffic, r.share = job->norm.by_length ? 1 : 1 / (double)r.width,
     r.eps = job->norm.eps;
     r.stats = l->keeps_stats ? (fn_row_stats){per_row(w, MEAN), per_row(w, MEAN_LOW),

@@ -57,6 +57,8 @@ static void conclude(schedule *s, stage now, fn_block *block) {
     const fn_recipe *recipe = &s->job->recipe;
     fn_conclusion *conclusion = now == MEASURE ? recipe->conclude : recipe->conclude_gradients;
     if (conclusion) conclusion(s->job, block);
+    for (int64_t i = 0; now == MEASURE && recipe->sums_gradients && i < block->slices; i++)
+        atomic_init(&block->overflowed[i], false);
     if (block->warning) s->warning = block->warning;
 }
 

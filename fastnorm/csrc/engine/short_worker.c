@@ -4,13 +4,14 @@
 #include <math.h>
 #include <string.h>
 
+#include "../kernels/range.h"
 #include "../kernels/shorts.h"
 #include "short_job.h"
 #include "transpose.h"
 
 /* ---- Scratch --------------------------------------------------------------------------------- */
 
-enum { CENTRE, REST, VAR, RSTD, UNFIT, PER_SLICE_ARRAYS };
+enum { CENTRE, REST, VAR, RSTD, UNFIT, FACTORS, PER_SLICE_ARRAYS };
 /* RAW, RESULTS and BROUGHT have the types of arrays. Each gradient has its sums, and then their
  * excess. */
 enum {
@@ -203,11 +204,40 @@ static void write_stats(const fn_short_worker *w, const fn_kernels *kernels,
         const int64_t slice = slice_in(w->job, block, inner, outer);
         const double centre = real_at(kernels, s->centre, lane),
                      rest = real_at(kernels, s->rest, lane), mean = centre + rest;
-        if (stats->mean) stats->mean[slice] = mean;
-        if (stats->saved) stats->saved[slice] = (centre - mean) + rest;
-        if (stats->var) stats->var[slice] = real_at(kernels, s->var, lane);
-        if (stats->rstd) stats->rstd[slice] = real_at(kernels, s->rstd, lane);
+        const double factor = s->factors ? per_slice(w, FACTORS)[lane] : 1;
+        const double inverse = s->factors ? 1 / factor : 1;
+        if (stats->mean) stats->mean[slice] = mean * inverse;
+        if (stats->saved) stats->saved[slice] = ((centre - mean) + rest) * inverse;
+        if (stats->var) stats->var[slice] = real_at(kernels, s->var, lane) * inverse * inverse;
+        if (stats->rstd) stats->rstd[slice] = real_at(kernels, s->rstd, lane) * factor;
     }
+}
+
+static void multiply_slices(const fn_kernels *wide, const fn_shorts *s, double *values) {
+    for (double *row = values; row < values + s->length * s->pitch; row += s->pitch)
+        wide->multiply(row, row, s->factors, 1, s->count);
+}
+
+/* Measures again, with a factor for each slice that is out of float64's range: see range.h. */
+static void measure_rescaled(const fn_short_worker *w, fn_shorts *s) {
+    static const fn_formula none;
+    const fn_kernels *wide = w->job->wide;
+    double *least = per_slice(w, CENTRE), *most = per_slice(w, REST);
+    double *factors = per_slice(w, FACTORS);
+    wide->sums(&(fn_panel){.operation = FN_EXTREMES,
+                           .rows = s->length,
+                           .width = s->count,
+                           .x = fn_adjoining(s->x, s->pitch, FASTNORM_F64),
+                           .formula = &none,
+                           .first = least,
+                           .second = most});
+    for (int64_t i = 0; i < s->pitch; i++) {
+        const bool is_beyond = i < s->count && isnan(per_slice(w, RSTD)[i]);
+        factors[i] = is_beyond ? fn_factor_for_values(least[i], most[i], s->eps) : 1;
+    }
+    s->factors = factors;
+    multiply_slices(wide, s, s->x);
+    wide->measure_shorts(s);
 }
 
 /* ---- Gradients of the parameters ------------------------------------------------------------- */
@@ -296,7 +326,12 @@ static bool run_kernels(fn_short_worker *w, const fn_kernels *kernels,
     load_parameters(w, kernels, block, &s);
     bool has_unfit = norm->backward && norm->stats ? read_stats(job, kernels, block, &s)
                                                    : kernels->measure_shorts(&s);
+    if (has_unfit && kernels == job->wide) {
+        if (own) measure_rescaled(w, &s);
+        has_unfit = false;
+    }
     has_unfit |= (norm->backward ? kernels->shorts_backward : kernels->shorts_forward)(&s);
+    if (norm->backward && s.factors) multiply_slices(kernels, &s, s.y);
     if (norm->stats && !norm->backward) write_stats(w, kernels, block, &s);
     if (job->copies.pitch) add_terms(w, kernels, block, has_unfit || !own);
     round_into(w, kernels, FN_Y, own ? RESULTS : RAW, s.y);

@@ -30,6 +30,7 @@ void fn_cut_piece(fn_panel *p, const fn_kernels *kernels, const fn_panel *whole,
     *p = *whole;
     fn_skip_data(p, row, column), p->rows = rows, p->width = width;
     if (p->coefficients) p->coefficients += cell * size;
+    if (p->factors) p->factors += cell;
     if (p->weight) p->weight = (const char *)p->weight + along * size;
     if (p->bias) p->bias = (const char *)p->bias + along * size;
     if (!fn_stores(p->operation)) p->first += result, p->second += result, p->count += result;
@@ -92,20 +93,34 @@ static void convert_input(const fn_kernels *kernels, const fn_panel *p, fn_matri
     fn_to_reals(kernels, *m, from, p->rows, p->width);
 }
 
+/* Multiplies each cell of a matrix of reals by its factor. */
+static void rescale(const fn_kernels *kernels, const fn_panel *p, fn_matrix to, fn_matrix from) {
+    for (int64_t row = 0; row < p->rows; row++)
+        kernels->multiply(to.data + row * to.stride, from.data + row * from.stride,
+                          p->factors + (p->by_row ? row : 0), !p->by_row, p->width);
+}
+
 static void run_converted(const fn_kernels *kernels, fn_panel *p, const fn_stage *stage) {
     const fn_matrix y = p->y;
     const bool converts_y = fn_stores(p->operation) && y.type != kernels->real;
     convert_input(kernels, p, &p->x, fn_buffer(stage, FN_REAL_X));
     convert_input(kernels, p, other_input(p), fn_buffer(stage, FN_REAL_OTHER));
+    if (p->factors) {
+        const fn_matrix x = p->x;
+        p->x = fn_adjoining(fn_buffer(stage, FN_REAL_X), p->width, kernels->real);
+        p->traffic = FN_PLAIN;
+        rescale(kernels, p, p->x, x);
+    }
     if (converts_y)
         p->y = fn_adjoining(fn_buffer(stage, FN_REAL_X), p->width, kernels->real),
         p->traffic = fn_into_scratch(p->traffic);
     (fn_stores(p->operation) ? kernels->map : kernels->sums)(p);
+    if (p->factors && p->operation == FN_DX) rescale(kernels, p, p->y, p->y);
     if (converts_y) fn_from_reals(kernels, y, p->y, p->rows, p->width);
 }
 
 static void run_readable(const fn_kernels *kernels, const fn_panel *p, const fn_stage *stage) {
-    if (!(fn_stores(p->operation) ? kernels->map : kernels->sums)(p))
+    if (p->factors || !(fn_stores(p->operation) ? kernels->map : kernels->sums)(p))
         fn_run_pieces(kernels, p, stage, stage->converted, run_converted);
 }
 

@@ -18,6 +18,7 @@ void fn_locate_block(const fn_job *job, int64_t index, double *rows, fn_block *b
     block->dx_slope = fn_carve(&rows, pitch), block->dx_intercept = fn_carve(&rows, pitch);
     block->curve_scale = fn_carve(&rows, pitch), block->curve_shift = fn_carve(&rows, pitch);
     block->var = fn_carve(&rows, pitch), block->std = fn_carve(&rows, pitch);
+    block->overflowed = (atomic_bool *)fn_carve(&rows, pitch);
     block->warning = FASTNORM_OK;
 }
 
@@ -73,7 +74,7 @@ void fn_describe_panel(fn_worker *w, const fn_tile *tile, fn_operation operation
     p->formula = &job->recipe.formula;
     p->coefficients = (const char *)w->coefficients;
     p->pitch = job->cell_pitch * (int64_t)sizeof(double);
-    p->weight = p->bias = NULL;
+    p->weight = p->bias = p->factors = NULL;
     p->first = w->first, p->second = w->second, p->count = w->count;
     p->next = job->next, p->fetched.data = NULL, p->keeps_upstream = false;
     p->traffic = job->traffic == FN_STREAM && operation == FN_ADD ? FN_FETCH_ALL : job->traffic;
@@ -104,6 +105,7 @@ void fn_run_cells(fn_worker *w, const fn_tile *tile, const fn_panel *whole,
             move_to_cell(matrices[i], p.by_row, tile->splices, splice, within);
         p.fetched.data = NULL;
         p.coefficients += cell * fn_type_size(kernels->real);
+        if (p.factors) p.factors += cell;
         p.first += cell, p.second += cell, p.count += cell;
         fn_run_panel(kernels, &p, &w->stage);
     }
@@ -127,7 +129,7 @@ static void fetch_meanwhile(const fn_job *job, fn_panel *p) {
 
 void fn_run_sums(fn_worker *w, const fn_tile *tile, fn_panel *p, const fn_kernels *kernels) {
     fetch_meanwhile(w->job, p);
-    if (w->deferred.rows && fn_run_overlapped(kernels, p, &w->deferred, &w->stage))
+    if (w->deferred.rows && !p->factors && fn_run_overlapped(kernels, p, &w->deferred, &w->stage))
         w->deferred.rows = 0;
     else
         fn_flush_emission(w), fn_run_cells(w, tile, p, kernels, 0, tile->cells);

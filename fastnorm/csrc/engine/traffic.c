@@ -32,3 +32,12 @@ fn_traffic fn_choose_traffic(const fn_target *target, const fn_arrays *arrays, i
                ? FN_STREAM
                : FN_FETCH_ALL;
 }
+
+atomic_bool fn_has_streamed;
+
+bool fn_can_stream(void) {
+    const fn_target *target = fn_chosen_target();
+    return !target->caches || target->caches() != FN_SLOW_STREAMS;
+}
+
+bool fn_take_streaming_flag(void) { return atomic_exchange(&fn_has_streamed, false); }

@@ -4,3 +4,8 @@
 #include "view.h"
 
 fn_traffic fn_choose_traffic(const fn_target *, const fn_arrays *, int64_t elements, int32_t tasks);
+
+/* For the tests: whether results ever bypass this processor's cache, and whether any has since the
+ * last time of asking. */
+bool fn_can_stream(void);
+bool fn_take_streaming_flag(void);

@@ -3,7 +3,7 @@
 
 int64_t fn_worker_doubles(const fn_job *job) {
     return ((1 + job->overlaps) * FN_BLOCK_ROWS + 5 * FASTNORM_MOMENT_ROWS + 3) * job->slice_pitch +
-           ((4 + job->overlaps) * FN_COEFFICIENTS + 3) * job->cell_pitch + 6 * job->sums_pitch +
+           ((4 + job->overlaps) * FN_COEFFICIENTS + 5) * job->cell_pitch + 6 * job->sums_pitch +
            job->stage.bytes / 8;
 }
 
@@ -31,5 +31,7 @@ void fn_set_up_worker(fn_worker *w, const fn_job *job, double *next) {
     w->group_record = fn_record_at(fn_carve(&next, FASTNORM_MOMENT_ROWS * slices), slices);
     w->part_record = fn_record_at(fn_carve(&next, FASTNORM_MOMENT_ROWS * slices), slices);
     w->redo_record = fn_record_at(fn_carve(&next, FASTNORM_MOMENT_ROWS * slices), slices);
+    w->factors = fn_carve(&next, cells);
+    w->unspread_factors = fn_carve(&next, cells);
     w->stage = job->stage, w->stage.scratch = (char *)next;
 }

@@ -28,6 +28,7 @@ typedef struct {
     int64_t *unfit, *wide_unfit;   /* for each cell with parameters of its own; see fn_needs_wide */
     double *first, *second, *count, *saved_first, *saved_second;        /* sums */
     double *coefficients, *wide_coefficients, *unspread, *spread_lines; /* five arrays each */
+    double *factors, *unspread_factors;                                 /* see fn_panel */
     fn_stage stage;
     /* An emission that waits for the next sums, to run beside them. It has no rows if there is
      * none. */
@@ -37,7 +38,7 @@ typedef struct {
     double *gradients[2]; /* the copy of dweight and of dbias to add into */
 } fn_worker;
 
-enum { FN_BLOCK_ROWS = FASTNORM_MOMENT_ROWS + 7 };
+enum { FN_BLOCK_ROWS = FASTNORM_MOMENT_ROWS + 8 };
 
 /* worker.c */
 int64_t fn_worker_doubles(const fn_job *);
@@ -71,7 +72,8 @@ void fn_join_to_parameters(fn_worker *, const fn_tile *, double *values);
 int64_t fn_parameter_cells(const fn_job *, const fn_tile *); /* how many that leaves a slice */
 /* Joins those into slices, each times its weight if that is not crossed. */
 void fn_join_weighted(fn_worker *, const fn_tile *, double *values);
-/* Gives the panel its coefficients and parameters. True if some cells need the wide kernels. */
+/* Gives the panel its coefficients and parameters. True if some cells need the wide kernels.
+ * For those kernels it sets the factors instead, where float64 needs any. */
 bool fn_set_lines(fn_worker *, const fn_tile *, const fn_kernels *, fn_panel *);
 /* Which those are, after it was last called with the narrow kernels. */
 bool fn_needs_wide(const fn_worker *, const fn_tile *, int64_t cell);

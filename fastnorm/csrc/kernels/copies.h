@@ -72,3 +72,14 @@ static void spread(void *to, const void *from, int64_t count, int64_t repeats, i
     for (int64_t done = count * repeats; done < total; done *= 2)
         memcpy(cells + done, cells, at_most(done, total - done) * sizeof(real));
 }
+
+static void multiply(void *to, const void *from, const void *factors, int step, int64_t count) {
+    for (int64_t i = 0; i < count; i += LANES) {
+        const int lanes = (int)at_most(count - i, LANES);
+        const int64_t at = i * (int64_t)sizeof(real);
+        const vec factor = step ? load_float(REAL_TYPE, (const char *)factors + at, lanes)
+                                : splat(*(const real *)factors);
+        const vec a = load_float(REAL_TYPE, (const char *)from + at, lanes);
+        store_float(REAL_TYPE, (char *)to + at, a * factor, lanes);
+    }
+}

@@ -193,7 +193,8 @@ INLINE vec lrn_vectors(lrn_variant v, const lrn_operands *o, const lrn_operands 
         EACH_VECTOR(i) {
             const vec pull = LOAD(x, i) * o->feedback, direct = get_at(c[ROW(i)].direct, OFFSET(i));
             sums[i] = back == 1 ? fused(pull, sums[i], direct)
-                                : fused(pull * back * sums[i], splat(back), direct);
+                                : pick(sums[i] == 0, direct,
+                                       fused(pull * back * sums[i], splat(back), direct));
         }
         EACH_VECTOR(i)
             put_first(back != 1 ? c[ROW(i)].direct : c[ROW(i)].y, OFFSET(i), sums[i], count);
@@ -301,11 +302,25 @@ OUTLINE void differentiate_in_bands(const lrn_operands *shared) {
     }
 }
 
+OUTLINE void find_positions_beyond_limit(const lrn_operands *o) {
+    const fn_lrn_panel *p = &o->panel;
+    const real *squares = buffer(o, SQUARES) + o->layout.margin;
+    const int64_t channels = !p->by_row ? p->rows : p->period ? p->period : p->width;
+    memset(p->exceeds_limit, false, p->rows * p->width / channels);
+    for (int64_t row = 0; row < p->rows; row++)
+        for (int64_t column = 0; column < p->width; column++)
+            if (squares[row * o->layout.pitch + column] > (real)p->square_limit)
+                p->exceeds_limit[p->by_row ? (row * p->width + column) / channels : column] = true;
+}
+
 INLINE bool lrn_with(lrn_variant v, const lrn_operands *o) {
     const fastnorm_window *window = &o->panel.window;
     clear_margins(o, SQUARES);
     const vec largest = lrn_sweep(SQUARE, v, o, (windows){0});
-    if (REAL_BITS == 32 && any(largest > (real)o->panel.square_limit)) return false;
+    if (REAL_BITS == 32 && any(largest > (real)o->panel.square_limit)) {
+        find_positions_beyond_limit(o);
+        return false;
+    }
     const windows squares = prepare_windows(o, SQUARES, window->before);
     if (!o->panel.backward) {
         lrn_sweep(RESPOND, v, o, squares);

@@ -10,6 +10,19 @@ INLINE const fn_matrix *second_input(variant v, const fn_panel *p) {
     return v.operation == FN_ADD ? &p->residual : v.operation == FN_DX ? &p->dy : &p->x;
 }
 
+/* Turns dy into dx where the statistics are given. A slope can exceed 1, so dy times it may
+ * overflow though dx does not. The products then go in the other order. */
+INLINE void through_fixed_norm(variant v, const operands *o, vec *dy, const terms *t, const vec *d,
+                               int vectors) {
+    vec slopes[GROUP];
+    EACH_OF(vectors, i) slopes[i] = splat(1);
+    upstream(v, o, t, d, slopes, vectors);
+    EACH_OF(vectors, i) {
+        const vec dx = dy[i] * slopes[i] * t[i].scale;
+        dy[i] = pick(is_finite(dx), dx, dy[i] * (slopes[i] * t[i].scale));
+    }
+}
+
 /* All but the curve of FN_APPLY, for one vector or a group. `side_by_side` of them are of one row.
  */
 INLINE void mapped(variant v, const operands *o, vec *y, const terms *t, const cursor *c,
@@ -26,6 +39,11 @@ INLINE void mapped(variant v, const operands *o, vec *y, const terms *t, const c
                                        : load_at(v.type, row->dy, offset, count);
     }
     if (v.operation != FN_DX) return;
+    if (!v.crossed && feedback == FN_BY_NOTHING && o->formula.curve != FASTNORM_IDENTITY &&
+        o->formula.curve != FASTNORM_RELU) {
+        through_fixed_norm(v, o, y, t, d, vectors);
+        return;
+    }
     upstream(v, o, t, d, y, vectors);
     if (v.crossed)
         EACH_OF(vectors, i) y[i] *= t[i].weight;
@@ -151,6 +169,7 @@ INLINE void map_panel(variant v, const fn_panel *panel) {
     const bool streams =
         v.type == REAL_TYPE && p->traffic == FN_STREAM && !(trails && leads) &&
         (aligns || ((uintptr_t)p->y.data | p->y.stride | p->width * sizeof(real)) % 64 == 0);
+    fn_note_streaming(streams && takes_groups(v, &o));
     /* A curve leaves the caches idle. Beside plain cached stores, fetching may cost time. */
     const bool fetches = v.curved || p->traffic != FN_PLAIN;
     map_traffic m = {.streams = streams, .backwards = streams && trails};

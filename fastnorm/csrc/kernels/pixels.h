@@ -77,6 +77,7 @@ INLINE int split_rows(fastnorm_type type, const fn_pixels *given) {
         if (i) split_few(given, &shared, pixel, y, i);
         const bool streams =
             type == REAL_TYPE && p.traffic == FN_STREAM && aligns && p.plane_stride % 64 == 0;
+        fn_note_streaming(streams);
         for (; i + reach < p.width; i += LANES)
             split_vector(type, &p, &t, pixel + i * p.step, y + i * size, LANES, streams);
         split_few(given, &shared, pixel + i * p.step, y + i * size, p.width - i);

@@ -41,6 +41,7 @@ const fn_table KERNEL_TABLE = {
             .gather = gather,
             scatter,
             spread,
+            multiply,
 #if REAL_BITS == 32
             .quantize = KERNEL(quantize),
 #endif
@@ -50,8 +51,8 @@ const fn_table KERNEL_TABLE = {
         },
 #if REAL_BITS == 64
     .moves = &KERNEL(moves),
-    .slices = {choose_pivots, find_moments, merge, find_rstd, find_feedback, find_coefficients,
-               all_finite, accumulate, accumulate_singles, find_spreads, invert, exponentiate,
+    .slices = {choose_pivots, find_moments, merge, find_rstd, find_coefficients, all_finite,
+               accumulate, accumulate_singles, find_spreads, invert, zeros_to_ones, exponentiate,
                take_log1p},
 #endif
 };

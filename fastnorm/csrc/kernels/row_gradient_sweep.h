@@ -20,6 +20,7 @@ typedef struct {
     double centre_error[MOST_BUNDLED]; /* of the summed rows: centre - mean */
     /* dx = g * scale + d * slope + intercept. */
     real scale[MOST_BUNDLED], slope[MOST_BUNDLED], intercept[MOST_BUNDLED];
+    vec alarm; /* NaN once that of some summed row has gone off */
     bundle_sums sums;
     seam seam;
 } backward_state;
@@ -227,8 +228,7 @@ INLINE void sweep_gradient_row(row_variant v, backward_state *b, int i) {
         if (v.sums && unstored) sum_gradient_steps(v, &s, 1);
         if (v.sums && rest) sum_gradient_rest(v, &s, rest);
     }
-    /* A row whose alarm went off counts as one whose sum overflowed. */
-    if (has_alarm(v)) s.dot.first.part[0] += s.alarm - s.alarm;
+    if (has_alarm(v) && v.sums) b->alarm += s.alarm - s.alarm;
     pack *sums = &b->sums.packs[i * gradient_sums_of_a_row(v)];
     if (v.sums && is_centred(v)) finish_sum(&sums[GRADIENT_SUM], &s.sum);
     if (v.sums) finish_sum(&sums[DOT_SUM], &s.dot);

@@ -40,7 +40,8 @@ INLINE row_moments moments_of_rows(row_variant v, const forward_state *f, int i,
     m.gain = times_factors(v, r, m.rstd, f->walk.summed + i, count);
     m.in_range =
         (m.squares >= TINY_SQUARE * (double)r->width) & (m.rstd >= BY_PRECISION(FLT_MIN, DBL_MIN));
-    if (!is_centred(v) && r->factors) m.in_range &= fits_real(m.gain);
+    if (!is_centred(v) && r->factors)
+        m.in_range &= product_fits(m.gain, m.rstd, factors_of(v, r, f->walk.summed + i, count));
     return m;
 }
 

@@ -51,10 +51,16 @@ INLINE doubles root_of(doubles a) {
 
 INLINE doubles size_of(doubles a) { return (doubles)((flags)a & INT64_MAX); }
 
-/* Whether a real holds `a` with all its digits. */
-INLINE flags fits_real(doubles a) {
-    if (REAL_BITS == 64) return ~(flags){0};
+/* Whether a float32 holds `a` with all its digits. */
+INLINE flags fits_single(doubles a) {
     return (size_of(a) <= FLT_MAX) & ((size_of(a) >= FLT_MIN) | (a == 0));
+}
+
+/* Whether a real holds the product of a and b with all its digits. In float64 it may have
+ * underflowed to 0 already. */
+INLINE flags product_fits(doubles product, doubles a, doubles b) {
+    if (REAL_BITS == 32) return fits_single(product);
+    return ~((size_of(product) < 0x1p-1000) | (size_of(product) > 0x1p1000)) | (a == 0) | (b == 0);
 }
 
 /* Padding a short vector goes through the stack, where the load waits for all earlier stores. */

@@ -70,6 +70,7 @@ INLINE void plan_walk(row_walk *w, const fn_rows *r, int inputs) {
     const bool can_stream = r->x.type == REAL_TYPE &&
                             (w->head_mask || ((place)r->y.data | r->y.stride | bytes) % 64 == 0);
     w->traffic = r->traffic == FN_STREAM && !can_stream ? FN_FETCH_ALL : r->traffic;
+    fn_note_streaming(w->traffic == FN_STREAM && r->y.data);
     const bool is_far = r->traffic == FN_FETCH_ALL || r->traffic == FN_STREAM;
     const uint64_t bundle_bytes = is_far ? FAR_BUNDLE_BYTES : BUNDLE_BYTES;
     w->samples = r->moments == FN_DEVIATIONS;
@@ -127,6 +128,10 @@ INLINE void store_vectors(row_variant v, place at, const vec *y, int vectors, fn
 
 INLINE doubles times_factors(row_variant v, const fn_rows *r, doubles a, int64_t row, int count) {
     return !is_centred(v) && r->factors ? a * pick_doubles(r->factors + row, 1, count) : a;
+}
+
+INLINE doubles factors_of(row_variant v, const fn_rows *r, int64_t row, int count) {
+    return times_factors(v, r, 1 + (doubles){0}, row, count);
 }
 
 /* Lists a row for each bit, and returns how many. */

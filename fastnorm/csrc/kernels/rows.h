@@ -1,7 +1,8 @@
 /* The contract of the row kernels, whose slices are rows of adjacent elements.
  *
  * A narrow kernel takes ordinary rows only. Where float32 would overflow or underflow, or a value
- * is NaN, it hands the row back with its results and the gradients untouched. A wide one takes all.
+ * is NaN, it hands the row back with its results and the gradients untouched. A wide one does so
+ * where float64 would, unless it is told to take all.
  */
 #pragma once
 
@@ -45,6 +46,7 @@ struct fn_rows {
     const double *factors; /* optional: a weight for each row, in scratch */
     double *dots;          /* optional, backward: receives the gradient of each factor */
     fn_row_gradients *gradients;
+    bool takes_all;       /* for a wide kernel: a row out of its range gives NaN */
     int32_t *handed_back; /* receives the numbers of those rows, in order */
 };
 

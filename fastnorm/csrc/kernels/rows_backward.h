@@ -51,14 +51,34 @@ INLINE unsigned conclude_gradient_rows(row_variant v, backward_state *b, int i, 
     } else if (r->dots) {
         put_first_doubles(r->dots + row, dot, count);
     }
-    /* With larger terms, one of them may overflow though dx does not. */
-    flags usual = (terms <= size_of(scale) * 0x1p90) & (terms <= FLT_MAX) & fits_real(rstd) &
-                  fits_real(slope);
-    if (!is_centred(v)) usual &= fits_real(scale);
+    flags usual = product_fits(slope, dot, scale);
+    if (!is_centred(v)) usual &= product_fits(scale, rstd, factors_of(v, r, row, count));
+    /* With larger terms, one of them may overflow though dx does not. In float64 that takes a
+     * spread so large that x - mean may. */
+    if (REAL_BITS == 32)
+        usual &= (terms <= size_of(scale) * 0x1p90) & (terms <= FLT_MAX) & fits_single(rstd);
+    else
+        usual &= ~(rstd < 0x1p-960) | (rstd == 0);
     unsigned handed_back = 0;
-    if (REAL_BITS == 32 && RARELY(!all_of(usual)))
+    if (RARELY(!all_of(usual)) && (REAL_BITS == 32 || !r->takes_all))
         for (int k = 0; k < FEW && k < count; k++) handed_back |= (unsigned)!usual[k] << (i + k);
     return handed_back;
+}
+
+/* The sweep's alarm adds up the lanes of one vector, so whether it goes off depends on that
+ * vector's width. It therefore only says when to look at each value. Returns a bit for each row of
+ * the bundle that has a dy which is sure to set it off. */
+OUTLINE unsigned find_huge_gradients(const backward_state *b, int rows) {
+    const fn_matrix *dy = &b->rows->dy;
+    unsigned huge = 0;
+    for (int i = 0; i < rows; i++)
+        for (int64_t column = 0; column < b->rows->width; column += LANES) {
+            const place at = after(dy->type, row_of(dy, b->walk.summed + i), column);
+            const int count = (int)at_most(b->rows->width - column, LANES);
+            const vec size = magnitude(load_any(dy->type, (const char *)at, count));
+            huge |= (unsigned)any(size >= (real)0x1p81) << i;
+        }
+    return huge;
 }
 
 /* ---- The kernels ----------------------------------------------------------------------------- */
@@ -101,6 +121,7 @@ INLINE int64_t differentiate_rows(row_variant v, const fn_rows *r) {
     for (b.walk.summed = 0;; b.walk.stored = b.walk.summed, b.walk.summed += b.walk.size) {
         const int summed = (int)at_most(r->count - b.walk.summed, b.walk.size);
         for (int i = 0; i < summed; i += FEW) standardize_rows(v, &b, i, summed - i);
+        b.alarm = splat(0);
         const int overlapped = sweeps.overlap && stored && !skipped && summed > 0 ? summed : 0;
         store_chained(sweeps.overlap, &b, 0, overlapped);
         for (int i = overlapped, end; i < stored; i = end + 1) {
@@ -113,6 +134,8 @@ INLINE int64_t differentiate_rows(row_variant v, const fn_rows *r) {
         skipped = 0, stored = summed;
         for (int i = 0; i < summed; i += FEW)
             skipped |= conclude_gradient_rows(v, &b, i, summed - i);
+        if (REAL_BITS == 32 && RARELY(any(b.alarm != 0)))
+            skipped |= find_huge_gradients(&b, summed);
         handed_back += list_rows(r->handed_back + handed_back, b.walk.summed, skipped);
     }
     flush_seam(&b.seam);

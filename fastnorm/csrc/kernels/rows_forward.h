@@ -61,6 +61,8 @@ OUTLINE bool conclude_with_care(forward_state *f, int i) {
     } else if (REAL_BITS == 32) {
         if (!m.in_range[0]) return false;
     } else {
+        const bool is_negligible = m.squares[0] < 1 && r->eps > 0x1p-900;
+        if (!m.in_range[0] && !is_negligible && !r->takes_all) return false;
         if (!isfinite(m.squares[0])) m.var[0] = NAN;
         const double under_root = m.var[0] + r->eps;
         if (!isfinite(under_root) || under_root < 0x1p-1020) m.rstd[0] = m.gain[0] = NAN;

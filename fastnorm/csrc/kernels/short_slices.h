@@ -16,7 +16,9 @@ INLINE void fetch_for(const fn_shorts *s, place array, int64_t index) {
     prefetch(array + index * s->fetched_bytes);
 }
 
-INLINE mask is_subnormal(vec a, mask nonzero) { return (magnitude(a) < FLT_MIN) & nonzero; }
+INLINE mask is_subnormal(vec a, mask nonzero) {
+    return (magnitude(a) < BY_PRECISION(FLT_MIN, DBL_MIN)) & nonzero;
+}
 
 /* Returns them again, without the lanes beyond the last slice. */
 INLINE mask mark_unfit(const fn_shorts *s, int64_t lane, mask unfit) {
@@ -87,12 +89,14 @@ bool KERNEL(measure_shorts)(const fn_shorts *given) {
         set_lane(s->var, lane, pick(is_finite(var), mark_nonzero(var, (vec)seen != 0), splat(NAN)));
     }
     for (int64_t lane = 0; lane < s->count; lane += LANES) {
-        const vec var = at_lane(s->var, lane), spread = var + eps;
+        const vec factor = s->factors ? at_lane(s->factors, lane) : splat(1);
+        const vec var = at_lane(s->var, lane), spread = var + eps * factor * factor;
         const mask flat = s->eps == 0 ? var == 0 : (mask){0};
         const mask usual =
             ((spread >= LEAST_VARIANCE) & (spread < BY_PRECISION(0x1p126f, INFINITY))) | flat;
         const vec rstd = 1 / (s->moments == FN_MAGNITUDES ? spread : root(spread));
         set_lane(s->rstd, lane, pick(usual, only(~flat, rstd), splat(NAN)));
+        if (REAL_BITS == 64) any_unfit |= ~usual & first_lanes(s->count - lane);
         any_unfit |= mark_unfit(s, lane, ~usual | ((var < LEAST_VARIANCE) & (var > 0)));
     }
     return any(any_unfit);
@@ -156,8 +160,13 @@ bool KERNEL(shorts_forward)(const fn_shorts *given) {
         mask unfit = {0};
         for (int64_t at = lane; at < end; at += s->pitch) {
             const vec weight = weight_at(s, at), gain = by.rstd * weight;
-            unfit |= ~is_finite(gain) | is_subnormal(gain, (weight != 0) & (by.rstd != 0));
-            set_lane(s->y, at, at_lane(s->x, at) * gain), fetch_for(s, s->fetched_x, at);
+            const mask lost = ~is_finite(gain) | is_subnormal(gain, (weight != 0) & (by.rstd != 0));
+            const vec x = at_lane(s->x, at);
+            /* Float64 has no wider type to turn to, so it takes the products in another order. */
+            set_lane(s->y, at,
+                     REAL_BITS == 32 ? x * gain : pick(lost, x * by.rstd * weight, x * gain));
+            fetch_for(s, s->fetched_x, at);
+            unfit |= lost;
         }
         any_unfit |= mark_unfit(s, lane, unfit);
     }

@@ -18,6 +18,7 @@ struct fn_shorts {
     const void *weight, *bias;
     /* A real for each slice, in scratch. The mean is centre + rest. */
     void *centre, *rest, *var, *rstd;
+    const void *factors; /* optional, likewise: x has been multiplied by them, and eps has not */
     /* A real for each slice. Narrow kernels make it NaN where float32 does not serve. */
     void *unfit;
     /* Addresses from which as many elements as a matrix has are fetched meanwhile, each of

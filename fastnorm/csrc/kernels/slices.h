@@ -3,6 +3,7 @@
 
 #include "elementary.h"
 #include "lanes.h"
+#include "range.h"
 #include "storage.h"
 
 typedef struct {
@@ -39,13 +40,19 @@ static void choose_pivots(void *pivots, fastnorm_type type, const double *values
     }
 }
 
+/* The opposite of fn_squares_fit, but false for 0 and NaN. */
+INLINE mask squares_leave_range(vec m2, vec count) {
+    return ((m2 > 0) & (m2 < FN_LEAST_SQUARES * larger(count, splat(1)))) |
+           (m2 > FN_MOST_SQUARES * smaller(count, splat(1)));
+}
+
 static int find_moments(const fn_record *tile, const fn_sums *sums, const fn_record *before,
                         int64_t slices) {
     FN_ASSERT(sums->second && sums->beyond && (!sums->first || sums->pivots));
     const fn_sums s = *sums;
     const fn_record r = *tile;
     /* Below this mean square, float32's subnormal roundings would show. */
-    const double tiny = s.real == FASTNORM_F32 ? 0x1p-110 * s.count : 0;
+    const double tiny = 0x1p-110 * s.count;
     mask any_poor = {0}, any_beyond = {0};
     for (int64_t i = 0; i < slices; i += LANES) {
         const mask live = first_lanes(slices - i);
@@ -66,7 +73,9 @@ static int find_moments(const fn_record *tile, const fn_sums *sums, const fn_rec
             put_reals(s.real, s.pivots, i, pick(poor, mean.high, pivot));
             any_poor |= poor;
         }
-        const mask beyond = ~is_finite(squares) | ((squares > 0) & (squares < tiny));
+        const mask beyond =
+            ~is_finite(squares) | (s.real == FASTNORM_F32 ? (squares > 0) & (squares < tiny)
+                                                          : squares_leave_range(squares, n) & live);
         any_beyond |= beyond, memcpy(s.beyond + i, &beyond, sizeof beyond);
         put(r.count + i, n), put(r.mean + i, mean.high), put(r.mean_low + i, mean.low);
         put(r.m2 + i, pick(beyond, splat(NAN), m2)), put(r.m2_low + i, splat(0));
@@ -74,8 +83,35 @@ static int find_moments(const fn_record *tile, const fn_sums *sums, const fn_rec
     return any(any_poor) * FN_POOR_PIVOT | any(any_beyond) * FN_OUT_OF_RANGE;
 }
 
+/* Chan's formula on standard deviations, for an m2 that is out of range. The side with more values
+ * takes a small step, whose rounding goes into the low part, so that many merges do not drift. */
+OUTLINE void merge_deviations(double *m2, double *m2_low, const fn_record *a, const fn_record *b,
+                              int64_t i, double delta) {
+    const fn_record *more = b->count[i] > a->count[i] ? b : a;
+    const fn_record *fewer = more == a ? b : a;
+    *m2 = more->m2[i];
+    *m2_low = more->m2_low[i];
+    if (fewer->count[i] == 0) return;
+    const double count = a->count[i] + b->count[i];
+    const double share = fewer->count[i] / count;
+    const double root_share = sqrt(fewer->count[i]) / sqrt(count);
+    double own = fn_std_of_m2(more->m2[i], more->count[i]);
+    double added = fn_std_of_m2(fewer->m2[i], fewer->count[i]) * root_share;
+    double gap = fabs(delta) * root_share;
+    const double factor = fn_factor_for(fmax(own, fmax(added, gap)));
+    own *= factor;
+    added *= factor;
+    gap *= factor;
+    const double growth = added * added + gap * gap * (1 - share) - own * own * share;
+    const double low = more->m2[i] < 0 ? -more->m2_low[i] * factor : 0;
+    const double step = growth / (sqrt(own * own + growth) + own) + low;
+    const pair std = exact_sum(splat(own), splat(step));
+    *m2 = fn_m2_of_std(std.high[0] / factor, count);
+    *m2_low = *m2 < 0 ? -std.low[0] / factor : 0;
+}
+
 /* Chan's formula in double-double, so that many small merges do not drift. */
-INLINE void merge_moments(const fn_record *a, const fn_record *b, int64_t i) {
+INLINE void merge_moments(const fn_record *a, const fn_record *b, int64_t i, mask live) {
     const vec na = get(a->count + i), nb = get(b->count + i), n = na + nb;
     const pair ma = {get(a->mean + i), get(a->mean_low + i)};
     const pair mb = {get(b->mean + i), get(b->mean_low + i)};
@@ -87,8 +123,18 @@ INLINE void merge_moments(const fn_record *a, const fn_record *b, int64_t i) {
         exact_sum(start, pick(from_b, mb.low, ma.low) + pick(from_b, -delta, delta) * share);
     const vec infinite_mean = start * (1 - share) + only(both, other * share);
     const vec between = mark_nonzero(delta * share * delta * larger(na, nb), delta != 0);
-    const pair large = exact_sum(get(a->m2 + i), get(b->m2 + i) + between);
-    const pair m2 = exact_sum(large.high, large.low + get(a->m2_low + i) + get(b->m2_low + i));
+    const vec m2_a = get(a->m2 + i), m2_b = get(b->m2 + i);
+    const pair large = exact_sum(m2_a, m2_b + between);
+    pair m2 = exact_sum(large.high, large.low + get(a->m2_low + i) + get(b->m2_low + i));
+    const mask extreme = live & ((m2_a < 0) | (m2_b < 0) | squares_leave_range(large.high, n));
+    if (any(extreme)) {
+        double high[LANES], low[LANES];
+        put(high, m2.high);
+        put(low, m2.low);
+        for (int k = 0; k < LANES; k++)
+            if (extreme[k]) merge_deviations(high + k, low + k, a, b, i + k, delta[k]);
+        m2 = (pair){get(high), get(low)};
+    }
     const mask finite = is_finite(mean.high);
     put(a->count + i, n);
     put(a->mean + i, pick(finite, mean.high, infinite_mean));
@@ -106,7 +152,7 @@ INLINE void merge_sums(double *high, double *low, vec other_high, vec other_low)
 static void merge(const fn_record *into, const fn_record *from, int contents, int64_t slices) {
     const fn_record a = *into, b = *from;
     for (int64_t i = 0; i < slices; i += LANES) {
-        if (contents & FN_HAS_MOMENTS) merge_moments(&a, &b, i);
+        if (contents & FN_HAS_MOMENTS) merge_moments(&a, &b, i, first_lanes(slices - i));
         if (contents & FN_HAS_EXTREMES) {
             const vec min = get(a.min + i), max = get(a.max + i);
             put(a.min + i, pick(min != min, min, smaller(min, get(b.min + i))));
@@ -119,25 +165,19 @@ static void merge(const fn_record *into, const fn_record *from, int contents, in
     }
 }
 
-static void find_rstd(double *rstd, const double *m2, double divisor, const double *counts,
+static bool find_rstd(double *rstd, const double *m2, double divisor, const double *counts,
                       double eps, int64_t slices) {
     const double share = 1 / divisor;
+    mask negative = {0};
     for (int64_t i = 0; i < slices; i += LANES) {
         const vec squares = pick(first_lanes(slices - i), get(m2 + i), splat(1));
         const vec var = (counts ? squares / get(counts + i) : squares * share) + eps;
         const mask underflowed = (squares > 0) & (var >= 0) & (var < 0x1p-1020);
-        const vec usual = only(var != 0, 1 / root(var));
-        put(rstd + i, pick(is_finite(var) & ~underflowed, usual, splat(NAN)));
+        const mask overflowed = ~is_finite(var) & (squares != INFINITY);
+        put(rstd + i, pick(underflowed | overflowed, splat(NAN), only(var != 0, 1 / root(var))));
+        negative |= squares < 0;
     }
-}
-
-static void find_feedback(double *slope, double *intercept, const double *rstd, const fn_record *r,
-                          double dot_factor, double sum_factor, int64_t slices) {
-    for (int64_t i = 0; i < slices; i += LANES) {
-        const vec gain = get(rstd + i);
-        put(slope + i, get(r->dot + i) * -dot_factor * gain * gain);
-        put(intercept + i, sum_factor ? get(r->sum + i) * -sum_factor * gain : splat(0));
-    }
+    return any(negative);
 }
 
 INLINE mask unfit_line(vec scale, vec shift) {
@@ -145,35 +185,52 @@ INLINE mask unfit_line(vec scale, vec shift) {
     return (size > FLT_MAX) | ((size < FLT_MIN) & (size > 0)) | (magnitude(shift) > FLT_MAX);
 }
 
+/* Whether the product of a and b has overflowed or underflowed, or is about to. */
+INLINE mask leaves_range(vec product, vec a, vec b) {
+    const vec size = magnitude(product);
+    return ((size < 0x1p-1000) | (size > 0x1p1000)) & (a != 0) & (b != 0);
+}
+
 static bool find_coefficients(char *to, int64_t pitch, int64_t *unfit_cells, fastnorm_type type,
                               const fn_lines *lines, int64_t count) {
-    FN_ASSERT(lines->mean && lines->mean_low && lines->gain && (lines->gain2 || !lines->bias2));
-    FN_ASSERT(count * fn_type_size(type) <= pitch);
+    FN_ASSERT(lines->mean && lines->mean_low && lines->gain && !lines->gain2 == !lines->bias2);
+    FN_ASSERT(count * fn_type_size(type) <= pitch && (lines->gain2 || lines->operation != FN_DX));
     const fn_lines l = *lines;
+    const bool narrow = type == FASTNORM_F32, backward = fn_reads_dy(l.operation);
     mask any_unfit = {0};
     for (int64_t i = 0; i < count; i += LANES) {
         const vec mean = get(l.mean + i), gain = get(l.gain + i), centre = rounded_to(type, mean);
         /* What the rounded centre lacks goes into the shift, where it costs nothing. */
         const vec rest = only(is_finite(mean), (centre - mean) - get(l.mean_low + i));
-        const vec scale = gain * get_or(l.weight, i, 1);
-        const vec shift = fused(rest, scale, get_or(l.bias, i, 0));
+        const vec weight = get_or(l.weight, i, 1), scale = gain * weight;
+        /* The loops differ in the sign that they give to a deviation of 0. Adding 0 turns a shift
+         * of -0 into +0, which hides that sign. */
+        const vec shift = fused(rest, scale, get_or(l.bias, i, 0)) + 0;
         /* With a smaller centre, x - centre cannot overflow. */
-        mask unfit = unfit_line(scale, shift) | (magnitude(mean) > 0x1p102);
+        mask unfit = narrow ? unfit_line(scale, shift) | (magnitude(mean) > 0x1p102)
+                            : leaves_range(scale, gain, weight) | (magnitude(mean) > 0x1p960);
         put_reals(type, to + FN_SCALE * pitch, i, scale);
         put_reals(type, to + FN_SHIFT * pitch, i, shift);
-        if (l.gain2) {
-            const vec slope = get(l.gain2 + i);
-            const vec intercept = fused(rest, slope, get_or(l.bias2, i, 0));
-            unfit |= unfit_line(slope, intercept);
+        if (l.gain2 || backward) {
+            vec slope = l.gain2 ? get(l.gain2 + i) : gain;
+            vec intercept = get_or(l.bias2, i, 0);
+            if (l.operation == FN_DX) {
+                const vec given = slope;
+                slope = l.feedback == FN_BY_SIGN ? given * gain : given * gain * gain;
+                intercept *= gain;
+                if (!narrow) unfit |= leaves_range(slope, given, gain);
+            }
+            intercept = fused(rest, slope, intercept) + 0;
             /* With larger terms, dy * weight or a curve's product may overflow though no result
              * does. */
-            const vec unit = l.backward ? gain : splat(1);
-            unfit |=
-                (magnitude(intercept) > unit * 0x1p90) | (magnitude(slope) > unit * unit * 0x1p90);
+            const vec unit = backward ? gain : splat(1);
+            if (narrow)
+                unfit |= unfit_line(slope, intercept) | (magnitude(intercept) > unit * 0x1p90) |
+                         (magnitude(slope) > unit * unit * 0x1p90);
             put_reals(type, to + FN_SCALE2 * pitch, i, slope);
             put_reals(type, to + FN_SHIFT2 * pitch, i, intercept);
         }
-        unfit &= first_lanes(type == FASTNORM_F32 ? count - i : 0);
+        unfit &= first_lanes(count - i);
         put_reals(type, to + FN_CENTRE * pitch, i, centre);
         any_unfit |= unfit, memcpy(unfit_cells + i, &unfit, sizeof unfit);
     }
@@ -226,18 +283,31 @@ static bool find_spreads(double *var, double *std, const fn_record *r, double dd
         if (!var && !std) continue;
         const vec m2 = pick(enough, get(r->m2 + i), splat(NAN)), variance = m2 / (count - ddof);
         if (var) put(var + i, variance);
-        /* A variance that underflowed is still right, but its root would not be. */
+        /* Stored moments may have a sum that underflowed, whose root would be wrong. */
         if (std)
             put(std + i,
                 pick((m2 > 0) & (variance + eps < 0x1p-1020), splat(NAN), root(variance + eps)));
+        if (!any(m2 < 0)) continue;
+        for (int k = 0; k < LANES; k++) {
+            if (!(m2[k] < 0)) continue;
+            if (var) var[i + k] = fn_variance_of_m2(m2[k], count[k], count[k] - ddof);
+            if (std) std[i + k] = fn_spread_of_m2(m2[k], count[k], count[k] - ddof, eps);
+        }
     }
     return !any(too_few);
 }
 
+/* Dividing by a spread of 0, or multiplying by it, would erase data that departs from the mean. */
+INLINE vec one_for_zero(vec spread) { return pick(spread == 0, splat(1), spread); }
+
+static void zeros_to_ones(double *spreads, int64_t count) {
+    for (int64_t i = 0; i < count; i += LANES) put(spreads + i, one_for_zero(get(spreads + i)));
+}
+
 static void invert(double *to, const double *from, int64_t count) {
     for (int64_t i = 0; i < count; i += LANES) {
-        const vec inverse = 1 / get(from + i);
-        put(to + i, only(get(from + i) != 0, pick(is_finite(inverse), inverse, splat(NAN))));
+        const vec inverse = 1 / one_for_zero(get(from + i));
+        put(to + i, pick(is_finite(inverse), inverse, splat(NAN)));
     }
 }
 

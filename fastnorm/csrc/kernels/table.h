@@ -4,6 +4,7 @@
  * float64; `real` stands for that type. */
 #pragma once
 
+#include <stdatomic.h>
 #include <stdbool.h>
 
 #include "../names.h"
@@ -45,6 +46,14 @@ typedef enum {
     FN_FETCH_ALL,    /* y too */
     FN_STREAM        /* fetches the inputs, and y may bypass the cache: call `finish_streaming` */
 } fn_traffic;
+
+/* No result shows whether a kernel streamed, so each one that does raises this flag for the tests.
+ * It is only read once it is up, which costs threads nothing. */
+extern atomic_bool fn_has_streamed;
+static inline void fn_note_streaming(bool streams) {
+    if (streams && !atomic_load_explicit(&fn_has_streamed, memory_order_relaxed))
+        fn_has_streamed = true;
+}
 
 /* Far enough to hide the last-level cache, and to cross into the next page in time. */
 enum { FN_AHEAD_BYTES = 1536 };
@@ -130,6 +139,8 @@ typedef struct {
     int64_t pitch;             /* bytes from one of those arrays to the next */
     const void *weight, *bias; /* optional: a real for each position along a cell */
     double *first, *second, *count;
+    const double
+        *factors; /* optional, see range.h: staging multiplies x and dx by one for each cell */
     int64_t next; /* bytes from x and dy to the block that is summed after this one, or 0 */
     fn_traffic traffic;
     fn_matrix fetched;   /* optional, of x's type: a sum down columns fetches it meanwhile */
@@ -151,6 +162,7 @@ typedef struct {
     int64_t period;
     fastnorm_window window;
     double square_limit; /* the largest x^2 that float32 can take */
+    bool *exceeds_limit; /* for each position; a kernel that returns false has set those that do */
     char *scratch;       /* FN_LRN_BUFFERS arrays of `capacity` reals */
     int64_t capacity;
     int64_t ahead; /* bytes from x and dy to the next panel */
@@ -183,7 +195,7 @@ typedef struct {
 
 typedef struct fn_rows fn_rows;     /* rows.h */
 typedef struct fn_shorts fn_shorts; /* shorts.h */
-/* True if it found a slice unfit. */
+/* True if it found a slice unfit. In float64 only measuring does, and makes that rstd NaN. */
 typedef bool fn_short_kernel(const fn_shorts *);
 typedef struct fn_row_gradients fn_row_gradients;
 /* Returns how many rows it handed back. */
@@ -216,6 +228,8 @@ typedef struct {
     void (*scatter)(char *to, int64_t stride, fastnorm_type, const void *from, int64_t count);
     /* Writes each real `repeats` times, and the whole run `splices` times. */
     void (*spread)(void *to, const void *from, int64_t count, int64_t repeats, int64_t splices);
+    /* to[i] = from[i] * factors[i * step], in reals. The step is 0 or 1. */
+    void (*multiply)(void *to, const void *from, const void *factors, int step, int64_t count);
 } fn_kernels;
 
 static inline bool fn_is_native(const fn_kernels *kernels, fastnorm_type type) {
@@ -229,7 +243,7 @@ typedef struct {
     double *count, *mean, *mean_low; /* FN_HAS_MOMENTS, with m2 and m2_low */
     union {
         struct {
-            double *m2, *m2_low, *min, *max; /* the last two are FN_HAS_EXTREMES */
+            double *m2, *m2_low, *min, *max; /* the last two are FN_HAS_EXTREMES; see range.h */
         };
         struct {
             double *sum_low, *dot_low, *sum,
@@ -250,12 +264,17 @@ typedef struct {
 } fn_sums;
 enum { FN_POOR_PIVOT = 1, FN_OUT_OF_RANGE = 2 };
 
-/* Two lines in d = x - mean, which become a panel's (scale, shift) and (scale2, shift2):
- * d * gain * weight + bias, and d * gain2 + bias2. */
+/* Two lines in d = x - mean, which become a panel's (scale, shift) and (scale2, shift2). The first
+ * is d * gain * weight + bias. With z = d * gain, the second is
+ *
+ *   for FN_APPLY, d * gain2 + bias2, if those are given;
+ *   for FN_GRADIENTS and FN_PARAMETERS, z;
+ *   for FN_DX, gain * (z * gain2 + bias2), with the sign of d for z under FN_BY_SIGN. */
 typedef struct {
     const double *mean, *mean_low, *gain;
     const double *weight, *bias, *gain2, *bias2; /* optional */
-    bool backward;
+    fn_operation operation;
+    fn_feedback feedback;
 } fn_lines;
 
 typedef struct {
@@ -266,14 +285,12 @@ typedef struct {
      * judged with the optional moments `before` this tile. Out of range, m2 is NaN. */
     int (*moments)(const fn_record *tile, const fn_sums *, const fn_record *before, int64_t slices);
     void (*merge)(const fn_record *into, const fn_record *from, int contents, int64_t slices);
-    /* 1 / sqrt(m2 / divisor + eps); 0 where the sum is, NaN where it left float64's range. The
-     * optional `counts` stand for the divisor. */
-    void (*rstd)(double *rstd, const double *m2, double divisor, const double *counts, double eps,
+    /* 1 / sqrt(m2 / divisor + eps); 0 where the sum is 0 or m2 is infinite, and NaN where the sum
+     * left float64's range. The optional `counts` stand for the divisor. True if some m2 is
+     * negative. */
+    bool (*rstd)(double *rstd, const double *m2, double divisor, const double *counts, double eps,
                  int64_t slices);
-    /* The line of dx that comes from each slice's own statistics. */
-    void (*feedback)(double *slope, double *intercept, const double *rstd, const fn_record *,
-                     double dot_factor, double sum_factor, int64_t slices);
-    /* Rounds lines to a panel's coefficients. `unfit` receives nonzero where float32 cannot hold
+    /* Rounds lines to a panel's coefficients. `unfit` receives nonzero where `real` cannot hold
      * them; true if there are any such. */
     bool (*coefficients)(char *to, int64_t pitch, int64_t *unfit, fastnorm_type real,
                          const fn_lines *, int64_t count);
@@ -288,8 +305,9 @@ typedef struct {
      * too small. */
     bool (*spreads)(double *var, double *std, const fn_record *, double ddof, double eps,
                     int64_t slices);
-    /* 1 / value; 0 for 0, and NaN where it overflows. */
+    /* 1 / value, and NaN where that overflows. A spread of 0 counts as 1. */
     void (*invert)(double *to, const double *from, int64_t count);
+    void (*zeros_to_ones)(double *spreads, int64_t count);
     /* exp, and log1p of what is not negative, in place. Those of C libraries differ in their bits.
      */
     void (*exponentiate)(double *values, int64_t count);

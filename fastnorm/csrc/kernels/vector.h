@@ -73,7 +73,9 @@ INLINE int64_t at_most(int64_t value, int64_t limit) { return value < limit ? va
 enum { ABSENT_ELEMENTS = 96 };
 #define FOUR_TIMES(...) __VA_ARGS__, __VA_ARGS__, __VA_ARGS__, __VA_ARGS__
 static const _Alignas(64) real ONES[ABSENT_ELEMENTS] = {FOUR_TIMES(FOUR_TIMES(1, 1, 1, 1, 1, 1))};
-static const _Alignas(64) real ZEROS[ABSENT_ELEMENTS];
+/* Adding -0 changes nothing, where adding 0 would change the sign of a zero. */
+static const _Alignas(64) real ZEROS[ABSENT_ELEMENTS] = {
+    FOUR_TIMES(FOUR_TIMES(-0.0, -0.0, -0.0, -0.0, -0.0, -0.0))};
 
 /* Whole vectors, for scratch arrays. */
 INLINE vec get(const real *from) {

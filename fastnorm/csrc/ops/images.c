@@ -133,7 +133,8 @@ static bool set_coefficients(const fn_table *wide, pixel_job *job) {
     wide->panels.gather(gain, c->std.array.data, c->std.strides[CHANNEL], c->std.array.type,
                         channels);
     fn_standard_lines(&wide->slices, mean, mean_low, gain, c->standard.unit, channels);
-    const fn_lines lines = {.mean = mean, .mean_low = mean_low, .gain = gain};
+    const fn_lines lines = {
+        .mean = mean, .mean_low = mean_low, .gain = gain, .operation = FN_APPLY};
     return !wide->slices.coefficients((char *)job->coefficients, sizeof *job->coefficients, unfit,
                                       FASTNORM_F32, &lines, channels);
 }

@@ -41,8 +41,18 @@ static double square_limit(const fastnorm_window *w) {
     return largest_base / (w->scale * taps);
 }
 
+/* A task's scratch, after its stage: the kernel's buffers, then a tile in float64, then a bool for
+ * each position. The last two are for positions that float32 cannot take. */
+static int64_t buffer_bytes(const lrn_job *job) {
+    return FN_LRN_BUFFERS * job->panel.capacity * (int64_t)sizeof(double);
+}
+static int64_t wide_tile_bytes(const lrn_job *job) {
+    const int64_t elements = job->kernels == job->wide ? 0 : job->piece * job->channels.extent;
+    return fn_round_up(elements, 8) * (int64_t)sizeof(double);
+}
 static int64_t task_bytes(const lrn_job *job) {
-    return job->stage.bytes + FN_LRN_BUFFERS * job->panel.capacity * (int64_t)sizeof(double);
+    return job->stage.bytes + buffer_bytes(job) + wide_tile_bytes(job) +
+           fn_round_up(job->piece, 64);
 }
 
 static void plan(fn_call *call, lrn_job *job, const fastnorm_window *window, bool backward) {
@@ -80,40 +90,74 @@ static void plan(fn_call *call, lrn_job *job, const fastnorm_window *window, boo
 }
 
 static fn_matrix as_reals(const fn_kernels *kernels, const fn_stage *stage, const fn_lrn_panel *p,
-                          fn_matrix m, int operand) {
-    if (!fn_resolve(&m, p->rows, p->width))
-        m = fn_bring(stage->moves, &m, p->rows, p->width, fn_buffer(stage, operand));
+                          fn_matrix m, int buffer) {
     if (m.type == kernels->real) return m;
-    const fn_matrix reals = fn_adjoining(
-        fn_buffer(stage, operand == FN_X ? FN_REAL_X : FN_REAL_OTHER), p->width, kernels->real);
+    const fn_matrix reals = fn_adjoining(fn_buffer(stage, buffer), p->width, kernels->real);
     fn_to_reals(kernels, reals, m, p->rows, p->width);
     return reals;
 }
 
-/* False if the positions need the wide kernels. */
-static bool run_positions(const lrn_job *job, const fn_kernels *kernels, const fn_stage *stage,
-                          fn_lrn_panel *p, const int64_t *offset, int64_t start, int64_t count) {
-    const fn_axis *rows = p->by_row ? &job->positions : &job->channels;
+/* False, with nothing stored, if some positions need the wide kernel. */
+static bool run_kernel(const fn_kernels *kernels, const fn_stage *stage, fn_lrn_panel p,
+                       fn_matrix y) {
+    if (p.x.type != kernels->real) p.ahead = 0;
+    p.x = as_reals(kernels, stage, &p, p.x, FN_REAL_X);
+    if (p.backward) p.dy = as_reals(kernels, stage, &p, p.dy, FN_REAL_OTHER);
+    const bool converts = y.type != kernels->real;
+    p.y = converts ? fn_adjoining(fn_buffer(stage, FN_REAL_X), p.width, kernels->real) : y;
+    if (!kernels->lrn(&p)) return false;
+    if (converts) fn_from_reals(kernels, y, p.y, p.rows, p.width);
+    return true;
+}
+
+/* Runs the tile in both precisions. Only the positions that need float64 take its results, so that
+ * none changes the bits of another. It comes first, since y may be x. */
+static void run_in_both_precisions(const lrn_job *job, const fn_stage *stage, fn_lrn_panel p,
+                                   fn_matrix y, int64_t positions) {
+    const int64_t channels = job->channels.extent;
+    const fn_matrix wide_y = fn_adjoining(p.scratch + buffer_bytes(job), p.width, FASTNORM_F64);
+    run_kernel(job->wide, stage, p, wide_y);
+    p.square_limit = INFINITY;
+    run_kernel(job->kernels, stage, p, y);
+    for (int64_t first = 0, end; first < positions; first = end + 1) {
+        for (end = first; end < positions && p.exceeds_limit[end];) end++;
+        if (end == first) continue;
+        /* A position is a column, a row, or one of the runs of channels in a single row. */
+        const bool is_row = p.by_row && p.width == channels;
+        const int64_t columns = p.by_row ? channels : 1;
+        fn_matrix to = y, from = wide_y;
+        to.data += first * (is_row ? to.stride : columns * fn_type_size(to.type));
+        from.data += first * columns * fn_type_size(from.type);
+        fn_from_reals(job->wide, to, from, is_row ? end - first : p.rows,
+                      is_row ? channels : (end - first) * columns);
+    }
+}
+
+static void run_tile(const lrn_job *job, const fn_stage *stage, fn_lrn_panel p,
+                     const int64_t *offset, int64_t start, int64_t count) {
+    const fn_axis *rows = p.by_row ? &job->positions : &job->channels;
     fn_matrix m[FN_Y + 1];
     for (int k = FN_X; k <= FN_Y; k++)
         m[k] = fn_matrix_in(&job->view.arrays, &job->view, k,
                             offset[k] + start * job->positions.stride[k], rows->stride[k]);
-    p->rows = p->by_row ? count : job->channels.extent;
-    p->width = p->by_row ? job->channels.extent : count;
-    if (p->period && fn_continues(&job->positions, &job->channels, p->period, FN_DATA_OPERANDS))
-        p->width *= count, p->rows = 1;
-    p->x = as_reals(kernels, stage, p, m[FN_X], FN_X);
-    p->dy = p->backward ? as_reals(kernels, stage, p, m[FN_DY], FN_DY) : m[FN_DY];
-    const bool sends = !fn_resolve(&m[FN_Y], p->rows, p->width),
-               converts = m[FN_Y].type != kernels->real;
+    p.rows = p.by_row ? count : job->channels.extent;
+    p.width = p.by_row ? job->channels.extent : count;
+    if (p.period && fn_continues(&job->positions, &job->channels, p.period, FN_DATA_OPERANDS)) {
+        p.width *= count;
+        p.rows = 1;
+    }
+    p.x = m[FN_X];
+    p.dy = m[FN_DY];
+    if (p.x.source) p.ahead = 0;
+    if (!fn_resolve(&p.x, p.rows, p.width))
+        p.x = fn_bring(stage->moves, &p.x, p.rows, p.width, fn_buffer(stage, FN_X));
+    if (p.backward && !fn_resolve(&p.dy, p.rows, p.width))
+        p.dy = fn_bring(stage->moves, &p.dy, p.rows, p.width, fn_buffer(stage, FN_DY));
+    const bool sends = !fn_resolve(&m[FN_Y], p.rows, p.width);
     const fn_matrix y =
-        sends ? fn_adjoining(fn_buffer(stage, FN_Y), p->width, m[FN_Y].type) : m[FN_Y];
-    p->y = converts ? fn_adjoining(fn_buffer(stage, FN_REAL_X), p->width, kernels->real) : y;
-    p->ahead = p->x.data == m[FN_X].data ? job->panel.ahead : 0;
-    if (!kernels->lrn(p)) return false;
-    if (converts) fn_from_reals(kernels, y, p->y, p->rows, p->width);
-    if (sends) fn_send(stage->moves, &m[FN_Y], p->rows, p->width, y.data);
-    return true;
+        sends ? fn_adjoining(fn_buffer(stage, FN_Y), p.width, m[FN_Y].type) : m[FN_Y];
+    if (!run_kernel(job->kernels, stage, p, y)) run_in_both_precisions(job, stage, p, y, count);
+    if (sends) fn_send(stage->moves, &m[FN_Y], p.rows, p.width, y.data);
 }
 
 static void run_tiles(void *shared, int32_t task) {
@@ -121,19 +165,13 @@ static void run_tiles(void *shared, int32_t task) {
     fn_lrn_panel p = job->panel;
     fn_stage stage = job->stage;
     stage.scratch = job->scratch + task * task_bytes(job), p.scratch = stage.scratch + stage.bytes;
+    p.exceeds_limit = (bool *)(p.scratch + buffer_bytes(job) + wide_tile_bytes(job));
     fn_turn turn = {.queue = &job->queue, .task = task};
     for (int64_t tile; fn_next_unit(&turn, &tile);) {
         int64_t offset[FN_OPERANDS] = {0};
         fn_advance(offset, &job->view, false, tile / job->pieces);
         const int64_t start = tile % job->pieces * job->piece;
-        const int64_t count = fn_min(job->piece, job->positions.extent - start);
-        if (run_positions(job, job->kernels, &stage, &p, offset, start, count)) continue;
-        /* Unless channels lie between them, positions may belong to different samples. */
-        const bool apart = p.by_row || job->channels.extent == 1;
-        if (!apart) run_positions(job, job->wide, &stage, &p, offset, start, count);
-        for (int64_t position = start; apart && position < start + count; position++)
-            if (!run_positions(job, job->kernels, &stage, &p, offset, position, 1))
-                run_positions(job, job->wide, &stage, &p, offset, position, 1);
+        run_tile(job, &stage, p, offset, start, fn_min(job->piece, job->positions.extent - start));
     }
 }
 

@@ -1,4 +1,5 @@
-/* The statistics of switchable norm, and their gradients, from the moments of each plane. */
+/* The statistics of switchable norm, and their gradients, from the moments of each plane.
+ * Each variance has the form that range.h gives to the m2 of a count of 1. */
 #pragma once
 
 #include <stdbool.h>
@@ -15,7 +16,8 @@ typedef struct {
 /* The planes of one sample, or of one channel. Its mean is origin + origin_low + offset. */
 typedef struct {
     double origin, origin_low, offset, var;
-    fn_total dmean, dvar; /* for each of its planes */
+    fn_total dmean, dvar;           /* for each of its planes */
+    double largest_rstd, least_std; /* among its planes, in a backward call */
 } fn_pool;
 
 typedef struct {

@@ -4,6 +4,7 @@
 
 #include "../engine/row_job.h"
 #include "../engine/short_job.h"
+#include "../kernels/range.h"
 #include "running.h"
 
 static const char *const FORWARD_NAMES[FN_ARRAYS] = {
@@ -84,9 +85,22 @@ static const double *counts(const fn_job *job, const fn_block *block, const fn_n
 static const double *variances(const fn_job *job, fn_block *block, const fn_norm *norm,
                                double ddof) {
     const double *own = counts(job, block, norm), shared = divisor(job, norm);
+    const fn_record *r = &block->record;
+    if (is_fixed(norm)) return r->m2;
     for (int64_t i = 0; i < block->slices; i++)
-        block->var[i] = block->record.m2[i] / ((own ? own[i] : shared) - ddof);
+        block->var[i] = fn_variance_of_m2(r->m2[i], r->count[i], (own ? own[i] : shared) - ddof);
     return block->var;
+}
+
+/* The gains of slices that were measured. */
+static void find_gains(const fn_job *job, fn_block *block, const fn_norm *norm) {
+    const fn_record *r = &block->record;
+    const double *own = counts(job, block, norm), shared = divisor(job, norm);
+    if (!job->slices->rstd(block->gain, r->m2, shared, own, norm->eps, block->slices)) return;
+    for (int64_t i = 0; i < block->slices; i++)
+        if (r->m2[i] < 0)
+            block->gain[i] = fn_invert_spread(
+                fn_spread_of_m2(r->m2[i], r->count[i], own ? own[i] : shared, norm->eps));
 }
 
 /* A backward pass still takes an empty slice through its sums, where it must add nothing. */
@@ -127,10 +141,11 @@ static void conclude(const fn_job *job, fn_block *block) {
         fn_read_running(job, block, norm->running, norm->eps);
     } else if (norm->moments == FN_MAGNITUDES) {
         for (int64_t i = 0; i < block->slices; i++)
-            block->gain[i] = m2[i] == 0 ? 0 : m2[i] < 0x1p-1020 ? NAN : 1 / m2[i];
+            block->gain[i] =
+                m2[i] == 0 ? 0
+                           : fn_invert_spread(fn_variance_of_m2(m2[i], block->record.count[i], 1));
     } else {
-        job->slices->rstd(block->gain, m2, divisor(job, norm), counts(job, block, norm), norm->eps,
-                          block->slices);
+        find_gains(job, block, norm);
         if (counts(job, block, norm)) settle_empty_slices(block, norm->backward);
     }
     if (!norm->backward && (norm->stats || norm->running)) report(job, block, norm);
@@ -141,16 +156,16 @@ static void conclude_gradients(const fn_job *job, fn_block *block) {
     const double *own = counts(job, block, norm), share = own ? 1 : 1 / divisor(job, norm);
     for (int64_t i = 0; own && i < block->slices; i++)
         if (own[i] > 0) block->record.sum[i] /= own[i], block->record.dot[i] /= own[i];
-    if (is_fixed(norm)) {
+    if (is_fixed(norm))
         fn_fill(block->dx_slope, 0, block->slices);
+    else
+        job->wide->multiply(block->dx_slope, block->record.dot, &(double){-share}, 0,
+                            block->slices);
+    if (is_fixed(norm) || norm->moments != FN_DEVIATIONS)
         fn_fill(block->dx_intercept, 0, block->slices);
-    } else if (norm->moments == FN_MAGNITUDES) {
-        for (int64_t i = 0; i < block->slices; i++)
-            block->dx_slope[i] = -block->record.dot[i] * block->gain[i], block->dx_intercept[i] = 0;
-    } else {
-        job->slices->feedback(block->dx_slope, block->dx_intercept, block->gain, &block->record,
-                              share, norm->moments == FN_DEVIATIONS ? share : 0, block->slices);
-    }
+    else
+        job->wide->multiply(block->dx_intercept, block->record.sum, &(double){-share}, 0,
+                            block->slices);
 }
 
 static bool check_stats(fn_call *call, const fn_norm *norm, const fn_view *view) {

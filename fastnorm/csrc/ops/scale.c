@@ -26,6 +26,7 @@ static void set_standard_lines(const fn_job *job, fn_block *block, const scaler 
     fn_find_spreads(job, block, s->ddof, context->eps, context->stats ? block->var : NULL,
                     s->inverse ? block->curve_scale : block->std);
     if (s->inverse) {
+        job->slices->zeros_to_ones(block->curve_scale, slices);
         memcpy(block->curve_shift, r->mean, slices * sizeof(double));
         fn_fill(r->mean, 0, slices), fn_fill(r->mean_low, 0, slices),
             fn_fill(block->gain, 1, slices);
@@ -36,19 +37,23 @@ static void set_standard_lines(const fn_job *job, fn_block *block, const scaler 
 }
 
 static void report(const fn_job *job, fn_block *block, const fastnorm_stats *stats) {
-    for (int64_t i = 0; i < block->slices; i++)
+    /* As in the norms, a slice with no spread reports an rstd of 0. */
+    double *rstd = block->std;
+    for (int64_t i = 0; i < block->slices; i++) {
         if (block->record.count[i] == 0) block->record.mean[i] = NAN;
+        rstd[i] = block->std[i] == 0 ? 0 : block->gain[i];
+    }
     fn_write_slices(job, block, fn_doubles(stats->mean), block->record.mean);
     fn_write_slices(job, block, fn_doubles(stats->saved), block->record.mean_low);
     fn_write_slices(job, block, fn_doubles(stats->var), block->var);
-    fn_write_slices(job, block, fn_doubles(stats->rstd), block->gain);
+    fn_write_slices(job, block, fn_doubles(stats->rstd), rstd);
 }
 
 static lines range_lines(const fastnorm_scaling *s, double min, double max) {
-    const double span = max - min;
-    if (!isfinite(span)) return SPOILED;
+    const double span = max == min ? 1 : max - min;
+    if (!isfinite(max - min)) return SPOILED;
     if (s->inverse) return (lines){s->low, 1 / (s->high - s->low), span, min};
-    return (lines){min, span > 0, span > 0 ? span : 1, 0};
+    return (lines){min, 1, span, 0};
 }
 
 static double largest_size(double min, double max) { return -min > max ? -min : max; }
@@ -56,8 +61,10 @@ static double largest_size(double min, double max) { return -min > max ? -min : 
 static lines log_lines(const fastnorm_scaling *s, double min, double max, double log_of_largest) {
     const double largest = largest_size(min, max);
     if (!isfinite(min) || !isfinite(max)) return SPOILED;
-    if (s->inverse) return (lines){0, log_of_largest, 0, 0};
-    return largest > 0 ? (lines){0, 1, log_of_largest, largest} : (lines){0, 0, 1, 1};
+    if (s->inverse) return (lines){0, largest > 0 ? log_of_largest : 1, 0, 0};
+    /* For a feature of zeros, the logarithm is divided by 1, which is that of e - 1. */
+    return largest > 0 ? (lines){0, 1, log_of_largest, largest}
+                       : (lines){0, 1, 1, 1.7182818284590452};
 }
 
 static lines arctan_lines(const fastnorm_scaling *s) {

@@ -24,7 +24,8 @@ void fn_standard_lines(const fn_slice_kernels *slices, double *mean, double *mea
     for (int64_t i = 0; unit != 1 && i < count; i++) {
         const double scaled = mean[i] * unit;
         mean_low[i] = isfinite(scaled) ? fma(mean[i], unit, -scaled) : 0;
-        mean[i] = scaled, gain[i] *= unit;
+        mean[i] = scaled;
+        gain[i] = gain[i] == 0 ? unit : gain[i] * unit;
     }
     slices->invert(gain, gain, count);
 }
@@ -45,8 +46,10 @@ static void conclude(const fn_job *job, fn_block *block) {
 
 bool fn_describe_standardizing(fn_call *call, fn_job *job, const fn_arrays *arrays,
                                const fn_standard *s) {
-    job->recipe = (fn_recipe){
-        .emits = FN_EMITS_Y, .reads_parameters = true, .conclude = conclude, .context = s};
+    job->recipe = (fn_recipe){.emits = FN_EMITS_Y,
+                              .reads_itself = 1 << FN_WEIGHT | 1 << FN_BIAS,
+                              .conclude = conclude,
+                              .context = s};
     return view_statistics(call, &job->view, arrays, s);
 }
 
@@ -64,12 +67,12 @@ fastnorm_status fastnorm_standardize(const fastnorm_array *x, const fastnorm_arr
     return fn_end(&call);
 }
 
-/* The deviation and the mean are then the weight and the bias. */
-static void leave_as_it_is(const fn_job *job, fn_block *block) {
-    (void)job;
-    fn_fill(block->record.mean, 0, block->slices),
-        fn_fill(block->record.mean_low, 0, block->slices);
-    fn_fill(block->gain, 1, block->slices);
+/* The deviation is the gain, and the mean is the bias. */
+static void conclude_inverse(const fn_job *job, fn_block *block) {
+    fn_fill(block->record.mean, 0, block->slices);
+    fn_fill(block->record.mean_low, 0, block->slices);
+    read_parameter(job, block, FN_WEIGHT, block->gain);
+    job->slices->zeros_to_ones(block->gain, block->slices);
 }
 
 fastnorm_status fastnorm_unstandardize(const fastnorm_array *z, const fastnorm_array *mean,
@@ -79,7 +82,8 @@ fastnorm_status fastnorm_unstandardize(const fastnorm_array *z, const fastnorm_a
     const fn_arrays arrays = {{[FN_X] = z, [FN_Y] = y}, names};
     fn_call call;
     fn_job job;
-    job.recipe = (fn_recipe){.emits = FN_EMITS_Y, .conclude = leave_as_it_is};
+    job.recipe = (fn_recipe){
+        .emits = FN_EMITS_Y, .reads_itself = 1 << FN_WEIGHT, .conclude = conclude_inverse};
     if (fn_begin(&call, options, FN_TAKES_NONE) &&
         view_statistics(&call, &job.view, &arrays, &(fn_standard){mean, std, 1}))
         fn_execute(&call, &job);

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "../kernels/range.h"
 #include "mixture.h"
 #include "norm.h"
 #include "running.h"
@@ -46,8 +47,11 @@ static bool check_statistics(fn_call *call, const switchable *s, int64_t length)
 
 static void keep_moments(const fn_job *job, fn_block *block) {
     const fn_mixture *m = job->recipe.context;
-    for (int64_t i = 0; i < block->slices; i++)
-        block->var[i] = block->record.m2[i] / (m->length - m->ddof);
+    const double divisor = m->length - m->ddof, root_ratio = sqrt(m->length / divisor);
+    for (int64_t i = 0; i < block->slices; i++) {
+        const double m2 = block->record.m2[i];
+        block->var[i] = m2 < 0 ? m2 * root_ratio : m2 / divisor;
+    }
     fn_write_slices(job, block, fn_doubles(m->own_mean), block->record.mean);
     fn_write_slices(job, block, fn_doubles(m->own_mean_low), block->record.mean_low);
     fn_write_slices(job, block, fn_doubles(m->own_var), block->var);
@@ -114,7 +118,13 @@ static void mix_planes(void *shared, int32_t task) {
     const int64_t first = 8 * fn_share(vectors, s->tasks, task),
                   end = fn_min(8 * fn_share(vectors, s->tasks, task + 1), planes);
     fn_mix(m, first, end);
-    s->wide->slices.rstd(m->rstd + first, m->var + first, 1, NULL, s->norm.eps, end - first);
+    if (!s->wide->slices.rstd(m->rstd + first, m->var + first, 1, NULL, s->norm.eps, end - first))
+        return;
+    for (int64_t i = first; i < end; i++) {
+        if (!(m->var[i] < 0)) continue;
+        m->rstd[i] = fn_invert_spread(fn_spread_of_m2(m->var[i], 1, 1, s->norm.eps));
+        m->var[i] = fn_variance_of_m2(m->var[i], 1, 1);
+    }
 }
 
 static void softmax(const fn_slice_kernels *slices, double *values, int count) {
@@ -138,7 +148,7 @@ static void mix(const fn_call *call, switchable *s) {
         read_vector(s, m->mean, s->norm.running->mean);
         read_vector(s, m->var, s->norm.running->var);
         for (int64_t c = 0; c < m->channels; c++)
-            m->batches[c] = (fn_pool){.origin = m->mean[c], .var = m->var[c]};
+            m->batches[c] = (fn_pool){.origin = m->mean[c], .var = m->var[c] < 0 ? NAN : m->var[c]};
     }
     fn_run_tasks(call, fill_pools, s, s->tasks), fn_run_tasks(call, mix_planes, s, s->tasks);
 }
@@ -157,7 +167,7 @@ static void report(fn_call *call, const switchable *s) {
     for (int64_t c = 0; c < m->channels; c++) {
         const fn_pool *batch = &m->batches[c];
         m->batch_mean[c] = batch->origin + (batch->origin_low + batch->offset);
-        m->batch_var[c] = batch->var;
+        m->batch_var[c] = fn_variance_of_m2(batch->var, 1, 1);
     }
     call->status = fn_move_running(&s->wide->panels, s->norm.running, 0, m->channels, m->batch_mean,
                                    m->batch_var, NULL);

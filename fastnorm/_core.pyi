@@ -4,6 +4,7 @@ from typing import Any, Literal, TypeAlias, final, overload
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from fastnorm._inputs import Input
 from fastnorm._results import Gradients, RMSGradients, Stats, SwitchableGradients, WeightGradients
 from fastnorm._types import Activation, Array, Axis, Entries, Float, Layout
 
@@ -48,7 +49,9 @@ def tensor_forward(
 def tensor_backward(
     norm: TensorNorm, tensors: tuple[Any, ...], upstream: Any, wanted: tuple[bool, ...]
 ) -> list[Any] | None: ...
-def maskable_array(value: ArrayLike, name: str) -> Array: ...
+def has_streamed() -> bool | None: ...
+def read(value: ArrayLike | Input, name: str) -> Input: ...
+def without_mask(a: Array, value: object, name: str) -> Array: ...
 def real_array(value: ArrayLike, name: str) -> Array: ...
 def float_type(dtype: DTypeLike) -> np.dtype[Any]: ...
 def check_nan_policy(nan_policy: str) -> None: ...
@@ -66,18 +69,18 @@ def summarize(
     where: ArrayLike | None,
     weights: ArrayLike | None = None,
 ) -> list[Any]: ...
-def update_moments(
+def updated_moments(
     rows: Array,
-    x: ArrayLike,
+    x: Input,
     axis: Axis,
     nan_policy: str,
     where: ArrayLike | None,
     weights: ArrayLike | None,
     sample_weight: ArrayLike | None,
-) -> None: ...
-def merge_moments(rows: Array, other_rows: Array) -> None: ...
+) -> Array: ...
+def merged_moments(rows: Array, other_rows: Array) -> Array: ...
 def zscore(
-    x: ArrayLike,
+    x: ArrayLike | Input,
     axis: Axis,
     rows: Array | None,
     ddof: float,
@@ -90,7 +93,7 @@ def zscore(
     return_stats: bool,
 ) -> Array | tuple[Array, Stats]: ...
 def scale(
-    x: ArrayLike,
+    x: ArrayLike | Input,
     method: str,
     axis: Axis,
     rows: Array | None,
@@ -149,7 +152,8 @@ def add_layer_norm(
     axis : int, tuple of int or None
         Exactly these axes are reduced.
     dtype : float type, optional
-        Of ``y``. The default is that of its `out`, else `x`'s. The sum always has `x`'s float type.
+        Of ``y``. The default is that of its `out`, else `x`'s. The sum always has the type of
+        ``x + residual``, or float64 where that is an integer.
     out : pair of ndarray or None, optional
         Receives ``(y, sum)``. Either may be None, `x` or `residual`.
     return_stats : bool
@@ -215,7 +219,8 @@ def add_rms_norm(
     axis : int, tuple of int or None
         Exactly these axes are reduced.
     dtype : float type, optional
-        Of ``y``. The default is that of its `out`, else `x`'s. The sum always has `x`'s float type.
+        Of ``y``. The default is that of its `out`, else `x`'s. The sum always has the type of
+        ``x + residual``, or float64 where that is an integer.
     out : pair of ndarray or None, optional
         Receives ``(y, sum)``. Either may be None, `x` or `residual`.
     return_stats : bool
@@ -1103,11 +1108,14 @@ def normalize_images(
     ----------
     images : array_like, or list of array_like
         One image of 3 axes, a batch of 4, or a list of images of one shape and type, which is not
-        stacked first. Crops, flips and ``image[..., ::-1]`` are read where they lie.
+        stacked first. An image of 2 axes is grey. Crops, flips and ``image[..., ::-1]`` are read
+        where they lie.
     mean, std : float or array_like of shape (C,)
-        On the scale of ``images / max_value``. A channel whose `std` is 0 gives 0.
+        On the scale of ``images / max_value``. A `std` of 0 counts as 1. To change the layout of
+        over 4 channels, give a mean for each, which confirms where they are.
     max_value : float, optional
-        The default is 255 for uint8, 65535 for uint16 and 1 for floats. Other types must give it.
+        The default is 255 for uint8, 65535 for uint16 and 1 for floats. Other types must give it,
+        and so must a `mean` or `std` on the scale of the pixels, such as 123.7: pass 1.
     layout, result_layout : {"NHWC", "NCHW"}
         Whether the channels of `images`, and of the result, come last or first.
     dtype : float type, optional
@@ -1282,14 +1290,14 @@ def rms_norm_int8(
 def set_num_threads(
     n: int | None
 ) -> None:
-    """Set the threads of later calls, in the whole process. Results do not depend on it.
+    """Set the most threads that later calls use, in the whole process. Results do not change.
 
     Parameters
     ----------
     n : int or None
         From 1 to 1024. None restores the default, which honours the affinity mask, the cgroup's
-        quota, ``OMP_NUM_THREADS`` and threadpoolctl. The default alone gives way: while other work
-        holds the cores, calls use fewer threads.
+        quota, ``OMP_NUM_THREADS`` and threadpoolctl. Either is a ceiling: calls that run at once
+        share it, and they use fewer threads while other work holds the cores.
 
     Examples
     --------
@@ -1303,14 +1311,15 @@ def standardize(
     x: NDArray[Float], mean: ArrayLike, std: ArrayLike, *, dtype: None = None,
     out: NDArray[Float] | None = None
 ) -> NDArray[Float]:
-    """Scale by known statistics: ``(x - mean) / std``, and 0 where `std` is 0.
+    """Scale by known statistics: ``(x - mean) / std``.
 
     Parameters
     ----------
     x : array_like
         The data.
     mean, std : array_like
-        They broadcast to `x` by NumPy's rules.
+        They broadcast to `x` by NumPy's rules. A `std` of 0 counts as 1. The result is masked
+        wherever one of the three is.
     dtype : float type, optional
         Of the result, which is rounded once. The default is `out`'s, else `x`'s, and float64 for
         integers.
@@ -1324,8 +1333,8 @@ def standardize(
     Examples
     --------
     >>> fastnorm.standardize(np.uint8([[10, 7], [30, 9]]), [20, 8], [5, 0], dtype=np.float32)
-    array([[-2.,  0.],
-           [ 2.,  0.]], dtype=float32)
+    array([[-2., -1.],
+           [ 2.,  1.]], dtype=float32)
     """
 @overload
 def standardize(
@@ -1486,7 +1495,8 @@ def unstandardize(
     z : array_like
         The scaled data.
     mean, std : array_like
-        They broadcast to `z` by NumPy's rules.
+        They broadcast to `z` by NumPy's rules. A `std` of 0 counts as 1. The result is masked
+        wherever one of the three is.
     dtype : float type, optional
         Of the result. The default is `out`'s, else `z`'s, and float64 for integers.
     out : ndarray, optional

@@ -1,58 +1,86 @@
-"""From whatever users have to a NumPy array, with nothing dropped: a mask, a gap or a name."""
+"""From whatever users have to a NumPy array, with nothing dropped.
+
+Every array argument that is not a plain ndarray comes through `read`. A mask stays on the array, a
+gap becomes NaN, and labels, dimension names and a unit are set beside it.
+"""
 
 from __future__ import annotations
 
 import sys
-import warnings
-from functools import partial
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NoReturn
 
 import numpy as np
 
+from fastnorm import _frames
+from fastnorm._labels import Agreement, Labels, has_dimension
 from fastnorm._types import Array
 
-Names = tuple[str, ...]
-
 _REFUSED = (
-    ("scipy.sparse.", "sparse", "make it dense first, as in x.toarray()"),
-    ("sparse.", "sparse", "make it dense first, as in x.todense()"),
-    ("dask.", "dask", "use fastnorm.dask, or x.compute()"),
-    ("astropy.utils.masked.", "masked", "pass np.ma.array(x.unmasked, mask=x.mask)"),
+    ("scipy.sparse.", "sparse", "scale it with fastnorm.sklearn, or pass {}.toarray()"),
+    ("sparse.", "sparse", "make it dense first, as in {}.todense()"),
+    ("dask.", "dask", "use fastnorm.dask, or {}.compute()"),
+    ("astropy.utils.masked.", "masked", "pass np.ma.array({0}.unmasked, mask={0}.mask)"),
 )
 _MOST_AXES = 64
+
+
+@dataclass(slots=True)
+class Input:
+    """An argument that has been read. It can be passed on in place of the original."""
+
+    array: Array  # an ndarray or a masked array
+    labels: Labels | None = None
+
+
+def read(value: Any, name: str, depth: int = 0) -> Input:
+    if isinstance(value, Input):
+        return value
+    if isinstance(value, list | tuple):
+        return _from_sequence(value, name, depth)
+    refuse_other_arrays(value, name)
+    libraries = {module.partition(".")[0] for module in _modules(value)}
+    for library in libraries & _frames.READERS.keys():
+        array = _frames.READERS[library](sys.modules[library], value, name)
+        return Input(array, _frames.frame_labels(value, library, array.ndim))
+    if "xarray" in libraries and hasattr(type(value), "data"):
+        return _from_xarray(value, name)
+    if "PIL" in libraries and getattr(value, "mode", None) in ("P", "PA"):
+        raise TypeError(
+            f"{name} must hold intensities, got an image of mode {value.mode!r}, whose values are "
+            "places in a palette; convert it first, as in image.convert('RGB')"
+        )
+    if "pint" in libraries and hasattr(value, "magnitude"):
+        array = read(value.magnitude, name).array
+    else:
+        array = _converted(np.asanyarray, value, name)
+        # NumPy has read any other sequence item by item, without what the items carry.
+        if array.ndim and not _is_array_like(value):
+            return _from_sequence(list(value), name, depth)
+    array = array if is_masked(array) else np.asarray(array)
+    nothing = (None,) * array.ndim
+    dims = value.dimensions if "netCDF4" in libraries else nothing
+    unit = _unit_of(value)
+    return Input(array, None if unit is None and dims == nothing else Labels(dims, nothing, unit))
 
 
 def _modules(value: object) -> list[str]:
     return [f"{base.__module__}." for base in type(value).__mro__]
 
 
-def refuse_other_arrays(value: object, name: str) -> None:
-    for module in _modules(value):
-        for prefix, kind, remedy in _REFUSED:
-            if module.startswith(prefix):
-                raise TypeError(f"{name} must be a plain array, got a {kind} one; {remedy}")
+def _unit_of(value: object) -> Any:
+    """astropy calls it `unit`, and pint, unyt and netCDF4 call it `units`."""
+    unit = getattr(value, "unit", None)
+    return getattr(value, "units", None) if unit is None else unit
 
 
-def refuse_mask(name: str) -> None:
-    raise TypeError(
-        f"{name} must be a plain array here, got a masked one; fill it, as in x.filled(np.nan)"
+def _from_xarray(value: Any, name: str) -> Input:
+    data = read(value.data, name)
+    unit = value.attrs.get("units") if data.labels is None else data.labels.unit
+    indexes = getattr(value, "indexes", {})
+    return Input(
+        data.array, Labels(tuple(map(str, value.dims)), tuple(map(indexes.get, value.dims)), unit)
     )
-
-
-def to_array(value: Any, name: str, depth: int = 0) -> Array:
-    """An ndarray, or a masked array if `value` is, holds or converts to one."""
-    if isinstance(value, list | tuple):
-        return _from_sequence(value, name, depth)
-    refuse_other_arrays(value, name)
-    if (library := _frame_library(value)) is not None:
-        return _READERS[library](sys.modules[library], value, name)
-    array = _converted(np.asanyarray, value, name)
-    if is_masked(array):
-        return array
-    # NumPy has read any other sequence item by item, without their masks.
-    if array.ndim and not _is_array_like(value):
-        return _from_sequence(list(value), name, depth)
-    return np.asarray(array)
 
 
 def _is_array_like(value: Any) -> bool:
@@ -67,11 +95,6 @@ def _is_array_like(value: Any) -> bool:
     return True
 
 
-def is_masked(array: object) -> bool:
-    # numpy.ma is imported on first use, which an exact ndarray need not wait for.
-    return type(array) is not np.ndarray and isinstance(array, np.ma.MaskedArray)
-
-
 def _converted(convert: Any, value: Any, name: str) -> Array:
     try:
         array: Array = convert(value)
@@ -80,16 +103,108 @@ def _converted(convert: Any, value: Any, name: str) -> Array:
     return array
 
 
-def _from_sequence(items: Any, name: str, depth: int) -> Array:
+def _from_sequence(items: Any, name: str, depth: int) -> Input:
     plain = (
         kind is np.ndarray or issubclass(kind, int | float | np.generic)
         for kind in set(map(type, items))
     )
-    if depth < _MOST_AXES and not all(plain):
-        items = [to_array(item, name, depth + 1) for item in items]
-        if any(map(is_masked, items)):
-            return _converted(np.ma.stack, items, name)
-    return _converted(np.asarray, items, name)
+    if depth >= _MOST_AXES or all(plain):
+        return Input(_converted(np.asarray, items, name))
+    inputs = [read(item, name, depth + 1) for item in items]
+    arrays = [each.array for each in inputs]
+    array = _converted(np.ma.stack if any(map(is_masked, arrays)) else np.asarray, arrays, name)
+    return Input(array, stacked_labels(inputs, name))
+
+
+def stacked_labels(items: list[Input], name: str) -> Labels | None:
+    """What arrays of one shape say, if they agree, after a new first axis."""
+    known = [item.labels for item in items if item.labels is not None]
+    if not known:
+        return None
+    agreement = Agreement(items[0].array.shape)
+    for labels in known:
+        agreement.add(Labels(labels.dims, labels.indexes), f"each item of {name}")
+    units = {str(labels.unit): labels.unit for labels in known if labels.unit is not None}
+    if len(units) > 1:
+        raise ValueError(f"{name} must have one unit, got {sorted(units)}; convert its items first")
+    shared = agreement.labels()
+    return Labels((None, *shared.dims), (None, *shared.indexes), next(iter(units.values()), None))
+
+
+# ---- Refusals -------------------------------------------------------------------------------
+
+
+def refuse_other_arrays(value: object, name: str) -> None:
+    for module in _modules(value):
+        for prefix, kind, remedy in _REFUSED:
+            if module.startswith(prefix):
+                raise TypeError(
+                    f"{name} must be a plain array, got a {kind} {type(value).__name__}; "
+                    + remedy.format(name)
+                )
+
+
+def refuse_sparse_vectors(x: object) -> None:
+    if any(module.startswith("scipy.sparse.") for module in _modules(x)):
+        raise TypeError(
+            f"x must be a plain array, got a sparse {type(x).__name__}; "
+            "fastnorm.sklearn.Normalizer scales its rows and keeps it sparse"
+        )
+
+
+def refuse_mask(name: str) -> NoReturn:
+    raise TypeError(
+        f"{name} must be a plain array here, got a masked one; fill it, as in {name}.filled(np.nan)"
+    )
+
+
+def refuse_elements(value: object, array: Array, name: str) -> NoReturn:
+    """For an array whose type no kernel reads."""
+    got = array.dtype if type(value) is np.ndarray else f"{array.dtype} in a {type(value).__name__}"
+    remedy = {
+        "m": f"; divide it by a unit, as in {name} / np.timedelta64(1, 's')",
+        "M": f"; count from a start, as in ({name} - start) / np.timedelta64(1, 's')",
+    }.get(array.dtype.kind, "")
+    if array.dtype == object and array.ndim == 1 and _frames.holds_vectors(array):
+        remedy = f"; stack its vectors, as in np.stack(np.asarray({name}))"
+    raise TypeError(
+        f"{name} must hold floats of at most 64 bits, integers or bools, got {got}{remedy}"
+    )
+
+
+def refuse_where(value: object, array: Array) -> NoReturn:
+    """For a `where` that did not convert to bools."""
+    kind = type(value).__name__
+    if array.dtype.kind == "f" and np.isnan(array).any():
+        library = type(value).__module__.partition(".")[0]
+        filled = {"pandas": "where.fillna(False)", "numpy": "where == 1"}.get(library)
+        raise TypeError(
+            f"where must hold bools, got a {kind} with missing values; say what those mean, as in "
+            + (filled or "where.fill_null(False)")
+        )
+    raise TypeError(f"where must hold bools, got {array.dtype}; use where.astype(bool)")
+
+
+def check_output(value: object, name: str) -> None:
+    """For an array to write into that is not a plain ndarray."""
+    refuse_other_arrays(value, name)
+    if is_masked(value):
+        refuse_mask(name)
+    if not isinstance(value, np.ndarray):
+        raise TypeError(f"{name} must be a NumPy array, got {type(value).__name__}")
+    if has_dimension(unit := _unit_of(value)):
+        raise ValueError(
+            f"{name} must be a plain array, got one in {unit}, which would then mislabel the "
+            f"result; pass np.asarray({name})"
+        )
+
+
+# ---- Masks ----------------------------------------------------------------------------------
+
+
+def is_masked(array: object) -> bool:
+    # numpy.ma is imported on first use, which an exact ndarray need not wait for.
+    return type(array) is not np.ndarray and isinstance(array, np.ma.MaskedArray)
 
 
 def with_mask(result: Array, like: Any) -> Array:
@@ -101,110 +216,13 @@ def with_mask(result: Array, like: Any) -> Array:
     return masked  # type: ignore[no-any-return]
 
 
-# ---- Data frames ----------------------------------------------------------------------------
-
-
-def _frame_library(value: object) -> str | None:
-    libraries = (module.partition(".")[0] for module in _modules(value))
-    return next((library for library in libraries if library in _READERS), None)
-
-
-def _check_columns(columns: Any, is_numeric: Any, name: str) -> None:
-    for label, kind in columns:
-        if not is_numeric(kind):
-            raise TypeError(f"{name} must have numeric or bool columns, got {label!r} of {kind}")
-
-
-def _from_pandas(pandas: Any, value: Any, name: str) -> Array:
-    def is_numeric(kind: Any) -> bool:
-        if isinstance(kind, pandas.ArrowDtype):
-            return _is_arrow_number(sys.modules["pyarrow"], kind.pyarrow_dtype)
-        if isinstance(kind, pandas.CategoricalDtype):
-            kind = kind.categories.dtype
-        return bool(kind.kind in "biuf" or kind.name == "bfloat16")
-
-    if not isinstance(value, pandas.DataFrame):
-        if isinstance(getattr(value, "dtype", None), pandas.ArrowDtype) and is_numeric(value.dtype):
-            pyarrow = sys.modules["pyarrow"]
-            return _from_arrow(pyarrow, pyarrow.array(value), name)
-        array = np.asarray(value)
-        if array.dtype != object or not is_numeric(getattr(value, "dtype", array.dtype)):
-            return array
-        return np.where(pandas.isna(array), np.nan, array).astype(np.float64)
-    kinds = set(value.dtypes)
-    if not all(map(is_numeric, kinds)):
-        _check_columns(value.dtypes.items(), is_numeric, name)
-    if all(isinstance(kind, np.dtype) and (kind.kind != "b" or len(kinds) == 1) for kind in kinds):
-        return np.asarray(value)
-    # For these, pandas would make a Python object of each value, or a number of a missing one.
-    return np.stack([_from_pandas(pandas, column, name) for _, column in value.items()]).T
-
-
-def _from_polars(polars: Any, value: Any, name: str) -> Array:
-    def is_numeric(kind: Any) -> bool:
-        return bool(kind.is_numeric() or kind in (polars.Boolean, polars.Null))
-
-    if isinstance(value, polars.DataFrame):
-        _check_columns(value.schema.items(), is_numeric, name)
-        value = value.cast(
-            {
-                key: polars.Float64
-                for key, kind in value.schema.items()
-                if str(kind).endswith("Int128")
-            }
-        )
-    elif not isinstance(value, polars.Series) or not is_numeric(value.dtype):
-        return np.asarray(value)
-    array = np.asarray(value)
-    return array if array.dtype != object else np.asarray(value.cast(polars.Float64))
-
-
-def _is_arrow_number(pyarrow: Any, kind: Any) -> bool:
-    kinds = ("integer", "floating", "decimal", "boolean", "null")
-    kind = kind.value_type if pyarrow.types.is_dictionary(kind) else kind
-    return any(getattr(pyarrow.types, f"is_{each}")(kind) for each in kinds)
-
-
-def _from_arrow(pyarrow: Any, value: Any, name: str) -> Array:
-    is_numeric = partial(_is_arrow_number, pyarrow)
-
-    def read(column: Any) -> Array:
-        if pyarrow.types.is_dictionary(column.type):  # which would lose its nulls
-            column = column.cast(column.type.value_type)
-        array = np.asarray(column)
-        if array.dtype != object or not is_numeric(column.type):
-            return array
-        return np.asarray(column.cast(pyarrow.float64(), safe=False))
-
-    if isinstance(value, pyarrow.Array | pyarrow.ChunkedArray):
-        return read(value)
-    if not isinstance(value, pyarrow.Table | pyarrow.RecordBatch) or not value.num_columns:
-        return np.asarray(value)
-    _check_columns(zip(value.schema.names, value.schema.types, strict=True), is_numeric, name)
-    return np.stack([read(column) for column in value.columns]).T
-
-
-_READERS = {"pandas": _from_pandas, "polars": _from_polars, "pyarrow": _from_arrow}
-
-
-def column_names(value: Any) -> Names | None:
-    """Of a frame, or of one of its rows as a labelled pandas Series."""
-    library = None if type(value) is np.ndarray else _frame_library(value)
-    labels = None
-    if library == "pandas" and isinstance(value, sys.modules[library].Series):
-        unlabelled = value.index.equals(sys.modules[library].RangeIndex(len(value)))
-        labels = None if unlabelled else value.index
-    elif library is not None:
-        labels = getattr(value, "column_names" if library == "pyarrow" else "columns", None)
-    return None if labels is None else tuple(map(str, labels))
-
-
-def check_names(got: Names | None, known: Names | None, name: str, stacklevel: int) -> None:
-    """`stacklevel` counts from the caller."""
-    if got is None or known is None or got == known or len(got) != len(known):
-        return
-    index = next(i for i, pair in enumerate(zip(got, known, strict=True)) if pair[0] != pair[1])
-    difference = f"{got[index]!r} stands where {known[index]!r} is expected"
-    if sorted(got) == sorted(known):
-        raise ValueError(f"{name} must have its columns in the expected order, but {difference}")
-    warnings.warn(f"{name} has other column names: {difference}", UserWarning, stacklevel + 1)
+def also_masked_by(x: Array, other: Array, name: str) -> Array:
+    """`x` as a masked array, which is masked wherever `other` is too."""
+    try:
+        mask = np.broadcast_to(np.ma.getmaskarray(other), x.shape)
+    except ValueError:
+        raise ValueError(
+            f"{name} must have shape {x.shape}, or broadcast to it, got {other.shape}"
+        ) from None
+    # The masks are joined in a new array, so that of `x` stays as it is.
+    return np.ma.MaskedArray(x, mask)

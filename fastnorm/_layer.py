@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastnorm._core import maskable_array, real_array
+from fastnorm._core import read, real_array, without_mask
 from fastnorm._types import Array
 
 _Self = TypeVar("_Self", bound="_Layer")
@@ -116,7 +117,16 @@ class _Norm(_Layer):
 
     def __call__(self, x: ArrayLike) -> Array:
         """Normalize `x`. Training mode keeps it, by reference, for the next `backward`."""
-        return self._run(self._arguments(real_array(x, "x")))
+        return self._run(self._read(x, takes_mask=False))
+
+    def _read(self, x: ArrayLike, takes_mask: bool) -> dict[str, Any]:
+        """The function's arguments. Labels stay on `x`, where `where` and `dy` meet them."""
+        if type(x) is np.ndarray:
+            return self._arguments(x)
+        given = read(x, "x")
+        if not takes_mask:
+            given = replace(given, array=without_mask(given.array, x, "x"))
+        return self._arguments(given.array) | {"x": given}
 
     def _run(self, arguments: dict[str, Any]) -> Array:
         y, extras = self._forward(arguments)
@@ -152,7 +162,7 @@ class _MaskableNorm(_Norm):
         `where` is a bool array that broadcasts to `x`. An element outside it, or masked in a masked
         array, is left out of the statistics and the gradients, and gives 0.
         """
-        return self._run(self._arguments(maskable_array(x, "x")) | {"where": where})
+        return self._run(self._read(x, takes_mask=True) | {"where": where})
 
 
 class _ChannelNorm(_Norm):
@@ -195,10 +205,11 @@ def fresh_statistics(channels: int, dtype: np.dtype[Any]) -> dict[str, Array]:
 
 def _has_single_values(arguments: dict[str, Any]) -> bool:
     """Whether `where` or a mask leaves some channel fewer than two values."""
-    x, where = arguments["x"], arguments.get("where")
+    x, where = read(arguments["x"], "x").array, arguments.get("where")
     if where is None and type(x) is np.ndarray:
         return False
-    present = ~np.ma.getmask(x) & (True if where is None else real_array(where, "where"))
+    selected = True if where is None else np.ma.filled(read(where, "where").array, False)
+    present = ~np.ma.getmask(x) & selected
     channels = x.ndim - 1 if str(arguments["layout"]).upper() == "NHWC" else 1
     others = tuple(axis for axis in range(x.ndim) if axis != channels)
     return bool((np.broadcast_to(present, x.shape).sum(others) < 2).any())
@@ -224,7 +235,7 @@ class _RunningNorm(_ChannelNorm):
             raise ValueError("calibrate needs running statistics, and use_batch=False keeps none")
         state = fresh_statistics(self._channels, np.dtype(np.float64))
         for batch in batches:
-            self._learn(self._arguments(maskable_array(batch, "batch")), state, None)
+            self._learn(self._arguments(read(batch, "batch").array), state, None)
         if not state[COUNT]:
             raise ValueError("batches must hold a batch that is finite and not empty, got none")
         self._store(state)

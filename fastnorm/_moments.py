@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
+import os
 import threading
 import warnings
+from dataclasses import astuple
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fastnorm import _core
-from fastnorm._inputs import Names, check_names, column_names
+from fastnorm._inputs import Input
+from fastnorm._labels import Agreement, Labels
 from fastnorm._types import Array, Axis, NanPolicy
 
 # The rows of fastnorm_moments.
 COUNT, MEAN, MEAN_LOW, M2, M2_LOW, MIN, MAX = range(ROWS := 7)
 
-_PICKLE_VERSION = 2
+_PICKLE_VERSION = 3
 
 
 class Moments:
@@ -47,9 +50,9 @@ class Moments:
         self._nan_policy = nan_policy
         self._axes: tuple[int, ...] | None = None  # known from the first chunk on
         self._rows = np.zeros(ROWS)
-        self._names: Names | None = None
+        self._labels: Labels | None = None  # of the kept axes
         self._weighted = False
-        self._lock, self._is_lent = threading.RLock(), False
+        self._locks: dict[int, threading.RLock] = {}
 
     def update(
         self, chunk: ArrayLike, *, where: ArrayLike | None = None, weights: ArrayLike | None = None
@@ -59,12 +62,13 @@ class Moments:
         Parameters
         ----------
         chunk : array_like
-            A masked array's masked values are left out. A frame's column names are remembered:
-            later, the same names in another order are a ValueError, and others a UserWarning.
+            A masked array's masked values are left out. The unit is remembered, and so are the
+            labels and dimension names of the other axes. Later data must agree with them.
         where : array_like of bool, optional
             Broadcasts to `chunk`. Elements outside it are left out, whatever they hold.
         weights : array_like, optional
-            How often each element counts: finite, not negative, and broadcasting to `chunk`.
+            How often each element counts: finite and not negative. They have the shape of the
+            reduced axes, or else broadcast to `chunk`.
         """
         return self._update(chunk, where, weights)
 
@@ -75,40 +79,40 @@ class Moments:
         weights: ArrayLike | None = None,
         sample_weight: Array | None = None,
     ) -> Moments:
-        array = _core.maskable_array(chunk, "chunk")
-        axes = _core.reduced_axes(self._axis, array.ndim)
-        names = None if array.ndim - 1 in axes else column_names(chunk)
-        with self._lock:
-            rows = self._rows_for(axes, _kept_shape(array, axes), "chunk")
-            check_names(names, self._names, "chunk", 3)
-            _core.update_moments(
-                rows, array, self._axis, self._nan_policy, where, weights, sample_weight
+        given = _core.read(chunk, "chunk")
+        axes = _core.reduced_axes(self._axis, given.array.ndim)
+        kept = [axis for axis in range(given.array.ndim) if axis not in axes]
+        with self._lock():
+            rows = self._rows_for(axes, _kept_shape(given.array, axes), "chunk")
+            labels = self._labels_with(given.labels and given.labels.of_axes(kept), rows, "chunk")
+            rows = _core.updated_moments(
+                rows, given, self._axis, self._nan_policy, where, weights, sample_weight
             )
-            self._keep(axes, rows, names, weights is not None)
+            self._keep(axes, rows, labels, weights is not None)
         return self
 
     def merge(self, other: Moments) -> Moments:
         """Add all that `other` has seen, and return this object."""
         if not isinstance(other, Moments):
             raise TypeError(f"other must be a Moments, got {type(other).__name__}")
+        other = other._snapshot()
         if other._axes is None:
             return self
-        added = other._lend()
-        shape = added.shape[1:]
+        shape = other._rows.shape[1:]
         axes = _core.reduced_axes(self._axis, len(other._axes) + len(shape))
         if (self._axis is not None and axes != other._axes) or (self._axis is None and shape):
             raise ValueError(f"other must reduce axis={self._axis}, got axis={other._axis}")
-        with self._lock:
+        with self._lock():
             rows = self._rows_for(axes, shape, "other")
-            check_names(other._names, self._names, "other", 2)
-            _core.merge_moments(rows, added)
-            self._keep(axes, rows, other._names, other._weighted)
+            labels = self._labels_with(other._labels, rows, "other")
+            self._keep(axes, _core.merged_moments(rows, other._rows), labels, other._weighted)
         return self
 
     @property
     def count(self) -> Any:
         """How many values each slice has had; once there were weights, their sum as a float."""
-        return self._lend()[COUNT].astype(np.float64 if self._weighted else np.int64)
+        now = self._snapshot()
+        return now._rows[COUNT].astype(np.float64 if now._weighted else np.int64)
 
     @property
     def mean(self) -> Any:
@@ -127,50 +131,65 @@ class Moments:
 
     def var(self, ddof: float = 0) -> Any:
         """The variance with divisor ``count - ddof``; NaN and a warning where that is too few."""
-        return _variance(self._lend(), ddof)[()]
+        return _spread(self._rows, ddof, False)
 
     def std(self, ddof: float = 0) -> Any:
-        """The square root of `var`."""
-        rows = self._lend()
-        variance = _variance(rows, ddof)
-        underflowed = (rows[M2] > 0) & (variance < 2.0**-1020)
-        return np.where(underflowed, np.nan, np.sqrt(variance))[()]
+        """The square root of `var`, also where that is beyond the range of float64."""
+        return _spread(self._rows, ddof, True)
 
     def __repr__(self) -> str:
         return f"Moments(axis={self._axis!r}, nan_policy={self._nan_policy!r})"
 
     def __getstate__(self) -> dict[str, Any]:
         # Plain bytes, so that a pickle does not depend on NumPy's version.
-        with self._lock:
-            return {
-                "version": _PICKLE_VERSION,
-                "axis": self._axis,
-                "nan_policy": self._nan_policy,
-                "axes": self._axes,
-                "shape": self._rows.shape[1:],
-                "rows": self._rows.astype("<f8", copy=False).tobytes(),
-                "names": self._names,
-                "weighted": self._weighted,
-            }
+        now = self._snapshot()
+        return {
+            "version": _PICKLE_VERSION,
+            "axis": now._axis,
+            "nan_policy": now._nan_policy,
+            "axes": now._axes,
+            "shape": now._rows.shape[1:],
+            "rows": now._rows.astype("<f8", copy=False).tobytes(),
+            "labels": now._labels and astuple(now._labels),
+            "weighted": now._weighted,
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         check_format(self, state["version"], _PICKLE_VERSION)
         self._axis, self._nan_policy, self._axes = state["axis"], state["nan_policy"], state["axes"]
         self._rows = np.frombuffer(state["rows"], "<f8").reshape(ROWS, *state["shape"]).copy()
-        self._names, self._weighted = state.get("names"), state.get("weighted", False)
-        self._lock, self._is_lent = threading.RLock(), False
+        self._weighted = state.get("weighted", False)
+        self._labels = Labels(*state["labels"]) if state.get("labels") else None
+        if state.get("names"):  # format 2 knew only the labels of the last axis
+            nothing = (None,) * len(state["shape"])
+            self._labels = Labels(nothing, (*nothing[1:], state["names"]))
+        self._locks = {}
 
-    def _lend(self) -> Array:
-        """The rows, which then stay as they are: the next update works on a copy."""
-        with self._lock:
-            self._is_lent = True
-            return self._rows
+    def _lock(self) -> threading.RLock:
+        """Makes updates take turns. A forked child gets its own, since the parent's may be held."""
+        return self._locks.setdefault(os.getpid(), threading.RLock())
 
     def _keep(
-        self, axes: tuple[int, ...], rows: Array, names: Names | None, weighted: bool
+        self, axes: tuple[int, ...], rows: Array, labels: Labels | None, weighted: bool
     ) -> None:
-        self._axes, self._rows, self._is_lent = axes, rows, False
-        self._names, self._weighted = self._names or names, self._weighted or weighted
+        """Rows are never changed, only replaced, and all in one step. So readers need no lock."""
+        vars(self).update(
+            _axes=axes, _rows=rows, _labels=labels, _weighted=self._weighted or weighted
+        )
+
+    def _snapshot(self) -> Moments:
+        now = object.__new__(Moments)
+        now.__dict__ = vars(self).copy()
+        return now
+
+    def _labels_with(self, labels: Labels | None, rows: Array, name: str) -> Labels | None:
+        """Those that are known, and these, which must agree with them."""
+        if self._labels is None or labels is None or labels == self._labels:
+            return self._labels or labels
+        agreement = Agreement(rows.shape[1:])
+        agreement.add(self._labels, "moments")
+        agreement.add(labels, name)
+        return agreement.labels()
 
     def _part(self, index: tuple[slice, ...]) -> Moments:
         """The statistics of some of the slices."""
@@ -179,7 +198,7 @@ class Moments:
         return part
 
     def _row(self, index: int) -> Any:
-        rows = self._lend()
+        rows = self._rows
         return np.where(rows[COUNT] > 0, rows[index], np.nan)[()]
 
     def _rows_for(self, axes: tuple[int, ...], shape: tuple[int, ...], name: str) -> Array:
@@ -190,16 +209,26 @@ class Moments:
                 f"{name} must reduce axes {self._axes} to shape {self._rows.shape[1:]}, as before; "
                 f"got axes {axes} and shape {shape}"
             )
-        return self._rows.copy() if self._is_lent else self._rows
+        return self._rows
 
 
-def _variance(rows: Array, ddof: float) -> Array:
-    count = rows[COUNT]
+def _spread(rows: Array, ddof: float, takes_root: bool) -> Any:
+    """The variance, or the standard deviation."""
+    count, squares = rows[COUNT], rows[M2]
     enough = (count > ddof) & (count > 0)
     if not enough.all():
         warnings.warn("a slice had no more than ddof values, and gave NaN", RuntimeWarning, 3)
-    with np.errstate(under="ignore"):
-        return np.asarray(rows[M2] / np.where(enough, count - ddof, np.nan))
+    divisor = np.where(enough, count - ddof, np.nan)
+    with np.errstate(all="ignore"):
+        spread = squares / divisor
+        if takes_root:
+            # Releases before 0.3 stored sums that had underflowed, whose roots would be wrong.
+            spread = np.where((squares > 0) & (spread < 2.0**-1020), np.nan, np.sqrt(spread))
+        # A negative entry is minus the biased standard deviation: see FASTNORM_MOMENT_M2.
+        if (squares < 0).any():
+            std = -squares * np.sqrt(count / divisor)
+            spread = np.where(squares < 0, std if takes_root else std * std, spread)
+    return np.asarray(spread)[()]
 
 
 def check_format(owner: object, stored: int, known: int) -> None:
@@ -214,7 +243,7 @@ def _kept_shape(x: Array, axes: tuple[int, ...]) -> tuple[int, ...]:
 
 def fitted(
     moments: Moments | None, x: ArrayLike, axis: Axis
-) -> tuple[ArrayLike, Axis, Array | None]:
+) -> tuple[ArrayLike | Input, Axis, Array | None]:
     """The data, axes and rows to scale with: those of `moments`, if there are any."""
     if moments is None:
         return x, axis, None
@@ -222,18 +251,20 @@ def fitted(
         raise TypeError(f"moments must be a fastnorm.Moments, got {type(moments).__name__}")
     if moments._axes is None:
         raise ValueError("moments must have seen data; call its update method first")
-    given, x = x, _core.maskable_array(x, "x")
-    rows = moments._lend()
-    shape = rows.shape[1:]
-    if moments._names is not None:
-        check_names(column_names(given), moments._names, "x", 3)
-    if x.shape == shape:  # a single sample
-        return x, (), rows
-    axes = tuple(range(x.ndim)) if moments._axis is None else moments._axes
-    if x.ndim != len(axes) + len(shape) or _kept_shape(x, axes) != shape:
-        raise ValueError(
-            f"x must have shape {shape} beside axes {axes}, as moments was fitted; got {x.shape}"
-        )
-    if axis != 0 and _core.reduced_axes(axis, x.ndim) != axes:
-        raise ValueError(f"axis must be left out or be that of moments, {axes}; got {axis}")
-    return x, axes, rows
+    given, rows = _core.read(x, "x"), moments._rows
+    shape, array = rows.shape[1:], given.array
+    axes: tuple[int, ...] = ()  # for a single sample
+    if array.shape != shape:
+        axes = tuple(range(array.ndim)) if moments._axis is None else moments._axes
+        if array.ndim != len(axes) + len(shape) or _kept_shape(array, axes) != shape:
+            raise ValueError(
+                f"x must have shape {shape} beside axes {axes}, as moments was fitted; "
+                f"got {array.shape}"
+            )
+        if axis != 0 and _core.reduced_axes(axis, array.ndim) != axes:
+            raise ValueError(f"axis must be left out or be that of moments, {axes}; got {axis}")
+    if given.labels is None:
+        return array, axes, rows
+    kept = [i for i in range(array.ndim) if i not in axes]
+    moments._labels_with(given.labels.of_axes(kept), rows, "x")
+    return given, axes, rows

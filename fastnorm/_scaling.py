@@ -115,7 +115,7 @@ def zscore(
         Added to the variance.
     moments : Moments, optional
         Scale by these statistics, over their axes, instead of `x`'s own. `x` may then be a single
-        sample without those axes.
+        sample without those axes. A spread of 0 counts as 1.
     nan_policy : {"propagate", "omit", "raise"}
         NaN spoils its slice, is left out of the statistics and kept in the result, or is a
         ValueError.
@@ -123,8 +123,8 @@ def zscore(
         Broadcasts to `x`. An element outside it, or masked in a masked array, is left out of the
         statistics whatever it holds, and gives 0.
     weights : array_like, optional
-        How often each element counts: finite, not negative, and broadcasting to `x`. The variance
-        divides by their sum less `ddof`.
+        How often each element counts: finite and not negative. They have the shape of the reduced
+        axes, or else broadcast to `x`. The variance divides by their sum less `ddof`.
     dtype : float type, optional
         Of the result. The default is `out`'s, else `x`'s, and float64 for integers.
     out : ndarray, optional
@@ -147,9 +147,9 @@ def zscore(
     """
     if moments is not None and weights is not None:
         raise ValueError("weights must be None beside moments, whose statistics are already fitted")
-    x, axis, rows = fitted(moments, x, axis)
+    data, axis, rows = fitted(moments, x, axis)
     return _core.zscore(
-        x, axis, rows, ddof, eps, nan_policy, where, weights, dtype, out, return_stats
+        data, axis, rows, ddof, eps, nan_policy, where, weights, dtype, out, return_stats
     )
 
 
@@ -200,7 +200,7 @@ def minmax_scale(
         The axes that the statistics run over.
     moments : Moments, optional
         Scale by these statistics, over their axes, instead of `x`'s own. `x` may then be a single
-        sample without those axes.
+        sample without those axes. A spread of 0 counts as 1.
     nan_policy : {"propagate", "omit", "raise"}
         NaN spoils its slice, is left out of the statistics and kept in the result, or is a
         ValueError.
@@ -221,9 +221,9 @@ def minmax_scale(
     >>> fastnorm.minmax_scale([10, 15, 30], (-1, 1))
     array([-1. , -0.5,  1. ])
     """
-    x, axis, rows = fitted(moments, x, axis)
+    data, axis, rows = fitted(moments, x, axis)
     return _core.scale(
-        x, "minmax", axis, rows, nan_policy, dtype, out, where=where, feature_range=feature_range
+        data, "minmax", axis, rows, nan_policy, dtype, out, where=where, feature_range=feature_range
     )
 
 
@@ -269,7 +269,7 @@ def log_scale(
         The axes that the statistics run over.
     moments : Moments, optional
         Scale by these statistics, over their axes, instead of `x`'s own. `x` may then be a single
-        sample without those axes.
+        sample without those axes. A spread of 0 counts as 1.
     nan_policy : {"propagate", "omit", "raise"}
         NaN spoils its slice, is left out of the statistics and kept in the result, or is a
         ValueError.
@@ -291,8 +291,8 @@ def log_scale(
     >>> fastnorm.log_scale([0, -9, 99])
     array([ 0. , -0.5,  1. ])
     """
-    x, axis, rows = fitted(moments, x, axis)
-    return _core.scale(x, "log", axis, rows, nan_policy, dtype, out, where=where)
+    data, axis, rows = fitted(moments, x, axis)
+    return _core.scale(data, "log", axis, rows, nan_policy, dtype, out, where=where)
 
 
 @overload
@@ -337,7 +337,7 @@ def logistic_scale(
         The axes that the statistics run over.
     moments : Moments, optional
         Scale by these statistics, over their axes, instead of `x`'s own. `x` may then be a single
-        sample without those axes.
+        sample without those axes. A spread of 0 counts as 1.
     nan_policy : {"propagate", "omit", "raise"}
         NaN spoils its slice, is left out of the statistics and kept in the result, or is a
         ValueError.
@@ -358,8 +358,8 @@ def logistic_scale(
     >>> fastnorm.logistic_scale([1, 2, 3]).round(3)
     array([0.227, 0.5  , 0.773])
     """
-    x, axis, rows = fitted(moments, x, axis)
-    return _core.scale(x, "logistic", axis, rows, nan_policy, dtype, out, where=where)
+    data, axis, rows = fitted(moments, x, axis)
+    return _core.scale(data, "logistic", axis, rows, nan_policy, dtype, out, where=where)
 
 
 @overload

@@ -40,8 +40,8 @@ def mean_var(
         Broadcasts to `x`. Only the elements within it count. A slice with none gives NaN, with a
         RuntimeWarning.
     weights : array_like, optional
-        How often each element counts: finite, not negative, and broadcasting to `x`. The variance
-        divides by their sum less `ddof`.
+        How often each element counts: finite and not negative. They have the shape of the reduced
+        axes, or else broadcast to `x`. The variance divides by their sum less `ddof`.
     dtype : float type, optional
         Of the results only. The default is float32 for float32 and half types, else float64.
 

@@ -429,11 +429,13 @@ class WeightNorm(_layer._Layer):
         dtype = _core.float_type(np.float64 if v.dtype.kind in "biu" else v.dtype)
         kept = () if channel_axis is None else _core.reduced_axes((channel_axis,), v.ndim)
         others = tuple(axis for axis in range(v.ndim) if axis not in kept)
-        norms = np.sqrt(np.square(v.astype(np.float64)).sum(others, keepdims=True))
-        g = _layer.converted(norms.squeeze(others), dtype, "the norm of v")
+        # The gradient of g is the sum of dw * v / norm(v), which for dw = v is the norm.
+        wide, ones = v.astype(np.float64), np.ones([v.shape[axis] for axis in kept])
+        norms = _core.weight_norm_backward(wide, wide, ones, channel_axis=channel_axis).dg
+        g = _layer.converted(norms, dtype, "the norm of v")
         super().__init__({"g": g, "v": v.astype(dtype)})
         self._channel_axis = channel_axis
-        self._pytorch_shape = norms.shape
+        self._pytorch_shape = np.expand_dims(norms, others).shape
 
     def __call__(self) -> Array:
         """Return the weight, ``g * v / norm(v)``."""
@@ -470,14 +472,15 @@ class WeightNorm(_layer._Layer):
         outputs, g = _core.real_array(preactivations, "preactivations"), self.params["g"]
         if not outputs.size:
             raise ValueError(f"preactivations must not be empty, got shape {outputs.shape}")
-        mean, var = _statistics.mean_var(outputs, axis, dtype=np.float64)
-        if var.shape != g.shape:
+        mean = _statistics.mean(outputs, axis, np.float64)
+        std = _statistics.std(outputs, axis, np.float64)
+        if std.shape != g.shape:
             raise ValueError(
                 f"preactivations must have shape {g.shape} beside axis={axis}, got {outputs.shape}"
             )
-        if not np.isfinite(var).all():
+        if not np.isfinite(std).all():
             raise ValueError("preactivations must be finite, got NaN or infinity")
-        std = np.where(var > 0, np.sqrt(var), 1)
+        std = np.where(std > 0, std, 1)
         bias = _layer.converted(-mean / std, g.dtype, "the bias")
         self._store({"g": g.astype(np.float64) / std})
         return bias

@@ -85,7 +85,7 @@ def test_refused_input(name):
         with pytest.raises(TypeError, match="must hold floats"):
             forward(name, np.zeros(X.shape, dtype))
     for given, remedy in (
-        (scipy.sparse.csr_array(X[0, 0]), "toarray"),
+        (scipy.sparse.csr_array(X[0, 0]), "Normalizer" if name in ("l1", "l2") else "toarray"),
         (dask.array.from_array(X), "fastnorm.dask"),
     ):
         with pytest.raises(TypeError, match=remedy):

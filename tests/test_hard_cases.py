@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from cases import images
 from numpy.testing import assert_allclose, assert_array_equal
+from operations import assert_same_bits
+from reference import BF16
 from samples import noise
 
 import fastnorm
@@ -174,3 +176,53 @@ def test_a_variance_that_vanishes_beside_eps(name):
         atol=1e-5,
     )
     assert_array_equal(getattr(fastnorm, f"{name}_norm")(x), y)
+
+
+@pytest.mark.parametrize("dtype", [f32, np.float64])
+def test_new_data_beside_a_constant_is_not_erased(dtype):
+    moments, x = fastnorm.Moments().update([[0.0, 5], [0, 5]]), np.array([[1e6, 7]], dtype)
+    assert fastnorm.zscore(x, moments=moments).tolist() == [[1e6, 2]]
+    assert fastnorm.minmax_scale(x, (1, 3), moments=moments).tolist() == [[2e6 + 1, 5]]
+    assert_close(fastnorm.logistic_scale(x, moments=moments), [[1, 0.8807971]])
+    assert_close(fastnorm.log_scale(x, moments=moments), [[np.log1p(1e6), np.log(8) / np.log(6)]])
+    z = fastnorm.standardize(x, moments.mean, moments.std())
+    assert z.tolist() == [[1e6, 2]]
+    assert_array_equal(fastnorm.unstandardize(z, moments.mean, moments.std()), x)
+    y, stats = fastnorm.zscore(np.array([3, 3, 8], dtype), weights=[1, 1, 0], return_stats=True)
+    assert (y.tolist(), stats.rstd) == ([0, 0, 5], 0)
+
+
+def test_weights_of_the_reduced_axes():
+    x = np.arange(9.0).reshape(3, 3)
+    assert_close(fastnorm.mean_var(x, 0, weights=[1, 1, 8])[0], [5.1, 6.1, 7.1])
+    x = noise((4, 4, 4), float)
+    for axis in (0, 1, 2, (0, 1), (0, 2)):
+        weights = 1 + noise((4,) * np.size(axis), float, 1) ** 2
+        spread = np.expand_dims(weights, [i for i in range(3) if i not in np.atleast_1d(axis)])
+        mean = (x * spread).sum(axis) / weights.sum()
+        assert_allclose(fastnorm.mean_var(x, axis, weights=weights)[0], mean, 1e-13)
+        assert_allclose(fastnorm.Moments(axis).update(x, weights=weights).mean, mean, 1e-13)
+        assert_array_equal(
+            fastnorm.zscore(x, axis, weights=weights), fastnorm.zscore(x, axis, weights=spread)
+        )
+
+
+@pytest.mark.parametrize("name", ["layer", "rms"])
+@pytest.mark.parametrize("width", [2, 64, 40_000])
+@pytest.mark.parametrize(
+    ("first", "second", "both"),
+    [
+        ("f2", "f4", "f4"),
+        ("f4", "f8", "f8"),
+        (BF16, "f2", "f4"),
+        ("f4", "f2", "f4"),
+        ("f2", "i4", "f8"),
+    ],
+)
+def test_a_residual_sum_is_not_narrowed(name, width, first, second, both):
+    x = noise((3, width), first)
+    residual = (noise(x.shape, float, 1) * 100).astype(second)
+    residual[:, 0] = 70000 if residual.itemsize > 2 else 1
+    y, total = getattr(fastnorm, f"add_{name}_norm")(x, residual)
+    assert_same_bits(total, x.astype(both) + residual.astype(both))
+    assert_same_bits(y, getattr(fastnorm, f"{name}_norm")(total, dtype=first))

@@ -4,7 +4,8 @@ import itertools
 
 import numpy as np
 import pytest
-from operations import assert_same_bits
+from operations import assert_same_bits, streaming
+from PIL import Image
 from reference import FLOATS, allowed_units, units, wide
 from samples import DISGUISES, data, noise, placed
 
@@ -39,7 +40,7 @@ def test_extreme_statistics():
     x = np.float32([[3e38, 1e-40, 5, 1], [-3e38, 3e-40, np.nan, 2]])
     mean, std = np.array([-3e38, 0, 1, 0]), np.array([1e38, 1e-41, 0, -2])
     y = fastnorm.standardize(x, mean, std)
-    np.testing.assert_allclose(y, [[6, 10, 0, -0.5], [0, 30, np.nan, -1]], 1e-4, 1e-6)
+    np.testing.assert_allclose(y, [[6, 10, 4, -0.5], [0, 30, np.nan, -1]], 1e-4, 1e-6)
     assert fastnorm.standardize(x, mean, std, out=x) is x
     assert_same_bits(x, y)
 
@@ -91,8 +92,17 @@ def test_views_in_every_layout_have_the_same_bits(view, channels):
         assert_same_bits(normalized([images[1]], dtype=dtype), y[1:2])
 
 
+def test_planes_that_bypass_the_cache():
+    images = pixels((12, 500, 504, 3))
+    with streaming(False):
+        expected = np.stack([normalized(image) for image in images])
+    for offset in (0, 20):
+        with streaming():
+            assert_same_bits(normalized(images, out=placed(expected * 0, offset)), expected)
+
+
 def test_any_out_on_any_threads():
-    images = pixels((7, 500, 504, 3))  # beyond the caches
+    images = pixels((7, 500, 504, 3))
     expected = normalized(images)
     check(expected[-1, :, -9:], exact_images(images[-1, -9:]))
     fastnorm.set_num_threads(5)
@@ -114,6 +124,36 @@ def test_other_types(dtype, given, unit):
     check(y, exact_images(images, unit))
 
 
+@pytest.mark.parametrize("layout", ["NHWC", "NCHW"])
+def test_grey_images(layout):
+    grey = pixels((5, 28, 30))
+    exact = exact_images(grey[..., None])
+    for given in (list(grey), [Image.fromarray(image) for image in grey]):
+        check(fastnorm.normalize_images(given, MEAN[0], STD[0], layout=layout), exact)
+        check(fastnorm.normalize_images(given[2], MEAN[0], STD[0], layout=layout), exact[2])
+        last = fastnorm.normalize_images(
+            given, MEAN[0], STD[0], layout=layout, result_layout="NHWC"
+        )
+        check(last, np.moveaxis(exact, 1, 3))
+
+
+def test_nested_lists_are_one_array():
+    images = pixels((2, 4, 5, 3)) / 255
+    for given in (images, images[0]):
+        assert_same_bits(normalized(given.tolist()), normalized(given))
+
+
+def test_statistics_on_the_scale_of_the_pixels():
+    images = pixels((2, 4, 5, 3))
+    y = fastnorm.normalize_images(images, MEAN[:3] * 255, STD[:3] * 255, max_value=1)
+    check(y, exact_images(images))
+
+
+def test_one_mean_serves_many_channels_that_stay_in_place():
+    bands = pixels((13, 4, 5))
+    check(fastnorm.normalize_images(bands, 0.5, 0.25, layout="NCHW"), wide(bands) * 4 / 255 - 2)
+
+
 def test_a_result_over_its_images():
     images = noise((2, 3, 3, 3))
     expected = normalized(images)
@@ -123,7 +163,9 @@ def test_a_result_over_its_images():
 def test_statistics_that_are_zero_or_beyond_float32():
     image = pixels((4, 30, 3))
     y = fastnorm.normalize_images(image, [0, 0, 1e40], [1, 0, 1e39])
-    check(y, np.stack([wide(image[..., 0]) / 255, wide(image[..., 1]) * 0, np.full((4, 30), -10)]))
+    check(
+        y, np.stack([wide(image[..., 0]) / 255, wide(image[..., 1]) / 255, np.full((4, 30), -10)])
+    )
     assert fastnorm.normalize_images(image[:0], 0, 1).shape == (3, 0, 30)
 
 
@@ -133,7 +175,14 @@ IMAGE = pixels((4, 5, 3))
 @pytest.mark.parametrize(
     ("changes", "error", "message"),
     [
-        ({"images": IMAGE[0]}, ValueError, "images must be an image of 3 axes"),
+        ({"images": IMAGE[0, 0]}, ValueError, "images must be an image of 2 or 3 axes"),
+        ({"images": [IMAGE[None]]}, ValueError, "images must be an image of 2 or 3 axes"),
+        ({"images": [IMAGE, IMAGE[0]]}, ValueError, "each image must have shape"),
+        ({"images": pixels((64, 28, 28))}, ValueError, r"28 channels.*images\[..., None\]"),
+        ({"images": pixels((3, 4, 5))}, ValueError, "5 channels.*layout='NCHW'"),
+        ({"mean": [123.7, 116.3, 103.5]}, ValueError, "mean of .* pass max_value=1"),
+        ({"std": 255}, ValueError, "std of .* pass max_value=1"),
+        ({"images": [IMAGE.astype("u2")] * 2, "mean": 2048}, ValueError, "pass max_value=1"),
         ({"images": []}, ValueError, "empty list"),
         ({"images": [IMAGE, IMAGE[1:]]}, ValueError, "each image must have shape"),
         ({"images": [IMAGE, IMAGE / 2]}, TypeError, "images must have one type"),

@@ -1,6 +1,7 @@
 """fastnorm as a guest in someone else's process."""
 
 import os
+import platform
 import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -85,12 +86,158 @@ def test_one_token_starts_no_team_and_one_huge_slice_uses_it():
     assert run_script(script) == "0 2"
 
 
-def test_the_floating_point_mode_is_left_alone():
-    script = """
-        fastnorm.layer_norm(np.ones((500, 500), np.float32))
-        print(np.float32(1e-38) / np.float32(100) > 0, np.float32(1) + np.float32(1e-8) == 1)
+@needs_linux
+def test_the_floating_point_mode_is_restored():
+    """A call enters the standard mode, so the test starts in another."""
+    toward_zero = 0xC00000 if platform.machine() == "aarch64" else 0xC00
+    script = f"""
+        import ctypes
+        x = np.random.default_rng(0).standard_normal((500, 500), np.float32)
+        calls = (
+            lambda: fastnorm.layer_norm(x),
+            lambda: fastnorm.layer_norm(x[0]),
+            lambda: fastnorm.layer_norm(x, eps=-1),
+        )
+        print(np.float32(1) + np.float32(1e-7) == 1, end=" ")
+        assert ctypes.CDLL("libm.so.6").fesetround({toward_zero}) == 0
+        for call in calls:
+            try:
+                call()
+            except ValueError:
+                pass
+            print(np.float32(1) + np.float32(1e-7) == 1, end=" ")
     """
-    assert run_script(script) == "True True"
+    assert run_script(script) == "False True True True"
+
+
+@needs_linux
+@needs_openmp
+@pytest.mark.parametrize(("room", "stack", "started"), [(6, "8M", 0), (50, "20M", 2)])
+def test_a_call_runs_on_the_threads_that_it_can_get(room, stack, started):
+    script = f"""
+        import resource
+        x = np.random.default_rng(0).standard_normal((512, 768), np.float32)
+        fastnorm.set_num_threads(1)
+        expected, y = fastnorm.layer_norm(x), np.zeros_like(x)
+        before = len(os.listdir("/proc/self/task"))
+        with open("/proc/self/statm") as file:
+            used = int(file.read().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (used + {room} * 2**20, resource.RLIM_INFINITY))
+        fastnorm.set_num_threads(6)
+        fastnorm.layer_norm(x, out=y)
+        print(np.array_equal(y, expected), len(os.listdir("/proc/self/task")) - before)
+    """
+    assert run_script(script, OMP_STACKSIZE=stack) == f"True {started}"
+
+
+@needs_linux
+@needs_openmp
+def test_threads_that_call_at_once_start_no_teams():
+    script = """
+        import threading
+        fastnorm.set_num_threads(2)
+        x = np.ones((2000, 2000), np.float32)
+        start, counted = threading.Barrier(4), threading.Barrier(5)
+        def work():
+            start.wait()
+            for _ in range(10):
+                fastnorm.layer_norm(x, activation="gelu")
+            counted.wait()
+            counted.wait()
+        before = len(os.listdir("/proc/self/task"))
+        for _ in range(4):
+            threading.Thread(target=work).start()
+        counted.wait()
+        print(len(os.listdir("/proc/self/task")) - before - 4)
+        counted.wait()
+    """
+    # The first caller cannot know that others will come, and the last may be alone again.
+    assert int(run_script(script)) <= 2
+
+
+@needs_linux
+@needs_openmp
+def test_a_count_that_was_set_gives_way():
+    """Eight threads on one core stall each other, and libgomp ends those that a team leaves out."""
+    script = """
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+        x = np.ones((4000, 1000), np.float32)
+        before = len(os.listdir("/proc/self/task"))
+        fastnorm.set_num_threads(8)
+        sizes = []
+        while len(sizes) < 2000 and min(sizes, default=8) == 8:
+            fastnorm.layer_norm(x)
+            sizes.append(len(os.listdir("/proc/self/task")) - before + 1)
+        print(sizes[0], sizes[-1] < 8, fastnorm.get_num_threads())
+    """
+    assert run_script(script) == "8 True 8"
+
+
+@needs_linux
+def test_a_fork_during_an_update_leaves_whole_moments():
+    script = """
+        import signal, threading, warnings
+        warnings.simplefilter("ignore", DeprecationWarning)
+        chunk = np.ones((4, 200_000))
+        moments, stop = fastnorm.Moments().update(chunk), threading.Event()
+        def update():
+            while not stop.is_set():
+                moments.update(chunk)
+        thread = threading.Thread(target=update)
+        thread.start()
+        for _ in range(10):
+            stop.wait(0.003)
+            if os.fork() == 0:
+                signal.alarm(10)
+                count = moments.count
+                whole = np.ptp(count) == 0 and (moments.mean == 1).all()
+                os._exit(0 if whole and (moments.update(chunk).count == count + 4).all() else 1)
+            if status := os.wait()[1]:
+                break
+        stop.set()
+        print(status)
+    """
+    assert run_script(script) == "0"
+
+
+@pytest.mark.skipif(
+    not Path("/sys/kernel/mm/transparent_hugepage").exists(), reason="needs huge pages"
+)
+@pytest.mark.parametrize("setting", ["0", "1"])
+def test_numpys_setting_for_huge_pages(setting):
+    script = """
+        y = fastnorm.layer_norm(np.ones((3000, 4000), np.float32))
+        middle = y.ctypes.data + y.nbytes // 2
+        with open("/proc/self/smaps") as file:
+            for first, *rest in map(str.split, file):
+                if not first.endswith(":"):
+                    low, high = (int(end, 16) for end in first.split("-"))
+                elif first == "VmFlags:" and low <= middle < high:
+                    print(int("hg" in rest))
+    """
+    assert run_script(script, NUMPY_MADVISE_HUGEPAGE=setting) == setting
+
+
+def test_a_users_allocator_is_left_in_place():
+    """It is a copy of NumPy's own, under another name, installed through NumPy's C API."""
+    script = """
+        import ctypes
+        from ctypes import PYFUNCTYPE, c_char_p, c_void_p, py_object, pythonapi
+        from numpy._core import _multiarray_umath, multiarray
+
+        pointer_in = PYFUNCTYPE(c_void_p, py_object, c_char_p)(("PyCapsule_GetPointer", pythonapi))
+        wrapped = PYFUNCTYPE(py_object, c_void_p, c_char_p, c_void_p)(("PyCapsule_New", pythonapi))
+        table = (c_void_p * 306).from_address(pointer_in(_multiarray_umath._ARRAY_API, None))
+        set_handler = PYFUNCTYPE(py_object, py_object)(table[304])
+        default, kind = PYFUNCTYPE(py_object)(table[305])(), b"mem_handler"
+        handler = ctypes.create_string_buffer(ctypes.string_at(pointer_in(default, kind), 168))
+        handler[:5] = b"mine\\0"
+        x = np.ones((300, 300))
+        for allocator in (wrapped(ctypes.addressof(handler), kind, None), default):
+            set_handler(allocator)
+            print(multiarray.get_handler_name(fastnorm.layer_norm(x)), end=" ")
+    """
+    assert run_script(script) == "mine fastnorm"
 
 
 def test_adapters_are_not_loaded():

@@ -162,7 +162,7 @@ def test_moments_refuse_what_does_not_fit():
     with pytest.raises(TypeError, match="other must"):
         moments.merge(np.ones(3))
     with pytest.raises(ValueError, match="upgrade"):
-        fastnorm.Moments().__setstate__(moments.__getstate__() | {"version": 3})
+        fastnorm.Moments().__setstate__(moments.__getstate__() | {"version": 4})
     assert copy.copy(moments).merge(moments).count.tolist() == [4] * 3
     assert moments.count.tolist() == [2] * 3
 

@@ -233,10 +233,9 @@ def test_zscore_has_eps_and_stats():
         ({"where": np.ones(3)}, TypeError, "where must hold bools"),
         ({"where": np.ones(2, bool)}, ValueError, "where must have shape"),
         ({"where": np.ones((1, 2, 3), bool)}, ValueError, "where must have shape"),
-        ({"where": np.ma.array([True] * 3)}, TypeError, "where must be a plain array"),
         ({"weights": [1, -1, 1]}, ValueError, "weights must be finite and not negative"),
         ({"weights": [1, np.nan, 1]}, ValueError, "weights must be finite"),
-        ({"weights": [1, 1]}, ValueError, "weights must have shape"),
+        ({"weights": [1, 1, 1, 1]}, ValueError, "weights must have shape"),
         (
             {"weights": 1, "moments": fastnorm.Moments().update(np.ones((2, 3)))},
             ValueError,

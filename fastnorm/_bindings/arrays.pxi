@@ -22,7 +22,9 @@ cdef extern from "_bindings/result_memory.h":
     _Static_assert(sizeof(npy_intp) == sizeof(int64_t), "fastnorm needs a 64-bit Python");
     """
     object new_result_handler()
+    object PyDataMem_GetHandler()
     object PyDataMem_SetHandler(handler)
+    void *PyDataMem_DefaultHandler
     # Takes over a reference to the type.
     object PyArray_NewLikeArray(cnp.ndarray, cnp.NPY_ORDER, cnp.dtype, int)
 
@@ -65,33 +67,33 @@ cdef inline bint is_float(int32_t code) noexcept:
     return 0 <= code <= c.FASTNORM_BF16
 
 
-cdef int check_numbers(cnp.ndarray a, str name) except -1:
-    if type_code(a.descr) >= 0:
-        return 0
-    hint = {
-        "m": f"; divide it by a unit, as in {name} / np.timedelta64(1, 's')",
-        "M": f"; count from a start, as in ({name} - start) / np.timedelta64(1, 's')",
-    }.get(a.dtype.kind, "")
-    raise TypeError(
-        f"{name} must hold floats of at most 64 bits, integers or bools, got {a.dtype}{hint}")
+cpdef object read(value, str name):
+    """`_inputs.read`, for the types that the kernels take."""
+    given = _inputs.Input(value) if cnp.PyArray_CheckExact(value) else _inputs.read(value, name)
+    if type_code(given.array.dtype) < 0:
+        _inputs.refuse_elements(value, given.array, name)
+    return given
 
 
-cpdef cnp.ndarray maskable_array(value, str name):
-    """`np.asarray` for the types that the kernels take, but a mask stays."""
-    if not cnp.PyArray_CheckExact(value):
-        value = _inputs.to_array(value, name)
-    check_numbers(<cnp.ndarray>value, name)
-    return <cnp.ndarray>value
+cdef inline bint is_plain(value) except -1:
+    """Whether it carries nothing, and the kernels take its type."""
+    return cnp.PyArray_CheckExact(value) and type_code((<cnp.ndarray>value).descr) >= 0
 
 
-cpdef cnp.ndarray real_array(value, str name):
-    """The same where a mask has no use. A file's variable has one even with no value missing."""
-    cdef cnp.ndarray a = maskable_array(value, name)
+cpdef cnp.ndarray without_mask(cnp.ndarray a, value, str name):
+    """For `a` as read from `value`. A file's variable has a mask even with no value missing."""
     if cnp.PyArray_CheckExact(a):
         return a
     if a is value or np.ma.is_masked(a):
         _inputs.refuse_mask(name)
     return np.asarray(a)
+
+
+cpdef cnp.ndarray real_array(value, str name):
+    """For an argument that is paired with no other, and in which a mask has no use."""
+    if is_plain(value):
+        return <cnp.ndarray>value
+    return without_mask(read(value, name).array, value, name)
 
 
 cdef inline bint is_native(cnp.ndarray a) noexcept:
@@ -157,8 +159,9 @@ cdef cnp.NPY_ORDER order_of(cnp.ndarray a) noexcept:
 
 
 cdef cnp.ndarray new_in_order(cnp.ndarray a, cnp.NPY_ORDER order, cnp.dtype dtype):
-    """Dense, with the shape of `a`."""
-    if cnp.PyArray_SIZE(a) < LARGE_RESULT:
+    """Dense, with the shape of `a`. An allocator that the user has installed is left in place."""
+    if (cnp.PyArray_SIZE(a) < LARGE_RESULT
+            or PyDataMem_GetHandler() is not <object>PyDataMem_DefaultHandler):
         Py_INCREF(dtype)
         return <cnp.ndarray>PyArray_NewLikeArray(a, order, dtype, 0)
     previous = PyDataMem_SetHandler(RESULT_HANDLER)
@@ -238,6 +241,10 @@ cdef inline c.Array description(cnp.ndarray a) except *:
 
 cdef tuple shape_of(array):
     return array.shape
+
+
+cdef tuple axes_in(uint64_t axes, int rank):
+    return tuple([axis for axis in range(rank) if axes & bit(axis)])
 
 
 cdef tuple kept_shape(cnp.ndarray a, uint64_t reduced):

@@ -4,6 +4,8 @@ cimport numpy as cnp
 
 from fastnorm cimport _capi as c
 
+import numpy as np
+
 from fastnorm._results import Gradients, RMSGradients
 
 
@@ -124,6 +126,14 @@ def rms_norm(
         c.fastnorm_rms_norm(source, call.axes, w, epsilon, call.result, s, call.enter()))
 
 
+cdef cnp.dtype sum_type(cnp.ndarray x, cnp.ndarray residual):
+    """That of NumPy's sum of the two, or float64 for an integer."""
+    if x.descr.type_num == residual.descr.type_num:
+        return result_type(x)
+    dtype = np.add.resolve_dtypes((native_type(x), native_type(residual), None))[2]
+    return dtype if is_float(type_code(dtype)) else FLOAT64
+
+
 cdef tuple add_norm(
     bint centred, x, residual, weight, bias, eps, axis, dtype, out, bint return_stats
 ):
@@ -133,8 +143,9 @@ cdef tuple add_norm(
         raise TypeError(f"out must be a pair (y, sum), got {type(out).__name__}")
     cdef Call call = axis_call(x, axis, dtype, out[0])
     cdef c.A total
-    summed = call.produce(out[1], result_type(call.x), "out[1]", &total)
-    cdef c.A source = call.source(), r = call.companion(residual, "residual")
+    addend = without_mask(call.take(residual, "residual", 0), residual, "residual")
+    summed = call.produce(out[1], sum_type(call.x, addend), "out[1]", &total)
+    cdef c.A source = call.source(), r = call.companion(addend, "residual")
     cdef c.A w = call.parameter(weight, "weight"), b = call.parameter(bias, "bias")
     cdef double epsilon = number(eps, "eps")
     if return_stats:
@@ -167,7 +178,8 @@ def add_layer_norm(
     axis : int, tuple of int or None
         Exactly these axes are reduced.
     dtype : float type, optional
-        Of ``y``. The default is that of its `out`, else `x`'s. The sum always has `x`'s float type.
+        Of ``y``. The default is that of its `out`, else `x`'s. The sum always has the type of
+        ``x + residual``, or float64 where that is an integer.
     out : pair of ndarray or None, optional
         Receives ``(y, sum)``. Either may be None, `x` or `residual`.
     return_stats : bool
@@ -207,7 +219,8 @@ def add_rms_norm(
     axis : int, tuple of int or None
         Exactly these axes are reduced.
     dtype : float type, optional
-        Of ``y``. The default is that of its `out`, else `x`'s. The sum always has `x`'s float type.
+        Of ``y``. The default is that of its `out`, else `x`'s. The sum always has the type of
+        ``x + residual``, or float64 where that is an integer.
     out : pair of ndarray or None, optional
         Receives ``(y, sum)``. Either may be None, `x` or `residual`.
     return_stats : bool

@@ -13,6 +13,7 @@ import warnings
 import numpy as np
 
 from fastnorm import _inputs
+from fastnorm._labels import Agreement
 from fastnorm._results import Stats
 
 
@@ -37,11 +38,7 @@ cdef object OWN_TYPE = object()  # a gradient has the type of x, whatever `out` 
 
 cdef cnp.ndarray checked_output(value, str name, bint holds_floats=True):
     if not cnp.PyArray_CheckExact(value):
-        _inputs.refuse_other_arrays(value, name)
-        if _inputs.is_masked(value):
-            _inputs.refuse_mask(name)
-        if not cnp.PyArray_Check(value):
-            raise TypeError(f"{name} must be a NumPy array, got {type(value).__name__}")
+        _inputs.check_output(value, name)
     cdef cnp.ndarray a = <cnp.ndarray>value
     if holds_floats and not is_float(type_code(a.descr)):
         raise TypeError(f"{name} must have a float type, got {a.dtype}")
@@ -75,9 +72,11 @@ cdef class Call:
     """
 
     cdef cnp.ndarray x, y
-    cdef object given  # x as it came, if that was not an ndarray
+    cdef object agreement  # None until an argument has labels, dimension names or a unit
     cdef object masked, masked_out  # the masked arrays that x and `out` came as
+    cdef cnp.ndarray where, weights
     cdef uint64_t axes
+    cdef uint64_t parameter_axes  # that a parameter of a lower rank than x's lies along
     cdef bint has_channels
     cdef c.A result
     cdef c.Options options
@@ -90,6 +89,26 @@ cdef class Call:
     cdef tuple reported  # the arrays of the Stats to return
     cdef PyThreadState *released
     cdef char detail[c.FASTNORM_DETAIL_BYTES]
+
+    cdef int agree(self, labels, str name, uint64_t axes) except -1:
+        """The argument lies along `axes` of x if it has as many, and otherwise broadcasts."""
+        if labels is None:
+            return 0
+        if self.agreement is None:
+            self.agreement = Agreement(shape_of(self.x))
+        if self.has_channels and axes and len(labels.dims) == 2:
+            axes |= bit(0)  # a parameter for each sample and channel
+        along = axes_in(axes, self.x.ndim)
+        self.agreement.add(labels, name, along if len(along) == len(labels.dims) else None)
+        return 0
+
+    cdef cnp.ndarray take(self, value, str name, uint64_t axes):
+        """An argument's array, masked or not, once what it carries agrees with the others."""
+        if is_plain(value):
+            return <cnp.ndarray>value
+        given = read(value, name)
+        self.agree(given.labels, name, axes)
+        return given.array
 
     cdef c.A describe(self, cnp.ndarray a) except NULL:
         cdef c.Array *array = &self.arrays[self.array_count]
@@ -147,36 +166,46 @@ cdef class Call:
 
     cdef int begin(self, uint64_t axes, out, dtype) except -1:
         """`dtype` is the caller's argument, or OWN_TYPE."""
-        self.axes = axes
+        self.axes = self.parameter_axes = axes
         if dtype is not None:
             dtype = result_type(self.x) if dtype is OWN_TYPE else float_type(dtype)
         self.y = self.produce(out, <cnp.dtype>dtype, "out", &self.result)
         return 0
 
     cdef int select(self, where, weights=None) except -1:
-        """Comes after the outputs."""
-        if self.given is not None and (where is not None or weights is not None):
-            names = _inputs.column_names(self.given)
-            _inputs.check_names(_inputs.column_names(where), names, "where", 1)
-            _inputs.check_names(_inputs.column_names(weights), names, "weights", 1)
+        """Comes after the outputs. What is masked in any of the three is left out."""
         if where is not None:
-            where = real_array(where, "where")
-            if where.dtype != bool:
-                raise TypeError(f"where must hold bools, got {where.dtype}; use where.astype(bool)")
+            self.where = self.take(where, "where", 0)
+            if self.where.descr.type_num != cnp.NPY_BOOL:
+                _inputs.refuse_where(where, self.where)
+            if not cnp.PyArray_CheckExact(self.where):
+                self.where = np.asarray(self.where.filled(False))
         if self.masked is not None and np.ma.getmask(self.masked) is not np.ma.nomask:
             present = np.array(self.masked.mask)
             np.logical_not(present, out=present)
             if where is not None:
                 try:
-                    present &= where
+                    present &= self.where
                 except ValueError:
-                    present = where  # for the C core to refuse
-            where = present
-        if where is not None:
-            self.options.where = self.reads(where, False)
+                    present = self.where  # for the C core to refuse
+            self.where = present
+        if self.where is not None:
+            self.options.where = self.reads(self.where, False)
         if weights is not None:
-            self.options.weights = self.reads(real_array(weights, "weights"), False)
+            self.weights = self.frequencies(weights)
+            self.options.weights = self.reads(self.weights, False)
         return 0
+
+    cdef cnp.ndarray frequencies(self, weights):
+        """As in np.average, weights of the reduced axes' shape lie along those axes."""
+        given = read(weights, "weights")
+        a = given.array
+        if not cnp.PyArray_CheckExact(a):
+            a = np.asarray(a.filled(0))
+        cdef uint64_t kept = all_axes(self.x.ndim) & ~self.axes
+        cdef bint follows_reduced = a.shape == kept_shape(self.x, kept)
+        self.agree(given.labels, "weights", self.axes if follows_reduced else 0)
+        return np.expand_dims(a, axes_in(kept, self.x.ndim)) if follows_reduced else a
 
     cdef c.A reads(self, cnp.ndarray a, bint may_coincide) except NULL:
         """An input that the C core takes however it lies."""
@@ -189,11 +218,8 @@ cdef class Call:
 
     cdef c.A companion(self, value, str name) except NULL:
         """An input of x's shape. Beside a masked x, what is masked in it counts as 0."""
-        cdef cnp.ndarray a
-        if self.masked is None:
-            a = real_array(value, name)
-        else:
-            a = np.ma.filled(maskable_array(value, name), 0)
+        cdef cnp.ndarray a = self.take(value, name, 0)
+        a = without_mask(a, value, name) if self.masked is None else np.ma.filled(a, 0)
         check_shape(a, self.x, name)
         return self.reads(a, True)
 
@@ -201,7 +227,7 @@ cdef class Call:
         """An optional input of any strides. The C core checks its shape."""
         if value is None:
             return NULL
-        cdef cnp.ndarray a = real_array(value, name)
+        cdef cnp.ndarray a = without_mask(self.take(value, name, self.parameter_axes), value, name)
         if not is_native(a) or self.meets_output(a, False):
             a = compact_copy(a)
         return self.describe(a if a is value else self.keep(a))
@@ -257,7 +283,6 @@ cdef class Call:
 
     cdef inline c.Options *enter(self) noexcept:
         """Nothing between this and `leave` may touch Python."""
-        self.options.size = sizeof(c.Options)
         self.options.detail = self.detail
         if self.x is not None and cnp.PyArray_SIZE(self.x) >= TINY:
             use_borrowed_team(&self.options, &simulated_team)
@@ -309,20 +334,24 @@ cdef bint collide(cnp.ndarray a, cnp.ndarray output, bint may_coincide) except -
     return overlap(a, output)
 
 
-cdef Call new_call(x, str name):
+cdef Call maskable_call(x, str name):
+    """For a function that has a use for a mask."""
     cdef Call call = Call.__new__(Call)
-    call.x = real_array(x, name)
+    if is_plain(x):
+        call.x = <cnp.ndarray>x
+        return call
+    given = read(x, name)
+    call.x = np.asarray(given.array)
+    call.agree(given.labels, name, 0)
+    if _inputs.is_masked(given.array):
+        call.masked = given.array
     return call
 
 
-cdef Call maskable_call(x, str name):
-    """For a function that has `where`, and so calls `select`."""
-    cdef Call call = Call.__new__(Call)
-    call.x = maskable_array(x, name)
-    if call.x is not x and getattr(x, "ndim", 2) == 2:
-        call.given = x
-    if not cnp.PyArray_CheckExact(call.x):
-        call.masked, call.x = call.x, np.asarray(call.x)
+cdef Call new_call(x, str name):
+    cdef Call call = maskable_call(x, name)
+    if call.masked is not None:
+        call.x, call.masked = without_mask(call.masked, x, name), None
     return call
 
 

@@ -23,6 +23,7 @@ cdef Call with_layout(Call call, layout, int least_rank):
 cdef Call channel_call(Call call, layout, dtype, out, int least_rank, bint per_sample):
     with_layout(call, layout, least_rank)
     call.begin(all_axes(call.x.ndim) & ~(bit(channel_axis_of(call)) | per_sample), out, dtype)
+    call.parameter_axes = bit(channel_axis_of(call))
     return call
 
 
@@ -41,6 +42,11 @@ cdef c.Running *running_of(
         running_statistic(call, var, "running_var", training and forward),
         training, number(momentum, "momentum"), ddof)
     return &call.running
+
+
+cdef c.A logits(Call call, value, str name) except NULL:
+    """They lie along no axis of x."""
+    return call.required(None if value is None else real_array(value, name), name)
 
 
 cdef tuple group_shape(Call call, int64_t groups):
@@ -287,8 +293,8 @@ def switchable_norm(
     cdef c.Running *running = running_of(
         call, running_mean, running_var, training, momentum, number(ddof, "ddof"), True)
     cdef c.A source = call.source()
-    cdef c.A means = call.required(mean_logits, "mean_logits")
-    cdef c.A variances = call.required(var_logits, "var_logits")
+    cdef c.A means = logits(call, mean_logits, "mean_logits")
+    cdef c.A variances = logits(call, var_logits, "var_logits")
     cdef c.A w = call.parameter(weight, "weight"), b = call.parameter(bias, "bias")
     cdef double epsilon = number(eps, "eps")
     cdef c.CStats *s = call.report(kept_shape(call.x, call.axes), 3) if return_stats else NULL
@@ -521,8 +527,8 @@ def switchable_norm_backward(
     cdef c.Running *running = running_of(
         call, running_mean, running_var, training, momentum, number(ddof, "ddof"), False)
     cdef c.A source = call.source(), upstream = call.companion(dy, "dy"), dmeans, dvariances, dw, db
-    cdef c.A means = call.required(mean_logits, "mean_logits")
-    cdef c.A variances = call.required(var_logits, "var_logits")
+    cdef c.A means = logits(call, mean_logits, "mean_logits")
+    cdef c.A variances = logits(call, var_logits, "var_logits")
     cdef c.A w = call.parameter(weight, "weight"), b = call.parameter(bias, "bias")
     cdef double epsilon = number(eps, "eps")
     cdef c.CStats *s = call.recall(stats, kept_shape(call.x, call.axes), 3)

@@ -27,6 +27,7 @@ cdef tuple quantized_norm(bint centred, x, weight, bias, eps, scale, block, out)
     cdef Call call = new_call(x, "x")
     if call.x.ndim == 0:
         raise ValueError("x must have at least 1 axis, got shape ()")
+    call.parameter_axes = bit(call.x.ndim - 1)
     cdef int64_t width = call.x.shape[call.x.ndim - 1]
     cdef c.Quantization settings = quantization_of(scale, block, width)
     cdef cnp.ndarray q

@@ -1,7 +1,7 @@
 # Scaling by a mean and a deviation that are known.
 
 cimport numpy as cnp
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, int64_t
 
 from fastnorm cimport _capi as c
 
@@ -9,12 +9,25 @@ import numpy as np
 
 from fastnorm import _inputs
 
+cdef enum:
+    MOST_COLOURS = 4
+
+
+cdef object statistic(Call call, value, str name):
+    """Where it is masked, so is the result."""
+    if value is None:
+        return None
+    cdef cnp.ndarray a = call.take(value, name, 0)
+    if cnp.PyArray_CheckExact(a):
+        return a
+    call.masked = _inputs.also_masked_by(call.x if call.masked is None else call.masked, a, name)
+    return np.asarray(a)
+
 
 cdef object rescale(bint inverse, x, str name, mean, std, dtype, out):
-    cdef Call call = new_call(x, name)
-    if call.x is not x and (names := _inputs.column_names(x)) is not None:
-        _inputs.check_names(_inputs.column_names(mean), names, "mean", 1)
-        _inputs.check_names(_inputs.column_names(std), names, "std", 1)
+    cdef Call call = maskable_call(x, name)
+    mean = statistic(call, mean, "mean")
+    std = statistic(call, std, "std")
     call.begin(0, out, dtype)
     cdef c.A source = call.source()
     cdef c.A centre = call.required(mean, "mean"), spread = call.required(std, "std")
@@ -25,14 +38,15 @@ cdef object rescale(bint inverse, x, str name, mean, std, dtype, out):
 
 
 def standardize(x, mean, std, *, dtype=None, out=None):
-    """Scale by known statistics: ``(x - mean) / std``, and 0 where `std` is 0.
+    """Scale by known statistics: ``(x - mean) / std``.
 
     Parameters
     ----------
     x : array_like
         The data.
     mean, std : array_like
-        They broadcast to `x` by NumPy's rules.
+        They broadcast to `x` by NumPy's rules. A `std` of 0 counts as 1. The result is masked
+        wherever one of the three is.
     dtype : float type, optional
         Of the result, which is rounded once. The default is `out`'s, else `x`'s, and float64 for
         integers.
@@ -46,8 +60,8 @@ def standardize(x, mean, std, *, dtype=None, out=None):
     Examples
     --------
     >>> fastnorm.standardize(np.uint8([[10, 7], [30, 9]]), [20, 8], [5, 0], dtype=np.float32)
-    array([[-2.,  0.],
-           [ 2.,  0.]], dtype=float32)
+    array([[-2., -1.],
+           [ 2.,  1.]], dtype=float32)
     """
     return rescale(False, x, "x", mean, std, dtype, out)
 
@@ -60,7 +74,8 @@ def unstandardize(z, mean, std, *, dtype=None, out=None):
     z : array_like
         The scaled data.
     mean, std : array_like
-        They broadcast to `z` by NumPy's rules.
+        They broadcast to `z` by NumPy's rules. A `std` of 0 counts as 1. The result is masked
+        wherever one of the three is.
     dtype : float type, optional
         Of the result. The default is `out`'s, else `z`'s, and float64 for integers.
     out : ndarray, optional
@@ -78,19 +93,24 @@ def unstandardize(z, mean, std, *, dtype=None, out=None):
     return rescale(True, z, "z", mean, std, dtype, out)
 
 
-cdef list image_list(images):
-    """The arrays of a list of images, or None for anything else."""
-    if not isinstance(images, (list, tuple)):
-        return None
-    if not images:
+cdef tuple read_images(images):
+    """The arrays, whether they came as a list of images, and what they say of their axes."""
+    if isinstance(images, (list, tuple)) and not images:
         raise ValueError("images must not be an empty list, which has no shape")
-    cdef list arrays = [real_array(image, "images") for image in images]
-    if arrays[0].ndim != 3:
-        return None
-    for image in arrays:
-        if type_code(image.dtype) != type_code(arrays[0].dtype):
-            raise TypeError(f"images must have one type, got {arrays[0].dtype} and {image.dtype}")
-    return arrays
+    # Lists within a list are the rows or the images of one array.
+    is_list = isinstance(images, (list, tuple)) and not isinstance(images[0], (list, tuple))
+    cdef list arrays = [], labelled = []
+    for item in images if is_list else [images]:
+        if not is_plain(item):
+            labelled.append(read(item, "images"))
+            item = without_mask(labelled[-1].array, item, "images")
+        arrays.append(item)
+        if type_code(item.dtype) != type_code(arrays[0].dtype):
+            raise TypeError(f"images must have one type, got {arrays[0].dtype} and {item.dtype}")
+        if item.ndim != arrays[0].ndim:
+            raise ValueError(
+                f"each image must have shape {arrays[0].shape}, as the first has, got {item.shape}")
+    return arrays, is_list, _inputs.stacked_labels(labelled, "images") if labelled else None
 
 
 cdef double full_scale(max_value, cnp.ndarray image) except? -1:
@@ -100,6 +120,33 @@ cdef double full_scale(max_value, cnp.ndarray image) except? -1:
     if not is_float(code) and code != c.FASTNORM_U8 and code != c.FASTNORM_U16:
         raise ValueError(f"max_value must be given for images of {image.dtype}")
     return 255 if code == c.FASTNORM_U8 else 65535 if code == c.FASTNORM_U16 else 1
+
+
+cdef int check_scale(cnp.ndarray mean, cnp.ndarray std, int64_t channels, int largest) except -1:
+    """Values from 0 to 1 have no mean above 1, and nobody divides them by more than 8."""
+    for name, a, limit in (("mean", mean, 1), ("std", std, 8)):
+        values = a.ravel().tolist() if a.size in (1, channels) else []  # C refuses other shapes
+        if any([limit < abs(value) <= largest + 1 for value in values]):
+            raise ValueError(
+                f"{name} of {values} is on the scale of the pixels, but the images would be "
+                f"divided by {largest} first; pass max_value=1, or to divide, max_value={largest}")
+    return 0
+
+
+cdef int check_channels(tuple shape, int64_t channels, cnp.ndarray mean, cnp.ndarray std) except -1:
+    """One mean fits any axis, so it cannot show that `layout` is wrong."""
+    if channels > MOST_COLOURS and mean.size == 1 and std.size == 1:
+        raise ValueError(
+            f"images of shape {shape} would have {channels} channels in this layout. For grey "
+            "images pass images[..., None]; for channels elsewhere pass layout='NCHW' or 'NHWC'; "
+            f"and if it is right, pass a mean for each channel, as in np.full({channels}, mean)")
+    return 0
+
+
+cdef cnp.ndarray channel_statistic(Call call, value, str name):
+    if value is None:
+        raise TypeError(f"{name} must be an array, got None")
+    return without_mask(call.take(value, name, call.parameter_axes), value, name)
 
 
 cdef cnp.ndarray result_outline(tuple shape):
@@ -116,11 +163,14 @@ def normalize_images(
     ----------
     images : array_like, or list of array_like
         One image of 3 axes, a batch of 4, or a list of images of one shape and type, which is not
-        stacked first. Crops, flips and ``image[..., ::-1]`` are read where they lie.
+        stacked first. An image of 2 axes is grey. Crops, flips and ``image[..., ::-1]`` are read
+        where they lie.
     mean, std : float or array_like of shape (C,)
-        On the scale of ``images / max_value``. A channel whose `std` is 0 gives 0.
+        On the scale of ``images / max_value``. A `std` of 0 counts as 1. To change the layout of
+        over 4 channels, give a mean for each, which confirms where they are.
     max_value : float, optional
-        The default is 255 for uint8, 65535 for uint16 and 1 for floats. Other types must give it.
+        The default is 255 for uint8, 65535 for uint16 and 1 for floats. Other types must give it,
+        and so must a `mean` or `std` on the scale of the pixels, such as 123.7: pass 1.
     layout, result_layout : {"NHWC", "NCHW"}
         Whether the channels of `images`, and of the result, come last or first.
     dtype : float type, optional
@@ -140,27 +190,39 @@ def normalize_images(
     array([[-2. ,  2. , -1.2],
            [-1.2,  2. , -2. ]], dtype=float32)
     """
-    cdef list arrays = image_list(images)
-    cdef Call call = new_call(images if arrays is None else arrays[0], "images")
-    cdef cnp.ndarray first = call.x
-    shape = shape_of(first) if arrays is None else (len(arrays), *shape_of(first))
-    if not 3 <= len(shape) <= 4:
+    cdef int32_t given = layout_code(layout), wanted = layout_code(result_layout, "result_layout")
+    arrays, is_list, labels = read_images(images)
+    cdef cnp.ndarray first = arrays[0]
+    shape = (len(arrays), *shape_of(first)) if is_list else shape_of(first)
+    if not 2 <= first.ndim <= 4 - is_list:
         raise ValueError(
-            f"images must be an image of 3 axes, a batch of 4 or a list of images, got {shape}")
-    call.options.layout = layout_code(layout)
-    cdef int32_t wanted = layout_code(result_layout, "result_layout")
-    if wanted != call.options.layout:
+            "images must be an image of 2 or 3 axes, a batch of 4 or a list of images, "
+            f"got {shape}")
+    cdef Call call = new_call(first, "images")
+    call.options.layout = given
+    call.agree(labels, "images", 0)
+    if first.ndim == 2:
+        arrays = [image[None] if given == c.FASTNORM_NCHW else image[..., None] for image in arrays]
+        call.x, call.agreement = arrays[0], None
+        shape = (*shape[:-2], *shape_of(call.x))
+    cdef int channel_axis = call.x.ndim - (3 if given == c.FASTNORM_NCHW else 1)
+    call.parameter_axes = bit(channel_axis)
+    mean = channel_statistic(call, mean, "mean")
+    std = channel_statistic(call, std, "std")
+    cdef double unit = full_scale(max_value, first)
+    if max_value is None and unit > 1:
+        check_scale(mean, std, call.x.shape[channel_axis], <int>unit)
+    if wanted != given:
+        check_channels(shape, call.x.shape[channel_axis], mean, std)
         *batch, one, two, three = shape
         shape = (*batch, *((three, one, two) if wanted == c.FASTNORM_NCHW else (two, three, one)))
     call.x = result_outline(shape)
     call.begin(0, out, FLOAT32 if dtype is None and out is None else dtype)
-    cdef double unit = full_scale(max_value, first)
-    arrays = [first] if arrays is None else arrays
     cdef bytearray room = bytearray(len(arrays) * sizeof(c.Array))
     cdef c.Array *described = <c.Array *><char *>room
     cdef Py_ssize_t i, count = len(arrays)
     for i in range(count):
-        if call.meets_output(arrays[i], wanted == call.options.layout and count == 1):
+        if call.meets_output(arrays[i], wanted == given and count == 1):
             arrays[i] = native_copy(arrays[i])
         described[i] = description(arrays[i])
     cdef c.A centre = call.required(mean, "mean"), spread = call.required(std, "std")

@@ -2,23 +2,27 @@
  *
  * Page faults on a fresh array cost about as much as a norm does, so a few freed blocks are kept.
  * Blocks start on a page: stores then fill whole cache lines, and never run just ahead of the
- * input's loads modulo 4 KiB, which processors mistake for a dependency. */
+ * input's loads modulo 4 KiB, which processors mistake for a dependency. The memory comes from
+ * NumPy's own allocator, which asks for huge pages if its settings allow them. */
 #include <numpy/arrayobject.h>
 #include <stdatomic.h>
 #include <stdbool.h>
-#include <stdlib.h>
 #include <string.h>
-#ifdef __linux__
-#include <sys/mman.h>
-#endif
 
-enum { PAGE_BYTES = 4096, HUGE_BYTES = 4 << 20, KEPT_BLOCKS = 4, KEPT_BYTES = 128 << 20 };
+enum { PAGE_BYTES = 4096, KEPT_BLOCKS = 4, KEPT_BYTES = 128 << 20 };
 
 /* Stands just before a block. */
 typedef struct {
     void *allocation;
     size_t bytes;
 } block_header;
+enum { PADDING = sizeof(block_header) + PAGE_BYTES };
+
+static const PyDataMemAllocator *numpy_allocator;
+
+static void free_block(block_header *block) {
+    numpy_allocator->free(numpy_allocator->ctx, block->allocation, block->bytes + PADDING);
+}
 
 /* A thread that finds the blocks in use goes without them. None waits, so no forked child hangs. */
 static atomic_flag in_use = ATOMIC_FLAG_INIT;
@@ -50,14 +54,11 @@ static void *result_malloc(void *context, size_t bytes) {
     (void)context;
     block_header *kept = reuse_block(bytes);
     if (kept) return kept + 1;
-    char *allocation = malloc(bytes + sizeof(block_header) + PAGE_BYTES);
+    char *allocation = numpy_allocator->malloc(numpy_allocator->ctx, bytes + PADDING);
     if (!allocation) return NULL;
     char *data = allocation + sizeof(block_header);
     data += -(uintptr_t)data % PAGE_BYTES;
     ((block_header *)data)[-1] = (block_header){allocation, bytes};
-#ifdef MADV_HUGEPAGE
-    if (bytes >= HUGE_BYTES) madvise(data, bytes, MADV_HUGEPAGE);
-#endif
     return data;
 }
 
@@ -66,11 +67,11 @@ static void result_free(void *context, void *data, size_t bytes) {
     if (!data) return;
     block_header *block = (block_header *)data - 1;
     if (block->bytes > KEPT_BYTES || !claim_blocks()) {
-        free(block->allocation);
+        free_block(block);
         return;
     }
     while (kept_count == KEPT_BLOCKS || kept_bytes + block->bytes > KEPT_BYTES)
-        free(take_kept_block(0)->allocation);
+        free_block(take_kept_block(0));
     kept_blocks[kept_count++] = block;
     kept_bytes += block->bytes;
     release_blocks();
@@ -93,5 +94,7 @@ static void *result_realloc(void *context, void *old, size_t bytes) {
 static PyObject *new_result_handler(void) {
     static PyDataMem_Handler handler = {
         "fastnorm", 1, {NULL, result_malloc, result_calloc, result_realloc, result_free}};
+    const PyDataMem_Handler *numpys = PyCapsule_GetPointer(PyDataMem_DefaultHandler, "mem_handler");
+    numpy_allocator = &numpys->allocator;
     return PyCapsule_New(&handler, "mem_handler", NULL);
 }

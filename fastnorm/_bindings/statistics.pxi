@@ -1,7 +1,6 @@
 # What the public statistics, scalers and Moments are built on.
 
 cimport numpy as cnp
-from libc.stdint cimport uint64_t
 
 from fastnorm cimport _capi as c
 
@@ -33,17 +32,14 @@ def check_nan_policy(nan_policy):
 
 def reduced_axes(axis, int rank):
     """A checked `axis` argument, in ascending order."""
-    cdef uint64_t mask = axis_mask(axis, rank)
-    return tuple([i for i in range(rank) if mask & bit(i)])
+    return axes_in(axis_mask(axis, rank), rank)
 
 
-cdef object too_few(Call call, where, weights, double least, keepdims):
+cdef object too_few(Call call, double least, keepdims):
     """The mask of a masked array's statistics."""
-    present = ~np.ma.getmaskarray(call.masked)
-    if where is not None:
-        present &= real_array(where, "where")
-    shares = np.broadcast_to(1 if weights is None else real_array(weights, ""), present.shape)
-    axes = tuple([i for i in range(call.x.ndim) if call.axes & bit(i)])
+    shares = np.broadcast_to(1 if call.weights is None else call.weights, shape_of(call.x))
+    present = True if call.where is None else call.where
+    axes = axes_in(call.axes, call.x.ndim)
     return shares.sum(axes, np.float64, keepdims=keepdims, where=present) <= least
 
 
@@ -90,7 +86,7 @@ def summarize(
     if call.masked is not None:
         for i, statistic in enumerate(wanted):
             least = 0 if statistic == "mean" else max(lost, 0)
-            mask = too_few(call, where, weights, least, keepdims) if lacks else False
+            mask = too_few(call, least, keepdims) if lacks else False
             results[i] = np.ma.MaskedArray(results[i], mask)
     if masks_out:
         out.mask = results[0].mask
@@ -98,19 +94,24 @@ def summarize(
     return results if shape or out is not None else [result[()] for result in results]
 
 
-def update_moments(cnp.ndarray rows, x, axis, nan_policy, where, weights, sample_weight):
+def updated_moments(cnp.ndarray rows, x, axis, nan_policy, where, weights, sample_weight):
+    """New rows, with x added."""
     cdef Call call = table_call(x, "chunk", nan_policy)
-    call.axes = axis_mask(axis, call.x.ndim)
+    call.axes = call.parameter_axes = axis_mask(axis, call.x.ndim)
     call.select(where, weights)
+    rows = native_copy(rows)
     cdef c.CMoments moments = moments_in(rows)
     cdef c.A source = call.source(), samples = call.parameter(sample_weight, "sample_weight")
     call.leave(c.fastnorm_moments_update(&moments, source, call.axes, samples, call.enter()))
+    return rows
 
 
-def merge_moments(cnp.ndarray rows, cnp.ndarray other_rows):
+def merged_moments(cnp.ndarray rows, cnp.ndarray other_rows):
     cdef Call call = Call.__new__(Call)
+    rows = native_copy(rows)
     cdef c.CMoments moments = moments_in(rows), other = moments_in(other_rows)
     call.leave(c.fastnorm_moments_merge(&moments, &other, call.enter()))
+    return rows
 
 
 cdef c.CMoments *begin_scaling(Call call, axis, rows, dtype, out, c.CMoments *fitted) except? NULL:

@@ -7,6 +7,7 @@ from fastnorm cimport _capi as c
 
 import numpy as np
 
+from fastnorm import _inputs
 from fastnorm._results import WeightGradients
 
 
@@ -17,12 +18,13 @@ cdef Call weight_call(v, str name, channel_axis, dtype, out):
     if channel_axis is not None:
         kept = bit(axis_index(channel_axis, rank, "channel_axis"))
     call.begin(all_axes(rank) & ~kept, out, dtype)
+    call.parameter_axes = kept
     return call
 
 
 cdef cnp.ndarray gains(Call call, g):
     """`g` in the shape of the kept axes."""
-    cdef cnp.ndarray a = real_array(g, "g")
+    cdef cnp.ndarray a = without_mask(call.take(g, "g", call.parameter_axes), g, "g")
     flat, given = kept_shape(call.x, call.axes), shape_of(a)
     if given == flat:
         return a
@@ -135,6 +137,8 @@ def lp_normalize(x, p=2, *, axis=-1, dtype=None, out=None):
     >>> fastnorm.lp_normalize([1.0, -3.0], p=1)
     array([ 0.25, -0.75])
     """
+    if not cnp.PyArray_CheckExact(x):
+        _inputs.refuse_sparse_vectors(x)
     cdef Call call = axis_call(x, axis, dtype, out)
     cdef c.A source = call.source()
     cdef int32_t order = norm_order(p)

@@ -1,0 +1,166 @@
+"""The labels, dimension names and units of a call's arguments, which must agree.
+
+The kernels pair elements by position and take numbers as they are. So where two arguments both say
+what a position or a number means, they must say the same.
+"""
+
+from __future__ import annotations
+
+import inspect
+import re
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+# The arguments that are added to or subtracted from the data, and from the result.
+_IN_UNIT_OF = {
+    **dict.fromkeys(
+        ("x", "X", "chunk", "other", "images", "residual", "mean", "std", "moments", "fit"), "data"
+    ),
+    **dict.fromkeys(("running_mean", "running_var", "kernel_bias"), "data"),
+    **dict.fromkeys(("weight", "bias"), "result"),
+}
+
+
+@dataclass(frozen=True)
+class Labels:
+    """What an array says about its numbers. Each tuple has an entry, or None, for each axis."""
+
+    dims: tuple[str | None, ...]
+    indexes: tuple[Any, ...]
+    unit: Any = None
+
+    def of_axes(self, axes: Sequence[int]) -> Labels:
+        """Those of some axes, as plain text that a pickle can hold."""
+        indexes = (self.indexes[axis] for axis in axes)
+        return Labels(
+            tuple(self.dims[axis] for axis in axes),
+            tuple(None if index is None else _as_text(index) for index in indexes),
+            None if self.unit is None else str(self.unit),
+        )
+
+
+def has_dimension(unit: Any) -> bool:
+    return unit is not None and str(unit) not in ("", "1", "dimensionless")
+
+
+class Agreement:
+    """Gathers what the arguments of one call say about the data, and refuses a contradiction."""
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        self._shape = shape
+        # Each value comes with the name of the argument that gave it first.
+        self._dims: dict[int, tuple[str, str]] = {}
+        self._indexes: dict[int, tuple[Any, str]] = {}
+        self._units: dict[str, tuple[str, str]] = {}
+
+    def add(self, labels: Labels, name: str, axes: Sequence[int] | None = None) -> None:
+        """`axes` are those of the data that the argument lies along; by default, the last ones."""
+        rank = len(self._shape)
+        if axes is None:
+            axes = range(rank - len(labels.dims), rank)
+        for axis, dim, index in zip(axes, labels.dims, labels.indexes, strict=True):
+            if axis >= 0 and dim is not None:
+                self._add_dim(axis, dim, name)
+            if axis >= 0 and index is not None and len(index) == self._shape[axis]:
+                self._add_index(axis, index, name, len(labels.dims))
+        if labels.unit is not None:
+            self._add_unit(labels.unit, name)
+
+    def labels(self) -> Labels:
+        """All that the arguments have said so far."""
+        axes, nothing = range(len(self._shape)), (None, None)
+        return Labels(
+            tuple(self._dims.get(axis, nothing)[0] for axis in axes),
+            tuple(self._indexes.get(axis, nothing)[0] for axis in axes),
+            self._units.get("data", nothing)[0],
+        )
+
+    def _add_dim(self, axis: int, dim: str, name: str) -> None:
+        known, source = self._dims.setdefault(axis, (dim, name))
+        if dim == known:
+            return
+        # xarray numbers the dimensions that have no name. Such a number only counts where it is
+        # that of another axis which the argument would fit.
+        fits_another = any(
+            other == dim and self._shape[i] == self._shape[axis]
+            for i, (other, _) in self._dims.items()
+        )
+        if fits_another or not any(re.fullmatch(r"dim_\d+", each) for each in (dim, known)):
+            raise ValueError(
+                f"{name} has the dimension {dim!r} where {source} has {known!r}; arrays are paired "
+                "by position, so transpose, expand or rename its dimensions to match"
+            )
+
+    def _add_index(self, axis: int, index: Any, name: str, rank: int) -> None:
+        known, source = self._indexes.setdefault(axis, (index, name))
+        if _are_equal(index, known):
+            return
+        if rank < len(self._shape):
+            for other, (labels, owner) in self._indexes.items():
+                if _are_equal(index, labels):
+                    raise ValueError(
+                        f"{name} has the labels of axis {other} of {owner}, but would broadcast "
+                        f"along axis {axis}; add the missing axes, as in {name}.to_numpy()[:, None]"
+                    )
+        is_last = axis == len(self._shape) - 1
+        kind = "column" if is_last and (axis > 0 or source in ("moments", "fit")) else "row"
+        _compare_labels(index, known, name, kind)
+
+    def _add_unit(self, unit: Any, name: str) -> None:
+        # A unit that is only a string is an attribute, which arithmetic copies without a change.
+        if name == "z" and not isinstance(unit, str) and has_dimension(unit):
+            raise ValueError(f"z must be scaled data, which has no unit, got one in {unit}")
+        if name not in _IN_UNIT_OF or (name == "running_var" and isinstance(unit, str)):
+            return
+        text = str(unit**0.5 if name == "running_var" else unit)
+        known, source = self._units.setdefault(_IN_UNIT_OF[name], (text, name))
+        # In pint, a difference of temperatures has a unit of its own.
+        is_difference = name in ("std", "running_var", "residual")
+        if text != known and not (is_difference and text == f"delta_{known}"):
+            raise ValueError(
+                f"{name} must be in the unit of {source}, {known!r}, got {text!r}; convert it first"
+            )
+
+
+def _as_text(index: Any) -> tuple[str, ...]:
+    return tuple(map(str, index))
+
+
+def _are_equal(a: Any, b: Any) -> bool:
+    if hasattr(a, "equals") and hasattr(b, "equals"):
+        return bool(a.equals(b))
+    return len(a) == len(b) and _as_text(a) == _as_text(b)
+
+
+def _only_counts(index: Any) -> bool:
+    """Whether the labels are 0, 1, 2 and so on, which a frame has when it was given none."""
+    return all(str(label) == str(position) for position, label in enumerate(index))
+
+
+def _compare_labels(got: Any, known: Any, name: str, kind: str) -> None:
+    """A label in another place is an error, and other labels in the same places a warning."""
+    only_counts = _only_counts(got) or _only_counts(known)
+    if only_counts and not (str(got[0]).isdigit() and str(known[0]).isdigit()):
+        return
+    pairs = [(a, b) for a, b in zip(_as_text(got), _as_text(known), strict=True) if a != b]
+    if not pairs:
+        return
+    ours, theirs = map(set, zip(*pairs, strict=True))
+    difference = f"{pairs[0][0]!r} stands where {pairs[0][1]!r} is expected"
+    if ours == theirs or (ours & theirs and not only_counts):
+        raise ValueError(
+            f"{name} must have its {kind}s in the expected order, but {difference}; align it, or "
+            "pass a plain array to pair them by position"
+        )
+    if not only_counts:
+        warnings.warn(f"{name} has other {kind} names: {difference}", UserWarning, _users_level())
+
+
+def _users_level() -> int:
+    """The `stacklevel` of the first frame outside this package, for a warning in the caller."""
+    frame, level = inspect.currentframe(), 0
+    while frame and frame.f_globals.get("__name__", "").startswith("fastnorm."):
+        frame, level = frame.f_back, level + 1
+    return level

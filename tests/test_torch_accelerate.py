@@ -10,8 +10,9 @@ import pytest
 torch = pytest.importorskip("torch")
 
 from torch import nn  # noqa: E402
+from torch.nn.utils._per_sample_grad import call_for_per_sample_grads  # noqa: E402
 
-from fastnorm.torch import accelerate, restore  # noqa: E402
+from fastnorm.torch import accelerate, functional, restore  # noqa: E402
 
 pytestmark = pytest.mark.usefixtures("kernel_calls")
 
@@ -112,6 +113,49 @@ def test_restore_after_a_parametrization(kernel_calls):
     x = torch.randn(2, 5)
     torch.testing.assert_close(norm(x), restore(norm)(x))
     assert len(kernel_calls) == 1
+
+
+class Doubling:
+    def forward(self, x):
+        return 2 * super().forward(x)
+
+
+def test_a_class_derived_later_outlives_copies_and_restore(kernel_calls):
+    """FSDP derives one like this, and a parametrization derives another."""
+    norm, x = accelerate(nn.LayerNorm(5)), torch.randn(2, 5)
+    expected = 2 * norm(x)
+    norm.__class__ = type("Derived", (Doubling, type(norm)), {})
+    torch.testing.assert_close(copy.deepcopy(norm)(x), expected)
+    nn.utils.parametrize.register_parametrization(norm, "bias", nn.Tanh())
+    torch.testing.assert_close(restore(norm)(x), expected)
+    assert len(kernel_calls) == 2
+
+
+@pytest.mark.parametrize("learned_input", [False, True])
+@pytest.mark.parametrize(
+    ("make", "function"),
+    [
+        (lambda: nn.LayerNorm(5), lambda m, x: functional.layer_norm(x, [5], m.weight, m.bias)),
+        (
+            lambda: nn.LayerNorm(5),
+            lambda m, x: functional.add_layer_norm(x, 0 * x, [5], m.weight, m.bias)[0],
+        ),
+        (lambda: nn.GroupNorm(2, 4), lambda m, x: functional.group_norm(x, 2, m.weight, m.bias)),
+        (
+            lambda: nn.InstanceNorm1d(4, affine=True),
+            lambda m, x: functional.instance_norm(x, weight=m.weight, bias=m.bias),
+        ),
+    ],
+)
+def test_gradients_of_each_sample(make, function, learned_input):
+    theirs, x = shaken(make()), torch.randn(3, 4, 5, requires_grad=learned_input)
+    ours, calling = accelerate(copy.deepcopy(theirs)), copy.deepcopy(theirs)
+    calling.forward = lambda x: function(calling, x)
+    gradients = []
+    for norm in (theirs, ours, calling):
+        call_for_per_sample_grads(norm)(x).sin().sum().backward()
+        gradients.append([each.grad_sample for each in norm.parameters()])
+    torch.testing.assert_close(gradients[1:], gradients[:1] * 2)
 
 
 def test_logs_and_warnings(caplog):

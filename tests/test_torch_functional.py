@@ -6,6 +6,7 @@ import inspect
 import warnings
 from functools import partial
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -277,6 +278,94 @@ def test_odd_arguments_get_pytorchs_answer(call):
         torch.testing.assert_close(ours, theirs, equal_nan=True)
     else:
         assert ours == theirs
+
+
+def zeros_without_memory(tensor):
+    return torch._efficientzerotensor((2, *tensor.shape), dtype=tensor.dtype)[1]
+
+
+def wrapped_for_functionalization(tensor):
+    return torch._to_functional_tensor(torch.stack([tensor, tensor])[1])
+
+
+@each_norm
+@pytest.mark.parametrize("place", range(5))
+@pytest.mark.parametrize("hollow", [zeros_without_memory, wrapped_for_functionalization])
+def test_a_tensor_without_memory_never_reaches_a_kernel(name, place, hollow, kernel_calls):
+    given = [each.detach() for each in arguments()]
+    given[place] = hollow(given[place])
+    seen = []
+
+    def note(*args, **kwargs):
+        seen.extend([*args, *kwargs.values()])
+
+    NORMS[name](SimpleNamespace(**dict.fromkeys(DROP_INS, note)), *given)
+    is_used = any(each is given[place] for each in seen)
+    # PyTorch's own operators are not safe with all of these either.
+    with mock.patch.object(functional, "_F"):
+        NORMS[name](functional, *given)
+    assert len(kernel_calls) == (0 if is_used else 1)
+
+
+@pytest.mark.parametrize("name", ["layer_norm", "rms_norm"])
+def test_a_residual_without_memory(name):
+    x = torch.randn(SHAPE)
+    got = getattr(functional, f"add_{name}")(x, zeros_without_memory(x), [6])
+    torch.testing.assert_close(got, (getattr(F, name)(x, [6]), x))
+
+
+@each_norm
+def test_a_gradient_penalty_through_a_concatenation(name):
+    """The second derivative of `abs` is a ZeroTensor, of which `cat` hands each input a slice."""
+    given = arguments(torch.float64)
+
+    def penalized(f):
+        x, *rest = twins(given)
+        loss = torch.cat([x, NORMS[name](f, x, *rest)]).abs().sum()
+        (dx,) = torch.autograd.grad(loss, x, create_graph=True)
+        return torch.autograd.grad(dx.square().sum(), x)
+
+    torch.testing.assert_close(penalized(functional), penalized(F))
+
+
+def cut_short(tensor, offset, keeps):
+    """A copy at an offset in its storage, which is then freed, or loses its last byte."""
+    copied = torch.stack([tensor.detach()] * 2)[offset]
+    copied.requires_grad_(tensor.requires_grad)
+    copied.untyped_storage().resize_(((offset + 1) * tensor.nbytes - 1) * keeps)
+    return copied
+
+
+@pytest.mark.parametrize("offset", [0, 1])
+@pytest.mark.parametrize("keeps", [False, True])
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.enable_grad])
+@pytest.mark.parametrize(
+    ("name", "places"),
+    [("layer", 3), ("rms", 2), ("batch_train", 5), ("instance_train", 5), ("response", 1)],
+)
+def test_a_short_storage_is_an_error(name, places, mode, keeps, offset):
+    for place in range(places):
+        given = arguments(torch.bfloat16)
+        given[place] = cut_short(given[place], offset, keeps)
+        with mode(), pytest.raises(RuntimeError, match="freed or shrunk"):
+            NORMS[name](functional, *given)
+
+
+@pytest.mark.parametrize("place", range(3))
+def test_a_storage_that_is_freed_between_the_passes(place, kernel_calls):
+    """FSDP frees the parameters after the forward pass, and fills them again for the backward."""
+    flat = torch.randn(3, 6)
+    given = [flat.clone()[1:].requires_grad_(), flat.clone()[1].requires_grad_(), flat.clone()[1:]]
+    x, w, dy = given
+    y = functional.layer_norm(x, [6], w)
+    expected = torch.autograd.grad(F.layer_norm(x, [6], w), [x, w], dy)
+    storage = given[place].untyped_storage()
+    storage.resize_(0)
+    with pytest.raises(RuntimeError, match="freed or shrunk"):
+        torch.autograd.grad(y, [x, w], dy, retain_graph=True)
+    storage.resize_(flat.nbytes).copy_(flat.untyped_storage())
+    torch.testing.assert_close(torch.autograd.grad(y, [x, w], dy), expected)
+    assert len(kernel_calls) == 2
 
 
 class Tagged(torch.Tensor):

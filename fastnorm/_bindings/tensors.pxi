@@ -1,6 +1,8 @@
 # PyTorch's tensors as arguments of the C API. Nothing here is built against PyTorch.
 
 from cpython.exc cimport PyErr_Clear
+from cpython.long cimport PyLong_AsVoidPtr
+from cpython.object cimport PyObject
 from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t, uintptr_t
 from libc.string cimport memset
@@ -31,23 +33,46 @@ cdef enum:
     MOST_TENSORS = 16
     MOST_THREADS = 1024
 
+# A getter of PyTorch's stable C API. It takes an at::Tensor, which is one pointer to a TensorImpl.
+ctypedef int32_t (*TensorGetter)(void **, int64_t *) noexcept
+
 cdef dl_exchange *exchange
+cdef TensorGetter get_storage_size, get_storage_offset
 cdef uintptr_t team_entry
 cdef object Tensor, Parameter, is_negated, empty_like, torch_threads, ROW_MAJOR
+
+
+cdef TensorGetter find_getter(torch, str name) except NULL:
+    import ctypes
+    function = ctypes.CDLL(torch._C.__file__)[name]
+    return <TensorGetter>PyLong_AsVoidPtr(ctypes.cast(function, ctypes.c_void_p).value)
+
+
+cdef inline void **handle(tensor) noexcept:
+    """The at::Tensor, which follows the object's header in PyTorch's THPVariable."""
+    return <void **>(<PyObject *>tensor + 1)
 
 
 def bind_torch(torch):
     """Comes before any call on tensors."""
     global exchange, Tensor, Parameter, is_negated, empty_like, torch_threads, ROW_MAJOR
+    global get_storage_size, get_storage_offset
     capsule = getattr(torch.Tensor, "__dlpack_c_exchange_api__", None)
     if capsule is not None:
         exchange = <dl_exchange *>PyCapsule_GetPointer(capsule, "dlpack_exchange_api")
     if exchange == NULL or exchange.major != DL_MAJOR_VERSION:
         raise ImportError(
             f"fastnorm.torch needs the DLPack 1 table of PyTorch 2.13, got {torch.__version__}")
+    probe = torch.Tensor()
+    if handle(probe)[0] != PyLong_AsVoidPtr(probe._cdata):
+        raise ImportError(
+            f"fastnorm.torch needs the tensor objects of PyTorch 2.13, got {torch.__version__}")
     Tensor, Parameter, is_negated = torch.Tensor, torch.nn.Parameter, torch.Tensor.is_neg
     empty_like, torch_threads = torch.empty_like, torch.get_num_threads
     ROW_MAJOR = torch.contiguous_format
+    # The same questions through Python's methods would slow a small call down.
+    get_storage_size = find_getter(torch, "aoti_torch_get_storage_size")
+    get_storage_offset = find_getter(torch, "aoti_torch_get_storage_offset")
 
 
 def borrow_team(uintptr_t entry):
@@ -78,7 +103,7 @@ cdef inline c.A refuse(TensorCall *call) noexcept:
 
 
 cdef c.A own_tensor(TensorCall *call, tensor) noexcept:
-    """Refuses all but a strided CPU tensor that holds some floats."""
+    """Refuses all but a strided CPU tensor of floats that is not empty."""
     cdef dl_tensor t
     if exchange.describe(<void *>tensor, &t):
         PyErr_Clear()
@@ -89,7 +114,7 @@ cdef c.A own_tensor(TensorCall *call, tensor) noexcept:
             c.FASTNORM_F32 if t.bits == 32 else c.FASTNORM_F64 if t.bits == 64 else c.FASTNORM_F16)
     elif t.code == DL_BFLOAT:
         code = c.FASTNORM_BF16
-    if code < 0 or t.device_type != DL_CPU or t.data == NULL or t.rank > c.FASTNORM_MAX_RANK:
+    if code < 0 or t.device_type != DL_CPU or t.rank > c.FASTNORM_MAX_RANK:
         return refuse(call)
     cdef int64_t *shape = &call.numbers[call.number_count]
     cdef int64_t *strides = shape + t.rank
@@ -110,7 +135,32 @@ cdef c.A given_tensor(TensorCall *call, tensor) except? NULL:
         return NULL
     if type(tensor) is not Tensor and type(tensor) is not Parameter or is_negated(tensor):
         return refuse(call)
-    return own_tensor(call, tensor)
+    cdef c.A a = own_tensor(call, tensor)
+    return a if a != NULL and has_memory(tensor, a) else refuse(call)
+
+
+cdef bint has_memory(tensor, c.A a) except -1:
+    """False for a ZeroTensor or a functional tensor, whose address is an offset from null.
+
+    A storage that is too short is an error, since PyTorch's operators would read past its end.
+    """
+    cdef int64_t size, offset
+    if get_storage_size(handle(tensor), &size) or get_storage_offset(handle(tensor), &offset):
+        return False
+    cdef int64_t before = offset * element_bytes(a)
+    cdef int64_t needed = before + (end_of(a) - <char *>a.data)
+    if needed > size:
+        raise RuntimeError(
+            f"a tensor of shape {tuple(tensor.shape)} needs {needed} bytes of storage, but has "
+            f"{size}; its storage was freed or shrunk")
+    return <uintptr_t>a.data != <uintptr_t>before
+
+
+def check_storage(tensor):
+    """Raises a RuntimeError for a tensor that reaches past the end of its storage."""
+    cdef TensorCall call
+    start(&call)
+    given_tensor(&call, tensor)
 
 
 cdef inline int64_t element_bytes(c.A a) noexcept:

@@ -9,9 +9,9 @@ from torch._C import _increment_version
 from torch._C._autograd import _top_saved_tensors_default_hooks
 from torch.autograd import Function
 
-from fastnorm._core import TensorNorm, tensor_backward, tensor_forward
+from fastnorm._core import TensorNorm, check_storage, tensor_backward, tensor_forward
 from fastnorm.torch._operators import BATCH, BIAS, GROUP, INSTANCE, RMS, RUNNING, formula
-from fastnorm.torch._tensors import HALVES, suggested_order, usable
+from fastnorm.torch._tensors import HALVES, PLAIN_TYPES, suggested_order, usable
 
 
 class _Refusal(Exception):
@@ -43,8 +43,9 @@ def run(
 
 
 def _any_requires_grad(*tensors: Any) -> bool:
+    """Of the plain ones. The kernels refuse a subclass, whose attributes may raise."""
     for tensor in tensors:  # noqa: SIM110 (a generator takes longer than a small norm)
-        if getattr(tensor, "requires_grad", False):
+        if type(tensor) in PLAIN_TYPES and tensor.requires_grad:
             return True
     return False
 
@@ -54,6 +55,9 @@ def _recorded(norm: TensorNorm, tensors: tuple[Any, ...]) -> Any:
     # a mode, and so on PyTorch's operators, which save others.
     if _top_saved_tensors_default_hooks(True) or _any_requires_grad(*tensors[RUNNING]):
         return None
+    for tensor in tensors:
+        if tensor is not None and type(tensor) not in PLAIN_TYPES:
+            return None  # a subclass must see PyTorch's function, and no other call
     try:
         return _record(norm, *_copied_as_in_pytorch(norm.kind, tensors))
     except _Refusal:
@@ -64,15 +68,20 @@ def _copied_as_in_pytorch(kind: int, tensors: tuple[Any, ...]) -> tuple[Any, ...
     """Where PyTorch does not save a tensor itself, a model may go on to change it."""
     x = tensors[0]
     if kind == RMS and (x.dtype in HALVES or not x.requires_grad):
-        return x.clone(), tensors[1]
+        return _copy(x), tensors[1]
     if kind == GROUP and not (
         x.is_contiguous() or x.is_contiguous(memory_format=suggested_order(x))
     ):
-        return x.clone(), *tensors[1:]
+        return _copy(x), *tensors[1:]
     if kind == INSTANCE:
-        weight = tensors[1].clone() if isinstance(tensors[1], Tensor) else tensors[1]
-        return x if x.is_contiguous() else x.clone(), weight, *tensors[2:]
+        weight = None if tensors[1] is None else _copy(tensors[1])
+        return x if x.is_contiguous() else _copy(x), weight, *tensors[2:]
     return tensors
+
+
+def _copy(tensor: Tensor) -> Tensor:
+    check_storage(tensor)  # `clone` crashes on a storage that was freed
+    return tensor.clone()
 
 
 class FastNorm(Function):
@@ -108,6 +117,8 @@ def _gradients(
     create_graph = is_grad_enabled()
     if not create_graph and usable(dy) and (found := tensor_backward(norm, tensors, dy, wanted)):
         return found
+    if dy._is_zerotensor():  # PyTorch's group norm gives NaN for one
+        dy = dy.clone()
     # Gradients that PyTorch can differentiate again, batch or trace.
     with torch.enable_grad():
         # Aliases keep the derivatives partial when one argument was computed from another.

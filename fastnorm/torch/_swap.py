@@ -33,7 +33,9 @@ def _subclass(original: type[nn.Module], shortcut: Shortcut, known: object) -> t
                 return y
         return original.forward(self, *args, **kwargs)
 
-    def reduce(self: nn.Module, protocol: int) -> tuple[Any, ...]:
+    def reduce(self: nn.Module, protocol: int) -> Any:
+        if "_fastnorm_original" not in vars(type(self)):  # a further subclass must not be lost
+            return original.__reduce_ex__(self, protocol)
         return _blank, (original, shortcut), self.__getstate__()  # type: ignore[no-untyped-call]
 
     members = {
@@ -67,6 +69,10 @@ def swap_back(module: nn.Module) -> nn.Module:
     own: Any = type(module)
     if "_fastnorm_original" in vars(own):
         module.__class__ = own._fastnorm_original
-    elif is_swapped(module):  # a parametrization has since made a subclass for this one module
-        own.__bases__ = (own._fastnorm_original,)
+    elif is_swapped(module):
+        # Parametrizations and FSDP have since derived classes of their own, which must stay.
+        for cls in own.__mro__:
+            bases = tuple(vars(base).get("_fastnorm_original", base) for base in cls.__bases__)
+            if bases != cls.__bases__:
+                cls.__bases__ = bases
     return module

@@ -22,7 +22,7 @@ _core.bind_torch(torch)
 share_threads()
 
 HALVES = (torch.float16, torch.bfloat16)
-_PLAIN_TYPES = (Tensor, torch.nn.Parameter)
+PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 _CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
 
 
@@ -33,7 +33,7 @@ def usable(x: Any) -> bool:
     """
     return (
         not is_dynamo_compiling()
-        and type(x) in _PLAIN_TYPES
+        and type(x) in PLAIN_TYPES
         and not (
             _is_torch_function_mode_enabled()
             or _len_torch_dispatch_stack()

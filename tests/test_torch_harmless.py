@@ -54,6 +54,13 @@ def test_checkpoint_with_one_pass_under_a_mode(name, mode, in_forward, reentrant
     torch.testing.assert_close(ours[1].weight.grad, theirs[1].weight.grad)
 
 
+def test_an_infinite_running_variance_of_instance_norm_stays_infinite():
+    theirs, x = LAYERS["instance"](), torch.randn(2, 4, 3, 5)
+    theirs.running_var[1] = torch.inf
+    ours = accelerate(copy.deepcopy(theirs))
+    torch.testing.assert_close((ours(x), ours.state_dict()), (theirs(x), theirs.state_dict()))
+
+
 @pytest.mark.parametrize("size", [2, 200_000])
 def test_infinity_spares_running_statistics_at_any_size(size):
     norm, x = accelerate(nn.BatchNorm1d(1)), torch.ones(size, 1)

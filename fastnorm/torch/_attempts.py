@@ -80,7 +80,8 @@ def instance_norm(
         stats = torch.frombuffer(norm.stats, dtype=torch.float64)
         means, variances = stats.view(-1, *x.shape[:2])[:2].mean(1)
         for running, found in ((mean.data, means), (var.data, variances * (count / (count - 1)))):
-            running.copy_(running.double().lerp(found, momentum))
+            # `lerp` would turn an infinite running variance into NaN.
+            running.copy_(running.double() * (1 - momentum) + found * momentum)
     return y
 
 

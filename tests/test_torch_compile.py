@@ -140,6 +140,70 @@ def test_what_is_fused(name, order, kernel_calls):
         torch.testing.assert_close(fast(*inputs), function(*inputs))
 
 
+def updating(norm, x, mean, var):
+    if norm is F.batch_norm:
+        return norm(x, mean, var, training=True)
+    return norm(x, mean, var)
+
+
+def reads_a_cast(norm, x, mean, var, alias):
+    y = updating(norm, x, mean, var)
+    seen = mean.float()
+    return F.relu(y), seen
+
+
+def reads_an_earlier_view(norm, x, mean, var, alias):
+    view = var[1:]
+    y = updating(norm, x, mean, var)
+    seen = view + 1
+    return y.relu_(), seen
+
+
+def reads_another_input(norm, x, mean, var, alias):
+    y = updating(norm, x, mean, var)
+    seen = alias + 1
+    return F.leaky_relu(y, 0.3, True), seen
+
+
+def takes_the_slope_from_them(norm, x, mean, var, alias):
+    return F.leaky_relu(updating(norm, x, mean, var), alias.item())
+
+
+@pytest.mark.parametrize("norm", [F.batch_norm, F.instance_norm])
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize(
+    "function",
+    [reads_a_cast, reads_an_earlier_view, reads_another_input, takes_the_slope_from_them],
+)
+def test_a_read_of_running_statistics_sees_the_update(function, dynamic, norm, kernel_calls):
+    x = torch.randn(4, 6, 5, dtype=torch.float64) + 3
+    results = []
+    for each in (compiled(function, fullgraph=True, dynamic=dynamic)[0], function):
+        mean, var = torch.zeros(6).double(), torch.ones(6).double()
+        results.append((each(norm, x, mean, var, mean[0]), mean, var))
+    torch.testing.assert_close(*results)
+    (call,) = kernel_calls
+    assert (call.activation is None) == (function is takes_the_slope_from_them)
+
+
+def test_a_step_of_a_written_norm_is_not_its_weight():
+    def function(x):
+        squares = x.square()
+        return x * (squares.mean(-1, keepdim=True) + 1e-3).rsqrt() * squares
+
+    x = torch.randn(6)
+    torch.testing.assert_close(compiled(function)[0](x), function(x))
+
+
+@pytest.mark.parametrize("settings", [{"mode": "reduce-overhead"}, {"options": {"any": True}}])
+def test_settings_for_other_backends_are_ignored(settings, kernel_calls, caplog):
+    torch.compiler.reset()
+    norm, x = nn.LayerNorm(6), torch.randn(3, 6)
+    torch.testing.assert_close(torch.compile(norm, backend=fuse_norms, **settings)(x), norm(x))
+    assert len(kernel_calls) == 1
+    assert f"the fastnorm backend ignores {settings}" in caplog.messages
+
+
 def test_a_hook_on_the_sum_sees_the_norms_gradient():
     fast, _ = compiled(FUSED["kept_sum"][0])
     inputs = leaves()

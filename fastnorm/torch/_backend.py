@@ -1,6 +1,7 @@
 """The backend of ``torch.compile(model, backend="fastnorm")``, which an entry point names."""
 
 import inspect
+import logging
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -18,6 +19,7 @@ from fastnorm.torch._graphs import (
     can_merge,
     example,
     holds_cpu_floats,
+    is_float_argument,
     replace,
 )
 from fastnorm.torch._written_norms import (
@@ -25,6 +27,8 @@ from fastnorm.torch._written_norms import (
     replace_written_norm,
     written_rms_norm,
 )
+
+_log = logging.getLogger("fastnorm.torch")
 
 
 def _instance_norm(input: Tensor, **rest: Any) -> Tensor:
@@ -58,8 +62,12 @@ _ACTIVATIONS: dict[Any, tuple[str, tuple[str, ...]]] = {
 }
 
 
-def fuse_norms(module: GraphModule, example_inputs: Sequence[object]) -> Callable[..., Any]:
+def fuse_norms(
+    module: GraphModule, example_inputs: Sequence[object], **settings: object
+) -> Callable[..., Any]:
     """Runs each norm on a kernel, with its activation or residual sum, and the rest as it is."""
+    if settings:  # `mode` and `options` tune a code generator, and there is none here
+        _log.warning("the fastnorm backend ignores %s", settings)
     for step in (replace_written_norm, _replace_norm, _fuse_activation, _fuse_residual):
         for node in module.graph.nodes:
             step(node)
@@ -88,12 +96,19 @@ def _fuse_activation(norm: Node) -> None:
     options = dict(zip(parameters, user.args[1:], strict=False), **user.kwargs)
     # After an activation in place, the norm's other users see its result as well.
     in_place = options.pop("inplace", False) is True or user.target in (torch.relu_, "relu_")
-    if (in_place or len(norm.users) == 1) and can_merge((norm, user)):
-        if options.pop("approximate", None) == "tanh":
-            name = "gelu_tanh"
-        user.prepend(norm)
-        norm.kwargs = {**norm.kwargs, "activation": name, **options}
-        replace(user, norm)
+    if not (in_place or len(norm.users) == 1) or not can_merge((norm, user)):
+        return
+    # The norm may update running statistics, so it stays in its place and the activation moves up.
+    # A slope that comes from a tensor cannot follow, since that may be one of those statistics.
+    if isinstance(slope := options.get("negative_slope"), Node):
+        if not is_float_argument(slope):
+            return
+        if slope > norm:
+            norm.prepend(slope)
+    if options.pop("approximate", None) == "tanh":
+        name = "gelu_tanh"
+    norm.kwargs = {**norm.kwargs, "activation": name, **options}
+    replace(user, norm)
 
 
 def _fuse_residual(norm: Node) -> None:

@@ -38,12 +38,20 @@ def holds_cpu_floats(node: object) -> bool:
     )
 
 
+def is_float_argument(node: Node) -> bool:
+    """Whether this unwraps a Python float, which a dynamic graph receives as a tensor."""
+    if not calls(node, ("item",)):
+        return False
+    source = node.all_input_nodes[0]
+    return source.op == "placeholder" and bool(source.meta["grapharg"].pass_arg_as_tensor)
+
+
 def sole_user(node: Node) -> Node | None:
     return next(iter(node.users)) if len(node.users) == 1 else None
 
 
 def can_merge(nodes: Collection[Node]) -> bool:
-    """Whether all can run in the place of the last.
+    """Whether those that write nothing can move to the place of another.
 
     What stands between them must not read them, write to a tensor, or change a mode.
     """

@@ -126,7 +126,7 @@ def _replace(x: Any, eps: Any, nodes: list[Node]) -> bool:
         if _is_cast(user) and user.args[0] is last:
             if example(user).dtype not in (dtype, torch.promote_types(dtype, torch.float32)):
                 break  # a rounding that the model asks for
-        elif weight is not None or (weight := _weight(user, last)) is None:
+        elif weight is not None or (weight := _weight(user, last)) is None or weight in nodes:
             break
         nodes, last = [*nodes, user], user
         endings.append((nodes, weight))

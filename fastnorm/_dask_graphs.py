@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import copy
+from collections import defaultdict
 from typing import Any
 
 import dask.array as da
+import numpy as np
 from dask._task_spec import Alias, DataNode, Task, TaskRef, convert_legacy_graph
-from dask.base import tokenize
+from dask.base import get_annotations, tokenize
 from dask.core import flatten
-from dask.utils import key_split
+from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
+from dask.utils import ensure_dict, key_split
 
 
 def _nothing(*_: object) -> None:
@@ -41,31 +45,61 @@ def _keys(x: da.Array) -> list[Any]:
     return list(flatten(x.__dask_keys__()))  # type: ignore[no-untyped-call]
 
 
-def computed_again(x: da.Array, first: da.Array) -> da.Array:
+def _with_own_generators(part: Any) -> Any:
+    """A task of `Generator.choice` holds a bit generator, which each run of the task advances."""
+    if isinstance(part, np.random.BitGenerator):
+        return copy.deepcopy(part)
+    if type(part) is not Task:
+        return part
+    arguments = map(_with_own_generators, part.args)
+    return Task(part.key, part.func, *arguments, _data_producer=part.data_producer, **part.kwargs)
+
+
+def _annotations(graph: HighLevelGraph, names: dict[Any, Any]) -> dict[str, Any]:
+    """For each kind of annotation, a function from a task's new name to the original's value."""
+    found: defaultdict[str, dict[Any, Any]] = defaultdict(dict)
+    for layer in graph.layers.values():
+        for kind, value in (layer.annotations or {}).items():
+            for key in filter(names.__contains__, layer):
+                found[kind][names[key]] = value(key) if callable(value) else value
+    return {kind: values.get for kind, values in found.items()}
+
+
+def _with_layer(
+    graph: HighLevelGraph, name: str, tasks: dict[Any, Any], annotations: dict[str, Any]
+) -> HighLevelGraph:
+    needed = {key for task in tasks.values() for key in task.dependencies} - tasks.keys()
+    below = {each for each, layer in graph.layers.items() if not needed.isdisjoint(layer)}
+    layer = MaterializedLayer(tasks, get_annotations() | annotations)
+    return HighLevelGraph({**graph.layers, name: layer}, {**graph.dependencies, name: below})
+
+
+def computed_again(x: da.Array, *first: da.Array) -> da.Array:
     """`x` from tasks of its own, none of which starts before all of `first` is there.
 
     Were the two to share a task, dask would hold its result until the end of `first`.
     """
     token, keys = tokenize(x, first), _keys(x)
-    graph = convert_legacy_graph({**x.__dask_graph__(), **first.__dask_graph__()})
+    first_pass = HighLevelGraph.merge(*(each.__dask_graph__() for each in (x, *first)))
+    graph = convert_legacy_graph(ensure_dict(first_pass))
     tasks, gate = _needed_tasks(graph, keys), f"statistics-{token}"
-    if not any(key in tasks for key in keys):
-        return x
-    graph[gate] = Task(gate, _nothing, *map(TaskRef, _keys(first)))
+    awaited = [TaskRef(key) for each in first for key in _keys(each)]
+    added: dict[Any, Any] = {gate: Task(gate, _nothing, *awaited)}
     # The scheduler limits how many tasks of one name it starts at once.
     names = {key: (f"{key_split(key)}-again-{token}", i) for i, key in enumerate(tasks)}
     for key, node in tasks.items():
         renamed = {each: names[each] for each in node.dependencies if each in names}
-        again = node.substitute(renamed, key=names[key])
-        graph[names[key]] = again if renamed else Task(names[key], _after, TaskRef(gate), again)
+        again = _with_own_generators(node.substitute(renamed, key=names[key]))
+        added[names[key]] = again if renamed else Task(names[key], _after, TaskRef(gate), again)
     name = f"again-{token}"
     blocks = [(name, *key[1:]) for key in keys]
-    graph.update(
+    added.update(
         {block: Alias(block, names.get(key, key)) for block, key in zip(blocks, keys, strict=True)}
     )
     if not hasattr(x, "expr"):
-        return da.Array(graph, name, x.chunks, meta=x._meta)  # type: ignore[no-untyped-call]
-    # With array.query-planning, arrays are expressions.
+        layers = _with_layer(first_pass, name, added, _annotations(first_pass, names))
+        return da.Array(layers, name, x.chunks, meta=x._meta)  # type: ignore[no-untyped-call]
+    # With array.query-planning, arrays are expressions, which have no annotations.
     rebuild, _ = x.__dask_postpersist__()  # type: ignore[no-untyped-call]
-    result: da.Array = rebuild(graph, x._meta, x.chunks, blocks, "again")
+    result: da.Array = rebuild(graph | added, x._meta, x.chunks, blocks, "again")
     return result

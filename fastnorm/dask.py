@@ -15,10 +15,13 @@ from numpy.typing import DTypeLike
 
 from fastnorm import _core, _scaling, _statistics
 from fastnorm._dask_graphs import computed_again
-from fastnorm._moments import Moments, fitted
+from fastnorm._moments import COUNT, M2, MAX, MEAN, MIN, Moments, fitted
 from fastnorm._types import Array, Axis, NanPolicy
 
 __all__ = ["mean_var", "minmax_scale", "zscore"]
+
+# A digest waits in memory for the second pass, so its size must not grow with its block's.
+_DIGEST_COLUMNS = 256
 
 
 def mean_var(
@@ -61,7 +64,7 @@ def mean_var(
     options: dict[str, Any] = {"ddof": ddof, "nan_policy": nan_policy, "dtype": dtype}
     result_type = _statistics.mean_var(_no_slices(x), 1, **options)[0].dtype
     axes = _core.reduced_axes(axis, x.ndim)
-    boxes = _reduce(x, axis, nan_policy)
+    boxes = _reduce(_measure_blocks(x, axis, nan_policy), axis)
     index = tuple(0 if i in axes and not keepdims else slice(None) for i in range(x.ndim))
     mean, var = (
         _map(partial(_read, name, axes, ddof, result_type), result_type, boxes)[index]
@@ -95,12 +98,13 @@ def zscore(
         NaN spoils its slice, is left out of the statistics and kept in the result, or is a
         ValueError.
     dtype : float type, optional
-        Of the result. The default is `out`'s, else `x`'s, and float64 for integers.
+        Of the result. The default is `x`'s, and float64 for integers.
 
     Returns
     -------
     dask.array.Array
-        With the chunks of `x`.
+        With the chunks of `x`. Computing it is a ValueError if a block of `x` differs between the
+        two passes by more than rounding.
 
     Examples
     --------
@@ -139,12 +143,13 @@ def minmax_scale(
         NaN spoils its slice, is left out of the statistics and kept in the result, or is a
         ValueError.
     dtype : float type, optional
-        Of the result. The default is `out`'s, else `x`'s, and float64 for integers.
+        Of the result. The default is `x`'s, and float64 for integers.
 
     Returns
     -------
     dask.array.Array
-        With the chunks of `x`.
+        With the chunks of `x`. Computing it is a ValueError if a block of `x` differs between the
+        two passes by more than rounding.
 
     Examples
     --------
@@ -166,7 +171,7 @@ def _no_slices(x: da.Array) -> Array:
     return np.empty((0, 1), x.dtype)
 
 
-def _map(function: Callable[..., Array], dtype: np.dtype[Any], *arrays: Any) -> da.Array:
+def _map(function: Callable[..., Array], dtype: DTypeLike, *arrays: Any) -> da.Array:
     meta = np.empty((0,) * arrays[0].ndim, dtype)
     result: da.Array = arrays[0].map_blocks(function, *arrays[1:], dtype=dtype, meta=meta)
     return result
@@ -177,8 +182,17 @@ def _box(moments: Moments, rank: int) -> Array:
     return np.full((1,) * rank, moments, object)
 
 
-def _measure(axis: Axis, nan_policy: NanPolicy, block: Array, /, **_: object) -> Array:
+def _measure(axis: Axis, nan_policy: NanPolicy, block: Array) -> Array:
     return _box(Moments(axis, nan_policy).update(block), block.ndim)
+
+
+def _measure_blocks(x: da.Array, axis: Axis, nan_policy: NanPolicy) -> da.Array:
+    """One boxed Moments for each block."""
+    return _map(partial(_measure, axis, nan_policy), object, x)
+
+
+def _unchanged(box: Array, /, **_: object) -> Array:
+    return box
 
 
 def _merge(axis: Axis, boxes: Array, /, **_: object) -> Array:
@@ -188,17 +202,17 @@ def _merge(axis: Axis, boxes: Array, /, **_: object) -> Array:
     return _box(total, boxes.ndim)
 
 
-def _reduce(x: da.Array, axis: Axis, nan_policy: NanPolicy) -> Any:
+def _reduce(boxes: da.Array, axis: Axis) -> Any:
     """One boxed Moments for each block of the kept axes."""
     return da.reduction(  # type: ignore[no-untyped-call]
-        x,
-        partial(_measure, axis, nan_policy),
+        boxes,
+        _unchanged,
         partial(_merge, axis),
-        axis=_core.reduced_axes(axis, x.ndim),
+        axis=_core.reduced_axes(axis, boxes.ndim),
         keepdims=True,
         dtype=object,
         name="moments",
-        meta=np.empty((0,) * x.ndim, object),
+        meta=np.empty((0,) * boxes.ndim, object),
     )
 
 
@@ -223,12 +237,84 @@ def _scale(
         return _map(partial(_scale_by_part, function, moments, parts), dtype, x)
     if all(x.numblocks[i] == 1 for i in _core.reduced_axes(axis, x.ndim)):
         return _map(partial(function, axis=axis), dtype, x)
-    boxes = _reduce(x, axis, nan_policy)
-    return _map(partial(_scale_by_box, function), dtype, computed_again(x, boxes), boxes)
+    boxes = _measure_blocks(x, axis, nan_policy)
+    totals, digests = _reduce(boxes, axis), _map(_digest, np.float64, boxes)
+    scale = partial(_scale_if_unchanged, function, axis, nan_policy)
+    # The digests count as first pass, or dask would put them off and hold each block's Moments.
+    return _map(scale, dtype, computed_again(x, totals, digests), totals, digests)
 
 
-def _scale_by_box(function: Callable[..., Array], block: Array, box: Array) -> Array:
-    return function(block, moments=box.item())
+def _scale_if_unchanged(
+    function: Callable[..., Array],
+    axis: Axis,
+    nan_policy: NanPolicy,
+    block: Array,
+    total: Array,
+    first: Array,
+) -> Array:
+    second = _digest(_measure(axis, nan_policy, block))
+    if not _agree(first, second, total.item(), block.dtype):
+        raise ValueError(
+            "x gave other values when it was computed a second time, so its statistics do not fit "
+            "them; pass x.persist(), or store x first"
+        )
+    return function(block, moments=total.item())
+
+
+def _group_starts(features: int) -> Array:
+    """Where each run of features begins that shares a column of a digest."""
+    return np.arange(0, features, max(1, math.ceil(features / _DIGEST_COLUMNS)))
+
+
+def _feature_rows(moments: Moments) -> Array:
+    """The state, with a column for each feature. Unlike `var`, it does not warn of an empty one."""
+    rows = moments._lend()
+    return rows.reshape(len(rows), -1)
+
+
+def _digest(box: Array) -> Array:
+    """Weighted sums of a block's statistics, which rounding changes little, unlike a hash.
+
+    The rows are the count, how many statistics are not finite, and the mean, std, min and max.
+    """
+    rows = _feature_rows(box.item())
+    weights, starts = _weights(rows.shape[1]), _group_starts(rows.shape[1])
+    gaps, sums = np.zeros(rows.shape[1], np.int8), []
+
+    def summed(row: Array) -> Array:
+        return np.add.reduceat(row * weights, starts)
+
+    with np.errstate(all="ignore"):
+        for row in (rows[MEAN], np.sqrt(rows[M2] / rows[COUNT]), rows[MIN], rows[MAX]):
+            is_finite = np.isfinite(row)
+            gaps += ~is_finite
+            sums.append(summed(np.where(is_finite, row, 0)))
+    return np.array([summed(rows[COUNT]), summed(gaps), *sums])
+
+
+def _weights(features: int) -> Array:
+    """Of magnitude 1/2 to 1 and in no pattern, so that changes neither cancel nor pile up."""
+    # Unlike a Generator, RandomState gives the same numbers in each worker's version of NumPy.
+    weights = np.random.RandomState(0).uniform(-0.5, 0.5, features)
+    return weights + np.copysign(0.5, weights)
+
+
+def _agree(first: Array, second: Array, total: Moments, dtype: np.dtype[Any]) -> bool:
+    """Whether two digests of a block differ by no more than rounding in its type explains."""
+    if first.shape != second.shape:
+        return False
+    eps = float(np.spacing(np.ones((), np.float64 if dtype.kind in "biu" else dtype)))
+    rows = _feature_rows(total)
+    starts = _group_starts(rows.shape[1])
+    with np.errstate(all="ignore"):
+        std = np.where(rows[M2] == 0, 1, np.sqrt(rows[M2] / rows[COUNT]))
+        # Half the digits of the result may change, and the last bits of the input.
+        allowed = math.sqrt(eps) * std + 4 * eps * np.maximum(-rows[MIN], rows[MAX])
+        # The finest feature of a group sets its limit, so that a coarse one hides nothing.
+        sizes = np.diff(starts, append=rows.shape[1])
+        limit = np.fmin.reduceat(allowed, starts) * np.sqrt(sizes)
+        change = abs(second - first)
+    return not (change[:2].any() or (change[2:] > limit).any())
 
 
 def _parts(x: da.Array, axis: Axis, moments: Moments) -> dict[int, list[slice]]:

@@ -1,12 +1,16 @@
+import textwrap
+import uuid
 import weakref
+from collections import defaultdict
 
 import dask
 import dask.array as da
+import ml_dtypes
 import numpy as np
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, get_worker
 from numpy.testing import assert_allclose, assert_array_equal
-from processes import run_script
+from processes import run_python, run_script
 from samples import noise
 
 import fastnorm
@@ -158,6 +162,7 @@ def threads_of_a_cluster():
         "protocol": "tcp",
         "dashboard_address": None,
         "scheduler_kwargs": http,
+        "resources": {"disk": 1},
     }
     with (
         LocalCluster(n_workers=1, threads_per_worker=2, processes=False, **options) as cluster,
@@ -216,3 +221,164 @@ def test_cluster_of_two_processes():
         check(lazy.zscore((x + 0).persist()), fastnorm.zscore(X))
         moments = fastnorm.Moments().update(X)
         check(lazy.zscore(x, moments=moments), fastnorm.zscore(X))
+
+
+def two_passes(first, second, chunks):
+    """An array whose blocks are those of `first` when first computed, and then of `second`."""
+    seen = {uuid.uuid4()}  # dask takes functions that pickle alike for the same
+
+    def read(block_info):
+        place = tuple(block_info[None]["array-location"])
+        source = second if place in seen else first
+        seen.add(place)
+        return source[tuple(slice(*ends) for ends in place)]
+
+    chunks = da.from_array(first, chunks).chunks
+    return da.map_blocks(read, chunks=chunks, meta=first[:0])
+
+
+def replaced(data, index, value):
+    data = data.copy()
+    data[index] = value
+    return data
+
+
+TABLE = noise((8, 3), np.float64) * [1e12, 1, 1e-12]
+WIDE = noise((8, 3000), np.float32) * np.float32([1e9, 1e-3] * 1500)
+CHANGES = {
+    "one value of a fine feature": (TABLE, replaced(TABLE, (5, 2), 3e-12)),
+    "one value among many features": (WIDE, replaced(WIDE, (5, 1001), 5e-3)),
+    "a small drift": (TABLE, TABLE + np.array([0, 1e-6, 0])),
+    "under a large offset": (X, X + 1e-3),
+    "two features trade places": (WIDE, replaced(WIDE, np.s_[:, [1, 3]], WIDE[:, [3, 1]])),
+    "only the spread": (np.array([0, 3, 3, 6] * 2), np.array([0, 1, 5, 6] * 2)),
+    "a constant": (np.zeros(8), np.ones(8)),
+    "a NaN comes": (TABLE, replaced(TABLE, (0, 1), np.nan)),
+    "a NaN goes": (replaced(TABLE, (0, 1), np.nan), TABLE),
+    "an infinity comes": (np.zeros(8), replaced(np.zeros(8), 0, np.inf)),
+}
+
+
+@scalers
+@pytest.mark.parametrize("change", CHANGES)
+@pytest.mark.parametrize("nan_policy", ["propagate", "omit"])
+def test_a_source_that_changes_is_an_error(name, change, nan_policy):
+    x = two_passes(*CHANGES[change], {0: 4})
+    with pytest.raises(ValueError, match="persist"):
+        getattr(lazy, name)(x, nan_policy=nan_policy).compute()
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16, np.float32, np.float64])
+@pytest.mark.parametrize("shape", [(8, 3), (8, 20_000)])
+@pytest.mark.parametrize("rows", [1, 4])
+@pytest.mark.parametrize("offset", [0, 100])
+def test_a_source_may_differ_by_rounding(dtype, shape, rows, offset):
+    first = (noise(shape, np.float64) + offset).astype(dtype)
+    second = np.nextafter(first, dtype(np.inf))
+    if not offset:  # a sum that cancels keeps the rounding error of its terms
+        first[0], second[0] = 0, ml_dtypes.finfo(dtype).eps
+    got = lazy.zscore(two_passes(first, second, (rows, -1)), dtype=np.float64).compute()
+    moments = fastnorm.Moments().update(first)
+    assert_allclose(got, fastnorm.zscore(second, moments=moments, dtype=np.float64), atol=1e-10)
+
+
+@pytest.mark.parametrize("planning", ["False", "True"])
+def test_random_sources_on_every_scheduler(planning, tmp_path):
+    script = """
+    import dask, dask.array as da, numpy as np, pytest
+    from distributed import Client
+    import fastnorm.dask as lazy
+
+    def impure(block):
+        return np.random.default_rng().normal(size=block.shape)
+
+    def check(scheduler):
+        with dask.config.set(scheduler=scheduler, num_workers=1):
+            rng = da.random.default_rng(0)
+            # dask's own `choice` fails under query planning.
+            draw = rng.integers if dask.config.get("array.query-planning") else rng.choice
+            drawn = draw(1000, size=(40,), chunks=10)
+            z, scaled = dask.compute(lazy.zscore(drawn), lazy.minmax_scale(drawn + 1))
+            np.testing.assert_allclose([z.mean(), z.std()], [0, 1], atol=1e-14)
+            assert (scaled.min(), scaled.max()) == (0, 1)
+            x = da.zeros(40, chunks=10).map_blocks(impure, dtype=float)
+            with pytest.raises(ValueError, match="persist"):
+                lazy.zscore(x).compute()
+            x = da.ones(40, chunks=10).map_blocks(impure, dtype=float).persist()
+            assert abs(lazy.zscore(x).compute().mean()) < 1e-14
+
+    if __name__ == "__main__":
+        check("threads")
+        check("processes")
+        options = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None}
+        http = {"dashboard_address": "127.0.0.1:0", "dashboard": False}
+        with Client(n_workers=1, processes=False, scheduler_kwargs=http, **options) as client:
+            check(client)
+    """
+    (tmp_path / "sources.py").write_text(textwrap.dedent(script))
+    run_python(tmp_path / "sources.py", DASK_ARRAY__QUERY_PLANNING=planning)
+
+
+def test_a_generator_under_two_scalings():
+    drawn = da.random.default_rng(0).choice(1000, 40, chunks=10)
+    assert abs(lazy.zscore(lazy.minmax_scale(drawn)).compute().mean()) < 1e-14
+
+
+@pytest.mark.parametrize("source", [mapped, lambda: mapped().persist()], ids=["lazy", "persisted"])
+def test_statistics_of_blocks_are_not_held(source, monkeypatch):
+    """Those of a block of one row are larger than the block."""
+    alive, counts, update = weakref.WeakSet(), [], fastnorm.Moments.update
+
+    def watched(self, chunk):
+        alive.add(self)
+        counts.append(len(alive))
+        return update(self, chunk)
+
+    monkeypatch.setattr(fastnorm.Moments, "update", watched)
+    lazy.zscore(source()).max(0).compute()
+    assert len(counts) == 2 * 96
+    assert max(counts) <= 24
+
+
+@scalers
+@pytest.mark.parametrize("by_key", [False, True])
+def test_both_passes_keep_annotations(name, by_key, threads_of_a_cluster):
+    SEEN.clear()
+    address = next(iter(threads_of_a_cluster.scheduler_info()["workers"]))
+    retries = (lambda key: key[1] + 1) if by_key else 3
+    x = da.arange(4, chunks=1)
+    with dask.annotate(workers=address, retries=retries, resources={"disk": 1}):
+        x = x.map_blocks(note_annotations, meta=np.empty(0, int))
+    # Low-level fusion drops the annotations of any array.
+    with dask.config.set({"optimization.fuse.active": False}, scheduler=threads_of_a_cluster):
+        check(getattr(lazy, name)(x.rechunk(2)), getattr(fastnorm, name)(np.arange(4)))
+    for i in range(4):
+        expected = {"workers": (address,), "retries": i + 1 if by_key else 3}
+        assert SEEN[i] == [expected | {"resources": {"disk": 1}}] * 2
+
+
+SEEN = defaultdict(list)
+
+
+def note_annotations(block):
+    worker = get_worker()
+    SEEN[block.item()].append(worker.state.tasks[worker.get_current_task()].annotations)
+    return block
+
+
+@scalers
+@pytest.mark.parametrize("how", ["two passes", "one pass", "fitted"])
+def test_a_mask_in_a_later_block_stays(name, how):
+    data = np.ma.masked_array(TABLE, replaced(np.zeros(TABLE.shape, bool), (6, 1), True))
+    chunks = (8, 1) if how == "one pass" else (4, 3)
+    x = da.map_blocks(
+        lambda block, mask: np.ma.masked_array(block, mask) if mask.any() else block,
+        da.from_array(data.data, chunks),
+        da.from_array(data.mask, chunks),
+        meta=TABLE[:0],
+    )
+    options = {"moments": fastnorm.Moments().update(data)} if how == "fitted" else {}
+    got, expected = getattr(lazy, name)(x, **options).compute(), getattr(fastnorm, name)(data)
+    assert_array_equal(np.ma.getmaskarray(got), data.mask)
+    assert_allclose(got.compressed(), expected.compressed(), atol=1e-14)
+    assert_allclose(lazy.mean_var(x, 0)[0].compute(), data.mean(0))

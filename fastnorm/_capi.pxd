@@ -161,7 +161,7 @@ cdef extern from "csrc/private.h" nogil:
     Status fn_divide(A, const double *, double, double, A, Options *)
     Status fn_dense_quantiles(A, Quantiles *, Options *)
     Status fn_survey_sparse(Sparse *, int32_t *, Options *)
-    Status fn_sparse_moments(Sparse *, const double *, CMoments *, Options *)
+    Status fn_sparse_moments(Sparse *, bint, const double *, CMoments *, Options *)
     Status fn_sparse_quantiles(Sparse *, Quantiles *, Options *)
     Status fn_scale_sparse(Sparse *, const double *, bint, double, NewEntries, Options *)
     Status fn_normalize_sparse(Sparse *, int32_t, NewEntries, Options *)

@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn import config_context
 from sklearn.utils.validation import check_array, validate_data
 
-from fastnorm import _core, _inputs
+from fastnorm import _core, _inputs, _sparse_structure
 from fastnorm._moments import Moments
 from fastnorm._types import Array, Entries
 
@@ -47,7 +47,16 @@ def validated(estimator: Any, X: Any, formats: tuple[str, ...], reset: bool | No
         if reset is not None:
             validate_data(estimator, X, reset=reset, skip_check_array=True)
         return X
-    if hasattr(X, "__array__") and not hasattr(X, "columns") and not hasattr(X, "index"):
+    if formats and sparse.issparse(X):
+        if X.format in formats and X.ndim == 2 and all(X.shape):
+            _sparse_structure.check_compressed_arrays(X)
+            # SciPy has nothing to convert, and the kernels' survey checks the indices.
+            if X.dtype in _KNOWN_TYPES:
+                if reset is not None:
+                    validate_data(estimator, X, reset=reset, skip_check_array=True)
+                return Sparse(X)
+        X = _sparse_structure.convertible(X)
+    elif hasattr(X, "__array__") and not hasattr(X, "columns") and not hasattr(X, "index"):
         X = np.asanyarray(X)
         if np.ma.is_masked(X):
             _inputs.refuse_mask("X")
@@ -90,12 +99,18 @@ def checked_weights(sample_weight: Any, samples: int) -> Array:
     return weights
 
 
+def column_moments(rows: Array) -> Moments:
+    moments = Moments(0, "omit")
+    moments._axes, moments._rows = (0,), rows
+    return moments
+
+
 def measured(x: Table, weights: Array | None) -> Moments:
     """The extremes show infinity, which saves a pass over the data."""
-    moments = Moments(0, "omit")
     if isinstance(x, Sparse):
         check_values(x, allow_nan=True)
-        moments._axes, moments._rows = (0,), x.table.moments(weights)
-    elif np.isinf([moments._update(x, sample_weight=weights).min, moments.max]).any():
+        return column_moments(x.table.moments(weights))
+    moments = Moments(0, "omit")._update(x, sample_weight=weights)
+    if np.isinf([moments.min, moments.max]).any():
         raise ValueError(INFINITY)
     return moments

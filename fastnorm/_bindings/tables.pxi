@@ -67,9 +67,11 @@ cdef class SparseTable:
     cdef c.Sparse matrix
     cdef cnp.ndarray values, indices, starts
     cdef int32_t findings
+    cdef bint holds_original  # `values` is the matrix's own array, and no converted copy
 
     def __cinit__(self, x):
         self.values = np.require(x.data, FLOAT32 if x.dtype == FLOAT32 else FLOAT64, "CA")
+        self.holds_original = self.values is x.data
         short = x.indices.dtype == x.indptr.dtype == np.int32
         self.indices, self.starts = [
             np.require(a, np.int32 if short else np.int64, "CA") for a in (x.indices, x.indptr)]
@@ -106,7 +108,8 @@ cdef class SparseTable:
         cdef double *weights = NULL
         if sample_weight is not None:
             weights = call.doubles(sample_weight, (self.matrix.rows,), "sample_weight")
-        call.leave(c.fn_sparse_moments(&self.matrix, weights, &moments, call.enter()))
+        cdef bint has_nan = self.has_nan
+        call.leave(c.fn_sparse_moments(&self.matrix, has_nan, weights, &moments, call.enter()))
         return rows
 
     def quantiles(self, tuple shares):
@@ -121,7 +124,8 @@ cdef class SparseTable:
     cdef tuple room(self, bint in_place, c.NewEntries *to):
         """The data, indices and indptr of the result."""
         cdef cnp.ndarray values = self.values, indices = self.indices
-        if in_place and cnp.PyArray_ISWRITEABLE(values):
+        # A new matrix must share no indices with the old one, since SciPy sorts them in place.
+        if in_place and self.holds_original and cnp.PyArray_ISWRITEABLE(values):
             to[0] = c.NewEntries(values.data, NULL)
             return values, indices, self.starts
         count = self.starts[-1]

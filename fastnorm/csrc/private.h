@@ -44,8 +44,9 @@ enum { FN_HAS_NAN = 1, FN_HAS_INFINITY = 2, FN_HAS_DUPLICATES = 4 };
  */
 fastnorm_status fn_survey_sparse(const fn_sparse *, int32_t *findings, const fastnorm_options *);
 
-/* Sets the moments of each column without NaN. `weights` is optional, with one for each row. */
-fastnorm_status fn_sparse_moments(const fn_sparse *, const double *weights,
+/* Sets the moments of each column without NaN. `has_nan` is the survey's finding. `weights` is
+ * optional, with one for each row, and a row of weight 0 is left out of the extremes too. */
+fastnorm_status fn_sparse_moments(const fn_sparse *, bool has_nan, const double *weights,
                                   const fastnorm_moments *, const fastnorm_options *);
 
 /* For compressed columns. */

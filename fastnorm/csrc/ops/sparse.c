@@ -164,8 +164,13 @@ FN_INLINE void normalize_segments(const fn_sparse *m, const scaling s, int32_t t
         if (s.p && !(norm > 0x1p-900 && norm < 0x1p900))
             unit = norm < 1 ? 0x1p600 : 0x1p-600, norm = sum_of_powers(m, first, end, s.p, unit);
         norm = norm == 0 ? 1 : s.p == 2 ? sqrt(norm) : norm;
-        for (int64_t entry = first; entry < end; entry++)
-            store(m, s.to.values, entry, fn_value(m, entry) * unit / norm);
+        /* A small entry of a huge row would underflow if it shrank before the division. */
+        if (unit < 1)
+            for (int64_t entry = first; entry < end; entry++)
+                store(m, s.to.values, entry, fn_value(m, entry) / norm * unit);
+        else
+            for (int64_t entry = first; entry < end; entry++)
+                store(m, s.to.values, entry, fn_value(m, entry) * unit / norm);
     }
 }
 

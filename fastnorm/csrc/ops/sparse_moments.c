@@ -6,12 +6,19 @@
 
 #include "sparse.h"
 
-/* One cache line. Welford's update about the first value loses nothing to an offset or a spike. */
+/* The weight of a column's zeros is that of all rows less that of its entries, which may cancel to
+ * any degree. So each weight is cut into two parts, on grids coarse enough that no sum of parts is
+ * ever rounded. What the finer grid drops of a weight is under 2^-100 of the total times the number
+ * of rows. */
+typedef struct {
+    double coarse, fine;
+} split;
+
+/* One cache line. Welford's update about a pivot loses nothing to an offset or a spike. */
 typedef struct {
     double weight, pivot, mean, m2; /* `mean` is from the pivot */
     double min, max;
-    double stored_weight; /* with NaN */
-    int64_t stored;
+    split stored; /* the weight of the entries, with NaN */
 } tally;
 
 static const tally EMPTY = {.min = INFINITY, .max = -INFINITY};
@@ -19,21 +26,68 @@ static const tally EMPTY = {.min = INFINITY, .max = -INFINITY};
 typedef struct {
     const fn_sparse *matrix;
     const double *weights;
-    double all_weight;
+    split rounders; /* adding one of these rounds to its grid */
+    split all_weight;
+    bool has_nan;
     const fastnorm_moments *moments;
     tally *tallies;
     int64_t shards;
     int32_t tasks;
 } tally_job;
 
-FN_INLINE void add_entry(tally *t, double x, double weight) {
-    t->stored++, t->stored_weight += weight;
-    t->min = x < t->min ? x : t->min, t->max = x > t->max ? x : t->max;
-    if (isnan(x) || weight == 0) return;
-    const double before = t->weight;
+FN_INLINE split split_weight(split rounders, double weight) {
+    const double coarse = (weight + rounders.coarse) - rounders.coarse;
+    return (split){coarse, ((weight - coarse) + rounders.fine) - rounders.fine};
+}
+
+FN_INLINE split sum_of(split a, split b) { return (split){a.coarse + b.coarse, a.fine + b.fine}; }
+
+/* Moves the pivot onto the mean, and leaves in `mean` what rounding takes from it. */
+FN_INLINE void recentre(tally *t) {
+    const double pivot = t->pivot + t->mean;
+    const double from_mean = pivot - t->pivot;
+    t->mean = (t->pivot - (pivot - from_mean)) + (t->mean - from_mean);
+    t->pivot = pivot;
+}
+
+FN_INLINE void add_extremes(tally *t, double x) {
+    t->min = x < t->min ? x : t->min;
+    t->max = x > t->max ? x : t->max;
+}
+
+/* The first value can stay the pivot, since it lies within sqrt(count) deviations of the mean. */
+FN_INLINE void add_entry(tally *t, double x) {
+    t->stored.coarse++;
+    add_extremes(t, x);
+    if (isnan(x)) return;
+    const double before = t->weight++;
     if (before == 0) t->pivot = x;
-    const double d = (x - t->pivot) - t->mean, step = d * (weight / (t->weight += weight));
-    t->mean += step, t->m2 += before * d * step;
+    const double d = (x - t->pivot) - t->mean;
+    const double step = d * (1 / t->weight);
+    t->mean += step;
+    t->m2 += before * d * step;
+}
+
+/* A light value may lie any number of deviations from the mean, so the pivot follows the weight. */
+FN_INLINE void add_weighted_entry(tally *t, double x, double weight, split parts) {
+    if (weight == 0) return;
+    t->stored = sum_of(t->stored, parts);
+    add_extremes(t, x);
+    if (isnan(x)) return;
+    const double before = t->weight;
+    const double d = (x - t->pivot) - t->mean;
+    t->weight += weight;
+    if (__builtin_expect(weight > before, false)) {
+        const double step = d * (before / t->weight);
+        t->pivot = x;
+        t->mean = -step;
+        t->m2 += step * d * weight;
+        return;
+    }
+    const double step = d * (weight / t->weight);
+    t->mean += step;
+    t->m2 += before * d * step;
+    if (__builtin_expect(t->mean * t->mean * t->weight > 64 * t->m2, false)) recentre(t);
 }
 
 /* Chan's formula, from the side with more weight. */
@@ -46,21 +100,20 @@ static tally merged(tally a, tally b) {
         t.m2 += less->m2 + t.weight * d * step, t.mean += step, t.weight += less->weight;
     }
     t.min = a.min < b.min ? a.min : b.min, t.max = a.max > b.max ? a.max : b.max;
-    t.stored = a.stored + b.stored, t.stored_weight = a.stored_weight + b.stored_weight;
+    t.stored = sum_of(a.stored, b.stored);
     return t;
 }
 
 static void report(const tally_job *job, int64_t column, tally t) {
-    const double zeros = job->all_weight - t.stored_weight;
-    if (t.stored < job->matrix->rows) t = merged(t, (tally){.weight = zeros > 0 ? zeros : 0});
-    const double mean = t.pivot + t.mean, from_mean = mean - t.pivot;
-    const double rows[] = {[FASTNORM_MOMENT_COUNT] = t.weight,
-                           [FASTNORM_MOMENT_MEAN] = mean,
-                           [FASTNORM_MOMENT_MEAN_LOW] =
-                               (t.pivot - (mean - from_mean)) + (t.mean - from_mean),
-                           [FASTNORM_MOMENT_M2] = t.m2,
-                           [FASTNORM_MOMENT_MIN] = t.min,
-                           [FASTNORM_MOMENT_MAX] = t.max};
+    const split all = job->all_weight;
+    const double zeros = (all.coarse - t.stored.coarse) + (all.fine - t.stored.fine);
+    if (zeros > 0) t = merged(t, (tally){.weight = zeros});
+    recentre(&t);
+    /* Without NaN all columns have one count, which their own sums would round differently. */
+    const double count = job->has_nan ? t.weight : all.coarse + all.fine;
+    const double rows[] = {[FASTNORM_MOMENT_COUNT] = count,     [FASTNORM_MOMENT_MEAN] = t.pivot,
+                           [FASTNORM_MOMENT_MEAN_LOW] = t.mean, [FASTNORM_MOMENT_M2] = t.m2,
+                           [FASTNORM_MOMENT_MIN] = t.min,       [FASTNORM_MOMENT_MAX] = t.max};
     for (int row = 0; row < FASTNORM_MOMENT_ROWS; row++)
         job->moments->rows[row * job->moments->slices + column] = rows[row];
 }
@@ -69,24 +122,34 @@ FN_INLINE void tally_columns(const fn_sparse *m, const tally_job *job, int32_t t
     const int64_t end = fn_first_segment(job->matrix, job->tasks, task + 1);
     for (int64_t column = fn_first_segment(job->matrix, job->tasks, task); column < end; column++) {
         tally t = EMPTY;
-        for (int64_t entry = fn_start(m, column), last = fn_start(m, column + 1); entry < last;
-             entry++)
-            add_entry(&t, fn_value(m, entry), job->weights ? job->weights[fn_index(m, entry)] : 1);
+        const int64_t first = fn_start(m, column), last = fn_start(m, column + 1);
+        if (!job->weights)
+            for (int64_t entry = first; entry < last; entry++) add_entry(&t, fn_value(m, entry));
+        else
+            for (int64_t entry = first; entry < last; entry++) {
+                const double weight = job->weights[fn_index(m, entry)];
+                add_weighted_entry(&t, fn_value(m, entry), weight,
+                                   split_weight(job->rounders, weight));
+            }
         report(job, column, t);
     }
 }
 
-FN_INLINE void tally_rows(const fn_sparse *m, const tally_job *job, int64_t shard) {
+FN_INLINE void tally_rows(const fn_sparse *m, const tally_job *job, int64_t shard, bool weighted) {
     enum { AHEAD = 16 };
     tally *const tallies = job->tallies + shard * m->columns;
     const int64_t end = fn_first_segment(job->matrix, job->shards, shard + 1),
                   entries = fn_entries(m);
     for (int64_t column = 0; column < m->columns; column++) tallies[column] = EMPTY;
     for (int64_t row = fn_first_segment(job->matrix, job->shards, shard); row < end; row++) {
-        const double weight = job->weights ? job->weights[row] : 1;
+        const double weight = weighted ? job->weights[row] : 1;
+        const split parts = split_weight(job->rounders, weight);
         for (int64_t entry = fn_start(m, row), last = fn_start(m, row + 1); entry < last; entry++) {
             if (entry + AHEAD < entries) __builtin_prefetch(tallies + fn_index(m, entry + AHEAD));
-            add_entry(tallies + fn_index(m, entry), fn_value(m, entry), weight);
+            if (weighted)
+                add_weighted_entry(tallies + fn_index(m, entry), fn_value(m, entry), weight, parts);
+            else
+                add_entry(tallies + fn_index(m, entry), fn_value(m, entry));
         }
     }
 }
@@ -95,7 +158,10 @@ static void tally_task(void *shared, int32_t task) {
     const tally_job *job = shared;
     if (!job->matrix->by_row) FN_WITH_TYPES(job->matrix, tally_columns, job, task);
     for (int64_t shard = task; shard < job->shards; shard += job->tasks)
-        FN_WITH_TYPES(job->matrix, tally_rows, job, shard);
+        if (job->weights)
+            FN_WITH_TYPES(job->matrix, tally_rows, job, shard, true);
+        else
+            FN_WITH_TYPES(job->matrix, tally_rows, job, shard, false);
 }
 
 static void merge_task(void *shared, int32_t task) {
@@ -110,21 +176,33 @@ static void merge_task(void *shared, int32_t task) {
 }
 
 static bool add_weights(fn_call *call, tally_job *job) {
-    double excess = 0;
-    job->all_weight = job->weights ? 0 : (double)job->matrix->rows;
-    for (int64_t row = 0; job->weights && row < job->matrix->rows; row++) {
+    const int64_t rows = job->matrix->rows;
+    job->all_weight = (split){job->weights ? 0 : (double)rows, 0};
+    if (!job->weights) return true;
+    double total = 0;
+    for (int64_t row = 0; row < rows; row++) {
         if (!fn_check_not_negative(call, job->weights[row], "sample_weight")) return false;
-        const double term = job->weights[row] - excess, next = job->all_weight + term;
-        excess = (next - job->all_weight) - term, job->all_weight = next;
+        total += job->weights[row];
     }
+    if (!(total < 0x1p1020))
+        return fn_fail(call, FASTNORM_ERROR_VALUE,
+                       "sample_weight must sum to less than 1e307, got %g", total);
+    /* Each rounder exceeds every sum of its parts. The fine parts have either sign, and each is at
+     * most half a step of the coarse grid. */
+    int total_bits, row_bits;
+    frexp(total, &total_bits);
+    frexp((double)rows, &row_bits);
+    job->rounders = (split){ldexp(1, total_bits), ldexp(3, total_bits - 53 + row_bits)};
+    for (int64_t row = 0; row < rows; row++)
+        job->all_weight = sum_of(job->all_weight, split_weight(job->rounders, job->weights[row]));
     return true;
 }
 
-fastnorm_status fn_sparse_moments(const fn_sparse *m, const double *weights,
+fastnorm_status fn_sparse_moments(const fn_sparse *m, bool has_nan, const double *weights,
                                   const fastnorm_moments *moments,
                                   const fastnorm_options *options) {
     fn_call call;
-    tally_job job = {.matrix = m, .weights = weights, .moments = moments};
+    tally_job job = {.matrix = m, .weights = weights, .has_nan = has_nan, .moments = moments};
     if (!fn_begin(&call, options, FN_TAKES_NONE) || !add_weights(&call, &job)) return fn_end(&call);
     const int64_t affordable =
         fn_entries(m) / fn_max(FN_ENTRIES_PER_TALLY * m->columns, FN_PARALLEL_ELEMENTS);

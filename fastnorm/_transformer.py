@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import math
+import weakref
 from collections.abc import Callable
 from typing import Any, ClassVar, TypeVar
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -35,9 +36,8 @@ _FLAGS = (
 
 # Working out a recipe takes longer than scaling one sample does. It is kept apart from the
 # transformer, which `transform` must not change, beside the attributes that it came from.
-_recipes: WeakKeyDictionary[Transformer, dict[bool, tuple[list[object], Recipe]]] = (
-    WeakKeyDictionary()
-)
+# The key is the transformer's id, since a subclass may define its own equality.
+_recipes: dict[int, dict[bool, tuple[list[object], Recipe]]] = {}
 
 
 def _is_array(value: object) -> bool:
@@ -65,6 +65,8 @@ class Transformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # typ
     _fitted_formats: ClassVar[tuple[str, ...]] = ()  # of sparse matrices, which others become
     _scaled_formats: ClassVar[tuple[str, ...]] = ()
     _recipe_attributes: ClassVar[tuple[str, ...]] = ()
+
+    _fitted_on_sparse = False  # an export then rounds as the sparse kernels do
 
     def fit(self: _Self, X: ArrayLike, y: object = None) -> _Self:
         """Learn from `X` alone, and return the transformer. `y` is ignored."""
@@ -145,6 +147,7 @@ class Transformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # typ
                 else _tables.checked_weights(sample_weight, x.shape[0])
             )
             self._learn(x, weights, resume)
+            self._fitted_on_sparse = isinstance(x, Sparse)
         except BaseException:
             self.__dict__ = before
             raise
@@ -167,7 +170,9 @@ class Transformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # typ
                 x = Sparse(x.matrix.asformat(self._scaled_formats[0]))
             return x.with_entries(self._sparse_entries(x, inverse, in_place))
         state = [getattr(self, name, None) for name in self._recipe_attributes]
-        known = _recipes.setdefault(self, {})
+        if (known := _recipes.get(id(self))) is None:
+            known = _recipes[id(self)] = {}
+            weakref.finalize(self, _recipes.pop, id(self), None)
         if (entry := known.get(inverse)) is None or not all(map(_is_unchanged, state, entry[0])):
             entry = known[inverse] = list(map(_snapshot, state)), self._recipe(inverse)
         return entry[1](x, x if in_place and x.dtype.kind == "f" and x.flags.writeable else None)
@@ -180,21 +185,61 @@ class Scaler(Transformer):
 
 
 class StreamingScaler(Scaler):
-    """Its attributes come from `Moments`."""
+    """Its attributes come from `Moments`, and `partial_fit` continues from the attributes."""
+
+    _statistics: ClassVar[tuple[str, ...]] = ()  # the attributes that the others follow from
 
     _moments: Moments
-    _samples: int
+    _samples: int  # rows, whatever their weights
 
     def partial_fit(self: _Scaler, X: ArrayLike, y: object = None) -> _Scaler:
         """Add `X` to what was learned, and return the scaler. An error leaves it as it was."""
-        self._fit(X, resume=hasattr(self, "_moments"))
+        self._fit(X, resume=self._has_history())
         return self
 
+    def _has_history(self) -> bool:
+        return any(hasattr(self, name) for name in ("n_samples_seen_", "scale_", *self._statistics))
+
     def _learn(self, x: Table, weights: Array | None, resume: bool) -> None:
-        moments = _tables.measured(x, weights)
-        self._moments = moments.merge(self._moments) if resume else moments
-        self._samples = x.shape[0] + (self._samples if resume else 0)
+        moments, samples = _tables.measured(x, weights), x.shape[0]
+        if resume:
+            self.n_features_in_ = x.shape[1]  # it may not have been copied in with the rest
+            earlier, earlier_samples = self._history()
+            moments.merge(earlier)
+            samples += earlier_samples
+        self._moments, self._samples = moments, samples
         self._publish()
+
+    def _statistic(self, name: str) -> Array:
+        """An attribute that may have been set by hand, as a float64 for each feature."""
+        if (value := getattr(self, name, None)) is None:
+            raise ValueError(f"partial_fit needs {name} to continue; set it too, or call fit")
+        values = np.asarray(value, np.float64)
+        if values.shape not in ((), shape := (self.n_features_in_,)):
+            raise ValueError(f"{name} must have shape {shape}, as X has; got {values.shape}")
+        return values if values.ndim else np.full(shape, values)
+
+    def _counts(self) -> Array:
+        counts = self._statistic("n_samples_seen_")
+        if not 0 <= counts.min() <= counts.max() < math.inf:
+            raise ValueError(
+                f"n_samples_seen_ must be finite and not negative, got {self.n_samples_seen_}"
+            )
+        return counts
+
+    def _extremes(self) -> tuple[Array, Array] | None:
+        """The least and the greatest values so far, as far as the attributes depend on them."""
+        return None
+
+    def _history(self) -> tuple[Moments, int]:
+        """What the attributes say of the data so far, and the number of its rows."""
+        samples = int(self._counts().max()) if hasattr(self, "n_samples_seen_") else 0
+        if (extremes := self._extremes()) is None:
+            return Moments(), samples
+        rows = np.zeros((_moments.ROWS, self.n_features_in_))
+        rows[_moments.MIN], rows[_moments.MAX] = extremes
+        rows[_moments.COUNT] = extremes[0] <= extremes[1]  # NaN stands for no values
+        return _tables.column_moments(rows), samples
 
     def _publish(self) -> None:
         """Check the parameters, and set the fitted attributes from the moments."""

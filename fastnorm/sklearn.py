@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
 from fastnorm import _core, _moments, _tables
+from fastnorm._moments import Moments
 from fastnorm._scaling import arctan_scale, minmax_scale
 from fastnorm._tables import Sparse, Table
 from fastnorm._transformer import Recipe, Scaler, StreamingScaler, Transformer
@@ -33,12 +34,34 @@ __all__ = [
 
 _COMPRESSED = ("csr", "csc")
 _NORM_ORDERS = {"l1": 1, "l2": 2, "max": 0}
+_EPS = 2.0**-52
+_BELOW_1 = math.nextafter(1, 0)
 
 
-def _is_constant(least: Any, most: Any) -> Any:
-    """But for rounding."""
+def _is_constant(least: Any, most: Any, samples: int = 1) -> Any:
+    """Whether values between these differ by rounding alone.
+
+    The steps of a grid, and the like, carry the rounding of numbers `samples` times their size.
+    That allowance ends at 1e-9, or it would cover real data with a large offset and many rows.
+    """
     with np.errstate(all="ignore"):
-        return most - least <= 8 * 2.0**-52 * np.maximum(abs(least), abs(most))
+        rounding = 8 * _EPS * np.maximum(abs(least), abs(most))
+        return most - least <= np.maximum(rounding, np.minimum(samples * rounding, 1e-9))
+
+
+def _check_spread(spread: Array) -> None:
+    """Dividing by infinity would turn a whole feature into zeros."""
+    if (infinite := np.isinf(spread)).any():
+        raise ValueError(f"feature {infinite.argmax()} of X has a spread too large for float64")
+
+
+def _has_square(scale: Any) -> bool:
+    """Whether each scale is the root of its square in float64."""
+    return not np.any((scale < 2.0**-500) | (scale > 2.0**500))
+
+
+def _same(a: Array, b: Array) -> Any:
+    return (a == b) | (np.isnan(a) & np.isnan(b))
 
 
 def _floats(values: Any) -> Array:
@@ -78,6 +101,7 @@ def _needed(value: Any, wanted: bool, otherwise: float, flag: str) -> Any:
 
 class _Standardizer(StreamingScaler):
     _recipe_attributes = ("mean_", "scale_", "with_mean", "with_std", "_moments")
+    _statistics = ("mean_", "var_")
 
     mean_: Array | None
     var_: Array | None
@@ -85,23 +109,89 @@ class _Standardizer(StreamingScaler):
 
     def _publish(self) -> None:
         counts = self._moments._rows[_moments.COUNT]
-        whole = (counts % 1 == 0).all() and counts.max() < 2**53
+        whole = (np.rint(counts) == counts).all() and counts.max() < 2**53
         counts = counts.astype(np.int64 if whole else np.float64)
         self.n_samples_seen_ = counts[0] if (counts == counts[0]).all() else counts
-        self.mean_, self.var_ = self._moments.mean, (var := self._moments.var())
-        # The extremes count rows of weight 0 too, so the deviation has a say.
-        mean, std = self.mean_, np.sqrt(var)
-        constant = _is_constant(self._moments.min, self._moments.max) | (
-            std <= 2.0**-52 * abs(mean)
-        )
+        self.mean_, self.var_ = (mean := self._moments.mean), self._moments.var()
+        std = self._moments.std()
+        _check_spread(std)
+        # Rounding may add up over the rows. Dividing by 1 or more cannot magnify it, though, and a
+        # deviation of that size may well be real, as that of timestamps is.
+        with np.errstate(under="ignore"):
+            rounding = _EPS * abs(mean)
+            constant = std <= np.maximum(rounding, np.minimum(self._samples * rounding, _BELOW_1))
+        constant |= _is_constant(self._moments.min, self._moments.max)
         self.scale_ = np.where(constant, 1, std)
 
-    def _standardizing(self, method: str, mean: Any, scale: Any, inverse: bool) -> Recipe:
-        low: Any = 0
-        if hasattr(self, "_moments"):  # what rounding took from a mean that is still the fitted one
-            low = np.where(mean == self._moments.mean, self._moments._rows[_moments.MEAN_LOW], 0)
-        scale = _floats(scale)
-        if not ((scale < 2.0**-500) | (scale > 2.0**500)).any() and np.ndim(mean) + scale.ndim:
+    def _own_moments(self, shape: tuple[int, ...]) -> Moments | None:
+        """The fitted moments, unless attributes of another shape have taken their place."""
+        moments: Moments | None = getattr(self, "_moments", None)
+        return moments if moments is not None and moments._rows.shape[1:] == shape else None
+
+    def _history(self) -> tuple[Moments, int]:
+        # The fitted moments have more digits than the attributes, so they serve for each feature
+        # whose attributes are still theirs.
+        counts = self._counts()
+        own = self._own_moments(counts.shape)
+        if own is None:
+            return self._stated_moments(counts, None), math.ceil(counts.max())
+        kept = own._rows[_moments.COUNT] == counts
+        samples = self._samples if kept.all() else math.ceil(counts.max())
+        if not (had := own._rows[_moments.COUNT] > 0).all():
+            # The variance of a feature without values would warn again, though it is not used.
+            own = _tables.column_moments(own._rows.copy())
+            own._rows[_moments.COUNT, ~had] = 1
+            kept &= had
+        if getattr(self, "mean_", None) is not None:
+            kept &= _same(self._statistic("mean_"), own.mean)
+        if getattr(self, "var_", None) is not None:
+            kept &= _same(self._statistic("var_"), own.var())
+        if kept.all():
+            return own, samples
+        stated = self._stated_moments(counts, own)
+        return _tables.column_moments(np.where(kept, own._rows, stated._rows)), samples
+
+    def _stated_moments(self, counts: Array, own: Moments | None) -> Moments:
+        """The moments that the attributes describe, with NaN for what is unknown and not needed."""
+        with_mean, with_std = (getattr(self, name, True) for name in ("with_mean", "with_std"))
+        mean = std = np.full(counts.shape, np.nan)
+        if own is not None:
+            mean, std = own.mean, own.std()
+        if getattr(self, "mean_", None) is not None or (own is None and (with_mean or with_std)):
+            mean = self._statistic("mean_")
+        if getattr(self, "var_", None) is not None or (own is None and with_std):
+            std = self._stated_deviation()
+        # Two values have this deviation, and the kernels square it without leaving their range.
+        rows = Moments().update([-std, std], weights=counts[None] / 2)._rows
+        rows[_moments.COUNT], rows[_moments.MEAN], rows[_moments.MEAN_LOW] = counts, mean, 0
+        rows[_moments.MIN], rows[_moments.MAX] = mean - std, mean + std
+        return _tables.column_moments(rows)
+
+    def _stated_deviation(self) -> Array:
+        var = self._statistic("var_")
+        if (var < 0).any():
+            raise ValueError(f"var_ must not be negative, got {np.nanmin(var)}")
+        if getattr(self, "scale_", None) is None:
+            return np.sqrt(var)
+        # Where the variance has left float64's range, only the scale still tells the deviation.
+        scale = self._statistic("scale_")
+        lost = ((var < 2.0**-1000) & (scale < 2.0**-500)) | np.isinf(var)
+        return np.where(lost, scale, np.sqrt(var))
+
+    def _line(self) -> tuple[Any, Any]:
+        return self.mean_, self.scale_
+
+    def _mean_low(self, mean: Any, scale: Any) -> Any:
+        """What rounding took from a mean that is still the fitted one."""
+        own = self._own_moments(np.shape(mean))
+        if own is None or not _has_square(_floats(scale)):
+            return 0
+        return np.where(mean == own.mean, own._rows[_moments.MEAN_LOW], 0)
+
+    def _standardizing(self, method: str, inverse: bool) -> Recipe:
+        mean, scale = map(_floats, self._line())
+        if _has_square(scale) and mean.ndim + scale.ndim:
+            low = self._mean_low(mean, scale)
             rows = {_moments.MEAN: mean, _moments.MEAN_LOW: low, _moments.M2: np.square(scale)}
             return _by_moments(method, rows, inverse)
         # A scale that is not the root of its square.
@@ -163,7 +253,7 @@ class StandardScaler(_Standardizer):
         self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
     ) -> StandardScaler:
         """Add `X` to what was learned, and return the scaler. An error leaves it as it was."""
-        self._fit(X, sample_weight, resume=hasattr(self, "_moments"))
+        self._fit(X, sample_weight, resume=self._has_history())
         return self
 
     def transform(self, X: ArrayLike, copy: bool | None = None) -> Any:
@@ -186,7 +276,7 @@ class StandardScaler(_Standardizer):
         return mean, _needed(getattr(self, "scale_", None), self.with_std, 1, "with_std")
 
     def _recipe(self, inverse: bool) -> Recipe:
-        return self._standardizing("zscore", *self._line(), inverse)
+        return self._standardizing("zscore", inverse)
 
     def _sparse_entries(self, x: Sparse, inverse: bool, in_place: bool) -> Entries:
         return x.table.scaled(self._line()[1], inverse, math.inf, in_place)
@@ -197,12 +287,12 @@ class LogisticScaler(_Standardizer):
 
     Attributes
     ----------
-    mean_ : ndarray or None
-        None if both `with_mean` and `with_std` are off.
-    var_, scale_ : ndarray or None
-        The biased variance and its root, or 1 for a constant feature. None without `with_std`.
-    n_samples_seen_ : number or ndarray
-        The count, or the sum of the weights; one for each feature where NaN makes them differ.
+    mean_ : ndarray
+        The mean of each feature.
+    var_, scale_ : ndarray
+        The biased variance and its root, or 1 for a constant feature.
+    n_samples_seen_ : int or ndarray
+        The count; one for each feature where NaN makes them differ.
     n_features_in_ : int
         The number of columns.
     feature_names_in_ : ndarray
@@ -216,7 +306,7 @@ class LogisticScaler(_Standardizer):
     """
 
     def _recipe(self, inverse: bool) -> Recipe:
-        return self._standardizing("logistic", self.mean_, self.scale_, inverse)
+        return self._standardizing("logistic", inverse)
 
 
 class MinMaxScaler(StreamingScaler):
@@ -260,6 +350,7 @@ class MinMaxScaler(StreamingScaler):
         "clip",
         "_moments",
     )
+    _statistics = ("data_min_", "data_max_")
 
     def __init__(
         self, feature_range: tuple[float, float] = (0, 1), *, copy: bool = True, clip: bool = False
@@ -272,39 +363,77 @@ class MinMaxScaler(StreamingScaler):
         """``scale_`` and ``min_`` for these extremes."""
         low, high = self.feature_range
         with np.errstate(all="ignore"):  # a tiny range has no finite slope, yet scales well
-            slope = (high - low) / np.where(_is_constant(least, most), 1, most - least)
+            slope = (high - low) / np.where(
+                _is_constant(least, most, self._samples), 1, most - least
+            )
             return np.array([slope, low - least * slope])
 
     def _publish(self) -> None:
         super()._publish()
         minmax_scale([0], self.feature_range)  # refuses a bad range
         self.data_min_, self.data_max_ = self._moments.min, self._moments.max
-        self.data_range_ = self.data_max_ - self.data_min_
+        with np.errstate(over="ignore"):
+            self.data_range_ = self.data_max_ - self.data_min_
+        _check_spread(self.data_range_)
         self.scale_, self.min_ = self._line_between(self.data_min_, self.data_max_)
 
+    def _extremes(self) -> tuple[Array, Array]:
+        least, most = map(self._statistic, self._statistics)
+        if (least > most).any():
+            raise ValueError(f"data_min_ must not exceed data_max_, got {least} and {most}")
+        return least, most
+
     def _ends(self) -> tuple[Array, Array] | None:
-        """What maps to the ends of the range; None if the line was changed, and rules instead."""
+        """What maps to the ends of the range; None if the line was changed, and rules instead.
+
+        The two ends of a constant feature are equal.
+        """
         if not hasattr(self, "_moments"):
             return None
         fitted = self._line_between(self._moments.min, self._moments.max)
-        if not ((_floats([self.scale_, self.min_]) == fitted) | np.isnan(fitted)).all():
+        line = _floats([self.scale_, self.min_])
+        if line.shape != fitted.shape or not _same(line, fitted).all():
             return None
         least, most = _floats(self.data_min_), _floats(self.data_max_)
-        return least, np.where(_is_constant(least, most), least + 1, most)
+        return least, np.where(_is_constant(least, most, self._samples), least, most)
+
+    def _between(self, least: Array, most: Array, inverse: bool) -> Recipe:
+        # A constant feature has a range of 1, which a large value cannot be given by adding 1 to
+        # it. Such a value is subtracted in a pass of its own.
+        constant = least == most
+        offset = np.where(constant & (abs((least + 1) - least - 1) > 8 * _EPS), least, 0)
+        least = least - offset
+        rows = {_moments.MIN: least, _moments.MAX: np.where(constant, least + 1, most)}
+        to_range = _by_moments(
+            "minmax", rows, inverse, feature_range=tuple(self.feature_range), clip=self.clip
+        )
+        if not offset.any():
+            return to_range
+        shift = _by_line(offset, 1, inverse)
+        return _in_turn(to_range, shift) if inverse else _in_turn(shift, to_range)
 
     def _recipe(self, inverse: bool) -> Recipe:
         if (ends := self._ends()) is not None:
-            rows = {_moments.MIN: ends[0], _moments.MAX: ends[1]}
-            return _by_moments(
-                "minmax", rows, inverse, feature_range=tuple(self.feature_range), clip=self.clip
-            )
+            return self._between(*ends, inverse)
         line, (low, high) = _by_line(self.min_, self.scale_, not inverse), self.feature_range
         if inverse or not self.clip:
             return line
         return _in_turn(line, lambda x, out: _core.divide(x, 1, low, high, out))
 
 
-class MaxAbsScaler(StreamingScaler):
+class _SizeScaler(StreamingScaler):
+    _statistics = ("max_abs_",)
+
+    def _extremes(self) -> tuple[Array, Array]:
+        largest = abs(self._statistic("max_abs_"))
+        return -largest, largest
+
+    def _publish(self) -> None:
+        super()._publish()
+        self.max_abs_ = np.maximum(abs(self._moments.min), abs(self._moments.max))
+
+
+class MaxAbsScaler(_SizeScaler):
     """Divide each feature by its largest size, which maps to exactly 1. Zeros stay zeros.
 
     Parameters
@@ -343,7 +472,6 @@ class MaxAbsScaler(StreamingScaler):
 
     def _publish(self) -> None:
         super()._publish()
-        self.max_abs_ = np.maximum(abs(self._moments.min), abs(self._moments.max))
         self.scale_ = np.where(self.max_abs_ == 0, 1, self.max_abs_)
 
     def _limit(self, inverse: bool) -> float:
@@ -372,7 +500,8 @@ class RobustScaler(Scaler):
     copy : bool
         False scales a writable float array in place.
     unit_variance : bool
-        Adjust ``scale_`` so that a normally distributed feature gets a variance of 1.
+        Adjust ``scale_`` so that a normally distributed feature gets a variance of 1. The
+        quantiles must then differ, and be neither 0 nor 100.
 
     Attributes
     ----------
@@ -420,14 +549,23 @@ class RobustScaler(Scaler):
         if not (is_pair and 0 <= pair[0] <= pair[1] <= 100):
             raise ValueError(f"quantile_range must be two ascending percentages, got {pair!r}")
         low, high = (q / 100 for q in pair)
+        normal_spread = ndtri(high) - ndtri(low) if 0 < low < high < 1 else 0
+        if self.with_scaling and self.unit_variance and not normal_spread > 0:
+            raise ValueError(
+                "with unit_variance, quantile_range must be two different percentages above 0 and "
+                f"below 100, got {pair!r}"
+            )
         shares = (0.5,) * bool(self.with_centering) + (low, high) * bool(self.with_scaling)
         found = x.table.quantiles(shares) if isinstance(x, Sparse) else _core.quantiles(x, shares)
         self.center_ = found[0] if self.with_centering else None
         self.scale_ = None
         if self.with_scaling:
-            self.scale_ = np.where(_is_constant(*found[-2:]), 1, found[-1] - found[-2])
-            if self.unit_variance:
-                self.scale_ /= ndtri(high) - ndtri(low)
+            least, most = found[-2:]
+            with np.errstate(over="ignore"):
+                self.scale_ = np.where(_is_constant(least, most, x.shape[0]), 1, most - least)
+                if self.unit_variance:
+                    self.scale_ /= normal_spread
+            _check_spread(self.scale_)
 
     def _line(self) -> tuple[Any, Any]:
         centre = _needed(getattr(self, "center_", None), self.with_centering, 0, "with_centering")
@@ -499,7 +637,7 @@ class Normalizer(Transformer):
         return x.table.normalized(self._order(), in_place)
 
 
-class LogScaler(StreamingScaler):
+class LogScaler(_SizeScaler):
     """Compress each feature logarithmically into [-1, 1]: `fastnorm.log_scale`.
 
     Attributes
@@ -521,10 +659,6 @@ class LogScaler(StreamingScaler):
     """
 
     _recipe_attributes = ("max_abs_",)
-
-    def _publish(self) -> None:
-        super()._publish()
-        self.max_abs_ = np.maximum(abs(self._moments.min), abs(self._moments.max))
 
     def _largest(self) -> Array:
         return np.where(np.equal(self.max_abs_, 0), math.expm1(1), self.max_abs_)
@@ -573,7 +707,8 @@ class ArctanScaler(StreamingScaler):
 def register_onnx_converters() -> None:
     """Let skl2onnx export a pipeline that holds any transformer of this module.
 
-    It needs skl2onnx. The exported nodes compute in float64, and give the input's float type.
+    It needs skl2onnx, and an opset of 11 or more. The result is float64 for float64 input, and
+    float32 otherwise.
 
     Examples
     --------
@@ -581,8 +716,8 @@ def register_onnx_converters() -> None:
     >>> from fastnorm.sklearn import RobustScaler, register_onnx_converters
     >>> register_onnx_converters()
     >>> x = np.float32([[1], [2], [9]])
-    >>> [node.op_type for node in skl2onnx.to_onnx(RobustScaler().fit(x), x).graph.node]
-    ['Cast', 'Sub', 'Div', 'Cast']
+    >>> [result.name for result in skl2onnx.to_onnx(RobustScaler().fit(x), x).graph.output]
+    ['variable']
     """
     from fastnorm import _onnx
 

@@ -1,5 +1,6 @@
 import pickle
 import tracemalloc
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -7,11 +8,12 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import noise, read_only
 from scipy import sparse
-from sklearn import config_context
+from sklearn import config_context, preprocessing
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
 import fastnorm
+from fastnorm import _transformer
 from fastnorm.sklearn import (
     ArctanScaler,
     LogisticScaler,
@@ -89,6 +91,11 @@ def test_failed_fit_changes_nothing(kind, fitted):
         (lambda: MinMaxScaler((1, 1)).fit(X), "feature_range"),
         (lambda: RobustScaler(quantile_range=(75, 25)).fit(X), "quantile_range"),
         (lambda: RobustScaler().fit(X * np.inf), "infinity"),
+        (lambda: RobustScaler(quantile_range=(0, 95), unit_variance=True).fit(X), "above 0"),
+        (lambda: RobustScaler(quantile_range=(5, 100), unit_variance=True).fit(X), "below 100"),
+        (lambda: RobustScaler(quantile_range=(50, 50), unit_variance=True).fit(X), "different"),
+        (lambda: RobustScaler().fit([[-1e308], [1e308]] * 2), "feature 0 .* too large"),
+        (lambda: MinMaxScaler().fit([[0, -1e308], [1, 1e308]]), "feature 1 .* too large"),
         (lambda: Normalizer("l3").fit(X), "norm must be"),
         (lambda: Normalizer().transform(X), "NaN"),
         (lambda: ArctanScaler(0).fit(X), "scale"),
@@ -208,3 +215,148 @@ def test_fit_needs_little_memory(dtype, order):
     finally:
         tracemalloc.stop()
     assert peak < 0.05 * x.nbytes
+
+
+@pytest.mark.parametrize("hashable", [False, True])
+def test_a_subclass_with_its_own_equality(hashable):
+    def all_equal(kind):
+        members = {"__eq__": lambda *_: True, "__hash__": (lambda _: 0) if hashable else None}
+        return type("Equal", (kind,), members)()
+
+    kinds, known = [StandardScaler, LogisticScaler, MaxAbsScaler], len(_transformer._recipes)
+    scalers = [all_equal(kind).fit(X) for kind in kinds]
+    scalers[1]._moments = scalers[0]._moments
+    scalers[1].with_mean = scalers[1].with_std = True  # now only its class tells it apart
+    for kind, scaler in zip(kinds, scalers, strict=True):
+        assert_close(scaler.transform(X), FUNCTIONS[kind](X))
+    del scalers, scaler
+    assert len(_transformer._recipes) <= known
+
+
+@pytest.mark.parametrize("kind", [StandardScaler, LogisticScaler, MinMaxScaler, RobustScaler])
+@pytest.mark.parametrize(("end", "points"), [(10, 100001), (16.1, 1000), (-3000, 70001)])
+def test_the_steps_of_a_grid_are_constant(kind, end, points):
+    steps, step = np.diff(np.linspace(0, end, points))[:, None], end / (points - 1)
+    expected = 1 / (1 + np.exp(-step)) if kind is LogisticScaler else step
+    assert_allclose(kind().fit(steps).transform([[2 * step]]), expected, 1e-9)
+    if kind is not RobustScaler:
+        scaler = kind().partial_fit(steps[:-2]).partial_fit(steps[-2:])
+        assert_allclose(scaler.transform([[2 * step]]), expected, 1e-9)
+
+
+@pytest.mark.parametrize("unit", [1, 1e9])
+def test_timestamps_are_not_constant(unit):
+    """A tenth of a second is within the rounding that a million rows could add up to."""
+    x = unit * (1.7e9 + np.linspace(0, 0.1, 10**6))[:, None]
+    assert_array_equal(MinMaxScaler().fit_transform(x)[[0, -1]], [[0], [1]])
+    assert_allclose(RobustScaler().fit(x).scale_, 0.05 * unit, 1e-4)
+    # In seconds, scikit-learn takes them as constant too.
+    expected = 1 if unit == 1 else 0.1 * unit / 12**0.5
+    assert_allclose(StandardScaler().fit(x).scale_, expected, 1e-4)
+
+
+def test_large_weights_make_no_feature_constant():
+    scaler = StandardScaler().fit([[10], [10.5]], sample_weight=[1e15, 1e15])
+    assert scaler.scale_ == 0.25
+
+
+@pytest.mark.parametrize("value", [1.7e18, -1e300, 2.0**52 - 0.5, 2.0**40 - 2.0**-13])
+def test_a_large_constant_has_a_range_of_1(value):
+    scaler = MinMaxScaler((2, 4)).fit([[value, 0], [value, 8]])
+    new = np.array([[value, 4], [value * 1.0625, 8]])
+    expected = [[2, 3], [2 + 2 * (new[1, 0] - value), 4]]
+    assert_allclose(scaler.transform(new), expected, 1e-15)
+    assert_allclose(scaler.inverse_transform(expected), new, 1e-15)
+
+
+def copy_attributes(source, target):
+    vars(target).update({name: value for name, value in vars(source).items() if name[-1] == "_"})
+    return target
+
+
+@pytest.mark.parametrize(
+    ("kind", "source"),
+    [
+        (StandardScaler, preprocessing.StandardScaler),
+        (LogisticScaler, preprocessing.StandardScaler),
+        (MinMaxScaler, preprocessing.MinMaxScaler),
+        (MaxAbsScaler, preprocessing.MaxAbsScaler),
+        (LogScaler, LogScaler),
+        (ArctanScaler, ArctanScaler),
+    ],
+)
+@pytest.mark.parametrize("earlier", [None, X * 100, X[:, :2]], ids=["new", "fitted", "narrower"])
+def test_partial_fit_continues_from_copied_attributes(kind, source, earlier):
+    scaler = copy_attributes(
+        source().fit(X[:30]), kind() if earlier is None else kind().fit(earlier)
+    )
+    assert_close(scaler.transform(X), kind().fit(X[:30]).transform(X))
+    scaler.partial_fit(X[30:35]).partial_fit(X[35:])
+    assert_close(scaler.transform(X), FUNCTIONS[kind](X))
+    assert_array_equal(scaler.n_samples_seen_, kind().fit(X).n_samples_seen_)
+
+
+@pytest.mark.parametrize("options", [{"with_std": False}, {"with_std": False, "with_mean": False}])
+def test_partial_fit_continues_without_the_attributes_that_are_off(options):
+    theirs = preprocessing.StandardScaler(**options).fit(X[:30])
+    scaler = copy_attributes(theirs, StandardScaler(**options)).partial_fit(X[30:])
+    assert_close(scaler.transform(X), theirs.partial_fit(X[30:]).transform(X))
+    assert_array_equal(scaler.n_samples_seen_, theirs.n_samples_seen_)
+
+
+@pytest.mark.parametrize(
+    ("name", "attribute"),
+    [
+        ("StandardScaler", "mean_"),
+        ("StandardScaler", "var_"),
+        ("StandardScaler", "n_samples_seen_"),
+        ("MinMaxScaler", "data_min_"),
+        ("MinMaxScaler", "data_max_"),
+        ("MaxAbsScaler", "max_abs_"),
+    ],
+)
+def test_partial_fit_continues_from_a_changed_attribute(name, attribute):
+    results = []
+    for module in (fastnorm.sklearn, preprocessing):
+        scaler = getattr(module, name)().fit(X[:30])
+        getattr(scaler, attribute)[1] *= 3
+        results.append(scaler.partial_fit(X[30:]).transform(X))
+    assert_close(*results)
+
+
+def test_an_unchanged_feature_keeps_all_its_digits():
+    x = np.stack([2.0**60 + 256 * np.array([0, 0, 100, 7]), np.arange(4)], 1)
+    scaler = StandardScaler().fit(x[:3])
+    scaler.mean_[1] = 7
+    assert_close(scaler.partial_fit(x[3:]).transform(x)[:, 0], fastnorm.zscore(x[:, 0]))
+    assert scaler.mean_[1] == 6
+
+
+@pytest.mark.parametrize("kind", [StandardScaler, MinMaxScaler, MaxAbsScaler])
+def test_partial_fit_fills_a_feature_that_had_no_values(kind):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", RuntimeWarning)
+        scaler = kind().fit([[np.nan, 1], [np.nan, 2]])
+    x = [[np.nan, 1], [np.nan, 2], [5, 3], [9, 4]]
+    assert_close(scaler.partial_fit(x[2:]).transform(x), FUNCTIONS[kind](x))
+
+
+@pytest.mark.parametrize(
+    ("kind", "attributes", "message"),
+    [
+        (StandardScaler, {"mean_": 0, "var_": 1}, "needs n_samples_seen_"),
+        (StandardScaler, {"mean_": 0, "scale_": 1, "n_samples_seen_": 9}, "needs var_"),
+        (StandardScaler, {"mean_": 0, "var_": -1, "n_samples_seen_": 9}, "var_ must not be neg"),
+        (StandardScaler, {"mean_": 0, "var_": 1, "n_samples_seen_": -9}, "n_samples_seen_ must"),
+        (MinMaxScaler, {"scale_": 1, "min_": 0}, "needs data_min_"),
+        (MinMaxScaler, {"data_min_": 1, "data_max_": 0}, "must not exceed"),
+        (MaxAbsScaler, {"max_abs_": [1, 2]}, r"max_abs_ must have shape \(3,\)"),
+    ],
+)
+def test_partial_fit_refuses_attributes_that_tell_no_history(kind, attributes, message):
+    scaler = kind()
+    vars(scaler).update(attributes)
+    before = pickle.dumps(scaler)
+    with pytest.raises(ValueError, match=message):
+        scaler.partial_fit(X)
+    assert pickle.dumps(scaler) == before

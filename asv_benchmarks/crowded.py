@@ -1,4 +1,5 @@
-"""Times a call while a process on each other core loops on it too, and then as those stop.
+"""Times a call while other work wants the cores: a process on each other core that loops on it
+too, a matrix product before each call, or other threads that make the same call at once.
 
 Times are means, since a median would hide the few calls that wait for a time slice.
 
@@ -8,10 +9,14 @@ Usage: python -m asv_benchmarks.crowded [SECONDS]
 import multiprocessing
 import statistics
 import sys
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 from multiprocessing.synchronize import Barrier
+
+import numpy as np
 
 import fastnorm
 from fastnorm._bench.catalogue import typical
@@ -23,6 +28,7 @@ WORKLOADS = [
     *(replace(typical("layer_norm"), nchw=(rows, 768)) for rows in (128, 512, 16384)),
     typical("group_norm", "NHWC"),
 ]
+CALLERS = 2 * CORES
 
 
 def loop(workload: Workload, threads: int | None, ready: Barrier) -> None:
@@ -56,22 +62,59 @@ def mean_seconds(call: Call, budget: float) -> float:
     return statistics.fmean(call_times(call, budget))
 
 
+def beside_processes(workload: Workload, threads: int | None, budget: float) -> float:
+    with crowd(workload, threads):
+        return mean_seconds(workload.call(workload.inputs()), budget)
+
+
+def after_products(workload: Workload, threads: int | None, budget: float) -> float:
+    """Of the norm alone. The BLAS threads keep spinning for a while after each product."""
+    fastnorm.set_num_threads(threads)
+    call, times = workload.call(workload.inputs()), []
+    x, weight = np.ones((128, 384), np.float32), np.ones((384, 384), np.float32)
+    end = time.perf_counter() + budget
+    while not times or time.perf_counter() < end:
+        x @ weight
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return statistics.fmean(times)
+
+
+def from_threads(workload: Workload, threads: int | None, budget: float) -> float:
+    """The time between two calls that end, while each thread loops on arrays of its own."""
+    fastnorm.set_num_threads(threads)
+    calls = [workload.call(workload.inputs()) for _ in range(CALLERS)]
+    with ThreadPoolExecutor(CALLERS) as pool:
+        means = pool.map(lambda call: mean_seconds(call, budget), calls)
+        return 1 / sum(1 / mean for mean in means)
+
+
+def report(
+    name: str,
+    measure: Callable[[Workload, int | None, float], float],
+    workload: Workload,
+    budget: float,
+) -> None:
+    one, every, default = (measure(workload, threads, budget) for threads in (1, CORES, None))
+    call = workload.call(workload.inputs())
+    call_times(call, min(budget, 1))
+    recovered = mean_seconds(call, budget / 8)
+    call_times(call, budget / 2)
+    quiet = mean_seconds(call, budget / 8)
+    ratios = " | ".join(f"{r:.2f}" for r in (every / one, default / one, recovered / quiet))
+    print(f"| {name} | {workload} | {one * 1e6:.0f} µs | {ratios} |", flush=True)
+
+
 def main() -> None:
     budget = float(sys.argv[1]) if len(sys.argv) > 1 else 4
-    print("| workload | crowded, one thread | all threads | default | default, 1 s later |")
-    print("| --- |" + " ---: |" * 4)
+    print("| beside | workload | one thread | all threads | default | default, 1 s later |")
+    print("| --- | --- |" + " ---: |" * 4)
     for workload in WORKLOADS:
-        call, crowded = workload.call(workload.inputs()), []
-        for threads in (1, CORES, None):
-            with crowd(workload, threads):
-                crowded.append(mean_seconds(call, budget))
-        call_times(call, min(budget, 1))
-        recovered = mean_seconds(call, budget / 8)
-        fastnorm.set_num_threads(CORES)
-        quiet = mean_seconds(call, budget / 8)
-        one, every, default = crowded
-        ratios = " | ".join(f"{r:.2f}" for r in (every / one, default / one, recovered / quiet))
-        print(f"| {workload} | {one * 1e6:.0f} µs | {ratios} |", flush=True)
+        report("another process", beside_processes, workload, budget)
+    report("a matrix product", after_products, replace(WORKLOADS[0], nchw=(128, 384)), budget)
+    for workload in WORKLOADS[:2]:
+        report(f"{CALLERS - 1} other threads", from_threads, workload, budget)
 
 
 if __name__ == "__main__":

@@ -110,11 +110,12 @@ READERS: dict[str, Callable[[Any, Any, str], Array]] = {
 }
 
 
-def frame_labels(value: Any, library: str, rank: int) -> Labels | None:
-    indexes: tuple[Any, ...]
-    if library == "pandas":
-        indexes = tuple(getattr(value, "axes", ()))
-    else:
-        columns = getattr(value, "column_names" if library == "pyarrow" else "columns", None)
-        indexes = () if columns is None else (None, columns)
+def frame_labels(value: Any, rank: int) -> Labels | None:
+    """A pandas object has an index for each axis, and the others at most names of columns."""
+    kind = type(value)
+    indexes: tuple[Any, ...] = ()
+    if hasattr(kind, "axes"):
+        indexes = tuple(value.axes)
+    elif hasattr(kind, "columns"):
+        indexes = (None, value.column_names if hasattr(kind, "column_names") else value.columns)
     return Labels((None,) * rank, indexes) if indexes and len(indexes) == rank else None

@@ -42,7 +42,7 @@ def read(value: Any, name: str, depth: int = 0) -> Input:
     libraries = {module.partition(".")[0] for module in _modules(value)}
     for library in libraries & _frames.READERS.keys():
         array = _frames.READERS[library](sys.modules[library], value, name)
-        return Input(array, _frames.frame_labels(value, library, array.ndim))
+        return Input(array, _frames.frame_labels(value, array.ndim))
     if "xarray" in libraries and hasattr(type(value), "data"):
         return _from_xarray(value, name)
     if "PIL" in libraries and getattr(value, "mode", None) in ("P", "PA"):

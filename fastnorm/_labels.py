@@ -124,6 +124,18 @@ class Agreement:
             )
 
 
+def joined(
+    known: Labels | None, source: str, new: Labels | None, name: str, shape: tuple[int, ...]
+) -> Labels | None:
+    """What was remembered from `source` and what `name` says of the same axes, if they agree."""
+    if known is None or new is None or new == known:
+        return known or new
+    agreement = Agreement(shape)
+    agreement.add(known, source)
+    agreement.add(new, name)
+    return agreement.labels()
+
+
 def _as_text(index: Any) -> tuple[str, ...]:
     return tuple(map(str, index))
 

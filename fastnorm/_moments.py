@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from fastnorm import _core
 from fastnorm._inputs import Input
-from fastnorm._labels import Agreement, Labels
+from fastnorm._labels import Labels, joined
 from fastnorm._types import Array, Axis, NanPolicy
 
 # The rows of fastnorm_moments.
@@ -183,13 +183,7 @@ class Moments:
         return now
 
     def _labels_with(self, labels: Labels | None, rows: Array, name: str) -> Labels | None:
-        """Those that are known, and these, which must agree with them."""
-        if self._labels is None or labels is None or labels == self._labels:
-            return self._labels or labels
-        agreement = Agreement(rows.shape[1:])
-        agreement.add(self._labels, "moments")
-        agreement.add(labels, name)
-        return agreement.labels()
+        return joined(self._labels, "moments", labels, name, rows.shape[1:])
 
     def _part(self, index: tuple[slice, ...]) -> Moments:
         """The statistics of some of the slices."""
@@ -212,6 +206,13 @@ class Moments:
         return self._rows
 
 
+def biased_std(rows: Array) -> Array:
+    """A negative M2 is minus the deviation itself, whose square float64 cannot hold."""
+    with np.errstate(all="ignore"):
+        std: Array = np.sqrt(rows[M2] / rows[COUNT])
+    return np.where(rows[M2] < 0, -rows[M2], std)
+
+
 def _spread(rows: Array, ddof: float, takes_root: bool) -> Any:
     """The variance, or the standard deviation."""
     count, squares = rows[COUNT], rows[M2]
@@ -224,9 +225,8 @@ def _spread(rows: Array, ddof: float, takes_root: bool) -> Any:
         if takes_root:
             # Releases before 0.3 stored sums that had underflowed, whose roots would be wrong.
             spread = np.where((squares > 0) & (spread < 2.0**-1020), np.nan, np.sqrt(spread))
-        # A negative entry is minus the biased standard deviation: see FASTNORM_MOMENT_M2.
         if (squares < 0).any():
-            std = -squares * np.sqrt(count / divisor)
+            std = biased_std(rows) * np.sqrt(count / divisor)
             spread = np.where(squares < 0, std if takes_root else std * std, spread)
     return np.asarray(spread)[()]
 

@@ -111,6 +111,7 @@ def _rest(mean: Any, low: Any = 0) -> Any:
 
 def _line(node: _Graph, x: str, scaler: Any, low: Any = 0) -> str:
     mean, scale = (np.asarray(each, np.float64) for each in scaler._line())
+    scale = np.where(scale == 0, 1, scale)
     if not node.single:
         return node("Div", node("Sub", node("Sub", x, mean), low), scale)
     narrow = _fits(1 / scale, _rest(mean, low) / scale) & ~(np.abs(mean) > 2.0**102)
@@ -156,7 +157,8 @@ def _log(node: _Graph, x: str, scaler: Any) -> str:
     total = node("Add", size, 1)
     lost = node("Sub", size, node("Sub", total, 1))
     logarithm = node("Add", node("Log", total), node("Div", lost, total))
-    return node("Div", node("Mul", node("Sign", x), logarithm), np.log1p(scaler._largest()))
+    divisor = np.where(np.equal(scaler.max_abs_, 0), 1, np.log1p(scaler.max_abs_))
+    return node("Div", node("Mul", node("Sign", x), logarithm), divisor)
 
 
 def _arctan(node: _Graph, x: str, scaler: Any) -> str:

@@ -10,7 +10,8 @@ from scipy import sparse
 from sklearn import config_context
 from sklearn.utils.validation import check_array, validate_data
 
-from fastnorm import _core, _inputs, _sparse_structure
+from fastnorm import _core, _frames, _inputs, _sparse_structure
+from fastnorm._labels import Agreement, Labels
 from fastnorm._moments import Moments
 from fastnorm._types import Array, Entries
 
@@ -41,6 +42,22 @@ class Sparse:
 Table = Array | Sparse
 
 
+def unwrapped(X: Any, name: str) -> tuple[Any, Labels | None]:
+    """What scikit-learn may convert with nothing lost, and the labels that it would ignore."""
+    if type(X) is np.ndarray or sparse.issparse(X):
+        return X, None
+    # A frame stays whole, since scikit-learn reads its names, and columns of any type.
+    if hasattr(type(X), "columns") and not hasattr(type(X), "collect"):
+        _inputs.refuse_other_arrays(X, name)
+        return X, _frames.frame_labels(X, 2)
+    given = _inputs.read(X, name)
+    if np.ma.is_masked(given.array):
+        _inputs.refuse_mask(name)
+    # As in scikit-learn, a list has no type of its own.
+    widens = isinstance(X, list | tuple) and given.array.dtype.kind == "f"
+    return np.asarray(given.array, np.float64 if widens else None), given.labels
+
+
 def validated(estimator: Any, X: Any, formats: tuple[str, ...], reset: bool | None) -> Table:
     """Checks all but the values. With `reset=None`, column names do not count."""
     if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in _KNOWN_TYPES:
@@ -56,10 +73,6 @@ def validated(estimator: Any, X: Any, formats: tuple[str, ...], reset: bool | No
                     validate_data(estimator, X, reset=reset, skip_check_array=True)
                 return Sparse(X)
         X = _sparse_structure.convertible(X)
-    elif hasattr(X, "__array__") and not hasattr(X, "columns") and not hasattr(X, "index"):
-        X = np.asanyarray(X)
-        if np.ma.is_masked(X):
-            _inputs.refuse_mask("X")
     checks = {"dtype": _TYPES, "ensure_all_finite": False, "accept_sparse": formats or False}
     with config_context(array_api_dispatch=False):
         x = (
@@ -85,9 +98,12 @@ def check_values(x: Table, allow_nan: bool) -> None:
         raise ValueError(INFINITY)
 
 
-def checked_weights(sample_weight: Any, samples: int) -> Array:
+def checked_weights(sample_weight: Any, x: Table, labels: Labels | None) -> Array:
+    """`labels` are those of `x`, which the weights' own must agree with."""
+    samples = x.shape[0]
     if np.isscalar(sample_weight):
         sample_weight = np.full(samples, sample_weight)
+    sample_weight, own_labels = unwrapped(sample_weight, "sample_weight")
     with config_context(array_api_dispatch=False):
         weights: Array = check_array(
             sample_weight, dtype=_TYPES, ensure_2d=False, input_name="sample_weight"
@@ -96,6 +112,10 @@ def checked_weights(sample_weight: Any, samples: int) -> Array:
         raise ValueError(f"sample_weight must have shape {(samples,)}, got {weights.shape}")
     if not weights.any():
         raise ValueError("sample_weight must not be all zero")
+    if labels is not None and own_labels is not None:
+        agreement = Agreement(x.shape)
+        agreement.add(labels, "X")
+        agreement.add(own_labels, "sample_weight", [0])
     return weights
 
 

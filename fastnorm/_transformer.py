@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import weakref
 from collections.abc import Callable
+from dataclasses import astuple
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -13,6 +14,7 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from fastnorm import _moments, _tables
+from fastnorm._labels import Labels, joined
 from fastnorm._moments import Moments
 from fastnorm._tables import Sparse, Table
 from fastnorm._types import Array, Entries
@@ -66,6 +68,7 @@ class Transformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # typ
     _scaled_formats: ClassVar[tuple[str, ...]] = ()
     _recipe_attributes: ClassVar[tuple[str, ...]] = ()
 
+    _labels: tuple[Any, ...] | None = None  # the fields of the features' Labels
     _fitted_on_sparse = False  # an export then rounds as the sparse kernels do
 
     def fit(self: _Self, X: ArrayLike, y: object = None) -> _Self:
@@ -126,11 +129,24 @@ class Transformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # typ
             (name for name in ("with_mean", "with_centering") if getattr(self, name, False)), None
         )
 
-    def _table(self, X: ArrayLike, formats: tuple[str, ...], reset: bool | None) -> Table:
+    def _table(
+        self, X: ArrayLike, formats: tuple[str, ...], reset: bool | None
+    ) -> tuple[Table, Labels | None]:
+        X, labels = _tables.unwrapped(X, "X")
         x = _tables.validated(self, X, formats, reset)
         if isinstance(x, Sparse) and (flag := self._centring_flag()):
             raise ValueError(f"X is sparse, and centring would make it dense; pass {flag}=False")
-        return x
+        return x, labels
+
+    def _features_with(self, labels: Labels | None, x: Table, inverse: bool) -> Labels | None:
+        """What the fit and these labels of `x` say of the features, which must agree."""
+        known = Labels(*self._labels) if self._labels else None
+        features = labels and labels.of_axes([1])
+        if inverse and known and features:
+            # Scaled data has no unit, and often other column names. Only their order counts.
+            is_renamed = set(features.indexes[0] or ()) != set(known.indexes[0] or ())
+            features = Labels(features.dims, (None,) if is_renamed else features.indexes)
+        return joined(known, "fit", features, "X", x.shape[1:])
 
     def _fit(
         self, X: ArrayLike, sample_weight: ArrayLike | None = None, resume: bool = False
@@ -140,11 +156,13 @@ class Transformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # typ
                 raise TypeError(f"{name} must be True or False, got {flag!r}")
         before = dict(vars(self))
         try:
-            x = self._table(X, self._fitted_formats, reset=not resume)
+            x, labels = self._table(X, self._fitted_formats, reset=not resume)
+            if not resume:
+                self._labels = None
+            features = self._features_with(labels, x, inverse=False)
+            self._labels = None if features is None else astuple(features)
             weights = (
-                None
-                if sample_weight is None
-                else _tables.checked_weights(sample_weight, x.shape[0])
+                None if sample_weight is None else _tables.checked_weights(sample_weight, x, labels)
             )
             self._learn(x, weights, resume)
             self._fitted_on_sparse = isinstance(x, Sparse)
@@ -157,9 +175,11 @@ class Transformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # typ
         if not hasattr(self, "n_features_in_"):
             check_is_fitted(self)
         # Scaled data has often lost its column names.
-        x = self._table(X, self._scaled_formats, reset=None if inverse else False)
+        x, labels = self._table(X, self._scaled_formats, reset=None if inverse else False)
         if x.shape[1] != getattr(self, "n_features_in_", x.shape[1]):
             raise ValueError(f"X must have {self.n_features_in_} features, got {x.shape[1]}")
+        if labels is not None:
+            self._features_with(labels, x, inverse)
         _tables.check_values(x, self._allows_nan)
         return self._scale(x, copy, inverse)
 

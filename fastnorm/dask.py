@@ -15,7 +15,7 @@ from numpy.typing import DTypeLike
 
 from fastnorm import _core, _scaling, _statistics
 from fastnorm._dask_graphs import computed_again
-from fastnorm._moments import COUNT, M2, MAX, MEAN, MIN, Moments, fitted
+from fastnorm._moments import COUNT, M2, MAX, MEAN, MIN, Moments, biased_std, fitted
 from fastnorm._types import Array, Axis, NanPolicy
 
 __all__ = ["mean_var", "minmax_scale", "zscore"]
@@ -268,7 +268,7 @@ def _group_starts(features: int) -> Array:
 
 def _feature_rows(moments: Moments) -> Array:
     """The state, with a column for each feature. Unlike `var`, it does not warn of an empty one."""
-    rows = moments._lend()
+    rows = moments._rows
     return rows.reshape(len(rows), -1)
 
 
@@ -285,7 +285,7 @@ def _digest(box: Array) -> Array:
         return np.add.reduceat(row * weights, starts)
 
     with np.errstate(all="ignore"):
-        for row in (rows[MEAN], np.sqrt(rows[M2] / rows[COUNT]), rows[MIN], rows[MAX]):
+        for row in (rows[MEAN], biased_std(rows), rows[MIN], rows[MAX]):
             is_finite = np.isfinite(row)
             gaps += ~is_finite
             sums.append(summed(np.where(is_finite, row, 0)))
@@ -307,7 +307,7 @@ def _agree(first: Array, second: Array, total: Moments, dtype: np.dtype[Any]) ->
     rows = _feature_rows(total)
     starts = _group_starts(rows.shape[1])
     with np.errstate(all="ignore"):
-        std = np.where(rows[M2] == 0, 1, np.sqrt(rows[M2] / rows[COUNT]))
+        std = np.where(rows[M2] == 0, 1, biased_std(rows))
         # Half the digits of the result may change, and the last bits of the input.
         allowed = math.sqrt(eps) * std + 4 * eps * np.maximum(-rows[MIN], rows[MAX])
         # The finest feature of a group sets its limit, so that a coarse one hides nothing.

@@ -89,6 +89,11 @@ def _by_line(centre: Any, scale: Any, inverse: bool) -> Recipe:
     return lambda x, out: function(x, centre, scale, out=out)
 
 
+def _sparse_by_scale(x: Sparse, scale: Any, inverse: bool, in_place: bool) -> Entries:
+    """As in the dense kernels, a scale of 0 counts as 1."""
+    return x.table.scaled(np.where(np.equal(scale, 0), 1, scale), inverse, math.inf, in_place)
+
+
 def _in_turn(first: Recipe, second: Recipe) -> Recipe:
     return lambda x, out: second(between := first(x, out), between)
 
@@ -279,7 +284,7 @@ class StandardScaler(_Standardizer):
         return self._standardizing("zscore", inverse)
 
     def _sparse_entries(self, x: Sparse, inverse: bool, in_place: bool) -> Entries:
-        return x.table.scaled(self._line()[1], inverse, math.inf, in_place)
+        return _sparse_by_scale(x, self._line()[1], inverse, in_place)
 
 
 class LogisticScaler(_Standardizer):
@@ -397,25 +402,15 @@ class MinMaxScaler(StreamingScaler):
         least, most = _floats(self.data_min_), _floats(self.data_max_)
         return least, np.where(_is_constant(least, most, self._samples), least, most)
 
-    def _between(self, least: Array, most: Array, inverse: bool) -> Recipe:
-        # A constant feature has a range of 1, which a large value cannot be given by adding 1 to
-        # it. Such a value is subtracted in a pass of its own.
-        constant = least == most
-        offset = np.where(constant & (abs((least + 1) - least - 1) > 8 * _EPS), least, 0)
-        least = least - offset
-        rows = {_moments.MIN: least, _moments.MAX: np.where(constant, least + 1, most)}
-        to_range = _by_moments(
-            "minmax", rows, inverse, feature_range=tuple(self.feature_range), clip=self.clip
-        )
-        if not offset.any():
-            return to_range
-        shift = _by_line(offset, 1, inverse)
-        return _in_turn(to_range, shift) if inverse else _in_turn(shift, to_range)
-
     def _recipe(self, inverse: bool) -> Recipe:
         if (ends := self._ends()) is not None:
-            return self._between(*ends, inverse)
-        line, (low, high) = _by_line(self.min_, self.scale_, not inverse), self.feature_range
+            rows = {_moments.MIN: ends[0], _moments.MAX: ends[1]}
+            return _by_moments(
+                "minmax", rows, inverse, feature_range=tuple(self.feature_range), clip=self.clip
+            )
+        # A slope of 0 is not a spread, and must not count as 1.
+        slope = np.where(np.equal(self.scale_, 0), math.ulp(0), self.scale_)
+        line, (low, high) = _by_line(self.min_, slope, not inverse), self.feature_range
         if inverse or not self.clip:
             return line
         return _in_turn(line, lambda x, out: _core.divide(x, 1, low, high, out))
@@ -575,7 +570,7 @@ class RobustScaler(Scaler):
         return _by_line(*self._line(), inverse)
 
     def _sparse_entries(self, x: Sparse, inverse: bool, in_place: bool) -> Entries:
-        return x.table.scaled(self._line()[1], inverse, math.inf, in_place)
+        return _sparse_by_scale(x, self._line()[1], inverse, in_place)
 
 
 class Normalizer(Transformer):
@@ -660,11 +655,8 @@ class LogScaler(_SizeScaler):
 
     _recipe_attributes = ("max_abs_",)
 
-    def _largest(self) -> Array:
-        return np.where(np.equal(self.max_abs_, 0), math.expm1(1), self.max_abs_)
-
     def _recipe(self, inverse: bool) -> Recipe:
-        return _by_moments("log", {_moments.MAX: self._largest()}, inverse)
+        return _by_moments("log", {_moments.MAX: self.max_abs_}, inverse)
 
 
 class ArctanScaler(StreamingScaler):

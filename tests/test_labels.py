@@ -18,6 +18,7 @@ from PIL import Image
 from samples import noise
 
 import fastnorm
+from fastnorm import sklearn as transformers
 
 X = noise((3, 3), float)
 ORDER = [2, 0, 1]
@@ -248,3 +249,55 @@ def test_an_error_names_the_type_and_the_way_out(call, message):
 def test_a_series_of_128_bits():
     assert fastnorm.nanmean(pl.Series([1, None, 4], dtype=pl.Int128)) == 2.5
     assert fastnorm.mean(pl.Series([1, 4], dtype=pl.Int128)) == 2.5
+
+
+@pytest.mark.parametrize("name", [name for name in transformers.__all__ if name[0].isupper()])
+def test_transformers(name):
+    def fitted(x):
+        return pickle.loads(pickle.dumps(getattr(transformers, name)().fit(x)))
+
+    for given, message in (
+        (list(np.ma.array(X, mask=np.eye(3))), "masked"),
+        (Image.new("P", (3, 3)), "palette"),
+        (xr.DataArray(da.ones((3, 3))), "dask"),
+        (pl.LazyFrame(X), "collect"),
+    ):
+        for call in (fitted, fitted(X).transform):
+            with pytest.raises(TypeError, match=message):
+                call(given)
+    a, frame = xr.DataArray(X, dims=("sample", "feature")), pd.DataFrame(X)
+    for first, second, message in (
+        (X * u.km, X * u.m, "unit"),
+        (PINT.Quantity(X, "km"), PINT.Quantity(X, "m"), "unit"),
+        (a, a.T, "dimension"),
+        (frame, frame[ORDER], "columns in the expected order"),
+    ):
+        scaler = fitted(first)
+        assert_array_equal(scaler.transform(first), fitted(X).transform(X))
+        for method in {"transform", "partial_fit"} & set(dir(scaler)):
+            with pytest.raises(ValueError, match=message):
+                getattr(scaler, method)(second)
+        scaler.fit(second).transform(second)
+
+
+def test_the_rows_of_sample_weights_and_the_columns_of_an_inverse():
+    frame = pd.DataFrame(X, columns=list("pqr"))
+    scaler = transformers.StandardScaler().fit(frame, sample_weight=frame["p"] ** 2)
+    assert_allclose(scaler.mean_, np.average(X, 0, X[:, 0] ** 2))
+    with pytest.raises(ValueError, match="sample_weight must have its rows in the expected order"):
+        scaler.fit(frame, sample_weight=(frame["p"] ** 2).iloc[ORDER])
+    with pytest.raises(TypeError, match="masked"):
+        scaler.fit(frame, sample_weight=np.ma.array([1, 1, 9], mask=[0, 0, 1]))
+    scaler.inverse_transform(frame.add_prefix("scaled_"))
+    with pytest.raises(ValueError, match="columns in the expected order"):
+        scaler.inverse_transform(frame[list("rpq")])
+
+
+def test_a_scale_of_zero_that_was_set_by_hand():
+    scaler = transformers.StandardScaler(with_mean=False).fit(X)
+    scaler.scale_ = np.zeros(3)
+    assert_array_equal(scaler.transform(X), X)
+    assert_array_equal(scaler.transform(scipy.sparse.csr_array(X)).toarray(), X)
+    scaler = transformers.MinMaxScaler().fit(X)
+    scaler.scale_ = np.zeros(3)
+    assert_array_equal(scaler.transform(X), [scaler.min_] * 3)

@@ -2,9 +2,11 @@
 
 import pickle
 
+import dask.array
 import numpy as np
 import pytest
 import reference
+import scipy.sparse
 from cases import LARGE, SMALL, Case, images
 from numpy.testing import assert_allclose, assert_array_equal
 from operations import LOGITS, assert_same_bits
@@ -12,6 +14,8 @@ from reference import unit_vectors, units, weighted_moments, wide
 from samples import data, noise, to_layout
 
 import fastnorm
+import fastnorm.dask
+from fastnorm.sklearn import Normalizer, StandardScaler
 
 pytestmark = pytest.mark.kernels
 f32 = np.float32
@@ -238,3 +242,32 @@ def test_an_infinite_running_variance_gives_the_bias(dtype):
         assert all(np.isfinite(a).all() for a in (y, *gradients))
     kernel, bias = fastnorm.fold_batch_norm(np.ones((2, 3), dtype), None, *given)
     assert (kernel[0].tolist(), bias[0]) == ([0, 0, 0], 3)
+
+
+@pytest.mark.parametrize("form", [np.array, scipy.sparse.csr_array, scipy.sparse.csc_array])
+@pytest.mark.parametrize("weighted", [False, True])
+@each_scale
+def test_transformers(form, weighted, scale):
+    usual = np.maximum(noise((40, 3), float), 0)
+    x, scales = usual * [scale, 1, scale], np.array([scale, 1, scale])
+    weights = 1 + noise(40, float, 1) ** 2 if weighted else np.ones(40)
+    std = np.sqrt(weighted_moments(x, 0, weights[:, None])[2][0])
+    first = StandardScaler(with_mean=False).fit(
+        form(x[:25]), sample_weight=weights[:25] if weighted else None
+    )
+    copied = StandardScaler(with_mean=False)
+    for name in ("mean_", "var_", "scale_", "n_samples_seen_"):
+        setattr(copied, name, getattr(first, name))
+    for scaler in (first, copied):
+        scaler.partial_fit(form(x[25:]), sample_weight=weights[25:] if weighted else None)
+        assert units(scaler.scale_, std, std) <= 16
+    assert_allclose(first.transform(x), usual / (std / scales).astype(float), 1e-14)
+    assert_allclose(StandardScaler().fit_transform([[scale], [3 * scale]]), [[-1], [1]], 1e-15)
+    assert_allclose(Normalizer().transform([[3 * scale, 4 * scale]]), [[0.6, 0.8]], 1e-15)
+
+
+@each_scale
+def test_dask(scale):
+    x = hard((40, 3), scale)
+    lazy = fastnorm.dask.zscore(dask.array.from_array(x, chunks=(9, 2)))
+    assert_allclose(lazy.compute(), fastnorm.zscore(x), 0, 1e-14)

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastnorm import nn
@@ -46,6 +47,15 @@ def test_weighted_moments_with_names():
     assert m.count.dtype == float
     with pytest.raises(ValueError, match="order"):
         m.update(TABLE[["b", "a"]])
+
+
+def test_moments_with_a_unit_and_a_tiny_spread():
+    m = unpickled("moments", "0.3.0")  # of TABLE times 1e-200, in km, with dimensions t and x
+    assert_allclose([m.mean, m.std(ddof=1)], np.array([[3, 45], [2, 5832**0.5]]) * 1e-200, 1e-15)
+    later = xr.DataArray(TABLE, dims=("t", "x"))
+    for wrong in (later.assign_attrs(units="m"), later.rename(x="y"), TABLE[["b", "a"]]):
+        with pytest.raises(ValueError, match=r"unit|dimension|order"):
+            m.update(wrong)
 
 
 @pytest.mark.parametrize(

@@ -105,12 +105,8 @@ static void rescale_moments(fn_worker *w, const fn_tile *tile, const fn_record *
     for (int64_t i = 0; i < slices; i++) {
         const double least = w->first[i], most = w->second[i];
         w->beyond[i] = isnan(result->m2[i]) && isfinite(least) && isfinite(most);
-        factors[i] = 1;
-        if (w->beyond[i]) {
-            /* The fourth root of the weights' sum keeps the squares and their mean in range. */
-            factors[i] = fn_factor_for(fmax(-least, most) * sqrt(sqrt(result->count[i])));
-            rescales = true;
-        }
+        factors[i] = w->beyond[i] ? fn_factor_for_sums(least, most, result->count[i]) : 1;
+        rescales |= w->beyond[i];
         settle_infinite_mean(result, i, least, most);
     }
     if (!rescales) return;

@@ -33,6 +33,12 @@ static inline double fn_factor_for_values(double least, double most, double eps)
     return fn_factor_for(fmax(fmax(-least, most), sqrt(eps)));
 }
 
+/* For finite extremes, and weights that sum to `count`. Its fourth root keeps both the sum of the
+ * squares and their mean in range. */
+static inline double fn_factor_for_sums(double least, double most, double count) {
+    return fn_factor_for(fmax(-least, most) * sqrt(sqrt(count)));
+}
+
 /* The hypot of C libraries differs in its last bit from one to another. */
 static inline double fn_hypot(double a, double b) {
     const double factor = fn_factor_for(fmax(a, b));

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "../kernels/range.h"
 #include "sparse.h"
 
 /* The weight of a column's zeros is that of all rows less that of its entries, which may cancel to
@@ -30,6 +31,7 @@ typedef struct {
     split all_weight;
     bool has_nan;
     const fastnorm_moments *moments;
+    const double *factors; /* of each column, in a second run: see range.h */
     tally *tallies;
     int64_t shards;
     int32_t tasks;
@@ -104,18 +106,39 @@ static tally merged(tally a, tally b) {
     return t;
 }
 
+static double *row_of(const tally_job *job, int row) {
+    return job->moments->rows + row * job->moments->slices;
+}
+
+FN_INLINE double scaled_value(const fn_sparse *m, const tally_job *job, int64_t entry,
+                              int64_t column) {
+    return job->factors ? fn_value(m, entry) * job->factors[column] : fn_value(m, entry);
+}
+
+static void report_rescaled(const tally_job *job, int64_t column, tally t) {
+    const double factor = job->factors[column];
+    if (factor == 1) return;
+    row_of(job, FASTNORM_MOMENT_MEAN)[column] = t.pivot / factor;
+    row_of(job, FASTNORM_MOMENT_MEAN_LOW)[column] = t.mean / factor;
+    row_of(job, FASTNORM_MOMENT_M2)[column] =
+        fn_m2_of_std(sqrt(t.m2 / t.weight) / factor, t.weight);
+}
+
 static void report(const tally_job *job, int64_t column, tally t) {
     const split all = job->all_weight;
     const double zeros = (all.coarse - t.stored.coarse) + (all.fine - t.stored.fine);
     if (zeros > 0) t = merged(t, (tally){.weight = zeros});
     recentre(&t);
+    if (job->factors) {
+        report_rescaled(job, column, t);
+        return;
+    }
     /* Without NaN all columns have one count, which their own sums would round differently. */
     const double count = job->has_nan ? t.weight : all.coarse + all.fine;
     const double rows[] = {[FASTNORM_MOMENT_COUNT] = count,     [FASTNORM_MOMENT_MEAN] = t.pivot,
                            [FASTNORM_MOMENT_MEAN_LOW] = t.mean, [FASTNORM_MOMENT_M2] = t.m2,
                            [FASTNORM_MOMENT_MIN] = t.min,       [FASTNORM_MOMENT_MAX] = t.max};
-    for (int row = 0; row < FASTNORM_MOMENT_ROWS; row++)
-        job->moments->rows[row * job->moments->slices + column] = rows[row];
+    for (int row = 0; row < FASTNORM_MOMENT_ROWS; row++) row_of(job, row)[column] = rows[row];
 }
 
 FN_INLINE void tally_columns(const fn_sparse *m, const tally_job *job, int32_t task) {
@@ -124,11 +147,12 @@ FN_INLINE void tally_columns(const fn_sparse *m, const tally_job *job, int32_t t
         tally t = EMPTY;
         const int64_t first = fn_start(m, column), last = fn_start(m, column + 1);
         if (!job->weights)
-            for (int64_t entry = first; entry < last; entry++) add_entry(&t, fn_value(m, entry));
+            for (int64_t entry = first; entry < last; entry++)
+                add_entry(&t, scaled_value(m, job, entry, column));
         else
             for (int64_t entry = first; entry < last; entry++) {
                 const double weight = job->weights[fn_index(m, entry)];
-                add_weighted_entry(&t, fn_value(m, entry), weight,
+                add_weighted_entry(&t, scaled_value(m, job, entry, column), weight,
                                    split_weight(job->rounders, weight));
             }
         report(job, column, t);
@@ -146,10 +170,12 @@ FN_INLINE void tally_rows(const fn_sparse *m, const tally_job *job, int64_t shar
         const split parts = split_weight(job->rounders, weight);
         for (int64_t entry = fn_start(m, row), last = fn_start(m, row + 1); entry < last; entry++) {
             if (entry + AHEAD < entries) __builtin_prefetch(tallies + fn_index(m, entry + AHEAD));
+            const int64_t column = fn_index(m, entry);
+            const double x = scaled_value(m, job, entry, column);
             if (weighted)
-                add_weighted_entry(tallies + fn_index(m, entry), fn_value(m, entry), weight, parts);
+                add_weighted_entry(tallies + column, x, weight, parts);
             else
-                add_entry(tallies + fn_index(m, entry), fn_value(m, entry));
+                add_entry(tallies + column, x);
         }
     }
 }
@@ -198,6 +224,35 @@ static bool add_weights(fn_call *call, tally_job *job) {
     return true;
 }
 
+static void run(fn_call *call, tally_job *job, int32_t tally_tasks) {
+    const fn_sparse *m = job->matrix;
+    job->tasks = tally_tasks;
+    fn_run_tasks(call, tally_task, job, job->tasks);
+    job->tasks = fn_task_count(call, m->columns, job->shards * m->columns);
+    if (m->by_row) fn_run_tasks(call, merge_task, job, job->tasks);
+}
+
+/* Whether a column's values differ, and yet their squares left the range. */
+static bool needs_factor(const tally_job *job, int64_t column) {
+    return !fn_squares_fit(row_of(job, FASTNORM_MOMENT_M2)[column],
+                           row_of(job, FASTNORM_MOMENT_COUNT)[column]) &&
+           row_of(job, FASTNORM_MOMENT_MIN)[column] < row_of(job, FASTNORM_MOMENT_MAX)[column];
+}
+
+/* The factors borrow the row of M2's low parts, which is otherwise all zeros. */
+static void run_rescaled(fn_call *call, tally_job *job, int32_t tally_tasks) {
+    double *factors = row_of(job, FASTNORM_MOMENT_M2_LOW);
+    for (int64_t column = 0; column < job->matrix->columns; column++)
+        factors[column] = needs_factor(job, column)
+                              ? fn_factor_for_sums(row_of(job, FASTNORM_MOMENT_MIN)[column],
+                                                   row_of(job, FASTNORM_MOMENT_MAX)[column],
+                                                   row_of(job, FASTNORM_MOMENT_COUNT)[column])
+                              : 1;
+    job->factors = factors;
+    run(call, job, tally_tasks);
+    memset(factors, 0, job->matrix->columns * sizeof(double));
+}
+
 fastnorm_status fn_sparse_moments(const fn_sparse *m, bool has_nan, const double *weights,
                                   const fastnorm_moments *moments,
                                   const fastnorm_options *options) {
@@ -208,11 +263,12 @@ fastnorm_status fn_sparse_moments(const fn_sparse *m, bool has_nan, const double
         fn_entries(m) / fn_max(FN_ENTRIES_PER_TALLY * m->columns, FN_PARALLEL_ELEMENTS);
     job.shards =
         m->by_row ? fn_round_down_to_power(fn_min(fn_max(affordable, 1), FN_MOST_SHARDS)) : 0;
-    job.tasks = fn_task_count(&call, m->by_row ? job.shards : m->columns, fn_entries(m));
+    const int32_t tasks = fn_task_count(&call, m->by_row ? job.shards : m->columns, fn_entries(m));
     if (!fn_reserve(&call, job.shards * m->columns * (int64_t)sizeof(tally))) return fn_end(&call);
     job.tallies = (tally *)call.workspace;
-    fn_run_tasks(&call, tally_task, &job, job.tasks);
-    job.tasks = fn_task_count(&call, m->columns, job.shards * m->columns);
-    if (m->by_row) fn_run_tasks(&call, merge_task, &job, job.tasks);
+    run(&call, &job, tasks);
+    int64_t column = 0;
+    while (column < m->columns && !needs_factor(&job, column)) column++;
+    if (column < m->columns) run_rescaled(&call, &job, tasks);
     return fn_end(&call);
 }

@@ -22,7 +22,7 @@ static bool emit_from_cache_line_starts(fn_worker *w, const fn_tile *tile, const
     map_rectangle(w, p, 0, 0, 1, head);
     /* The coefficients turn with the rows, and so stay on whole cache lines too. */
     for (int i = 0; i < FN_COEFFICIENTS; i++) {
-        char *coefficients = (char *)w->coefficients + i * p->pitch;
+        char *coefficients = (char *)p->coefficients + i * p->pitch;
         memcpy(coefficients + p->width * size, coefficients, 64);
         memmove(coefficients, coefficients + head * size, p->width * size);
     }

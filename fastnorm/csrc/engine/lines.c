@@ -97,6 +97,14 @@ static bool mark_overflowed(const fn_job *job, const fn_block *block, int64_t *u
     return any;
 }
 
+/* A load waits for a streamed store whose address agrees in the low 12 bits. Columns walk their
+ * coefficients in step with y, so these start well away from it, whichever way the walk goes. */
+static char *clear_of_streamed_stores(const fn_job *job, const fn_panel *p, char *scratch) {
+    enum { DISTANCE = 320 };
+    if (!fn_streams_columns(job) || !fn_stores(p->operation)) return scratch;
+    return scratch + (((uintptr_t)p->y.data + DISTANCE - (uintptr_t)scratch) % FN_PAGE_BYTES & -64);
+}
+
 bool fn_set_lines(fn_worker *w, const fn_tile *tile, const fn_kernels *kernels, fn_panel *p) {
     const fn_job *job = w->job;
     const fn_block *block = tile->block;
@@ -121,7 +129,9 @@ bool fn_set_lines(fn_worker *w, const fn_tile *tile, const fn_kernels *kernels, 
             *per_slice[i] = cells;
         }
     }
-    char *final = (char *)(kernels == job->kernels ? w->coefficients : w->wide_coefficients);
+    char *final = kernels == job->kernels
+                      ? clear_of_streamed_stores(job, p, (char *)w->coefficients)
+                      : (char *)w->wide_coefficients;
     char *rounded = count == tile->cells ? final : (char *)w->unspread;
     int64_t *flags = kernels == job->kernels ? w->unfit : w->wide_unfit;
     const int64_t repeats = own > 1 ? 1 : tile->inner;

@@ -1,10 +1,15 @@
 /* The layout of a task's scratch memory. */
 #include "worker.h"
 
+/* The coefficients of streamed columns may start anywhere within a page. */
+static int64_t coefficient_slack(const fn_job *job) {
+    return fn_streams_columns(job) ? FN_PAGE_BYTES / 8 : 0;
+}
+
 int64_t fn_worker_doubles(const fn_job *job) {
     return ((1 + job->overlaps) * FN_BLOCK_ROWS + 5 * FASTNORM_MOMENT_ROWS + 3) * job->slice_pitch +
            ((4 + job->overlaps) * FN_COEFFICIENTS + 5) * job->cell_pitch + 6 * job->sums_pitch +
-           job->stage.bytes / 8;
+           coefficient_slack(job) + job->stage.bytes / 8;
 }
 
 void fn_set_up_worker(fn_worker *w, const fn_job *job, double *next) {
@@ -16,7 +21,7 @@ void fn_set_up_worker(fn_worker *w, const fn_job *job, double *next) {
     w->redo_beyond = (int64_t *)fn_carve(&next, slices);
     w->unfit = (int64_t *)fn_carve(&next, cells);
     w->wide_unfit = (int64_t *)fn_carve(&next, cells);
-    w->coefficients = fn_carve(&next, FN_COEFFICIENTS * cells);
+    w->coefficients = fn_carve(&next, FN_COEFFICIENTS * cells + coefficient_slack(job));
     w->first = fn_carve(&next, sums), w->second = fn_carve(&next, sums);
     w->count = fn_carve(&next, cells);
     w->saved_first = fn_carve(&next, sums), w->saved_second = fn_carve(&next, sums);

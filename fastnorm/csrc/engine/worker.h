@@ -40,6 +40,10 @@ typedef struct {
 
 enum { FN_BLOCK_ROWS = FASTNORM_MOMENT_ROWS + 8 };
 
+static inline bool fn_streams_columns(const fn_job *job) {
+    return job->traffic == FN_STREAM && !job->plan.by_row;
+}
+
 /* worker.c */
 int64_t fn_worker_doubles(const fn_job *);
 void fn_set_up_worker(fn_worker *, const fn_job *, double *scratch);

@@ -23,6 +23,9 @@ _REFUSED = (
     ("astropy.utils.masked.", "masked", "pass np.ma.array({0}.unmasked, mask={0}.mask)"),
 )
 _MOST_AXES = 64
+# The items of a list that carry nothing.
+_PLAIN_TYPES = {float, int, np.ndarray}
+_NUMBERS = (int, float, np.generic)
 
 
 @dataclass(slots=True)
@@ -104,11 +107,8 @@ def _converted(convert: Any, value: Any, name: str) -> Array:
 
 
 def _from_sequence(items: Any, name: str, depth: int) -> Input:
-    plain = (
-        kind is np.ndarray or issubclass(kind, int | float | np.generic)
-        for kind in set(map(type, items))
-    )
-    if depth >= _MOST_AXES or all(plain):
+    kinds = set(map(type, items)) - _PLAIN_TYPES
+    if depth >= _MOST_AXES or not kinds or all(issubclass(kind, _NUMBERS) for kind in kinds):
         return Input(_converted(np.asarray, items, name))
     inputs = [read(item, name, depth + 1) for item in items]
     arrays = [each.array for each in inputs]

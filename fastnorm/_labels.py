@@ -31,8 +31,9 @@ class Labels:
     indexes: tuple[Any, ...]
     unit: Any = None
 
-    def of_axes(self, axes: Sequence[int]) -> Labels:
-        """Those of some axes, as plain text that a pickle can hold."""
+    def without(self, reduced: Sequence[int]) -> Labels:
+        """Those of the other axes, as plain text that a pickle can hold."""
+        axes = [axis for axis in range(len(self.dims)) if axis not in reduced]
         indexes = (self.indexes[axis] for axis in axes)
         return Labels(
             tuple(self.dims[axis] for axis in axes),

@@ -79,12 +79,11 @@ class Moments:
         weights: ArrayLike | None = None,
         sample_weight: Array | None = None,
     ) -> Moments:
-        given = _core.read(chunk, "chunk")
-        axes = _core.reduced_axes(self._axis, given.array.ndim)
-        kept = [axis for axis in range(given.array.ndim) if axis not in axes]
+        given, array, labels = _read(chunk, "chunk")
+        axes = _core.reduced_axes(self._axis, array.ndim)
         with self._lock():
-            rows = self._rows_for(axes, _kept_shape(given.array, axes), "chunk")
-            labels = self._labels_with(given.labels and given.labels.of_axes(kept), rows, "chunk")
+            rows = self._rows_for(axes, _core.shape_without(array, axes), "chunk")
+            labels = self._labels_with(labels and labels.without(axes), rows, "chunk")
             rows = _core.updated_moments(
                 rows, given, self._axis, self._nan_policy, where, weights, sample_weight
             )
@@ -167,13 +166,14 @@ class Moments:
 
     def _lock(self) -> threading.RLock:
         """Makes updates take turns. A forked child gets its own, since the parent's may be held."""
-        return self._locks.setdefault(os.getpid(), threading.RLock())
+        process = os.getpid()
+        return self._locks.get(process) or self._locks.setdefault(process, threading.RLock())
 
     def _keep(
         self, axes: tuple[int, ...], rows: Array, labels: Labels | None, weighted: bool
     ) -> None:
         """Rows are never changed, only replaced, and all in one step. So readers need no lock."""
-        vars(self).update(
+        self.__dict__.update(
             _axes=axes, _rows=rows, _labels=labels, _weighted=self._weighted or weighted
         )
 
@@ -237,8 +237,12 @@ def check_format(owner: object, stored: int, known: int) -> None:
         raise ValueError(f"this {name} was stored in format {stored}; upgrade fastnorm to load it")
 
 
-def _kept_shape(x: Array, axes: tuple[int, ...]) -> tuple[int, ...]:
-    return tuple(length for axis, length in enumerate(x.shape) if axis not in axes)
+def _read(x: ArrayLike, name: str) -> tuple[Array | Input, Array, Labels | None]:
+    """What to pass on for `x`, its array, and its labels."""
+    if type(x) is np.ndarray:
+        return x, x, None
+    given = _core.read(x, name)
+    return given, given.array, given.labels
 
 
 def fitted(
@@ -251,20 +255,19 @@ def fitted(
         raise TypeError(f"moments must be a fastnorm.Moments, got {type(moments).__name__}")
     if moments._axes is None:
         raise ValueError("moments must have seen data; call its update method first")
-    given, rows = _core.read(x, "x"), moments._rows
-    shape, array = rows.shape[1:], given.array
+    given, array, labels = _read(x, "x")
+    rows = moments._rows
+    shape = rows.shape[1:]
     axes: tuple[int, ...] = ()  # for a single sample
     if array.shape != shape:
         axes = tuple(range(array.ndim)) if moments._axis is None else moments._axes
-        if array.ndim != len(axes) + len(shape) or _kept_shape(array, axes) != shape:
+        if array.ndim != len(axes) + len(shape) or _core.shape_without(array, axes) != shape:
             raise ValueError(
                 f"x must have shape {shape} beside axes {axes}, as moments was fitted; "
                 f"got {array.shape}"
             )
         if axis != 0 and _core.reduced_axes(axis, array.ndim) != axes:
             raise ValueError(f"axis must be left out or be that of moments, {axes}; got {axis}")
-    if given.labels is None:
-        return array, axes, rows
-    kept = [i for i in range(array.ndim) if i not in axes]
-    moments._labels_with(given.labels.of_axes(kept), rows, "x")
+    if labels is not None:
+        moments._labels_with(labels.without(axes), rows, "x")
     return given, axes, rows

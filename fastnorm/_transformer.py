@@ -141,7 +141,7 @@ class Transformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # typ
     def _features_with(self, labels: Labels | None, x: Table, inverse: bool) -> Labels | None:
         """What the fit and these labels of `x` say of the features, which must agree."""
         known = Labels(*self._labels) if self._labels else None
-        features = labels and labels.of_axes([1])
+        features = labels and labels.without([0])
         if inverse and known and features:
             # Scaled data has no unit, and often other column names. Only their order counts.
             is_renamed = set(features.indexes[0] or ()) != set(known.indexes[0] or ())

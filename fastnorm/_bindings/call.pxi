@@ -198,14 +198,16 @@ cdef class Call:
 
     cdef cnp.ndarray frequencies(self, weights):
         """As in np.average, weights of the reduced axes' shape lie along those axes."""
-        given = read(weights, "weights")
-        a = given.array
-        if not cnp.PyArray_CheckExact(a):
-            a = np.asarray(a.filled(0))
+        a, labels = weights, None
+        if not is_plain(weights):
+            given = read(weights, "weights")
+            a, labels = np.asarray(np.ma.filled(given.array, 0)), given.labels
         cdef uint64_t kept = all_axes(self.x.ndim) & ~self.axes
-        cdef bint follows_reduced = a.shape == kept_shape(self.x, kept)
-        self.agree(given.labels, "weights", self.axes if follows_reduced else 0)
-        return np.expand_dims(a, axes_in(kept, self.x.ndim)) if follows_reduced else a
+        cdef bint follows_reduced = has_shape(a, kept_shape(self.x, kept))
+        self.agree(labels, "weights", self.axes if follows_reduced else 0)
+        if not follows_reduced:
+            return a
+        return a[tuple([None if kept & bit(i) else slice(None) for i in range(self.x.ndim)])]
 
     cdef c.A reads(self, cnp.ndarray a, bint may_coincide) except NULL:
         """An input that the C core takes however it lies."""

@@ -11,6 +11,7 @@ from fastnorm import _inputs
 
 cdef enum:
     MOST_COLOURS = 4
+    LARGEST_UNIT_STD = 8  # that anybody would divide values from 0 to 1 by
 
 
 cdef object statistic(Call call, value, str name):
@@ -100,16 +101,19 @@ cdef tuple read_images(images):
     # Lists within a list are the rows or the images of one array.
     is_list = isinstance(images, (list, tuple)) and not isinstance(images[0], (list, tuple))
     cdef list arrays = [], labelled = []
+    cdef cnp.ndarray image, first
     for item in images if is_list else [images]:
         if not is_plain(item):
             labelled.append(read(item, "images"))
             item = without_mask(labelled[-1].array, item, "images")
         arrays.append(item)
-        if type_code(item.dtype) != type_code(arrays[0].dtype):
-            raise TypeError(f"images must have one type, got {arrays[0].dtype} and {item.dtype}")
-        if item.ndim != arrays[0].ndim:
+        image, first = item, arrays[0]
+        if type_code(image.descr) != type_code(first.descr):
+            raise TypeError(f"images must have one type, got {first.descr} and {image.descr}")
+        if image.ndim != first.ndim:
             raise ValueError(
-                f"each image must have shape {arrays[0].shape}, as the first has, got {item.shape}")
+                f"each image must have shape {shape_of(first)}, as the first has, "
+                f"got {shape_of(image)}")
     return arrays, is_list, _inputs.stacked_labels(labelled, "images") if labelled else None
 
 
@@ -122,14 +126,17 @@ cdef double full_scale(max_value, cnp.ndarray image) except? -1:
     return 255 if code == c.FASTNORM_U8 else 65535 if code == c.FASTNORM_U16 else 1
 
 
-cdef int check_scale(cnp.ndarray mean, cnp.ndarray std, int64_t channels, int largest) except -1:
-    """Values from 0 to 1 have no mean above 1, and nobody divides them by more than 8."""
-    for name, a, limit in (("mean", mean, 1), ("std", std, 8)):
-        values = a.ravel().tolist() if a.size in (1, channels) else []  # C refuses other shapes
-        if any([limit < abs(value) <= largest + 1 for value in values]):
+cdef int check_scale(cnp.ndarray a, str name, double limit, int64_t channels, int full) except -1:
+    """A value above the limit is not one of images that go from 0 to 1."""
+    cdef double value
+    if a.ndim > 1 or cnp.PyArray_SIZE(a) not in (1, channels):
+        return 0  # the C core refuses its shape
+    values = cnp.PyArray_ToList(a)
+    for value in values if a.ndim else [values]:
+        if limit < abs(value) <= full + 1:
             raise ValueError(
                 f"{name} of {values} is on the scale of the pixels, but the images would be "
-                f"divided by {largest} first; pass max_value=1, or to divide, max_value={largest}")
+                f"divided by {full} first; pass max_value=1, or to divide, max_value={full}")
     return 0
 
 
@@ -206,14 +213,16 @@ def normalize_images(
         call.x, call.agreement = arrays[0], None
         shape = (*shape[:-2], *shape_of(call.x))
     cdef int channel_axis = call.x.ndim - (3 if given == c.FASTNORM_NCHW else 1)
+    cdef int64_t channels = call.x.shape[channel_axis]
     call.parameter_axes = bit(channel_axis)
     mean = channel_statistic(call, mean, "mean")
     std = channel_statistic(call, std, "std")
     cdef double unit = full_scale(max_value, first)
     if max_value is None and unit > 1:
-        check_scale(mean, std, call.x.shape[channel_axis], <int>unit)
+        check_scale(mean, "mean", 1, channels, <int>unit)
+        check_scale(std, "std", LARGEST_UNIT_STD, channels, <int>unit)
     if wanted != given:
-        check_channels(shape, call.x.shape[channel_axis], mean, std)
+        check_channels(shape, channels, mean, std)
         *batch, one, two, three = shape
         shape = (*batch, *((three, one, two) if wanted == c.FASTNORM_NCHW else (two, three, one)))
     call.x = result_outline(shape)

@@ -35,6 +35,10 @@ def reduced_axes(axis, int rank):
     return axes_in(axis_mask(axis, rank), rank)
 
 
+def shape_without(cnp.ndarray a, tuple axes):
+    return tuple([a.shape[axis] for axis in range(a.ndim) if axis not in axes])
+
+
 cdef object too_few(Call call, double least, keepdims):
     """The mask of a masked array's statistics."""
     shares = np.broadcast_to(1 if call.weights is None else call.weights, shape_of(call.x))

@@ -1,4 +1,6 @@
 /* Parameters and statistics, brought into the form that a panel needs. */
+#include <string.h>
+
 #include "../kernels/range.h"
 #include "worker.h"
 
@@ -88,13 +90,11 @@ static bool rescale_lines(fn_worker *w, fn_lines *lines, const int64_t *unfit, i
 static bool mark_overflowed(const fn_job *job, const fn_block *block, int64_t *unfit,
                             int64_t cells_in_slice) {
     if (!job->recipe.sums_gradients || job->recipe.formula.feedback == FN_BY_NOTHING) return false;
-    bool any = false;
-    for (int64_t i = 0; i < block->slices; i++) {
-        if (!atomic_load_explicit(&block->overflowed[i], memory_order_relaxed)) continue;
-        for (int64_t cell = 0; cell < cells_in_slice; cell++) unfit[i * cells_in_slice + cell] = -1;
-        any = true;
-    }
-    return any;
+    if (!memchr((const void *)block->overflowed, true, block->slices * sizeof *block->overflowed))
+        return false;
+    for (int64_t cell = 0; cell < block->slices * cells_in_slice; cell++)
+        if (block->overflowed[cell / cells_in_slice]) unfit[cell] = -1;
+    return true;
 }
 
 /* A load waits for a streamed store whose address agrees in the low 12 bits. Columns walk their

@@ -4,6 +4,7 @@
  * Phased: with too few blocks for that, the tasks share their parts, one step at a time. */
 #include <math.h>
 #include <stdatomic.h>
+#include <string.h>
 
 #include "queue.h"
 #include "worker.h"
@@ -57,8 +58,8 @@ static void conclude(schedule *s, stage now, fn_block *block) {
     const fn_recipe *recipe = &s->job->recipe;
     fn_conclusion *conclusion = now == MEASURE ? recipe->conclude : recipe->conclude_gradients;
     if (conclusion) conclusion(s->job, block);
-    for (int64_t i = 0; now == MEASURE && recipe->sums_gradients && i < block->slices; i++)
-        atomic_init(&block->overflowed[i], false);
+    if (now == MEASURE && recipe->sums_gradients)
+        memset((void *)block->overflowed, false, block->slices * sizeof *block->overflowed);
     if (block->warning) s->warning = block->warning;
 }
 

@@ -73,13 +73,16 @@ static void spread(void *to, const void *from, int64_t count, int64_t repeats, i
         memcpy(cells + done, cells, at_most(done, total - done) * sizeof(real));
 }
 
+INLINE void multiply_vector(char *to, const char *from, const char *factors, int step, int64_t i,
+                            int lanes) {
+    const int64_t at = i * (int64_t)sizeof(real);
+    const vec factor =
+        step ? load_float(REAL_TYPE, factors + at, lanes) : splat(*(const real *)factors);
+    store_float(REAL_TYPE, to + at, load_float(REAL_TYPE, from + at, lanes) * factor, lanes);
+}
+
 static void multiply(void *to, const void *from, const void *factors, int step, int64_t count) {
-    for (int64_t i = 0; i < count; i += LANES) {
-        const int lanes = (int)at_most(count - i, LANES);
-        const int64_t at = i * (int64_t)sizeof(real);
-        const vec factor = step ? load_float(REAL_TYPE, (const char *)factors + at, lanes)
-                                : splat(*(const real *)factors);
-        const vec a = load_float(REAL_TYPE, (const char *)from + at, lanes);
-        store_float(REAL_TYPE, (char *)to + at, a * factor, lanes);
-    }
+    int64_t i = 0;
+    for (; i + LANES <= count; i += LANES) multiply_vector(to, from, factors, step, i, LANES);
+    if (i < count) multiply_vector(to, from, factors, step, i, (int)(count - i));
 }

@@ -47,6 +47,14 @@ static void improve_pivot(row_variant v, forward_state *f, int i, row_moments *m
     }
 }
 
+/* For the rows of a wide kernel. It stops at the first NaN or infinity. */
+static bool is_all_finite(const char *x, int64_t width) {
+    for (int64_t i = 0; i < width; i += LANES)
+        if (any(~is_finite(load_float(REAL_TYPE, x + i * sizeof(real), at_most(width - i, LANES)))))
+            return false;
+    return true;
+}
+
 /* Takes any row. False if it is handed back. */
 OUTLINE bool conclude_with_care(forward_state *f, int i) {
     const fn_rows *r = f->rows;
@@ -62,7 +70,9 @@ OUTLINE bool conclude_with_care(forward_state *f, int i) {
         if (!m.in_range[0]) return false;
     } else {
         const bool is_negligible = m.squares[0] < 1 && r->eps > 0x1p-900;
-        if (!m.in_range[0] && !is_negligible && !r->takes_all) return false;
+        if (!m.in_range[0] && !is_negligible && !r->takes_all &&
+            is_all_finite((const char *)row_of(&r->x, row), r->width))
+            return false;
         if (!isfinite(m.squares[0])) m.var[0] = NAN;
         const double under_root = m.var[0] + r->eps;
         if (!isfinite(under_root) || under_root < 0x1p-1020) m.rstd[0] = m.gain[0] = NAN;

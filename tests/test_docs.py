@@ -14,7 +14,7 @@ from processes import TESTS
 import fastnorm
 
 ROOT = TESTS.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 @pytest.mark.parametrize("name", ["", ".nn", ".sklearn", ".dask", ".torch", ".torch.functional"])

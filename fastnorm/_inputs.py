@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from fastnorm import _frames
-from fastnorm._labels import Agreement, Labels, has_dimension
+from fastnorm._labels import Agreement, Labels, are_other_windows, has_dimension, unit_text
 from fastnorm._types import Array
 
 _REFUSED = (
@@ -122,9 +122,15 @@ def stacked_labels(items: list[Input], name: str) -> Labels | None:
     if not known:
         return None
     agreement = Agreement(items[0].array.shape)
+    windowed = set()
+    for axis, indexes in enumerate(zip(*(labels.indexes for labels in known), strict=True)):
+        present = [index for index in indexes if index is not None]
+        if present and are_other_windows(present):
+            windowed.add(axis)
     for labels in known:
-        agreement.add(Labels(labels.dims, labels.indexes), f"each item of {name}")
-    units = {str(labels.unit): labels.unit for labels in known if labels.unit is not None}
+        kept = (None if axis in windowed else index for axis, index in enumerate(labels.indexes))
+        agreement.add(Labels(labels.dims, tuple(kept)), f"each item of {name}")
+    units = {unit_text(labels.unit): labels.unit for labels in known if labels.unit is not None}
     if len(units) > 1:
         raise ValueError(f"{name} must have one unit, got {sorted(units)}; convert its items first")
     shared = agreement.labels()
@@ -211,7 +217,8 @@ def with_mask(result: Array, like: Any) -> Array:
     """`result` under a copy of a masked array's mask."""
     mask = np.ma.getmask(like)
     masked: Any = np.ma.MaskedArray(result, mask if mask is np.ma.nomask else mask.copy("K"))
-    if result.dtype == like.dtype and result.dtype.kind == "f" and result.itemsize > 2:
+    keeps_type = result.dtype == like.dtype and result.dtype.kind == "f" and result.itemsize > 2
+    if keeps_type and like is not np.ma.masked:
         masked.fill_value = like.fill_value
     return masked  # type: ignore[no-any-return]
 

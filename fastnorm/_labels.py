@@ -11,16 +11,18 @@ import re
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime, timezone
 from typing import Any
 
-# The arguments that are added to or subtracted from the data, and from the result.
-_IN_UNIT_OF = {
-    **dict.fromkeys(
-        ("x", "X", "chunk", "other", "images", "residual", "mean", "std", "moments", "fit"), "data"
-    ),
-    **dict.fromkeys(("running_mean", "running_var", "kernel_bias"), "data"),
-    **dict.fromkeys(("weight", "bias"), "result"),
+# The arguments that are added to or subtracted from the data, and those of the result.
+_IN_UNIT_OF_DATA = {
+    *("x", "X", "chunk", "other", "images", "residual", "mean", "std", "moments", "fit"),
+    *("running_mean", "running_var", "kernel_bias"),
+    *("mean_", "center_", "scale_", "data_min_", "data_max_", "max_abs_"),
 }
+_IN_UNIT_OF_RESULT = {"weight", "bias"}
+_DIFFERENCES = {"std", "running_var", "residual", "scale_"}
+_CELSIUS = {"degC", "deg_C", "celsius", "Celsius", "degree_Celsius", "degrees_Celsius"}
 
 
 @dataclass(frozen=True)
@@ -38,12 +40,23 @@ class Labels:
         return Labels(
             tuple(self.dims[axis] for axis in axes),
             tuple(None if index is None else _as_text(index) for index in indexes),
-            None if self.unit is None else str(self.unit),
+            None if self.unit is None else unit_text(self.unit),
         )
 
 
+def unit_text(unit: Any) -> str:
+    """Empty for a pure number. The format "D" is pint's, whatever it has been set to display."""
+    text = format(unit, "D") if type(unit).__module__.startswith("pint") else str(unit)
+    return "" if text in ("1", "dimensionless") else text
+
+
 def has_dimension(unit: Any) -> bool:
-    return unit is not None and str(unit) not in ("", "1", "dimensionless")
+    return unit is not None and unit_text(unit) != ""
+
+
+def _units_of_a_difference(unit: str) -> set[str]:
+    """Temperatures and logarithmic units, such as mag(AB), have other units for a difference."""
+    return {f"delta_{unit}", unit.partition("(")[0], *(("K", "kelvin") if unit in _CELSIUS else ())}
 
 
 class Agreement:
@@ -82,8 +95,8 @@ class Agreement:
         known, source = self._dims.setdefault(axis, (dim, name))
         if dim == known:
             return
-        # xarray numbers the dimensions that have no name. Such a number only counts where it is
-        # that of another axis which the argument would fit.
+        # xarray calls a dimension without a name dim_0, dim_1 and so on. That is no real name,
+        # unless the data has another axis of that name and length, which may be the one meant.
         fits_another = any(
             other == dim and self._shape[i] == self._shape[axis]
             for i, (other, _) in self._dims.items()
@@ -98,7 +111,8 @@ class Agreement:
         known, source = self._indexes.setdefault(axis, (index, name))
         if _are_equal(index, known):
             return
-        if rank < len(self._shape):
+        # A Series without labels is a usual way to give a parameter, but not a mask of columns.
+        if rank < len(self._shape) and (name == "where" or not _only_counts(index)):
             for other, (labels, owner) in self._indexes.items():
                 if _are_equal(index, labels):
                     raise ValueError(
@@ -108,18 +122,24 @@ class Agreement:
         is_last = axis == len(self._shape) - 1
         kind = "column" if is_last and (axis > 0 or source in ("moments", "fit")) else "row"
         _compare_labels(index, known, name, kind)
+        if _only_counts(known):
+            self._indexes[axis] = index, name
 
     def _add_unit(self, unit: Any, name: str) -> None:
-        # A unit that is only a string is an attribute, which arithmetic copies without a change.
-        if name == "z" and not isinstance(unit, str) and has_dimension(unit):
-            raise ValueError(f"z must be scaled data, which has no unit, got one in {unit}")
-        if name not in _IN_UNIT_OF or (name == "running_var" and isinstance(unit, str)):
+        # A string comes from an attribute, which arithmetic copies unchanged. On a z-score or a
+        # variance it is therefore still the unit of the data, and proves nothing.
+        if name in ("z", "running_var") and isinstance(unit, str):
             return
-        text = str(unit**0.5 if name == "running_var" else unit)
-        known, source = self._units.setdefault(_IN_UNIT_OF[name], (text, name))
-        # In pint, a difference of temperatures has a unit of its own.
-        is_difference = name in ("std", "running_var", "residual")
-        if text != known and not (is_difference and text == f"delta_{known}"):
+        if name == "z" and has_dimension(unit):
+            raise ValueError(f"z must be scaled data, which has no unit, got one in {unit}")
+        if name not in _IN_UNIT_OF_DATA and name not in _IN_UNIT_OF_RESULT:
+            return
+        unit = unit**0.5 if name == "running_var" else unit
+        text, group = unit_text(unit), "data" if name in _IN_UNIT_OF_DATA else "result"
+        known, source = self._units.setdefault(group, (text, name))
+        is_difference = name in _DIFFERENCES and text in _units_of_a_difference(known)
+        # astropy parses the text, and so knows that Hz is 1 / s.
+        if not (text == known or is_difference or unit == known):
             raise ValueError(
                 f"{name} must be in the unit of {source}, {known!r}, got {text!r}; convert it first"
             )
@@ -137,8 +157,24 @@ def joined(
     return agreement.labels()
 
 
+def _label_text(label: Any) -> str:
+    """The same for a number of either type, and for an instant in any time zone."""
+    if isinstance(label, datetime) and label.tzinfo is not None:
+        label = label.astimezone(timezone.utc)
+    return str(label).removesuffix(".0")
+
+
 def _as_text(index: Any) -> tuple[str, ...]:
-    return tuple(map(str, index))
+    return tuple(map(_label_text, index))
+
+
+def are_other_windows(indexes: Sequence[Any]) -> bool:
+    """Whether these are different stretches of numbers or times, as windows and crops are."""
+    first = indexes[0]
+    if not len(first) or any(isinstance(index[0], str) for index in indexes if len(index)):
+        return False
+    others = (index for index in indexes if not _are_equal(index, first))
+    return any(set(_as_text(index)) != set(_as_text(first)) for index in others)
 
 
 def _are_equal(a: Any, b: Any) -> bool:
@@ -149,13 +185,13 @@ def _are_equal(a: Any, b: Any) -> bool:
 
 def _only_counts(index: Any) -> bool:
     """Whether the labels are 0, 1, 2 and so on, which a frame has when it was given none."""
-    return all(str(label) == str(position) for position, label in enumerate(index))
+    return all(_label_text(label) == str(position) for position, label in enumerate(index))
 
 
 def _compare_labels(got: Any, known: Any, name: str, kind: str) -> None:
     """A label in another place is an error, and other labels in the same places a warning."""
     only_counts = _only_counts(got) or _only_counts(known)
-    if only_counts and not (str(got[0]).isdigit() and str(known[0]).isdigit()):
+    if only_counts and not all(_label_text(index[0]).isdigit() for index in (got, known)):
         return
     pairs = [(a, b) for a, b in zip(_as_text(got), _as_text(known), strict=True) if a != b]
     if not pairs:

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from fastnorm import _moments, _tables
+from fastnorm import _inputs, _moments, _tables
 from fastnorm._labels import Labels, joined
 from fastnorm._moments import Moments
 from fastnorm._tables import Sparse, Table
@@ -148,6 +148,13 @@ class Transformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # typ
             features = Labels(features.dims, (None,) if is_renamed else features.indexes)
         return joined(known, "fit", features, "X", x.shape[1:])
 
+    def _check_attributes(self, features: Labels | None, x: Table) -> None:
+        """One that was set by hand may carry labels or a unit, as a frame's mean does."""
+        for name, value in vars(self).items():
+            if name.endswith("_") and type(value) is not np.ndarray and np.ndim(value) == 1:
+                labels = _inputs.read(value, name).labels
+                features = joined(features, "fit", labels and labels.without([]), name, x.shape[1:])
+
     def _fit(
         self, X: ArrayLike, sample_weight: ArrayLike | None = None, resume: bool = False
     ) -> Table:
@@ -160,6 +167,8 @@ class Transformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # typ
             if not resume:
                 self._labels = None
             features = self._features_with(labels, x, inverse=False)
+            if resume and features:
+                self._check_attributes(features, x)
             self._labels = None if features is None else astuple(features)
             weights = (
                 None if sample_weight is None else _tables.checked_weights(sample_weight, x, labels)
@@ -178,8 +187,8 @@ class Transformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # typ
         x, labels = self._table(X, self._scaled_formats, reset=None if inverse else False)
         if x.shape[1] != getattr(self, "n_features_in_", x.shape[1]):
             raise ValueError(f"X must have {self.n_features_in_} features, got {x.shape[1]}")
-        if labels is not None:
-            self._features_with(labels, x, inverse)
+        if labels or self._labels:
+            self._check_attributes(self._features_with(labels, x, inverse), x)
         _tables.check_values(x, self._allows_nan)
         return self._scale(x, copy, inverse)
 

@@ -120,8 +120,9 @@ class _Standardizer(StreamingScaler):
         self.mean_, self.var_ = (mean := self._moments.mean), self._moments.var()
         std = self._moments.std()
         _check_spread(std)
-        # Rounding may add up over the rows. Dividing by 1 or more cannot magnify it, though, and a
-        # deviation of that size may well be real, as that of timestamps is.
+        # A deviation up to the mean's rounding, once for each row, is taken for noise, which
+        # dividing by it would magnify. One of 1 or more magnifies nothing, and may well be real,
+        # as that of timestamps is, so it is kept.
         with np.errstate(under="ignore"):
             rounding = _EPS * abs(mean)
             constant = std <= np.maximum(rounding, np.minimum(self._samples * rounding, _BELOW_1))

@@ -196,9 +196,9 @@ def test_weights_of_the_reduced_axes():
     x = np.arange(9.0).reshape(3, 3)
     assert_close(fastnorm.mean_var(x, 0, weights=[1, 1, 8])[0], [5.1, 6.1, 7.1])
     x = noise((4, 4, 4), float)
-    for axis in (0, 1, 2, (0, 1), (0, 2)):
+    for axis in (0, 1, 2, (0, 1), (0, 2), (2, 0), (-1, 1)):
         weights = 1 + noise((4,) * np.size(axis), float, 1) ** 2
-        spread = np.expand_dims(weights, [i for i in range(3) if i not in np.atleast_1d(axis)])
+        spread = np.moveaxis(np.array(weights, ndmin=3), range(-weights.ndim, 0), axis)
         mean = (x * spread).sum(axis) / weights.sum()
         assert_allclose(fastnorm.mean_var(x, axis, weights=weights)[0], mean, 1e-13)
         assert_allclose(fastnorm.Moments(axis).update(x, weights=weights).mean, mean, 1e-13)

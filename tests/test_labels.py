@@ -72,6 +72,8 @@ def test_a_series_of_rows_does_not_broadcast_along_columns():
     frame = pd.DataFrame(X, columns=list("pqr"))
     with pytest.raises(ValueError, match="where has the labels of axis 0 of a"):
         fastnorm.mean(frame, 0, where=frame["p"] > -9)
+    assert_array_equal(fastnorm.standardize(frame, pd.Series(X[0]), 1), X - X[0])
+    frame.index = list("abc")
     with pytest.raises(ValueError, match="mean has the labels of axis 0 of x"):
         fastnorm.standardize(frame, frame.mean(axis=1), 1)
 
@@ -301,3 +303,64 @@ def test_a_scale_of_zero_that_was_set_by_hand():
     scaler = transformers.MinMaxScaler().fit(X)
     scaler.scale_ = np.zeros(3)
     assert_array_equal(scaler.transform(X), [scaler.min_] * 3)
+
+
+def test_real_labels_take_over_from_a_default_index():
+    frame = pd.DataFrame(X, columns=list("pqr"))
+    for call in (
+        lambda: fastnorm.standardize(pd.DataFrame(X), frame.mean(), frame.std()[::-1]),
+        lambda: fastnorm.Moments().update(pd.DataFrame(X)).update(frame).update(frame[list("rqp")]),
+        lambda: fastnorm.zscore([pd.Series(X[0]), frame.iloc[0], frame.iloc[0][::-1]]),
+    ):
+        with pytest.raises(ValueError, match="in the expected order"):
+            call()
+
+
+def test_equal_labels_of_other_types():
+    times = pd.date_range("2020", periods=3, tz="UTC")
+    for index, same in ((pd.RangeIndex(3), [0.0, 1, 2]), (times, times.tz_convert("Etc/GMT-1"))):
+        s, keep = pd.Series([1.0, 2, 6], index), pd.Series([True, True, False], same)
+        assert fastnorm.mean(s, where=keep) == 1.5
+        fastnorm.Moments().update([s]).update([keep])
+        with pytest.raises(ValueError, match="in the expected order"):
+            fastnorm.mean(s, where=keep.iloc[::-1])
+
+
+def test_a_list_of_windows():
+    s = pd.Series(noise(8, float), pd.date_range("2020", periods=8))
+    windows = list(s.rolling(4))[3:]
+    assert_array_equal(fastnorm.zscore(windows, 1), fastnorm.zscore(np.array(windows), 1))
+    with pytest.raises(ValueError, match="in the expected order"):
+        fastnorm.zscore([pd.Series(X[0], list("abc")), pd.Series(X[1], list("bcd"))])
+
+
+def test_one_unit_in_other_words():
+    magnitudes, short = X * u.ABmag, pint.UnitRegistry()
+    fastnorm.standardize(magnitudes, magnitudes.mean(0), magnitudes.std(0))
+    fastnorm.standardize(X * u.Hz, 1 / u.s, 1)
+    in_attribute = IN_UNIT["attribute"]
+    fastnorm.standardize(in_attribute(X, "degC"), 0, in_attribute(X, "K"))
+    with pytest.raises(ValueError, match="unit"):
+        fastnorm.standardize(in_attribute(X, "degC"), in_attribute(X, "K"), 1)
+    moments = fastnorm.Moments().update(short.Quantity(X, "km"))
+    short.formatter.default_format = "~P"
+    moments.update(short.Quantity(X, "km"))
+
+
+def test_attributes_that_were_set_by_hand():
+    frame = pd.DataFrame(X, columns=list("pqr"))
+    for x, right, wrong in (
+        (frame, frame.mean(), frame.mean()[::-1]),
+        (X * u.km, X[0] * u.km, X[0] * u.m),
+    ):
+        scaler = transformers.StandardScaler().fit(x)
+        scaler.mean_ = right
+        scaler.transform(x)
+        scaler.mean_ = wrong
+        for method in (scaler.transform, scaler.partial_fit):
+            with pytest.raises(ValueError, match="mean_ must"):
+                method(x)
+
+
+def test_a_masked_scalar():
+    assert fastnorm.standardize(np.ma.masked, 1, 2).mask

@@ -1,6 +1,7 @@
 """Data whose squares or coefficients leave the range of its type, though the results do not."""
 
 import pickle
+import warnings
 
 import dask.array
 import numpy as np
@@ -271,3 +272,31 @@ def test_dask(scale):
     x = hard((40, 3), scale)
     lazy = fastnorm.dask.zscore(dask.array.from_array(x, chunks=(9, 2)))
     assert_allclose(lazy.compute(), fastnorm.zscore(x), 0, 1e-14)
+
+
+def test_weights_whose_sum_overflows_give_no_wrong_number():
+    for x, weight in (
+        (np.array([1.0, 3]), 1e308),
+        (np.arange(1000.0), 1e306),
+        (hard((70_000,), 1e-10), 1e304),
+    ):
+        weights = np.full(len(x), weight)
+        halves = fastnorm.Moments().update(x[::2], weights=weights[::2])
+        halves.update(x[1::2], weights=weights[1::2])
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", RuntimeWarning)
+            assert np.isnan(
+                [*fastnorm.mean_var(x, weights=weights), halves.mean, halves.std()]
+            ).all()
+
+
+@pytest.mark.parametrize("length", [2, 100, 40_000])
+@pytest.mark.parametrize("order", "CF")
+def test_the_signs_of_tiny_values_beside_a_huge_one(length, order):
+    x, dy = np.full((3, length), -1e-30, order=order), np.zeros((3, length), order=order)
+    x[:, 0], dy[:, 0] = 1e303, 1
+    assert_allclose(fastnorm.lp_normalize_backward(dy, x, p=1)[:, 1:], 1e-303, 1e-15)
+
+
+def test_a_subnormal_running_variance():
+    assert_allclose(fastnorm.batch_norm([[1e-160]], [0.0], [1e-308], eps=0), [[1e-6]], 1e-15)

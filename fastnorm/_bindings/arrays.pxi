@@ -80,11 +80,16 @@ cdef inline bint is_plain(value) except -1:
     return cnp.PyArray_CheckExact(value) and type_code((<cnp.ndarray>value).descr) >= 0
 
 
+cdef bint is_really_masked(cnp.ndarray masked, value) except -1:
+    """A file's variable converts to a masked array even with no value missing."""
+    return masked is value or np.ma.is_masked(masked)
+
+
 cpdef cnp.ndarray without_mask(cnp.ndarray a, value, str name):
-    """For `a` as read from `value`. A file's variable has a mask even with no value missing."""
+    """For `a` as read from `value`."""
     if cnp.PyArray_CheckExact(a):
         return a
-    if a is value or np.ma.is_masked(a):
+    if is_really_masked(a, value):
         _inputs.refuse_mask(name)
     return np.asarray(a)
 

@@ -90,16 +90,19 @@ cdef class Call:
     cdef PyThreadState *released
     cdef char detail[c.FASTNORM_DETAIL_BYTES]
 
+    cdef object agreement_so_far(self):
+        if self.agreement is None:
+            self.agreement = Agreement(shape_of(self.x))
+        return self.agreement
+
     cdef int agree(self, labels, str name, uint64_t axes) except -1:
         """The argument lies along `axes` of x if it has as many, and otherwise broadcasts."""
         if labels is None:
             return 0
-        if self.agreement is None:
-            self.agreement = Agreement(shape_of(self.x))
         if self.has_channels and axes and len(labels.dims) == 2:
             axes |= bit(0)  # a parameter for each sample and channel
         along = axes_in(axes, self.x.ndim)
-        self.agreement.add(labels, name, along if len(along) == len(labels.dims) else None)
+        self.agreement_so_far().add(labels, name, along if len(along) == len(labels.dims) else None)
         return 0
 
     cdef cnp.ndarray take(self, value, str name, uint64_t axes):
@@ -172,7 +175,7 @@ cdef class Call:
         self.y = self.produce(out, <cnp.dtype>dtype, "out", &self.result)
         return 0
 
-    cdef int select(self, where, weights=None) except -1:
+    cdef int select(self, where, weights=None, axis=None) except -1:
         """Comes after the outputs. What is masked in any of the three is left out."""
         if where is not None:
             self.where = self.take(where, "where", 0)
@@ -192,22 +195,28 @@ cdef class Call:
         if self.where is not None:
             self.options.where = self.reads(self.where, False)
         if weights is not None:
-            self.weights = self.frequencies(weights)
+            self.weights = self.frequencies(weights, axis)
             self.options.weights = self.reads(self.weights, False)
         return 0
 
-    cdef cnp.ndarray frequencies(self, weights):
-        """As in np.average, weights of the reduced axes' shape lie along those axes."""
+    cdef cnp.ndarray frequencies(self, weights, axis):
+        """As in np.average, weights may lie along the reduced axes, in the order of `axis`."""
+        cdef int rank = self.x.ndim
         a, labels = weights, None
         if not is_plain(weights):
             given = read(weights, "weights")
             a, labels = np.asarray(np.ma.filled(given.array, 0)), given.labels
-        cdef uint64_t kept = all_axes(self.x.ndim) & ~self.axes
-        cdef bint follows_reduced = has_shape(a, kept_shape(self.x, kept))
-        self.agree(labels, "weights", self.axes if follows_reduced else 0)
-        if not follows_reduced:
+        along = axes_in(self.axes, rank)
+        if isinstance(axis, tuple):
+            along = [axis_index(each, rank, "axis") for each in axis]
+        if not has_shape(a, tuple([self.x.shape[i] for i in along])):
+            along = None
+        if labels is not None:
+            self.agreement_so_far().add(labels, "weights", along)
+        if along is None:
             return a
-        return a[tuple([None if kept & bit(i) else slice(None) for i in range(self.x.ndim)])]
+        ascending = a.transpose([along.index(i) for i in sorted(along)])
+        return ascending[(*[slice(None) if i in along else None for i in range(rank)], ...)]
 
     cdef c.A reads(self, cnp.ndarray a, bint may_coincide) except NULL:
         """An input that the C core takes however it lies."""

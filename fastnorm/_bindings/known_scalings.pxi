@@ -21,12 +21,16 @@ cdef object statistic(Call call, value, str name):
     cdef cnp.ndarray a = call.take(value, name, 0)
     if cnp.PyArray_CheckExact(a):
         return a
-    call.masked = _inputs.also_masked_by(call.x if call.masked is None else call.masked, a, name)
+    if is_really_masked(a, value):
+        data = call.x if call.masked is None else call.masked
+        call.masked = _inputs.also_masked_by(data, a, name)
     return np.asarray(a)
 
 
 cdef object rescale(bint inverse, x, str name, mean, std, dtype, out):
     cdef Call call = maskable_call(x, name)
+    if call.masked is not None and not is_really_masked(call.masked, x):
+        call.masked = None
     mean = statistic(call, mean, "mean")
     std = statistic(call, std, "std")
     call.begin(0, out, dtype)

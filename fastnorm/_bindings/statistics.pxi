@@ -76,7 +76,7 @@ def summarize(
         described[i] = NULL
         if statistic in wanted:
             described[i] = call.describe(results[wanted.index(statistic)])
-    call.select(where, weights)
+    call.select(where, weights, axis)
     cdef c.A source = call.source()
     cdef double lost = number(ddof, "ddof")
     status = c.fastnorm_mean_var(
@@ -102,7 +102,7 @@ def updated_moments(cnp.ndarray rows, x, axis, nan_policy, where, weights, sampl
     """New rows, with x added."""
     cdef Call call = table_call(x, "chunk", nan_policy)
     call.axes = call.parameter_axes = axis_mask(axis, call.x.ndim)
-    call.select(where, weights)
+    call.select(where, weights, axis)
     rows = native_copy(rows)
     cdef c.CMoments moments = moments_in(rows)
     cdef c.A source = call.source(), samples = call.parameter(sample_weight, "sample_weight")
@@ -131,7 +131,7 @@ def zscore(x, axis, rows, ddof, eps, nan_policy, where, weights, dtype, out, bin
     cdef Call call = table_call(x, "x", nan_policy)
     cdef c.CMoments fitted
     cdef c.CMoments *given = begin_scaling(call, axis, rows, dtype, out, &fitted)
-    call.select(where, weights)
+    call.select(where, weights, axis)
     cdef c.A source = call.source()
     cdef double lost = number(ddof, "ddof"), epsilon = number(eps, "eps")
     cdef c.CStats *s = call.report(kept_shape(call.x, call.axes), 1) if return_stats else NULL

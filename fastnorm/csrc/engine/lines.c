@@ -85,8 +85,8 @@ static bool rescale_lines(fn_worker *w, fn_lines *lines, const int64_t *unfit, i
     return rescales;
 }
 
-/* Terms that overflowed float32 may have cancelled, so that no coefficient shows them. With given
- * statistics, an element does not depend on the others, and the kernel sees to it. */
+/* Terms that overflowed float32 may have cancelled, so that no coefficient shows them. Given
+ * statistics are left out: there the kernel avoids overflow element by element. */
 static bool mark_overflowed(const fn_job *job, const fn_block *block, int64_t *unfit,
                             int64_t cells_in_slice) {
     if (!job->recipe.sums_gradients || job->recipe.formula.feedback == FN_BY_NOTHING) return false;
@@ -138,7 +138,7 @@ bool fn_set_lines(fn_worker *w, const fn_tile *tile, const fn_kernels *kernels, 
     bool unfit = job->slices->coefficients(rounded, p->pitch, flags, kernels->real, &lines, count);
     if (kernels == job->narrow) {
         if (p->operation == FN_DX) unfit |= mark_overflowed(job, block, flags, own);
-    } else if (unfit && rescale_lines(w, &lines, flags, count)) {
+    } else if (unfit && lines.feedback != FN_BY_SIGN && rescale_lines(w, &lines, flags, count)) {
         job->slices->coefficients(rounded, p->pitch, flags, kernels->real, &lines, count);
         kernels->spread(w->factors, w->unspread_factors, count, repeats, tile->splices);
         p->factors = w->factors;

@@ -60,7 +60,9 @@ INLINE unsigned conclude_gradient_rows(row_variant v, backward_state *b, int i, 
     else
         usual &= ~(rstd < 0x1p-960) | (rstd == 0);
     unsigned handed_back = 0;
-    if (RARELY(!all_of(usual)) && (REAL_BITS == 32 || !r->takes_all))
+    /* The 1-norm's gradient takes only the signs of x, which rescaling could lose. */
+    const bool can_rescale = REAL_BITS == 64 && !r->takes_all && v.moments != FN_MAGNITUDES;
+    if (RARELY(!all_of(usual)) && (REAL_BITS == 32 || can_rescale))
         for (int k = 0; k < FEW && k < count; k++) handed_back |= (unsigned)!usual[k] << (i + k);
     return handed_back;
 }

@@ -192,6 +192,12 @@ INLINE void add_gradients(const fn_shorts *s, int64_t at, int count, standardize
         EACH_OF(count, i)
             sums->unfit |=
                 is_subnormal(z[i], (at_lane(s->x, at + i * s->pitch) != 0) & (by.rstd != 0));
+    /* The 1-norm's gradient needs the sign of z, also where z underflows. */
+    if (REAL_BITS == 64 && s->moments == FN_MAGNITUDES)
+        EACH_OF(count, i) {
+            const vec x = at_lane(s->x, at + i * s->pitch);
+            z[i] = with_sign_of(x, mark_nonzero(magnitude(z[i]), x != 0));
+        }
     if (s->activation) {
         EACH_OF(count, i) before_curve[i] = affine_at(s, at + i * s->pitch, z[i]);
         through_activation(s->activation, s->negative_slope, before_curve, dy, count);

@@ -63,6 +63,7 @@ static int find_moments(const fn_record *tile, const fn_sums *sums, const fn_rec
             const vec sum = only(live, get(s.first + i)), pivot = get_reals(s.real, s.pivots, i);
             const vec offset = only(n > 0, sum / n);
             mean = exact_sum(pivot, offset);
+            if (s.counts) mean.high = pick(is_finite(n), mean.high, splat(NAN));
             m2 = mark_nonzero(larger(splat(0), squares - sum * offset), squares > 0);
             /* Poor: the pivot's distance from the mean makes up a fifth of all squares so far. */
             const vec all_n = before ? n + get(before->count + i) : n;
@@ -92,6 +93,10 @@ OUTLINE void merge_deviations(double *m2, double *m2_low, const fn_record *a, co
     *m2 = more->m2[i];
     *m2_low = more->m2_low[i];
     if (fewer->count[i] == 0) return;
+    if (isinf(a->count[i] + b->count[i])) {
+        *m2 = NAN;
+        return;
+    }
     const double count = a->count[i] + b->count[i];
     const double share = fewer->count[i] / count;
     const double root_share = sqrt(fewer->count[i]) / sqrt(count);
@@ -136,8 +141,10 @@ INLINE void merge_moments(const fn_record *a, const fn_record *b, int64_t i, mas
         m2 = (pair){get(high), get(low)};
     }
     const mask finite = is_finite(mean.high);
+    /* Weights whose sum has overflowed give no shares. */
+    const vec merged_mean = pick(is_finite(n), pick(finite, mean.high, infinite_mean), splat(NAN));
     put(a->count + i, n);
-    put(a->mean + i, pick(finite, mean.high, infinite_mean));
+    put(a->mean + i, merged_mean);
     put(a->mean_low + i, only(finite, mean.low));
     put(a->m2 + i, m2.high), put(a->m2_low + i, m2.low);
 }
@@ -172,9 +179,8 @@ static bool find_rstd(double *rstd, const double *m2, double divisor, const doub
     for (int64_t i = 0; i < slices; i += LANES) {
         const vec squares = pick(first_lanes(slices - i), get(m2 + i), splat(1));
         const vec var = (counts ? squares / get(counts + i) : squares * share) + eps;
-        const mask underflowed = (squares > 0) & (var >= 0) & (var < 0x1p-1020);
         const mask overflowed = ~is_finite(var) & (squares != INFINITY);
-        put(rstd + i, pick(underflowed | overflowed, splat(NAN), only(var != 0, 1 / root(var))));
+        put(rstd + i, pick(overflowed, splat(NAN), only(var != 0, 1 / root(var))));
         negative |= squares < 0;
     }
     return any(negative);

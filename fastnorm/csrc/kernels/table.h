@@ -286,7 +286,7 @@ typedef struct {
     int (*moments)(const fn_record *tile, const fn_sums *, const fn_record *before, int64_t slices);
     void (*merge)(const fn_record *into, const fn_record *from, int contents, int64_t slices);
     /* 1 / sqrt(m2 / divisor + eps); 0 where the sum is 0 or m2 is infinite, and NaN where the sum
-     * left float64's range. The optional `counts` stand for the divisor. True if some m2 is
+     * overflows. The optional `counts` stand for the divisor. True if some m2 is
      * negative. */
     bool (*rstd)(double *rstd, const double *m2, double divisor, const double *counts, double eps,
                  int64_t slices);

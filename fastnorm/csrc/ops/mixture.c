@@ -101,7 +101,9 @@ void fn_mix(const fn_mixture *m, int64_t first, int64_t end) {
             var += m->var_share[k] * pool_of(m, k, n, c)->var;
         }
         const double mean = m->own_mean[i] + offset, taken = mean - m->own_mean[i];
-        m->mean[i] = mean, m->var[i] = has_roots ? rescaled_mixed_var(m, i, n, c) : var;
+        m->mean[i] = mean, m->var[i] = has_roots || (var > 0 && var < FN_LEAST_SQUARES)
+                                           ? rescaled_mixed_var(m, i, n, c)
+                                           : var;
         m->mean_low[i] = (m->own_mean[i] - (mean - taken)) + (offset - taken);
         if (++c == m->channels) c = 0, n++;
     }

@@ -137,6 +137,7 @@ bool fn_forked_with_library(uintptr_t symbol) {
 /* OMP_STACKSIZE is a number of KiB, unless B, M or G follows it. */
 static void take_openmp_stack_size(pthread_attr_t *attributes) {
     const char *setting = getenv("OMP_STACKSIZE");
+    if (!setting) setting = getenv("GOMP_STACKSIZE");
     size_t size = 0;
     char unit = 'K';
     if (!setting || sscanf(setting, "%zu %c", &size, &unit) < 1) return;

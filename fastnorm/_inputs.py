@@ -209,8 +209,8 @@ def check_output(value: object, name: str) -> None:
 
 
 def is_masked(array: object) -> bool:
-    # numpy.ma is imported on first use, which an exact ndarray need not wait for.
-    return type(array) is not np.ndarray and isinstance(array, np.ma.MaskedArray)
+    # Naming np.ma imports it, which takes a megabyte that a mapped file has no use for.
+    return hasattr(array, "mask") and isinstance(array, np.ma.MaskedArray)
 
 
 def with_mask(result: Array, like: Any) -> Array:

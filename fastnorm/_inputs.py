@@ -209,7 +209,7 @@ def check_output(value: object, name: str) -> None:
 
 
 def is_masked(array: object) -> bool:
-    # Naming np.ma imports it, which takes a megabyte that a mapped file has no use for.
+    # NumPy imports np.ma on first use, so it is not touched for an array that has no mask.
     return hasattr(array, "mask") and isinstance(array, np.ma.MaskedArray)
 
 

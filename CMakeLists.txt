@@ -31,7 +31,7 @@ function(fastnorm_set_flags target)
 endfunction()
 
 # Only threads.c depends on OpenMP, so the other objects serve every kind of library.
-file(GLOB sources CONFIGURE_DEPENDS fastnorm/csrc/*/*.c)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS fastnorm/csrc/*.c)
 list(FILTER sources EXCLUDE REGEX "/runtime/threads\\.c$")
 add_library(fastnorm_objects OBJECT ${sources})
 fastnorm_set_flags(fastnorm_objects)

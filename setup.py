@@ -33,9 +33,12 @@ class BuildInParallel(build_ext):
         super().build_extensions()
 
 
+# In reverse order, the kernels in targets/ start first. They take by far the longest.
+SOURCES = sorted(glob("fastnorm/csrc/**/*.c", recursive=True), reverse=True)
+
 core = Extension(
     "fastnorm._core",
-    ["fastnorm/_core.pyx", *sorted(glob("fastnorm/csrc/*/*.c"), reverse=True)],
+    ["fastnorm/_core.pyx", *SOURCES],
     depends=glob("include/*.h") + glob("fastnorm/**/*.h", recursive=True),
     include_dirs=["include", "fastnorm", numpy.get_include()],
     define_macros=[

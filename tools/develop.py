@@ -24,7 +24,7 @@ from distutils.core import run_setup  # isort: skip
 ROOT = Path(__file__).resolve().parent.parent
 MODULE = f"fastnorm/_core{sysconfig.get_config_var('EXT_SUFFIX')}"
 TARGETS = ROOT / "fastnorm/csrc/targets"
-ISAS = [path.stem.removesuffix("_wide") for path in sorted(TARGETS.glob("*_wide.c"))]
+ISAS = [path.stem.removesuffix("_f64") for path in sorted(TARGETS.glob("*_f64.c"))]
 
 
 def ninja_file(isa: str) -> str:
@@ -36,16 +36,17 @@ def ninja_file(isa: str) -> str:
         *(f"-D{name}={value or 1}" for name, value in core.define_macros),
         *("-fPIC", "-DNDEBUG", "-DFASTNORM_DEBUG", f"-DFN_TARGETS=FN_{isa.upper()}"),
     ]
-    headers = re.findall(r'#include (".*")', (TARGETS.parent / "kernels/all.h").read_text())
+    headers = re.findall(r'#include (".*")', (TARGETS / "all.h").read_text())
     objects = {}
     for source in (ROOT / name for name in core.sources):
         name = f"{source.parent.name}_{source.stem}"
-        if not name.endswith(("_narrow", "_wide")):
+        if not name.endswith(("_f32", "_f64")):
             objects[f"{name}.o"] = source, "-Wall -Wextra" * ("csrc" in source.parts)
         elif source.stem.startswith(f"{isa}_"):
             for header in headers:
                 own = f"-Wall -Wextra -Wno-unused-function '-DFN_ONE_HEADER={header}'"
-                objects[f"{source.stem}_{header[1:-3].replace('/', '_')}.o"] = source, own
+                stem = header[1:-3].removeprefix("../").replace("/", "_")
+                objects[f"{source.stem}_{stem}.o"] = source, own
     compiler = os.environ.get("CC", "cc")
     return "\n".join(
         [

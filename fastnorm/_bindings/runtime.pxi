@@ -6,7 +6,7 @@ from fastnorm cimport _capi as c
 
 import os
 
-cdef extern from "csrc/engine/traffic.h":
+cdef extern from "csrc/core/cache_policy.h":
     bint fn_can_stream()
     bint fn_take_streaming_flag()
 

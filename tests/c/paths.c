@@ -2,8 +2,8 @@
  * come back unseen. The linker sends the engine's entries through this file. */
 #include <string.h>
 
-#include "../../fastnorm/csrc/engine/job.h"
-#include "../../fastnorm/csrc/engine/row_job.h"
+#include "../../fastnorm/csrc/paths/rows/rows.h"
+#include "../../fastnorm/csrc/paths/tiled/tiled.h"
 #include "support/check.h"
 
 enum { THREADS = 64 };

@@ -1,0 +1,67 @@
+/* Calls that only the scikit-learn transformers need. They follow the rules of fastnorm.h, but are
+ * not API: they may change, and no library exports them. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "../names.h"
+#include "fastnorm.h"
+
+/* The least and the greatest of a whole array, under the call's NaN policy. */
+fastnorm_status fn_extremes(const fastnorm_array *x, double *least, double *greatest,
+                            const fastnorm_options *);
+
+/* y = x / divisors within [low, high], for a matrix x. There is a divisor for each column, or
+ * without them each row has its largest size. */
+fastnorm_status fn_divide(const fastnorm_array *x, const double *divisors, double low, double high,
+                          const fastnorm_array *y, const fastnorm_options *);
+
+enum { FN_MOST_QUANTILES = 4 };
+
+/* Exact quantiles of each column, without NaN, and interpolated linearly. A column with no value
+ * gives NaN, and infinity is an error, after which the values mean nothing. */
+typedef struct {
+    int32_t count;
+    double shares[FN_MOST_QUANTILES]; /* from 0 to 1 */
+    double *values;                   /* a row for each share */
+} fn_quantiles;
+
+fastnorm_status fn_dense_quantiles(const fastnorm_array *x, const fn_quantiles *,
+                                   const fastnorm_options *);
+
+/* A matrix in compressed rows or columns. A segment is one of those. */
+typedef struct {
+    bool by_row;
+    int64_t rows, columns, capacity; /* the last is the length of `values` and `indices` */
+    void *values;
+    const void *indices, *starts;
+    bool has_singles, has_short_indices; /* float32 and int32, or else float64 and int64 */
+} fn_sparse;
+
+enum { FN_HAS_NAN = 1, FN_HAS_INFINITY = 2, FN_HAS_DUPLICATES = 4 };
+
+/* Checks the structure, and says what the values hold. The calls below need a matrix that passed.
+ */
+fastnorm_status fn_survey_sparse(const fn_sparse *, int32_t *findings, const fastnorm_options *);
+
+/* Sets the moments of each column without NaN. `has_nan` is the survey's finding. `weights` is
+ * optional, with one for each row, and a row of weight 0 is left out of the extremes too. */
+fastnorm_status fn_sparse_moments(const fn_sparse *, bool has_nan, const double *weights,
+                                  const fastnorm_moments *, const fastnorm_options *);
+
+/* For compressed columns. */
+fastnorm_status fn_sparse_quantiles(const fn_sparse *, const fn_quantiles *,
+                                    const fastnorm_options *);
+
+/* Arrays of the matrix's own types. `values` may be the old ones, and `indices` is optional. */
+typedef struct {
+    void *values, *indices;
+} fn_new_entries;
+
+/* Divides each column by its scale, or multiplies it, and keeps it within +-limit. */
+fastnorm_status fn_scale_sparse(const fn_sparse *, const double *scales, bool multiplies,
+                                double limit, fn_new_entries to, const fastnorm_options *);
+
+/* Divides each segment by its norm of order `p`: 1, 2, or 0 for the largest size. */
+fastnorm_status fn_normalize_sparse(const fn_sparse *, int32_t p, fn_new_entries to,
+                                    const fastnorm_options *);

@@ -1,0 +1,280 @@
+/* Switchable norm: one sweep for the moments of each plane, their mixture, then the usual steps. */
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+#include "../kernels/rescaling.h"
+#include "mixture.h"
+#include "norm.h"
+#include "running.h"
+
+enum { SAVED_ARRAYS = 3, PLANE_ARRAYS = 9 };
+
+typedef struct {
+    fn_norm norm;
+    const fastnorm_array *logits[2], *dlogits[2]; /* of the means, of the variances */
+    fn_mixture mixture;
+    const fn_table *wide;
+    int32_t tasks; /* that share the mixture */
+} switchable;
+
+static bool check_logits(fn_call *call, switchable *s) {
+    static const char *const names[] = {"mean_logits", "var_logits", "dmean_logits", "dvar_logits"};
+    if (!fn_check_array(call, s->logits[0], names[0], FN_INPUT)) return false;
+    const int64_t all = FN_SOURCES, sources = s->logits[0]->rank == 1 ? s->logits[0]->shape[0] : 0;
+    if (sources != 2 && sources != 3)
+        return fn_fail_shape(call, s->logits[0], names[0], 1, &all, " or (2,)");
+    s->mixture.sources = (int)sources;
+    for (int k = 0; k < 2; k++)
+        if (s->dlogits[k] &&
+            !fn_check_vector(call, s->dlogits[k], names[2 + k], FN_DENSE_RESULT, sources))
+            return false;
+    return fn_check_vector(call, s->logits[1], names[1], FN_INPUT, sources);
+}
+
+static bool check_statistics(fn_call *call, const switchable *s, int64_t length) {
+    const fastnorm_running *running = s->norm.running;
+    if (!fn_check_not_negative(call, running->ddof, "ddof")) return false;
+    if (length && running->ddof >= (double)length)
+        return fn_fail(call, FASTNORM_ERROR_VALUE,
+                       "ddof must be below the %" PRId64 " values of each plane, got %g", length,
+                       running->ddof);
+    return s->mixture.sources <= FN_BATCH ||
+           fn_check_running(call, running, s->mixture.channels, s->norm.backward);
+}
+
+/* ---- Between the engine's blocks and the mixture --------------------------------------------- */
+
+static void keep_moments(const fn_job *job, fn_block *block) {
+    const fn_mixture *m = job->recipe.context;
+    const double divisor = m->length - m->ddof, root_ratio = sqrt(m->length / divisor);
+    for (int64_t i = 0; i < block->slices; i++) {
+        const double m2 = block->record.m2[i];
+        block->var[i] = m2 < 0 ? m2 * root_ratio : m2 / divisor;
+    }
+    fn_write_slices(job, block, fn_doubles(m->own_mean), block->record.mean);
+    fn_write_slices(job, block, fn_doubles(m->own_mean_low), block->record.mean_low);
+    fn_write_slices(job, block, fn_doubles(m->own_var), block->var);
+}
+
+static void use_mixture(const fn_job *job, fn_block *block) {
+    const fn_mixture *m = job->recipe.context;
+    fn_read_slices(job, block, block->record.mean, fn_doubles(m->mean));
+    fn_read_slices(job, block, block->record.mean_low, fn_doubles(m->mean_low));
+    fn_read_slices(job, block, block->gain, fn_doubles(m->rstd));
+}
+
+static void keep_sums(const fn_job *job, fn_block *block) {
+    const fn_mixture *m = job->recipe.context;
+    fn_write_slices(job, block, fn_doubles(m->sum), block->record.sum);
+    fn_write_slices(job, block, fn_doubles(m->dot), block->record.dot);
+}
+
+static void use_line_of_dx(const fn_job *job, fn_block *block) {
+    const fn_mixture *m = job->recipe.context;
+    fn_read_slices(job, block, block->dx_intercept, fn_doubles(m->dx_intercept));
+    fn_read_slices(job, block, block->dx_slope, fn_doubles(m->dx_slope));
+}
+
+/* ---- The mixture ----------------------------------------------------------------------------- */
+
+static int64_t plane_pitch(const fn_mixture *m) {
+    return fn_round_up(m->samples * m->channels, 8) + FN_SPARE;
+}
+
+static int64_t mixture_bytes(const fn_mixture *m) {
+    return PLANE_ARRAYS * plane_pitch(m) * (int64_t)sizeof(double) +
+           (m->samples + m->channels) * (int64_t)sizeof(fn_pool);
+}
+
+static void place_mixture(fn_mixture *m, char *memory) {
+    double **arrays[PLANE_ARRAYS] = {&m->own_mean, &m->own_mean_low, &m->own_var,
+                                     &m->mean,     &m->mean_low,     &m->var,
+                                     &m->rstd,     &m->sum,          &m->dot};
+    for (int k = 0; k < PLANE_ARRAYS; k++) *arrays[k] = (double *)memory + k * plane_pitch(m);
+    m->layers = (fn_pool *)((double *)memory + PLANE_ARRAYS * plane_pitch(m));
+    m->batches = m->layers + m->samples;
+}
+
+static void read_vector(const switchable *s, double *to, const fastnorm_array *from) {
+    s->wide->panels.gather(to, from->data, fn_stride(from, 0), from->type, from->shape[0]);
+}
+
+static void fill_pools(void *shared, int32_t task) {
+    const switchable *s = shared;
+    const int64_t samples = s->mixture.samples,
+                  counts[] = {samples, fn_count_pools(&s->mixture) - samples};
+    for (int k = 0; k < 2; k++)
+        for (int64_t i = fn_share(counts[k], s->tasks, task);
+             i < fn_share(counts[k], s->tasks, task + 1); i++)
+            fn_fill_pool(&s->mixture, k * samples + i);
+}
+
+/* Each task takes whole vectors. */
+static void mix_planes(void *shared, int32_t task) {
+    const switchable *s = shared;
+    const fn_mixture *m = &s->mixture;
+    const int64_t planes = m->samples * m->channels, vectors = fn_divide_up(planes, 8);
+    const int64_t first = 8 * fn_share(vectors, s->tasks, task),
+                  end = fn_min(8 * fn_share(vectors, s->tasks, task + 1), planes);
+    fn_mix(m, first, end);
+    if (!s->wide->slices.rstd(m->rstd + first, m->var + first, 1, NULL, s->norm.eps, end - first))
+        return;
+    for (int64_t i = first; i < end; i++) {
+        if (!(m->var[i] < 0)) continue;
+        m->rstd[i] = fn_invert_spread(fn_spread_of_m2(m->var[i], 1, 1, s->norm.eps));
+        m->var[i] = fn_variance_of_m2(m->var[i], 1, 1);
+    }
+}
+
+static void softmax(const fn_slice_kernels *slices, double *values, int count) {
+    double largest = values[0], total = 0;
+    for (int k = 1; k < count; k++) largest = fmax(largest, values[k]);
+    for (int k = 0; k < count; k++) values[k] -= largest;
+    slices->exponentiate(values, count);
+    for (int k = 0; k < count; k++) total += values[k];
+    for (int k = 0; k < count; k++) values[k] /= total;
+}
+
+static void mix(const fn_call *call, switchable *s) {
+    fn_mixture *m = &s->mixture;
+    for (int k = 0; k < 2; k++) {
+        double shares[FN_SOURCES + FN_SPARE] = {0};
+        read_vector(s, shares, s->logits[k]);
+        softmax(&s->wide->slices, shares, m->sources);
+        memcpy(k ? m->var_share : m->mean_share, shares, m->sources * sizeof(double));
+    }
+    if (m->fixed_batch) {
+        read_vector(s, m->mean, s->norm.running->mean);
+        read_vector(s, m->var, s->norm.running->var);
+        for (int64_t c = 0; c < m->channels; c++)
+            m->batches[c] = (fn_pool){.origin = m->mean[c], .var = m->var[c] < 0 ? NAN : m->var[c]};
+    }
+    fn_run_tasks(call, fill_pools, s, s->tasks), fn_run_tasks(call, mix_planes, s, s->tasks);
+}
+
+static void report(fn_call *call, const switchable *s) {
+    const fn_mixture *m = &s->mixture;
+    const fastnorm_stats *stats = s->norm.stats;
+    const int64_t planes = m->samples * m->channels;
+    if (stats && stats->mean) memcpy(stats->mean, m->mean, planes * sizeof(double));
+    if (stats && stats->var) memcpy(stats->var, m->var, planes * sizeof(double));
+    if (stats && stats->rstd) memcpy(stats->rstd, m->rstd, planes * sizeof(double));
+    for (int k = 0; stats && stats->saved && k < SAVED_ARRAYS; k++)
+        memcpy(stats->saved + k * planes, m->own_mean + k * plane_pitch(m),
+               planes * sizeof(double));
+    if (m->sources <= FN_BATCH || m->fixed_batch || !s->norm.running->mean || !m->length) return;
+    for (int64_t c = 0; c < m->channels; c++) {
+        const fn_pool *batch = &m->batches[c];
+        m->batch_mean[c] = batch->origin + (batch->origin_low + batch->offset);
+        m->batch_var[c] = fn_variance_of_m2(batch->var, 1, 1);
+    }
+    call->status = fn_move_running(&s->wide->panels, s->norm.running, 0, m->channels, m->batch_mean,
+                                   m->batch_var, NULL);
+}
+
+/* ---- The call -------------------------------------------------------------------------------- */
+
+/* A job on the same axes with only some of the arrays. */
+static void derive_job(fn_job *job, const fn_view *view, unsigned operands, fn_recipe recipe) {
+    job->recipe = recipe;
+    job->view = *view;
+    fn_view_keep(&job->view, operands);
+}
+
+static void run(fn_call *call, switchable *s, const fn_view *view) {
+    enum { X = 1 << FN_X, Y = 1 << FN_Y, GRADIENTS = 1 << FN_DWEIGHT | 1 << FN_DBIAS };
+    fn_mixture *m = &s->mixture;
+    const bool backward = s->norm.backward, has_planes = view->slices > 0;
+    const double *saved = backward && s->norm.stats ? s->norm.stats->saved : NULL;
+    const fn_formula formula = {.curve = call->options.activation,
+                                .negative_slope = call->options.negative_slope};
+    fn_job measure, sum, emit;
+    derive_job(&measure, view, X,
+               (fn_recipe){.measures = FN_HAS_MOMENTS,
+                           .moments = FN_DEVIATIONS,
+                           .reports = true,
+                           .in_float64 = !fn_is_narrow(view),
+                           .conclude = keep_moments,
+                           .context = m});
+    derive_job(&sum, view, ~(unsigned)Y,
+               (fn_recipe){.sums_gradients = true,
+                           .in_float64 = !fn_is_narrow(view),
+                           .formula = formula,
+                           .conclude = use_mixture,
+                           .conclude_gradients = keep_sums,
+                           .context = m});
+    derive_job(&emit, view, ~(unsigned)GRADIENTS,
+               (fn_recipe){.emits = backward ? FN_EMITS_DX : FN_EMITS_Y,
+                           .formula = formula,
+                           .conclude = use_mixture,
+                           .conclude_gradients = backward ? use_line_of_dx : NULL,
+                           .context = m});
+    const int64_t job_bytes = fn_max(fn_max(fn_prepare(call, &measure), fn_prepare(call, &emit)),
+                                     backward ? fn_prepare(call, &sum) : 0);
+    if (!fn_reserve(call, job_bytes + (has_planes ? mixture_bytes(m) : 0))) return;
+    if (has_planes) {
+        place_mixture(m, call->workspace + job_bytes);
+        for (int k = 0; saved && k < SAVED_ARRAYS; k++)
+            memcpy(m->own_mean + k * plane_pitch(m), saved + k * view->slices,
+                   view->slices * sizeof(double));
+        if (!saved) fn_run(call, &measure, call->workspace);
+        s->tasks = view->slices < FN_PARALLEL_PLANES
+                       ? 1
+                       : (int32_t)fn_min(emit.tasks, view->slices / FN_MIXED_PLANES);
+        mix(call, s);
+    }
+    double dlogits[2][FN_SOURCES] = {{0}};
+    if (backward) fn_run(call, &sum, call->workspace);
+    if (backward && has_planes && view->length) fn_mix_backward(m, dlogits[0], dlogits[1]);
+    fn_run(call, &emit, call->workspace);
+    if (!backward && has_planes) report(call, s);
+    for (int k = 0; k < 2; k++) {
+        const fastnorm_array *to = s->dlogits[k];
+        if (to)
+            s->wide->panels.scatter(to->data, fn_type_size(to->type), to->type, dlogits[k],
+                                    m->sources);
+    }
+}
+
+static fastnorm_status switchable_norm(switchable s, const fastnorm_running *running,
+                                       const fastnorm_options *options) {
+    fn_call call;
+    fn_view view;
+    int32_t channel_axis;
+    if (!fn_begin(&call, options, FN_TAKES_ACTIVATION) || !fn_require(&call, running, "running") ||
+        !fn_view_channels(&call, &view, &s.norm, 3, true, &channel_axis) ||
+        !check_logits(&call, &s))
+        return fn_end(&call);
+    fn_mixture *m = &s.mixture;
+    s.norm.running = running, s.wide = call.target->wide;
+    m->samples = view.axes[0].extent, m->channels = view.axes[channel_axis].extent;
+    m->length = (double)view.length, m->ddof = running->ddof;
+    m->fixed_batch = m->sources > FN_BATCH && !running->training;
+    if (check_statistics(&call, &s, view.length)) run(&call, &s, &view);
+    return fn_end(&call);
+}
+
+fastnorm_status fastnorm_switchable_norm(const fastnorm_array *x, const fastnorm_array *mean_logits,
+                                         const fastnorm_array *var_logits,
+                                         const fastnorm_running *running,
+                                         const fastnorm_array *weight, const fastnorm_array *bias,
+                                         double eps, const fastnorm_array *y,
+                                         const fastnorm_stats *stats,
+                                         const fastnorm_options *options) {
+    const switchable s = {.norm = fn_forward(x, weight, bias, eps, y, stats),
+                          .logits = {mean_logits, var_logits}};
+    return switchable_norm(s, running, options);
+}
+
+fastnorm_status fastnorm_switchable_norm_backward(
+    const fastnorm_array *dy, const fastnorm_array *x, const fastnorm_array *mean_logits,
+    const fastnorm_array *var_logits, const fastnorm_running *running, const fastnorm_array *weight,
+    const fastnorm_array *bias, double eps, const fastnorm_stats *stats, const fastnorm_array *dx,
+    const fastnorm_array *dmean_logits, const fastnorm_array *dvar_logits,
+    const fastnorm_array *dweight, const fastnorm_array *dbias, const fastnorm_options *options) {
+    const switchable s = {.norm = fn_backward(dy, x, weight, bias, eps, stats, dx, dweight, dbias),
+                          .logits = {mean_logits, var_logits},
+                          .dlogits = {dmean_logits, dvar_logits}};
+    return switchable_norm(s, running, options);
+}

@@ -1,0 +1,88 @@
+/* Moves values between the caller's arrays and scratch. */
+#pragma once
+
+#include "load_store.h"
+
+/* These two take the whole vectors of adjacent elements, and return how many elements that is. */
+INLINE int64_t gather_vectors(fastnorm_type type, real *to, const char *from, int64_t count) {
+    for (int64_t i = 0; i + LANES <= count; i += LANES) {
+        prefetch((place)from + i * fn_type_size(type) + FN_FAR_AHEAD_BYTES);
+        put(to + i, load_number(type, from + i * fn_type_size(type), LANES));
+    }
+    return count & -LANES;
+}
+
+INLINE int64_t scatter_floats(fastnorm_type type, char *to, const real *from, int64_t count) {
+    for (int64_t i = 0; i + 2 * LANES <= count; i += 2 * LANES) {
+        prefetch((place)to + i * fn_type_size(type) + FN_FAR_AHEAD_BYTES);
+        store_two_floats(type, to + i * fn_type_size(type),
+                         (vec[]){get(from + i), get(from + i + LANES)});
+    }
+    return count & -(2 * LANES);
+}
+
+INLINE int64_t gather_adjacent(fastnorm_type type, real *to, const char *from, int64_t count) {
+    switch (type) {
+    case FASTNORM_U8: return gather_vectors(FASTNORM_U8, to, from, count);
+    case FASTNORM_I8: return gather_vectors(FASTNORM_I8, to, from, count);
+    case FASTNORM_BOOL: return gather_vectors(FASTNORM_BOOL, to, from, count);
+    case FASTNORM_U16: return gather_vectors(FASTNORM_U16, to, from, count);
+    case FASTNORM_I16: return gather_vectors(FASTNORM_I16, to, from, count);
+    case FASTNORM_I32: return gather_vectors(FASTNORM_I32, to, from, count);
+    case FASTNORM_I64: return gather_vectors(FASTNORM_I64, to, from, count);
+    case FASTNORM_F64: return gather_vectors(FASTNORM_F64, to, from, count);
+    default: return EACH_FLOAT(gather_vectors, type, to, from, count);
+    }
+}
+
+static void gather(void *to, const char *from, int64_t stride, fastnorm_type type, int64_t count) {
+    const int64_t step = stride == fn_type_size(type) ? LANES : 1;
+    if (stride == 0 && count > 1) {
+        const vec value = splat(load_any(type, from, 1)[0]);
+        for (int64_t i = 0; i < count; i += LANES) put((real *)to + i, value);
+        return;
+    }
+    const int64_t done = step == 1 ? 0 : gather_adjacent(type, to, from, count);
+    for (int64_t i = done; i < count; i += step)
+        put((real *)to + i, load_any(type, from + i * stride, (int)at_most(count - i, step)));
+}
+
+static void scatter(char *to, int64_t stride, fastnorm_type type, const void *from, int64_t count) {
+    const int64_t step = stride == fn_type_size(type) ? LANES : 1;
+    FN_ASSERT(fn_is_float(type) && (REAL_BITS == 64 || type != FASTNORM_F64));
+    const int64_t done = step == 1 ? 0 : EACH_FLOAT(scatter_floats, type, to, from, count);
+    for (int64_t i = done; i < count; i += step) {
+        const int lanes = (int)at_most(count - i, step);
+        const vec a = load_float(REAL_TYPE, (const char *)((const real *)from + i), lanes);
+        store_any(type, to + i * stride, a, lanes);
+    }
+}
+
+static void spread(void *to, const void *from, int64_t count, int64_t repeats, int64_t splices) {
+    real *cells = to;
+    const real *values = from;
+    if (repeats == 1)
+        memcpy(cells, values, count * sizeof(real));
+    else
+        for (int64_t i = 0; i < count; i++) {
+            const vec value = splat(values[i]);
+            for (int64_t j = 0; j < repeats; j += LANES) put(cells + i * repeats + j, value);
+        }
+    const int64_t total = count * repeats * splices;
+    for (int64_t done = count * repeats; done < total; done *= 2)
+        memcpy(cells + done, cells, at_most(done, total - done) * sizeof(real));
+}
+
+INLINE void multiply_vector(char *to, const char *from, const char *factors, int step, int64_t i,
+                            int lanes) {
+    const int64_t at = i * (int64_t)sizeof(real);
+    const vec factor =
+        step ? load_float(REAL_TYPE, factors + at, lanes) : splat(*(const real *)factors);
+    store_float(REAL_TYPE, to + at, load_float(REAL_TYPE, from + at, lanes) * factor, lanes);
+}
+
+static void multiply(void *to, const void *from, const void *factors, int step, int64_t count) {
+    int64_t i = 0;
+    for (; i + LANES <= count; i += LANES) multiply_vector(to, from, factors, step, i, LANES);
+    if (i < count) multiply_vector(to, from, factors, step, i, (int)(count - i));
+}

@@ -1,0 +1,59 @@
+/* The variants of the forward sweep that are compiled. */
+#pragma once
+
+#include "forward.h"
+
+#define FORWARD_SWEEPS(name, ...) SWEEPS(name, forward_state, sweep_rows, __VA_ARGS__)
+#define SUMS .sums = true
+#define STORES .stores = true, .parameter_type = REAL_TYPE
+SWEEPS(sample, forward_state, sample_rows, .moments = FN_DEVIATIONS);
+SWEEPS(add, forward_state, add_rows, .adds = true);
+#define OVERLAPPING_FORWARD(name, ...)                                                             \
+    OVERLAPPING(name, forward_state, sweep_rows, .parameter_type = REAL_TYPE, __VA_ARGS__)
+OVERLAPPING_FORWARD(overlap_deviations, .moments = FN_DEVIATIONS);
+OVERLAPPING_FORWARD(overlap_squares, .moments = FN_SQUARES);
+OVERLAPPING_FORWARD(overlap_added_deviations, .moments = FN_DEVIATIONS, .adds = true);
+OVERLAPPING_FORWARD(overlap_added_squares, .moments = FN_SQUARES, .adds = true);
+FORWARD_SWEEPS(total_deviations, .moments = FN_DEVIATIONS, SUMS);
+FORWARD_SWEEPS(total_squares, .moments = FN_SQUARES, SUMS);
+FORWARD_SWEEPS(total_magnitudes, .moments = FN_MAGNITUDES, SUMS);
+FORWARD_SWEEPS(store_centred, .moments = FN_DEVIATIONS, STORES);
+FORWARD_SWEEPS(store_scaled, .moments = FN_SQUARES, STORES);
+FORWARD_SWEEPS(store_curved, .moments = FN_DEVIATIONS, STORES, .curved = true);
+
+typedef void forward_sweep(forward_state *, int first, int end);
+
+INLINE forward_sweep *overlapping_sweep(row_variant v, const fn_rows *r) {
+    if (!r->y.data || r->activation || v.moments == FN_MAGNITUDES) return NULL;
+    return (is_centred(v) ? overlap_deviations : overlap_squares)[r->x.type];
+}
+
+/* Such a bundle of a half type is one that the overlapping sweep does not take. */
+INLINE bool needs_centres(row_variant v, const forward_state *f, int count) {
+    for (int i = 0; is_centred(v) && f->rows->x.type != REAL_TYPE && i < count; i++)
+        if (f->centre[i] != 0) return true;
+    return false;
+}
+
+INLINE forward_sweep *summing_sweep(row_variant v, const fn_rows *r) {
+    return (is_centred(v)             ? total_deviations
+            : v.moments == FN_SQUARES ? total_squares
+                                      : total_magnitudes)[r->x.type];
+}
+
+/* Rows with an activation have centred lines, whatever their moments. */
+INLINE forward_sweep *storing_sweep(row_variant v, const fn_rows *r) {
+    if (r->activation) return store_curved[r->x.type];
+    return (is_centred(v) ? store_centred : store_scaled)[r->x.type];
+}
+
+/* Tells a row of equal values from one whose squares underflowed. */
+INLINE bool differs_from(fastnorm_type type, place x, int64_t width, real value) {
+    const row_variant v = {.type = type, .moments = FN_DEVIATIONS};
+    mask differs = {0};
+    int column = 0;
+    for (; column + LANES <= width; column += LANES)
+        differs |= deviation(v, x, splat(value), column, LANES) != 0;
+    if (column < width) differs |= deviation(v, x, splat(value), column, width & (LANES - 1)) != 0;
+    return any(differs);
+}

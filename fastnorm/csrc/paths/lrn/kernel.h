@@ -1,0 +1,373 @@
+/* Local response norm. Squares go into scratch with zeros around each run of channels, so that
+ * every window is the same few loads, in either layout. Each window is summed outright: a running
+ * sum would never recover from a spike. */
+#pragma once
+
+#include "../../kernels/elementary.h"
+#include "../../kernels/load_store.h"
+
+enum {
+    MOST_TAPS = 8,
+    LRN_VECTORS = 4,
+    CORRECTION_LENGTH = sizeof *CORRECTION_TERMS / sizeof(float)
+};
+enum { SQUARES, LEFTOVERS, FACTORS, FEEDBACK };
+
+/* Where a panel lies in a scratch buffer, in reals. */
+typedef struct {
+    int64_t step;   /* from channel to channel */
+    int64_t pitch;  /* from row to row */
+    int64_t margin; /* zeros before the first row and after the last */
+    int64_t length;
+} layout;
+
+/* The window at position i is leftovers[i] plus `taps` values, `step` apart, from values[i]. */
+typedef struct {
+    const real *values, *leftovers;
+    int64_t taps, step, before;
+} windows;
+
+typedef struct {
+    fn_lrn_panel panel;
+    layout layout;
+    real k, scale, feedback;
+    split_exponent exponent, quarter_exponent;
+    real band;    /* see lrn_variant */
+    int quarters; /* in beta, or 0 if inverse_quarters cannot take it */
+    const float *correction;
+    const real *channel_numbers; /* i modulo the period */
+} lrn_operands;
+
+INLINE real *buffer(const lrn_operands *o, int which) {
+    return (real *)o->panel.scratch + which * o->panel.capacity;
+}
+
+INLINE vec sum_taps(const real *values, int64_t taps, int64_t step) {
+    vec sum = get(values);
+    for (int64_t tap = 1; tap < taps; tap++) sum += get(values + tap * step);
+    return sum;
+}
+
+/* Replaces the values by sums of eight until few taps remain: a long window costs its logarithm. */
+OUTLINE windows prepare_windows(const lrn_operands *o, int which, int64_t before) {
+    const fastnorm_window *window = &o->panel.window;
+    const int64_t length = o->layout.length;
+    real *values = buffer(o, which) + o->layout.margin - before * o->layout.step;
+    real *leftovers = buffer(o, LEFTOVERS);
+    int64_t taps = window->before + window->after + 1, step = o->layout.step;
+    if (taps <= MOST_TAPS || o->panel.period) return (windows){values, NULL, taps, step, before};
+    memset(leftovers, 0, (length + LANES) * sizeof(real));
+    for (; taps > MOST_TAPS; taps /= MOST_TAPS, step *= MOST_TAPS) {
+        const int64_t odd = taps % MOST_TAPS;
+        for (int64_t i = 0; odd && i < length; i += LANES)
+            put(leftovers + i, get(leftovers + i) + sum_taps(values + i, odd, step));
+        values += odd * step;
+        const int64_t needed = length + (taps - odd - MOST_TAPS) * step;
+        for (int64_t i = 0; i < needed; i += LANES)
+            put(values + i, sum_taps(values + i, MOST_TAPS, step));
+    }
+    return (windows){values, leftovers, taps, step, before};
+}
+
+/* The functions below take a few vectors at once, step by step. One vector's steps depend on each
+ * other, and are too many for the processor to look past. They are one vector, or two of each of
+ * two rows. */
+#define EACH_VECTOR(i) UNROLL for (int i = 0; i < vectors; i++)
+#define ROW(i) (i / 2)
+#define OFFSET(i) (i % 2 * LANES)
+
+/* One position in every array of a pass. */
+typedef struct {
+    place x, dy, y, values, leftovers, direct, padded;
+} lrn_cursor;
+
+INLINE vec get_at(place at, int offset) { return get((const real *)at + offset); }
+
+INLINE void sum_windows(vec *sums, const windows *w, const lrn_cursor *c, int vectors) {
+    place taps[] = {c[0].values, c[1].values};
+    const int64_t step = w->step * (int64_t)sizeof(real);
+    EACH_VECTOR(i) sums[i] = get_at(taps[ROW(i)], OFFSET(i));
+    for (int64_t left = w->taps - 1; left; left--) {
+        taps[0] = stepped(taps[0], step), taps[1] = stepped(taps[1], step);
+        EACH_VECTOR(i) sums[i] += get_at(taps[ROW(i)], OFFSET(i));
+    }
+    if (w->leftovers)
+        EACH_VECTOR(i) sums[i] += get_at(c[ROW(i)].leftovers, OFFSET(i));
+}
+
+/* For a row of many short runs of channels, with no zeros between them. */
+OUTLINE vec sum_within_run(const lrn_operands *o, const real *values, int64_t taps, int64_t before,
+                           uint32_t column) {
+    vec channel = get(o->channel_numbers + column % (uint32_t)o->panel.period) - (real)before,
+        sum = {0};
+    for (int64_t tap = 0; tap < taps; tap++, channel += 1)
+        sum += only((channel >= 0) & (channel < (real)o->panel.period), get(values + tap));
+    return sum;
+}
+
+/* a^-beta in float32, for 2, 3 or 4 quarters. The exponent's bits give q near a^(-1/4), and a
+ * polynomial in 1 - a q^4 corrects its power. That beats the roots. */
+INLINE void inverse_quarters(const lrn_operands *o, vec *q, const vec *a, int vectors) {
+    vec square[LRN_VECTORS], miss[LRN_VECTORS], sum[LRN_VECTORS];
+    EACH_VECTOR(i) q[i] = (vec)(0x4f58cae5 - ((bits)a[i] >> 2));
+    EACH_VECTOR(i) square[i] = q[i] * q[i];
+    EACH_VECTOR(i) miss[i] = fused(-(a[i] * square[i]), square[i], splat(1));
+    if (o->quarters == 3) {
+        EACH_VECTOR(i) q[i] *= square[i];
+    } else {
+        EACH_VECTOR(i) q[i] = o->quarters == 2 ? square[i] : square[i] * square[i];
+    }
+    EACH_VECTOR(i) sum[i] = splat(o->correction[0]);
+    UNROLL for (int k = 1; k < CORRECTION_LENGTH; k++) EACH_VECTOR(i) sum[i] =
+        fused(sum[i], miss[i], splat(o->correction[k]));
+    EACH_VECTOR(i) q[i] = fused(q[i] * miss[i], sum[i], q[i]);
+}
+
+/* value * base^-beta. Only float64 meets a base that is zero or out of range, or a power that is.
+ */
+OUTLINE vec times_any_factor(const lrn_operands *o, vec value, vec squares, vec base) {
+    const double beta = o->panel.window.beta;
+    const vec factor = beta == 0.75  ? 1 / (root(base) * root(root(base)))
+                       : beta == 0.5 ? 1 / root(base)
+                       : beta == 1   ? 1 / base
+                                     : power(base, o->exponent);
+    if (REAL_BITS == 32) return value * factor;
+    const mask usual = (base >= (real)0x1p-1020) & is_finite(base);
+    const mask beyond = usual & ~((factor >= (real)0x1p-1020) & is_finite(factor));
+    vec product = value * pick(usual, factor, only((squares != 0) | (base != 0), splat(NAN)));
+    if (any(beyond)) {
+        const vec quarter = smaller(splat((real)DBL_MAX), power(base, o->quarter_exponent));
+        product = pick(beyond, value * quarter * quarter * quarter * quarter, product);
+    }
+    return product;
+}
+
+/* A term of the feedback is direct * x / base. In float64 it may leave the range though x times it
+ * does not. Such terms are summed in two more passes, with x / base times the square of a band. */
+static const real SMALL_BAND = BY_PRECISION(1, 0x1p320), LARGE_BAND = BY_PRECISION(1, 0x1p-320);
+
+INLINE vec band_of(vec direct, vec x, vec base) {
+    const vec ratio = x / base, size = magnitude(direct * ratio);
+    const mask counts = (direct != 0) & (x != 0) & is_finite(direct);
+    const mask small = smaller(size, magnitude(ratio)) < (real)0x1p-900;
+    return pick(counts & small, splat(SMALL_BAND),
+                pick(counts & (size > (real)0x1p900), splat(LARGE_BAND), splat(1)));
+}
+
+typedef enum { SQUARE, RESPOND, WEIGH, DIFFERENTIATE } lrn_pass;
+
+typedef struct {
+    lrn_pass pass;
+    bool by_quarters;
+    bool banded; /* takes the terms of one band. Any but the last adds to the direct ones. */
+} lrn_variant;
+
+INLINE void put_first(place to, int offset, vec a, int count) {
+    store_float(REAL_TYPE, (char *)((real *)to + offset), a, count);
+}
+
+/* Returns the larger of `largest` and the squares, or in WEIGH of it and 1 for a term of another
+ * band. */
+INLINE vec lrn_vectors(lrn_variant v, const lrn_operands *o, const lrn_operands *shared,
+                       const windows *w, vec largest, const lrn_cursor *c, int vectors,
+                       int64_t column, int count) {
+    const fn_lrn_panel *p = &o->panel;
+    vec sums[LRN_VECTORS], base[LRN_VECTORS], factor[LRN_VECTORS];
+#define LOAD(array, i) load_at(REAL_TYPE, c[ROW(i)].array, OFFSET(i), count)
+    if (v.pass == SQUARE) {
+        EACH_VECTOR(i) {
+            const vec x = LOAD(x, i), square = fused(x, x, x - x); /* NaN for infinity */
+            sums[i] = REAL_BITS == 64 ? mark_nonzero(square, x != 0) : square;
+            factor[i] = i ? larger(square, factor[i - 1]) : larger(square, splat(0));
+        }
+        largest = larger(factor[vectors - 1], largest);
+        EACH_VECTOR(i) put_first(c[ROW(i)].padded, OFFSET(i), sums[i], count);
+        return largest;
+    }
+    if (vectors == 1 && p->period)
+        sums[0] = sum_within_run(shared, (real *)c->values, w->taps, w->before, (uint32_t)column);
+    else
+        sum_windows(sums, w, c, vectors);
+    if (v.pass == DIFFERENTIATE) {
+        const real back = v.banded ? 1 / o->band : 1;
+        EACH_VECTOR(i) {
+            const vec pull = LOAD(x, i) * o->feedback, direct = get_at(c[ROW(i)].direct, OFFSET(i));
+            sums[i] = back == 1 ? fused(pull, sums[i], direct)
+                                : pick(sums[i] == 0, direct,
+                                       fused(pull * back * sums[i], splat(back), direct));
+        }
+        EACH_VECTOR(i)
+            put_first(back != 1 ? c[ROW(i)].direct : c[ROW(i)].y, OFFSET(i), sums[i], count);
+        return largest;
+    }
+    EACH_VECTOR(i) base[i] = fused(sums[i], splat(o->scale), splat(o->k));
+    if (v.by_quarters) inverse_quarters(o, factor, base, vectors);
+    EACH_VECTOR(i) {
+        const int64_t bytes = OFFSET(i) * (int64_t)sizeof(real);
+        if (bytes % 64 == 0) prefetch(c[ROW(i)].x + bytes + p->ahead);
+        if (bytes % 64 == 0 && v.pass == WEIGH) prefetch(c[ROW(i)].dy + bytes + p->ahead);
+        if (bytes % 64 == 0 && p->fetches_y)
+            prefetch(c[ROW(i)].y + bytes + (v.pass == WEIGH ? 0 : p->ahead));
+        const vec value = v.pass == RESPOND ? LOAD(x, i) : LOAD(dy, i);
+        factor[i] =
+            v.by_quarters ? factor[i] * value : times_any_factor(shared, value, sums[i], base[i]);
+    }
+    EACH_VECTOR(i) {
+        if (v.pass == RESPOND) {
+            put_first(c[ROW(i)].y, OFFSET(i), factor[i], count);
+            continue;
+        }
+        const vec x = LOAD(x, i);
+        const real up = v.banded ? o->band : 1;
+        vec ratio = x * up / base[i] * up;
+        if (REAL_BITS == 64) {
+            const vec band = band_of(factor[i], x, base[i]);
+            ratio = only((base[i] != 0) & (band == up), ratio);
+            largest = larger(only(band != 1, splat(1)), largest);
+        }
+        if (!v.banded) put_first(c[ROW(i)].direct, OFFSET(i), factor[i], count);
+        put_first(c[ROW(i)].padded, OFFSET(i), factor[i] * ratio, count);
+    }
+    return largest;
+}
+
+INLINE lrn_cursor lrn_cursor_at(lrn_variant v, const lrn_operands *o, const windows *w, int64_t row,
+                                int64_t column) {
+    const fn_lrn_panel *p = &o->panel;
+    const int64_t bytes = (row * o->layout.pitch + column) * (int64_t)sizeof(real);
+    const real *padded = buffer(o, v.pass == SQUARE ? SQUARES : FEEDBACK) + o->layout.margin;
+    return (lrn_cursor){place_in(REAL_TYPE, &p->x, row, column),
+                        place_in(REAL_TYPE, &p->dy, row, column),
+                        place_in(REAL_TYPE, &p->y, row, column),
+                        (place)w->values + bytes,
+                        (place)w->leftovers + bytes,
+                        (place)buffer(o, FACTORS) + bytes,
+                        (place)padded + bytes};
+}
+
+INLINE void lrn_move(lrn_cursor *c, int64_t columns) {
+    const int64_t bytes = columns * (int64_t)sizeof(real);
+    *c = (lrn_cursor){stepped(c->x, bytes),         stepped(c->dy, bytes),
+                      stepped(c->y, bytes),         stepped(c->values, bytes),
+                      stepped(c->leftovers, bytes), stepped(c->direct, bytes),
+                      stepped(c->padded, bytes)};
+}
+
+INLINE vec lrn_sweep(lrn_pass pass, lrn_variant v, const lrn_operands *shared, windows w) {
+    const lrn_operands o = *shared; /* which no store can alias */
+    const fn_lrn_panel *p = &o.panel;
+    const int64_t paired_rows = v.banded || p->period ? 0 : p->rows & -2;
+    const int64_t paired_width = p->width & -(2 * LANES);
+    vec largest = {0};
+    v.pass = pass;
+    for (int64_t row = 0; row < paired_rows; row += 2) {
+        lrn_cursor c[] = {lrn_cursor_at(v, &o, &w, row, 0), lrn_cursor_at(v, &o, &w, row + 1, 0)};
+        for (int64_t left = paired_width; left; left -= 2 * LANES) {
+            largest = lrn_vectors(v, &o, shared, &w, largest, c, LRN_VECTORS, 0, LANES);
+            lrn_move(c, 2 * LANES), lrn_move(c + 1, 2 * LANES);
+        }
+    }
+    for (int64_t row = paired_width == p->width ? paired_rows : 0; row < p->rows; row++) {
+        int64_t column = row < paired_rows ? paired_width : 0;
+        lrn_cursor c[2] = {lrn_cursor_at(v, &o, &w, row, column)};
+        for (; column + LANES <= p->width; column += LANES, lrn_move(c, LANES))
+            largest = lrn_vectors(v, &o, shared, &w, largest, c, 1, column, LANES);
+        if (column < p->width)
+            largest = lrn_vectors(v, &o, shared, &w, largest, c, 1, column, p->width & (LANES - 1));
+    }
+    return largest;
+}
+
+OUTLINE void clear_margins(const lrn_operands *o, int which) {
+    const layout l = o->layout;
+    real *values = buffer(o, which);
+    memset(values, 0, l.margin * sizeof(real));
+    memset(values + l.margin + l.length, 0, (l.margin + 2 * LANES) * sizeof(real));
+    /* Whole vectors may run into the next row, which is written afterwards. */
+    for (int64_t row = 0; o->panel.by_row && row < o->panel.rows; row++)
+        for (int64_t column = o->panel.width; column < l.pitch; column += LANES)
+            put(values + l.margin + row * l.pitch + column, splat(0));
+}
+
+OUTLINE void differentiate_in_bands(const lrn_operands *shared) {
+    const lrn_variant v = {.banded = true};
+    const real bands[] = {SMALL_BAND, LARGE_BAND, 1};
+    lrn_operands o = *shared;
+    for (int i = 0; i < 3; i++) {
+        o.band = bands[i];
+        clear_margins(&o, SQUARES), clear_margins(&o, FEEDBACK);
+        lrn_sweep(SQUARE, v, &o, (windows){0});
+        lrn_sweep(WEIGH, v, &o, prepare_windows(&o, SQUARES, o.panel.window.before));
+        lrn_sweep(DIFFERENTIATE, v, &o, prepare_windows(&o, FEEDBACK, o.panel.window.after));
+    }
+}
+
+OUTLINE void find_positions_beyond_limit(const lrn_operands *o) {
+    const fn_lrn_panel *p = &o->panel;
+    const real *squares = buffer(o, SQUARES) + o->layout.margin;
+    const int64_t channels = !p->by_row ? p->rows : p->period ? p->period : p->width;
+    memset(p->exceeds_limit, false, p->rows * p->width / channels);
+    for (int64_t row = 0; row < p->rows; row++)
+        for (int64_t column = 0; column < p->width; column++)
+            if (squares[row * o->layout.pitch + column] > (real)p->square_limit)
+                p->exceeds_limit[p->by_row ? (row * p->width + column) / channels : column] = true;
+}
+
+INLINE bool lrn_with(lrn_variant v, const lrn_operands *o) {
+    const fastnorm_window *window = &o->panel.window;
+    clear_margins(o, SQUARES);
+    const vec largest = lrn_sweep(SQUARE, v, o, (windows){0});
+    if (REAL_BITS == 32 && any(largest > (real)o->panel.square_limit)) {
+        find_positions_beyond_limit(o);
+        return false;
+    }
+    const windows squares = prepare_windows(o, SQUARES, window->before);
+    if (!o->panel.backward) {
+        lrn_sweep(RESPOND, v, o, squares);
+        return true;
+    }
+    clear_margins(o, FEEDBACK);
+    if (any(lrn_sweep(WEIGH, v, o, squares) != 0) && REAL_BITS == 64) {
+        differentiate_in_bands(o);
+        return true;
+    }
+    /* A channel feeds the windows of its neighbours on the opposite sides. */
+    lrn_sweep(DIFFERENTIATE, v, o, prepare_windows(o, FEEDBACK, window->after));
+    return true;
+}
+
+bool KERNEL(lrn)(const fn_lrn_panel *p) {
+    const fastnorm_window *w = &p->window;
+    FN_ASSERT(p->rows > 0 && p->width > 0 && p->x.data && p->y.data && p->scratch);
+    FN_ASSERT(p->backward == (p->dy.data != NULL));
+    FN_ASSERT(p->x.type == REAL_TYPE && p->y.type == REAL_TYPE &&
+              (!p->backward || p->dy.type == REAL_TYPE));
+    FN_ASSERT(p->period < FN_LRN_SHORT_RUN && (!p->period || p->by_row));
+    const int64_t reach = w->before > w->after ? w->before : w->after;
+    /* All but short rows start on a whole vector. */
+    const int64_t used = p->width + (p->by_row ? reach : 0);
+    const int64_t pitch = used < 4 * LANES ? used : (used + LANES - 1) & -LANES;
+    const int64_t step = p->by_row ? 1 : pitch, margin = (reach * step + LANES - 1) & -LANES;
+    FN_ASSERT(2 * margin + p->rows * pitch + 2 * LANES <= p->capacity);
+    real channel_numbers[2 * FN_LRN_SHORT_RUN];
+    for (int i = 0; p->period && i < 2 * FN_LRN_SHORT_RUN; i++)
+        channel_numbers[i] = i < p->period ? (real)i : channel_numbers[i - p->period];
+    const int quarters = REAL_BITS == 64   ? 0
+                         : w->beta == 0.5  ? 2
+                         : w->beta == 0.75 ? 3
+                         : w->beta == 1    ? 4
+                                           : 0;
+    const lrn_operands o = {*p,
+                            {step, pitch, margin, p->rows * pitch},
+                            (real)w->k,
+                            (real)w->scale,
+                            (real)(-2 * w->scale * w->beta),
+                            split(-w->beta),
+                            split(-w->beta / 4),
+                            1,
+                            quarters,
+                            CORRECTION_TERMS[quarters ? quarters - 2 : 0],
+                            channel_numbers};
+    if (quarters) return lrn_with((lrn_variant){.by_quarters = true}, &o);
+    return lrn_with((lrn_variant){.by_quarters = false}, &o);
+}

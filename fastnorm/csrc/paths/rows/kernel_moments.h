@@ -1,0 +1,78 @@
+/* From the sums of a few rows to their statistics, and to the lines that are applied to them. */
+#pragma once
+
+#include "../../kernels/sweeps/forward.h"
+
+/* Below this mean square, the roundings of subnormal squares would show. */
+static const double TINY_SQUARE = BY_PRECISION(0x1p-110, 0x1p-1000);
+enum {
+    /* In deviations from 0. Leaving out a nearer centre costs a half type under 1/16 of a unit. */
+    FAR_CENTRE = 128
+};
+
+INLINE void set_pivots(forward_state *f, int i, const double *samples, int step, int count) {
+    put_few(f->pivot + i, to_reals(pick_doubles(samples, step, count) * (1.0 / STEP)));
+}
+
+typedef struct {
+    reals pivot;
+    doubles squares, offset; /* the second is pivot - mean */
+    doubles var, rstd, gain;
+    flags good_pivot; /* its distance from the mean makes up less than a fifth of the squares */
+    flags in_range;
+} row_moments;
+
+/* From the i-th row of the bundle that was summed on. */
+INLINE row_moments moments_of_rows(row_variant v, const forward_state *f, int i, int count) {
+    const fn_rows *r = f->rows;
+    const int kinds = sums_of_a_row(v);
+    const double *sums = &f->sums.joined[i * kinds];
+    row_moments m;
+    m.squares = pick_doubles(sums + SQUARE_SUM, kinds, count), m.var = m.squares * r->share;
+    m.pivot = (reals){0}, m.offset = (doubles){0}, m.good_pivot = ~(flags){0};
+    if (is_centred(v)) {
+        m.pivot = get_few(f->pivot + i);
+        m.offset = pick_doubles(sums + DEVIATION_SUM, kinds, count) * r->share;
+        m.good_pivot = 5 * (m.offset * m.offset) < m.var;
+        m.var -= m.offset * m.offset;
+    }
+    m.rstd = 1 / (v.moments == FN_MAGNITUDES ? m.var : root_of(m.var + r->eps));
+    m.gain = times_factors(v, r, m.rstd, f->walk.summed + i, count);
+    m.in_range =
+        (m.squares >= TINY_SQUARE * (double)r->width) & (m.rstd >= BY_PRECISION(FLT_MIN, DBL_MIN));
+    if (!is_centred(v) && r->factors)
+        m.in_range &= product_fits(m.gain, m.rstd, factors_of(v, r, f->walk.summed + i, count));
+    return m;
+}
+
+/* Rows whose squares may have underflowed, but vanish beside eps. Only their `var` is off. */
+INLINE flags are_negligible(const fn_rows *r, const row_moments *m) {
+    const bool outweighs = REAL_BITS == 32 && r->eps > TINY_SQUARE * 0x1p30 && r->eps < 1;
+    return m->squares < (outweighs ? TINY_SQUARE * (double)r->width : 0);
+}
+
+typedef struct {
+    reals centre, scale, shift;
+} row_lines;
+
+/* What the centre lacks of the mean goes into the shift, where it costs nothing. */
+INLINE row_lines lines_of_rows(row_variant v, const fn_rows *r, const row_moments *m) {
+    const reals offset = to_reals(m->offset), gain = to_reals(m->gain);
+    reals centre = m->pivot - offset;
+    if (is_centred(v) && r->x.type != REAL_TYPE) {
+        const reals deviations = centre * gain;
+        centre = (reals)((lane_flags)centre & ~(deviations * deviations < FAR_CENTRE * FAR_CENTRE));
+    }
+    return (row_lines){centre, is_centred(v) || r->activation ? -gain : gain,
+                       ((centre - m->pivot) + offset) * gain};
+}
+
+INLINE bool has_stats(const fn_row_stats *s) { return s->mean || s->mean_low || s->var || s->rstd; }
+
+INLINE void report_rows(const fn_row_stats *to, int64_t row, const row_moments *m, int count) {
+    const doubles pivot = to_doubles(m->pivot), mean = pivot - m->offset;
+    if (to->mean) put_first_doubles(to->mean + row, mean, count);
+    if (to->mean_low) put_first_doubles(to->mean_low + row, (pivot - mean) - m->offset, count);
+    if (to->var) put_first_doubles(to->var + row, m->var, count);
+    if (to->rstd) put_first_doubles(to->rstd + row, m->rstd, count);
+}

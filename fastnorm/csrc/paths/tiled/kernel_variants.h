@@ -1,0 +1,172 @@
+/* What the panel loops share: their compile-time variants, and the operands at one position. */
+#pragma once
+
+#include "../../kernels/transforms.h"
+#include "kernel_planes.h"
+
+/* Constant wherever a loop is inlined, so that each combination compiles to its own tight loop. */
+typedef struct {
+    fn_operation operation;
+    fastnorm_type type;
+    bool by_row;
+    bool crossed;  /* there is a weight or bias that varies along the cells */
+    bool weighted; /* a matrix has a real for each element */
+    bool curved;   /* the formula is consulted at run time */
+} variant;
+
+INLINE bool may_keep_upstream(variant v) {
+    return v.operation == FN_GRADIENTS && v.curved && !v.weighted && v.type == REAL_TYPE;
+}
+
+/* A private copy of the panel, which no store can alias. An absent parameter has a step of 0. */
+typedef struct {
+    fn_panel panel;
+    fn_formula formula;
+    const real *weight, *bias;
+    int64_t weight_step, bias_step; /* in bytes */
+} operands;
+
+INLINE operands operands_of(const fn_panel *p) {
+    return (operands){*p,
+                      *p->formula,
+                      p->weight ? p->weight : ONES,
+                      p->bias ? p->bias : ZEROS,
+                      p->weight ? sizeof(real) : 0,
+                      p->bias ? sizeof(real) : 0};
+}
+
+/* One position in every operand. What a variant does not use is dropped by the compiler, here and
+ * in `terms`. */
+typedef struct {
+    place x, dy, residual, y, weights, weight, bias;
+    place centre, scale, shift, scale2, shift2;
+} cursor;
+
+INLINE cursor moved(variant v, const operands *o, cursor c, int64_t rows, int64_t columns) {
+    const fn_panel *p = &o->panel;
+    const int64_t along = v.by_row ? columns : rows;
+    const int64_t cell_bytes = (v.by_row ? rows : columns) * (int64_t)sizeof(real);
+    c.x = stepped(c.x, rows * p->x.stride + columns * fn_type_size(v.type));
+    if (fn_reads_dy(v.operation))
+        c.dy = stepped(c.dy, rows * p->dy.stride + columns * fn_type_size(v.type));
+    if (v.operation == FN_ADD)
+        c.residual =
+            stepped(c.residual, rows * p->residual.stride + columns * fn_type_size(v.type));
+    if (v.weighted)
+        c.weights = stepped(c.weights, rows * p->weights.stride + columns * (int64_t)sizeof(real));
+    if (fn_stores(v.operation) || may_keep_upstream(v))
+        c.y = stepped(c.y, rows * p->y.stride + columns * fn_type_size(v.type));
+    if (!__builtin_constant_p(along) || along) {
+        c.weight = stepped(c.weight, along * o->weight_step);
+        c.bias = stepped(c.bias, along * o->bias_step);
+    }
+    if (!__builtin_constant_p(cell_bytes) || cell_bytes) {
+        c.centre = stepped(c.centre, cell_bytes), c.scale = stepped(c.scale, cell_bytes);
+        c.shift = stepped(c.shift, cell_bytes), c.scale2 = stepped(c.scale2, cell_bytes);
+        c.shift2 = stepped(c.shift2, cell_bytes);
+    }
+    return c;
+}
+
+INLINE cursor cursor_at(variant v, const operands *o, int64_t row, int64_t column) {
+    const fn_panel *p = &o->panel;
+    const place first = (place)p->coefficients;
+    const cursor origin = {(place)p->x.data,
+                           (place)p->dy.data,
+                           (place)p->residual.data,
+                           (place)p->y.data,
+                           (place)p->weights.data,
+                           (place)o->weight,
+                           (place)o->bias,
+                           first + FN_CENTRE * p->pitch,
+                           first + FN_SCALE * p->pitch,
+                           first + FN_SHIFT * p->pitch,
+                           first + FN_SCALE2 * p->pitch,
+                           first + FN_SHIFT2 * p->pitch};
+    return moved(v, o, origin, row, column);
+}
+
+INLINE void prefetch_inputs(variant v, cursor c, int64_t bytes) {
+    prefetch(c.x + bytes);
+    if (v.operation == FN_GRADIENTS || v.operation == FN_DX) prefetch(c.dy + bytes);
+}
+
+INLINE void fetch_inputs(variant v, cursor c, int64_t bytes) {
+    fetch(c.x + bytes);
+    if (v.operation == FN_DX) fetch(c.dy + bytes);
+}
+
+/* Bytes from a place in a row to where a walk along the rows comes a little later. */
+INLINE int64_t later_in_walk(variant v, const fn_panel *p, const fn_matrix *m) {
+    const int64_t bytes = p->width * fn_type_size(v.type);
+    if (m->stride == bytes || bytes > FN_PAGE_BYTES * 2) return FN_AHEAD_BYTES;
+    return m->stride * (bytes >= FN_AHEAD_BYTES ? 1 : FN_AHEAD_BYTES / (uint32_t)bytes + 1);
+}
+
+typedef struct {
+    vec centre, scale, shift, scale2, shift2, weight, bias;
+} terms;
+
+/* One value for a whole row, or one for each column. */
+INLINE vec term(bool of_row, place at, int offset, int count) {
+    const real *from = (const real *)at + offset;
+    return of_row ? splat(*from) : load_float(REAL_TYPE, (const char *)from, count);
+}
+
+/* Loads the terms that follow the rows, or those that follow the columns, `offset` on from `c`. */
+INLINE terms with_terms(variant v, terms t, bool of_row, cursor c, int offset, int count) {
+    if (of_row != v.by_row) {
+        if (v.crossed) t.weight = term(of_row, c.weight, offset, count);
+        if (v.crossed) t.bias = term(of_row, c.bias, offset, count);
+        return t;
+    }
+    if (v.operation == FN_TOTALS || v.operation == FN_EXTREMES || v.operation == FN_ADD) return t;
+    if (v.operation == FN_SQUARES || v.operation == FN_MAGNITUDES) return t;
+    t.centre = term(of_row, c.centre, offset, LANES);
+    if (v.operation == FN_DEVIATIONS || v.operation == FN_PRESENT || v.operation == FN_WEIGHTED)
+        return t;
+    t.scale = term(of_row, c.scale, offset, LANES);
+    t.shift = term(of_row, c.shift, offset, LANES);
+    t.scale2 = term(of_row, c.scale2, offset, LANES);
+    t.shift2 = term(of_row, c.shift2, offset, LANES);
+    return t;
+}
+
+INLINE terms terms_of_row(variant v, cursor c, int offset) {
+    return with_terms(v, (terms){0}, true, c, offset, 1);
+}
+INLINE terms with_columns(variant v, terms t, cursor c, int offset, int count) {
+    return with_terms(v, t, false, c, offset, count);
+}
+
+INLINE vec affine(variant v, terms t, vec deviation) {
+    const vec z = fused(deviation, t.scale, t.shift);
+    return v.crossed ? fused(z, t.weight, t.bias) : z;
+}
+
+/* Turns dy into the gradient with respect to the activation's input, for one vector or a group. */
+INLINE void upstream(variant v, const operands *o, const terms *t, const vec *deviations, vec *dy,
+                     int vectors) {
+    vec z[GROUP];
+    if (!v.curved) return;
+    EACH_OF(vectors, i) z[i] = affine(v, t[i], deviations[i]);
+    through_activation(o->formula.curve, o->formula.negative_slope, z, dy, vectors);
+}
+
+/* Compiles `loop` as a function for each of some types, into an array `name` that the type indexes.
+ */
+typedef void (*const panel_loops[FASTNORM_BF16 + 1])(const fn_panel *);
+#define LOOPS(name, types, loop, ...)                                                              \
+    types(ONE_LOOP, name, loop, __VA_ARGS__) static panel_loops name = {types(LOOP_ENTRY, name)}
+#define ONE_LOOP(suffix, constant, name, loop, ...)                                                \
+    OUTLINE void name##_##suffix(const fn_panel *p) {                                              \
+        loop((variant){.type = constant, __VA_ARGS__}, p);                                         \
+    }
+#define LOOP_ENTRY(suffix, constant, name) [constant] = name##_##suffix,
+
+INLINE bool run_loop(panel_loops loops, const fn_panel *p) {
+    const int type = panel_type(p);
+    if (!fn_is_float(type) || !loops[type]) return false;
+    loops[type](p);
+    return true;
+}

@@ -1,0 +1,293 @@
+/* Moves elements between the caller's memory and scratch as bytes, whatever their type. */
+#pragma once
+
+#include "../kernels/load_store.h"
+
+#if REAL_BITS == 64
+
+#define SHUFFLE_AS(type, size, index, a, b)                                                        \
+    (raw) SHUFFLE(type, (type)(a), (type)(b), INDICES_##size(index, 0))
+#define BY_SIZE(size, index, a, b)                                                                 \
+    ((size) == 1   ? SHUFFLE_AS(u8v, 1, index##_1, a, b)                                           \
+     : (size) == 2 ? SHUFFLE_AS(u16v, 2, index##_2, a, b)                                          \
+     : (size) == 4 ? SHUFFLE_AS(u32v, 4, index##_4, a, b)                                          \
+                   : SHUFFLE_AS(u64v, 8, index##_8, a, b))
+
+#define LAST_FIRST_1(i) (VECTOR_BYTES - 1 - (i))
+#define LAST_FIRST_2(i) (VECTOR_BYTES / 2 - 1 - (i))
+#define LAST_FIRST_4(i) (VECTOR_BYTES / 4 - 1 - (i))
+#define LAST_FIRST_8(i) (VECTOR_BYTES / 8 - 1 - (i))
+INLINE raw reversed(int size, raw a) { return BY_SIZE(size, LAST_FIRST, a, a); }
+
+#define EVEN_1(i) (2 * (i))
+#define EVEN_2 EVEN_1
+#define EVEN_4 EVEN_1
+#define EVEN_8 EVEN_1
+INLINE raw every_other(int size, raw a, raw b) { return BY_SIZE(size, EVEN, a, b); }
+
+#define SWAP_2(i) ((i) ^ 1)
+#define SWAP_4(i) ((i) ^ 3)
+#define SWAP_8(i) ((i) ^ 7)
+INLINE raw swapped(int size, raw a) {
+    return size == 1   ? a
+           : size == 2 ? SHUFFLE_AS(u8v, 1, SWAP_2, a, a)
+           : size == 4 ? SHUFFLE_AS(u8v, 1, SWAP_4, a, a)
+                       : SHUFFLE_AS(u8v, 1, SWAP_8, a, a);
+}
+
+INLINE raw repeated(int size, const char *from) {
+    uint64_t word = 0;
+    memcpy(&word, from, size);
+    return size == 1   ? (raw)((uint8_t)word + (u8v){0})
+           : size == 2 ? (raw)((uint16_t)word + (u16v){0})
+           : size == 4 ? (raw)((uint32_t)word + (u32v){0})
+                       : word + (raw){0};
+}
+
+/* What follows the last element stays as it is. */
+INLINE void swap_in_scratch(int size, char *elements, int64_t bytes) {
+    for (; bytes >= VECTOR_BYTES; bytes -= VECTOR_BYTES, elements += VECTOR_BYTES)
+        store_whole(elements, swapped(size, load_whole(elements)));
+    if (bytes) store_first(elements, swapped(size, load_whole(elements)), (int)bytes);
+}
+
+INLINE void move_element(bool inwards, int size, char *in_scratch, char *in_sheet) {
+    memcpy(inwards ? in_scratch : in_sheet, inwards ? in_sheet : in_scratch, size);
+}
+
+/* Each run from `first` on. The inner loop goes the longer way, a cache's worth of runs at a time.
+ */
+INLINE void move_singly(bool inwards, int size, char *scratch, fn_sheet s, int64_t first) {
+    enum { SHORT_RUN = 8, RUNS_AT_A_TIME = 128 };
+    const int64_t bytes = s.length * size;
+    if (s.length - first >= SHORT_RUN) {
+        for (int64_t run = 0; run < s.runs; run++)
+            UNROLL for (int64_t i = first; i < s.length; i++)
+                move_element(inwards, size, scratch + run * bytes + i * size,
+                             s.data + run * s.stride + i * s.step);
+        return;
+    }
+    for (int64_t start = 0; start < s.runs; start += RUNS_AT_A_TIME) {
+        const int64_t end = at_most(start + RUNS_AT_A_TIME, s.runs);
+        for (int64_t i = first; i < s.length; i++)
+            UNROLL for (int64_t run = start; run < end; run++)
+                move_element(inwards, size, scratch + run * bytes + i * size,
+                             s.data + run * s.stride + i * s.step);
+    }
+}
+
+#define UNROLL_FULLY _Pragma("GCC unroll 32")
+#define ZIP(n, start, i) ((start) + (i) / 2 + (i) % 2 * (n))
+#define FIRST_HALVES_1(i) ZIP(VECTOR_BYTES, 0, i)
+#define FIRST_HALVES_2(i) ZIP(VECTOR_BYTES / 2, 0, i)
+#define FIRST_HALVES_4(i) ZIP(VECTOR_BYTES / 4, 0, i)
+#define FIRST_HALVES_8(i) ZIP(VECTOR_BYTES / 8, 0, i)
+#define SECOND_HALVES_1(i) ZIP(VECTOR_BYTES, VECTOR_BYTES / 2, i)
+#define SECOND_HALVES_2(i) ZIP(VECTOR_BYTES / 2, VECTOR_BYTES / 4, i)
+#define SECOND_HALVES_4(i) ZIP(VECTOR_BYTES / 4, VECTOR_BYTES / 8, i)
+#define SECOND_HALVES_8(i) ZIP(VECTOR_BYTES / 8, VECTOR_BYTES / 16, i)
+
+/* Of a square of vectors. Each round moves one bit of the row's index into the column's. */
+INLINE void transpose_square(int size, raw *square) {
+    const int side = VECTOR_BYTES / size;
+    raw next[VECTOR_BYTES / 2];
+    UNROLL_FULLY for (int round = 0; round < __builtin_ctz(side); round++) {
+        UNROLL_FULLY for (int i = 0; i < side / 2; i++) {
+            next[2 * i] = BY_SIZE(size, FIRST_HALVES, square[i], square[i + side / 2]);
+            next[2 * i + 1] = BY_SIZE(size, SECOND_HALVES, square[i], square[i + side / 2]);
+        }
+        UNROLL_FULLY for (int i = 0; i < side; i++) square[i] = next[i];
+    }
+}
+
+typedef struct {
+    char *data;
+    int64_t stride, count;
+} lines;
+
+INLINE void transpose_elements(int size, lines to, lines from) {
+    const int side = VECTOR_BYTES / size;
+    for (int64_t i = 0; i < from.count; i += side)
+        for (int64_t j = 0; j < to.count; j += side) {
+            const int loads = (int)at_most(from.count - i, side),
+                      stores = (int)at_most(to.count - j, side);
+            const char *source = from.data + i * from.stride + j * size;
+            char *target = to.data + j * to.stride + i * size;
+            raw square[VECTOR_BYTES / 2], edge[VECTOR_BYTES / 2];
+            const bool is_whole = loads == side && stores == side;
+            if (is_whole) {
+                UNROLL_FULLY for (int k = 0; k < side; k++) square[k] =
+                    load_whole(source + k * from.stride);
+            } else {
+                for (int k = 0; k < side; k++) {
+                    const char *line = source + at_most(k, loads - 1) * from.stride;
+                    edge[k] = stores == side ? load_whole(line) : load_first(line, stores * size);
+                }
+                UNROLL_FULLY for (int k = 0; k < side; k++) square[k] = edge[k];
+            }
+            transpose_square(size, square);
+            if (is_whole) {
+                UNROLL_FULLY for (int k = 0; k < side; k++)
+                    store_whole(target + k * to.stride, square[k]);
+                continue;
+            }
+            UNROLL_FULLY for (int k = 0; k < side; k++) edge[k] = square[k];
+            for (int k = 0; k < stores; k++)
+                if (loads == side)
+                    store_whole(target + k * to.stride, edge[k]);
+                else
+                    store_first(target + k * to.stride, edge[k], loads * size);
+        }
+}
+
+/* Moves a sheet whose runs lie side by side, as those of a transposed array do, if it is one. */
+static bool move_across(bool inwards, char *scratch, const fn_sheet *s) {
+    const int64_t least = VECTOR_BYTES / s->size / 4 > 4 ? VECTOR_BYTES / s->size / 4 : 4;
+    if (s->size == 1 || s->stride != s->size || s->runs < least || s->length < least) return false;
+    const lines near = {scratch, s->length * s->size, s->runs}, far = {s->data, s->step, s->length};
+    const lines to = inwards ? near : far, from = inwards ? far : near;
+    if (s->size == 2)
+        transpose_elements(2, to, from);
+    else if (s->size == 4)
+        transpose_elements(4, to, from);
+    else
+        transpose_elements(8, to, from);
+    return true;
+}
+
+/* ---- Into scratch, where a store may run into what is written next --------------------------- */
+
+typedef enum { ADJACENT, SWAPPED, SAME, BACKWARDS, EVERY_OTHER } spacing;
+
+INLINE raw vector_of_run(spacing how, int size, const char *run, int64_t at) {
+    switch (how) {
+    case ADJACENT: return load_whole(run + at);
+    case SWAPPED: return swapped(size, load_whole(run + at));
+    case SAME: return repeated(size, run);
+    case BACKWARDS: return reversed(size, load_whole(run - at + size - VECTOR_BYTES));
+    default:
+        return every_other(size, load_whole(run + 2 * at), load_whole(run + 2 * at + VECTOR_BYTES));
+    }
+}
+
+/* Returns how many elements of each run that took. */
+INLINE int64_t pack_vectors(spacing how, int size, char *to, fn_sheet s) {
+    const int64_t bytes = s.length * size;
+    /* Nothing beyond a run's last element may be read. */
+    const int64_t whole = how == SAME ? bytes : (bytes - (how == EVERY_OTHER)) & -VECTOR_BYTES;
+    const int64_t onward = s.runs > 1 ? s.stride : s.step,
+                  far = bytes < FN_FAR_AHEAD_BYTES || s.runs == 1 ? FN_FAR_AHEAD_BYTES : bytes;
+    const int64_t ahead = onward < 0 ? -far : far;
+    const bool has_rest = (how == ADJACENT || how == SWAPPED) && whole < bytes;
+    for (const char *run = s.data; s.runs--; run += s.stride, to += bytes) {
+        for (int64_t at = 0; at < whole; at += VECTOR_BYTES) {
+            const place later = (place)run + (how == EVERY_OTHER ? 2 * at : at) + ahead;
+            if (how != SAME) prefetch(how == BACKWARDS ? later - 2 * at : later);
+            if (how == EVERY_OTHER && VECTOR_BYTES == 64) prefetch(later + 64);
+            store_whole(to + at, vector_of_run(how, size, run, at));
+        }
+        if (!has_rest) continue;
+        const raw rest = load_first(run + whole, (int)(bytes - whole));
+        store_whole(to + whole, how == SWAPPED ? swapped(size, rest) : rest);
+    }
+    return has_rest ? s.length : whole / size;
+}
+
+INLINE void pack_elements(int size, char *to, fn_sheet s) {
+    if (s.step == size && s.swapped) {
+        pack_vectors(SWAPPED, size, to, s);
+        return;
+    }
+    const int64_t done = s.step == 0          ? pack_vectors(SAME, size, to, s)
+                         : s.step == -size    ? pack_vectors(BACKWARDS, size, to, s)
+                         : s.step == 2 * size ? pack_vectors(EVERY_OTHER, size, to, s)
+                                              : 0;
+    if (done < s.length && !move_across(true, to, &s)) move_singly(true, size, to, s, done);
+    if (s.swapped) swap_in_scratch(size, to, s.runs * s.length * size);
+}
+
+#define EACH_SIZE(size, loop, ...)                                                                 \
+    ((size) == 1   ? loop(1, __VA_ARGS__)                                                          \
+     : (size) == 2 ? loop(2, __VA_ARGS__)                                                          \
+     : (size) == 4 ? loop(4, __VA_ARGS__)                                                          \
+                   : loop(8, __VA_ARGS__))
+
+static void pack_sheet(char *to, const fn_sheet *s) {
+    FN_ASSERT(s->length > 0 && s->runs > 0);
+    fn_sheet bytes = *s;
+    bytes.length *= s->size;
+    if (s->step == s->size && !s->swapped)
+        pack_vectors(ADJACENT, 1, to, bytes);
+    else
+        EACH_SIZE(s->size, pack_elements, to, *s);
+}
+
+/* ---- Out of scratch -------------------------------------------------------------------------- */
+
+INLINE void unpack_elements(int size, char *from, fn_sheet s) {
+    const int64_t bytes = s.length * size, whole = s.step == -size ? bytes & -VECTOR_BYTES : 0;
+    if (s.swapped) swap_in_scratch(size, from, s.runs * bytes);
+    if (s.step == size && bytes >= 16) {
+        for (int64_t run = 0; run < s.runs; run++)
+            memcpy(s.data + run * s.stride, from + run * bytes, bytes);
+        return;
+    }
+    for (int64_t run = 0; whole && run < s.runs; run++)
+        for (int64_t at = 0; at < whole; at += VECTOR_BYTES)
+            store_whole(s.data + run * s.stride - at + size - VECTOR_BYTES,
+                        reversed(size, load_whole(from + run * bytes + at)));
+    if (!move_across(false, from, &s)) move_singly(false, size, from, s, whole / size);
+}
+
+static void unpack_sheet(const fn_sheet *s, char *from) {
+    FN_ASSERT(s->size > 1 && s->length > 0 && s->runs > 0);
+    if (s->size == 2)
+        unpack_elements(2, from, *s);
+    else if (s->size == 4)
+        unpack_elements(4, from, *s);
+    else
+        unpack_elements(8, from, *s);
+}
+
+/* ---- Bools ----------------------------------------------------------------------------------- */
+
+#define HALF(i) ((i) / 2)
+/* A mask for each of the first elements, from its bool. */
+INLINE raw mask_of_bools(int size, const char *bools) {
+    const raw bytes = load_whole(bools);
+    if (size == 1) return (raw)((u8v)bytes != 0);
+    if (size == 2) {
+        uint8_t __attribute__((vector_size(VECTOR_BYTES / 2))) half;
+        memcpy(&half, bools, sizeof half);
+        return (raw)(__builtin_convertvector(half, u16v) != 0);
+    }
+    const i32v words = widen_u8(bytes) != 0;
+    return size == 4 ? (raw)words : SHUFFLE_AS(u32v, 4, HALF, words, words);
+}
+
+INLINE void keep_elements(int size, char *elements, const char *bools, int64_t count) {
+    for (int64_t i = 0; i < count; i += VECTOR_BYTES / size)
+        store_whole(elements + i * size,
+                    load_whole(elements + i * size) & mask_of_bools(size, bools + i));
+}
+
+static void keep(char *elements, int64_t size, const char *bools, int64_t count) {
+    EACH_SIZE(size, keep_elements, elements, bools, count);
+}
+
+static int64_t span(const char *bools, int64_t count, bool value) {
+    if (value) {
+        const char *end = memchr(bools, 0, count);
+        return end ? end - bools : count;
+    }
+    int64_t i = 0;
+    while (i + VECTOR_BYTES <= count && !any_bit(load_whole(bools + i))) i += VECTOR_BYTES;
+    if (i < count && count - i < VECTOR_BYTES && !any_bit(load_first(bools + i, (int)(count - i))))
+        return count;
+    while (i < count && !bools[i]) i++;
+    return i;
+}
+
+const fn_moves KERNEL(moves) = {pack_sheet, unpack_sheet, keep, span};
+
+#endif

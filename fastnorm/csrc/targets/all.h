@@ -1,0 +1,21 @@
+/* Compiles every kernel into KERNEL_TABLE, for REAL_BITS and the simd header that came before.
+ *
+ * tools/develop.py compiles a target once for each header below, named by FN_ONE_HEADER, so that a
+ * change to one kernel rebuilds no other. */
+#pragma once
+
+#ifdef FN_ONE_HEADER
+#include FN_ONE_HEADER
+#else
+#include "../paths/lrn/kernel.h"
+#include "../paths/pixels/kernel.h"
+#include "../paths/rows/kernel_one_row.h"
+#include "../paths/short/kernel.h"
+#include "../paths/tiled/kernel_map.h"
+#include "../paths/tiled/kernel_sums.h"
+#include "../staging/kernel_copy.h"
+#include "../staging/kernel_quantize.h"
+#include "backward.h"
+#include "forward.h"
+#include "registry.h"
+#endif

@@ -1,0 +1,12 @@
+#include "built.h"
+#include "x86.h"
+
+#if FN_TARGETS & FN_AVX512
+#define REAL_BITS 32
+#define KERNEL_TABLE fn_avx512_narrow
+BEGIN_AVX512
+#include "../simd/avx512.h"
+
+#include "all.h"
+END_TARGET
+#endif

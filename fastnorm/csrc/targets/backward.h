@@ -1,0 +1,5 @@
+/* The kernels that share the backward sweeps, and so are compiled together. */
+#pragma once
+
+#include "../paths/rows/kernel_backward.h"
+#include "../paths/tiled/kernel_planes_backward.h"

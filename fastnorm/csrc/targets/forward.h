@@ -1,0 +1,5 @@
+/* The kernels that share the forward sweeps, and so are compiled together. */
+#pragma once
+
+#include "../paths/rows/kernel_forward.h"
+#include "../paths/tiled/kernel_planes_forward.h"

@@ -1,0 +1,10 @@
+#include "../kernels/table.h"
+#include "built.h"
+
+#if FN_TARGETS & FN_NEON
+#define REAL_BITS 64
+#define KERNEL_TABLE fn_neon_wide
+#include "../simd/neon.h"
+
+#include "all.h"
+#endif

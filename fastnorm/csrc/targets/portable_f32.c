@@ -1,0 +1,10 @@
+#include "../kernels/table.h"
+#include "built.h"
+
+#if FN_TARGETS & FN_PORTABLE
+#define REAL_BITS 32
+#define KERNEL_TABLE fn_portable_narrow
+#include "../simd/portable.h"
+
+#include "all.h"
+#endif

@@ -47,13 +47,16 @@ static double median(double *values) {
 
 int main(void) {
     static const int64_t widths[] = {128, 576, 768, 2048, WIDEST};
-    for (int i = 0; i < WIDEST; i++) x[i] = sinf((float)i), weight[i] = 1 + cosf((float)i) / 2;
+    for (int i = 0; i < WIDEST; i++) {
+        x[i] = sinf((float)i);
+        weight[i] = 1 + cosf((float)i) / 2;
+    }
     printf("RMS norm of one row, in nanoseconds (%s)\n%8s%10s%12s%8s\n", fastnorm_isa(), "width",
            "fastnorm", "plain loop", "ratio");
     for (size_t k = 0; k < sizeof widths / sizeof *widths; k++) {
         double ours[ROUNDS], plain[ROUNDS], ratios[ROUNDS];
         for (int i = 0; i < ROUNDS; i++) {
-            ours[i] = nanoseconds(library_call, widths[k]),
+            ours[i] = nanoseconds(library_call, widths[k]);
             plain[i] = nanoseconds(plain_loop, widths[k]);
             ratios[i] = ours[i] / plain[i];
         }

@@ -15,12 +15,16 @@ static double now(void) {
 }
 
 void run_in_turn(void (*body)(void *), void *data, unsigned threads, unsigned flags) {
-    (void)body, (void)threads, (void)flags;
+    (void)body;
+    (void)threads;
+    (void)flags;
     const task_queue *queue = data;
-    double *times = seconds[loops++ % MOST_LOOPS], start = now();
+    double *times = seconds[loops++ % MOST_LOOPS];
+    double start = now();
     for (int32_t i = 0; i < queue->count && i < most_run; i++) {
         queue->task(queue->argument, i);
         const double end = now();
-        times[i] = end - start, start = end;
+        times[i] = end - start;
+        start = end;
     }
 }

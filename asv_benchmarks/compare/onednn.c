@@ -92,16 +92,19 @@ int plan(const char *name, int training, int is_backward, int relu, const char *
     dnnl_primitive_desc_t d =
         forward(&n, is_backward ? dnnl_forward_training : dnnl_forward_inference);
     if (!d || dnnl_primitive_create(&primitive, d) != dnnl_success) return 0;
-    bind(d, DNNL_ARG_SRC, arrays[X]), bind(d, DNNL_ARG_DST, arrays[RESULT]);
-    bind(d, DNNL_ARG_SCALE, arrays[WEIGHT]), bind(d, DNNL_ARG_SHIFT, arrays[BIAS]);
+    bind(d, DNNL_ARG_SRC, arrays[X]);
+    bind(d, DNNL_ARG_DST, arrays[RESULT]);
+    bind(d, DNNL_ARG_SCALE, arrays[WEIGHT]);
+    bind(d, DNNL_ARG_SHIFT, arrays[BIAS]);
     bind(d, DNNL_ARG_MEAN, training ? DNNL_MEMORY_ALLOCATE : arrays[MEAN]);
     bind(d, DNNL_ARG_VARIANCE, training ? DNNL_MEMORY_ALLOCATE : arrays[VAR]);
     bind(d, DNNL_ARG_WORKSPACE, DNNL_MEMORY_ALLOCATE);
     if (!is_backward) return 1;
     run();
     if (!(d = backward(&n, d)) || dnnl_primitive_create(&primitive, d) != dnnl_success) return 0;
-    bind(d, DNNL_ARG_DIFF_DST, arrays[DY]), bind(d, DNNL_ARG_DIFF_SRC, arrays[RESULT]);
-    bind(d, DNNL_ARG_DIFF_SCALE, DNNL_MEMORY_ALLOCATE),
-        bind(d, DNNL_ARG_DIFF_SHIFT, DNNL_MEMORY_ALLOCATE);
+    bind(d, DNNL_ARG_DIFF_DST, arrays[DY]);
+    bind(d, DNNL_ARG_DIFF_SRC, arrays[RESULT]);
+    bind(d, DNNL_ARG_DIFF_SCALE, DNNL_MEMORY_ALLOCATE);
+    bind(d, DNNL_ARG_DIFF_SHIFT, DNNL_MEMORY_ALLOCATE);
     return 1;
 }

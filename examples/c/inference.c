@@ -8,9 +8,12 @@ enum { INPUTS = 3, OUTPUTS = 4, GROUPS = 2, TAPS = 3, SIDE = 8, OUT_SIDE = SIDE 
 static const double EPS = 1e-5;
 
 static float kernel[OUTPUTS][INPUTS][TAPS][TAPS], kernel_bias[OUTPUTS];
-static float running_mean[] = {0.5f, -0.25f, 0, 1}, running_var[] = {1, 4, 0.25f, 2};
-static float batch_weight[] = {1, 0.5f, 2, 1.5f}, batch_bias[] = {0, 0.25f, -0.5f, 1};
-static float group_weight[] = {1, 2, 0.5f, 1}, group_bias[] = {0.5f, 0, -0.25f, 0};
+static float running_mean[] = {0.5f, -0.25f, 0, 1};
+static float running_var[] = {1, 4, 0.25f, 2};
+static float batch_weight[] = {1, 0.5f, 2, 1.5f};
+static float batch_bias[] = {0, 0.25f, -0.5f, 1};
+static float group_weight[] = {1, 2, 0.5f, 1};
+static float group_bias[] = {0.5f, 0, -0.25f, 0};
 static float image[INPUTS][SIDE][SIDE], features[OUTPUTS][OUT_SIDE][OUT_SIDE];
 
 static char detail[FASTNORM_DETAIL_BYTES];
@@ -35,8 +38,10 @@ static void load(void *to, size_t bytes) {
 static void fold_batch_norm(void) {
     const int64_t shape[] = {OUTPUTS, INPUTS, TAPS, TAPS};
     const fastnorm_array taps = {kernel, FASTNORM_F32, 4, shape, NULL};
-    const fastnorm_array mean = per_channel(running_mean), var = per_channel(running_var);
-    const fastnorm_array weight = per_channel(batch_weight), bias = per_channel(batch_bias);
+    const fastnorm_array mean = per_channel(running_mean);
+    const fastnorm_array var = per_channel(running_var);
+    const fastnorm_array weight = per_channel(batch_weight);
+    const fastnorm_array bias = per_channel(batch_bias);
     const fastnorm_array folded_bias = per_channel(kernel_bias);
     const fastnorm_running running = {.mean = &mean, .var = &var};
     const fastnorm_options options = {.detail = detail};
@@ -63,7 +68,8 @@ static void convolve(void) {
 static void group_norm_in_place(const fastnorm_options *options) {
     const int64_t shape[] = {1, OUTPUTS, OUT_SIDE, OUT_SIDE};
     const fastnorm_array x = {features, FASTNORM_F32, 4, shape, NULL};
-    const fastnorm_array weight = per_channel(group_weight), bias = per_channel(group_bias);
+    const fastnorm_array weight = per_channel(group_weight);
+    const fastnorm_array bias = per_channel(group_bias);
     require(fastnorm_group_norm(&x, GROUPS, &weight, &bias, EPS, &x, NULL, options));
 }
 

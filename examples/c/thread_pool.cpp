@@ -39,7 +39,9 @@ class ThreadPool {
   private:
     void run(fastnorm_task task, void *argument, int32_t count) {
         std::unique_lock lock(mutex_);
-        task_ = task, argument_ = argument, unclaimed_ = unfinished_ = count;
+        task_ = task;
+        argument_ = argument;
+        unclaimed_ = unfinished_ = count;
         has_work_.notify_all();
         is_done_.wait(lock, [this] { return unfinished_ == 0; });
     }
@@ -61,12 +63,14 @@ class ThreadPool {
     std::condition_variable has_work_, is_done_;
     fastnorm_task task_ = nullptr;
     void *argument_ = nullptr;
-    int32_t unclaimed_ = 0, unfinished_ = 0;
+    int32_t unclaimed_ = 0;
+    int32_t unfinished_ = 0;
     bool stopping_ = false;
     std::vector<std::thread> threads_;
 };
 
-constexpr int64_t tokens = 512, width = 768;
+constexpr int64_t tokens = 512;
+constexpr int64_t width = 768;
 
 // Empty after an error.
 static std::vector<float> rms_norm(std::vector<float> values, const fastnorm_options &options) {
@@ -86,7 +90,8 @@ int main() {
     ThreadPool pool(4);
     fastnorm_options one_thread{};
     one_thread.threads = 1;
-    const auto pooled = rms_norm(hidden, pool.options()), serial = rms_norm(hidden, one_thread);
+    const auto pooled = rms_norm(hidden, pool.options());
+    const auto serial = rms_norm(hidden, one_thread);
     if (pooled.empty() || serial.empty()) return 1;
 
     const bool same = !std::memcmp(pooled.data(), serial.data(), serial.size() * sizeof(float));

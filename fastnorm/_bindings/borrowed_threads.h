@@ -32,5 +32,8 @@ static void run_on_borrowed_team(void *pool, fastnorm_task task, void *argument,
 /* Without an entry, the call takes only the number of threads. */
 static void use_borrowed_team(fastnorm_options *options, borrowed_team *team) {
     options->threads = team->threads;
-    if (team->entry) options->parallel_for = run_on_borrowed_team, options->pool = team;
+    if (team->entry) {
+        options->parallel_for = run_on_borrowed_team;
+        options->pool = team;
+    }
 }

@@ -63,7 +63,8 @@ static void *result_malloc(void *context, size_t bytes) {
 }
 
 static void result_free(void *context, void *data, size_t bytes) {
-    (void)context, (void)bytes;
+    (void)context;
+    (void)bytes;
     if (!data) return;
     block_header *block = (block_header *)data - 1;
     if (block->bytes > KEPT_BYTES || !claim_blocks()) {

@@ -19,7 +19,8 @@ int main(void) {
     FOR_EACH_FUNCTION(f) {
         for (fastnorm_type type = FASTNORM_F32; type <= FASTNORM_BOOL; type++) {
             setup s = usual_setup(type, type % 2, 2, 6, 9);
-            s.spread = 100, s.options.size = type % 3 ? sizeof s.options : 0;
+            s.spread = 100;
+            s.options.size = type % 3 ? sizeof s.options : 0;
             s.options.activation = s.scaling.method = type % 5;
             CHECK(is_accurate(f, s), "%s", f->name);
         }

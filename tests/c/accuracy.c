@@ -15,7 +15,8 @@ static void check(unsigned families, setup s) {
 static void check_lrn(setup s) {
     static const double betas[] = {0.5, 1, 0.6};
     for (int i = 0; i < COUNT(betas); i++) {
-        s.window.beta = betas[i], s.window.after = 3 * i;
+        s.window.beta = betas[i];
+        s.window.after = 3 * i;
         check(FAMILY(LRN), s);
     }
 }
@@ -28,7 +29,8 @@ static void check_scaling(setup s) {
         for (int mode = OWN; mode <= INVERSE; mode++) {
             if (mode == CLIPPED && s.scaling.method != FASTNORM_MINMAX) continue;
             s.omitted = mode == OWN ? BIT(MOMENTS) : 0;
-            s.scaling.clip = mode == CLIPPED, s.scaling.inverse = mode == INVERSE;
+            s.scaling.clip = mode == CLIPPED;
+            s.scaling.inverse = mode == INVERSE;
             check(FAMILY(SCALE), s);
         }
 }
@@ -36,9 +38,11 @@ static void check_scaling(setup s) {
 static void check_variants(const setup usual) {
     setup s = usual;
     check(ALL, s);
-    s.omitted = BIT(MEAN) | BIT(MOMENTS), s.p = 1;
+    s.omitted = BIT(MEAN) | BIT(MOMENTS);
+    s.p = 1;
     check(ALL, s);
-    s = usual, s.running.training = 0;
+    s = usual;
+    s.running.training = 0;
     check(FAMILY(BATCH) | FAMILY(SWITCHABLE), s);
     check_lrn(usual);
     check_scaling(usual);
@@ -49,28 +53,38 @@ static void check_options(const setup usual) {
     for (s.options.activation = FASTNORM_RELU; s.options.activation <= FASTNORM_GELU_TANH;
          s.options.activation++)
         check(ACTIVATED, s);
-    s = usual, s.omitted = EVERY_ROLE;
+    s = usual;
+    s.omitted = EVERY_ROLE;
     check(ALL, s);
-    s = usual, s.gaps = true;
+    s = usual;
+    s.gaps = true;
     check(ALL, s);
-    s = usual, s.result_type = (s.type + 1) % (FASTNORM_BF16 + 1), s.omitted = BIT(MEAN);
+    s = usual;
+    s.result_type = (s.type + 1) % (FASTNORM_BF16 + 1);
+    s.omitted = BIT(MEAN);
     check(ALL, s);
-    s = usual, s.running.ddof = 1;
+    s = usual;
+    s.running.ddof = 1;
     check(FAMILY(BATCH), s);
-    s = usual, s.options.nan_policy = FASTNORM_NAN_OMIT, s.omitted = BIT(MOMENTS);
+    s = usual;
+    s.options.nan_policy = FASTNORM_NAN_OMIT;
+    s.omitted = BIT(MOMENTS);
     check(FAMILY(MEAN_VAR) | FAMILY(UPDATE) | FAMILY(SCALE), s);
 }
 
 static void check_ranges(setup s) {
     static const double offsets[] = {1e5, 1e12, 100, 30};
     check_variants(s);
-    s.offset = offsets[s.type], s.spread = 2;
+    s.offset = offsets[s.type];
+    s.spread = 2;
     check_variants(s);
     if (s.type == FASTNORM_F16) return;
     /* Differences overflow float32, and then reciprocals do. */
-    s.offset = 0, s.spread = 3e38;
+    s.offset = 0;
+    s.spread = 3e38;
     check_variants(s);
-    s.spread = s.type == FASTNORM_BF16 ? 1e-38 : 1e-40, s.eps = 0;
+    s.spread = s.type == FASTNORM_BF16 ? 1e-38 : 1e-40;
+    s.eps = 0;
     check_variants(s);
 }
 
@@ -98,7 +112,9 @@ int main(void) {
             setup s = layout == FASTNORM_NCHW ? usual_setup(type, layout, 2, 3, 37)
                                               : usual_setup(type, layout, 2, 6, 21);
             if (type <= FASTNORM_BF16) {
-                check_ranges(s), check_options(s), check_shapes(type, layout);
+                check_ranges(s);
+                check_options(s);
+                check_shapes(type, layout);
             } else {
                 s.spread = 120; /* unsigned types wrap around to their largest values */
                 check(ALL, s);

@@ -22,7 +22,8 @@ static double run_for(double seconds, fn_crowding *crowding, machine m) {
     for (; now < first + seconds; loops++) {
         const int32_t team = fn_crowding_allows(crowding, m.cores, read_clock);
         CHECK(team >= 1 && team <= m.cores, "a team of %d", team);
-        const double start = now, worked = m.work / team;
+        const double start = now;
+        const double worked = m.work / team;
         const bool hiccup = m.between_hiccups && now > last_hiccup + m.between_hiccups;
         if (hiccup) last_hiccup = now;
         now += worked + (team > m.free_cores || hiccup ? TIME_SLICE : 0);
@@ -32,7 +33,8 @@ static double run_for(double seconds, fn_crowding *crowding, machine m) {
 }
 
 static void check(int32_t cores, double work) {
-    const machine quiet = {cores, cores, work, 0}, crowded = {cores, 1, work, 0};
+    const machine quiet = {cores, cores, work, 0};
+    const machine crowded = {cores, 1, work, 0};
     const machine hiccuping = {cores, cores, work, 0.25};
     const double best = work / cores;
     fn_crowding crowding = {0};
@@ -70,7 +72,9 @@ static void check_callers(void) {
 
 int main(void) {
     check_callers();
-    for (int32_t cores = 2; cores <= 128; cores *= 4)
-        check(cores, 20e-6 * cores), check(cores, 2e-3);
+    for (int32_t cores = 2; cores <= 128; cores *= 4) {
+        check(cores, 20e-6 * cores);
+        check(cores, 2e-3);
+    }
     return 0;
 }

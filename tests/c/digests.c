@@ -22,8 +22,9 @@ static int64_t any_length(int64_t most) {
 
 /* Each draw is a statement of its own, since compilers order a call's arguments as they like. */
 static setup any_setup(int64_t elements) {
-    static const double offsets[] = {0, 0, 0.5, 30, 1e4}, betas[] = {0.75, 0.5, 1, 0.6, 2.5},
-                        spreads[] = {1, 1, 1, 1, 100, 1e-3, 1e-25, 1e-40, 1e25, 0};
+    static const double offsets[] = {0, 0, 0.5, 30, 1e4};
+    static const double betas[] = {0.75, 0.5, 1, 0.6, 2.5};
+    static const double spreads[] = {1, 1, 1, 1, 100, 1e-3, 1e-25, 1e-40, 1e25, 0};
     int64_t shape[3];
     for (int64_t i = 0, first = below(2) ? 2 : below(2); i < 3; i++)
         elements /= shape[(first + i) % 3] = any_length(elements);
@@ -71,7 +72,8 @@ static void unify_nans(problem *p) {
 
 /* A function that refuses a mask or weights goes without. */
 static fastnorm_status run_on_selection(problem *p) {
-    const int64_t kind = below(8), *shape = p->setup.shape;
+    const int64_t kind = below(8);
+    const int64_t *shape = p->setup.shape;
     if (kind > 3) return run(p);
     uint8_t *values = malloc(p->count);
     for (int64_t i = 0; i < p->count; i++)

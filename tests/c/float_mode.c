@@ -31,7 +31,9 @@ static void enter_odd_mode(void) {
 /* The pool's threads inherit the mode of the caller. */
 static uint64_t bits(const function *f, setup s, bool in_odd_mode) {
     int32_t most_tasks = 0;
-    s.options.threads = 2, s.options.parallel_for = run_on_pthreads, s.options.pool = &most_tasks;
+    s.options.threads = 2;
+    s.options.parallel_for = run_on_pthreads;
+    s.options.pool = &most_tasks;
     problem *p = make_problem(f, s);
     fenv_t standard;
     fegetenv(&standard);
@@ -59,7 +61,8 @@ int main(void) {
         for (fastnorm_type type = FASTNORM_F32; type <= FASTNORM_BF16; type++) {
             setup s = usual_setup(type, FASTNORM_NCHW, 2, 3, 37);
             check(f, s);
-            s.offset = 0, s.spread = 1000 * LIMITS[type].smallest;
+            s.offset = 0;
+            s.spread = 1000 * LIMITS[type].smallest;
             check(f, s);
         }
         check(f, usual_setup(FASTNORM_F32, FASTNORM_NCHW, 1, 1, 37));

@@ -28,7 +28,8 @@ static int64_t take_integer(void) {
 static setup take_setup(void) {
     const fastnorm_type type = take(FASTNORM_BOOL + 1);
     setup s = usual_setup(type, take(2), 0, 0, 0);
-    s.result_type = take(FASTNORM_BF16 + 1), s.rank = take(MOST_AXES + 1),
+    s.result_type = take(FASTNORM_BF16 + 1);
+    s.rank = take(MOST_AXES + 1);
     s.axes = take(1 << s.rank);
     int64_t room = take(64) == 63 ? 70000 : 1500; /* now and then enough for several threads */
     for (int32_t i = 0; i < s.rank; i++) {
@@ -36,14 +37,21 @@ static setup take_setup(void) {
         s.shape[i] = wanted < room ? wanted : room;
         if (s.shape[i]) room /= s.shape[i];
     }
-    s.groups = 1 + take(4), s.p = 1 + take(2), s.running.training = take(2);
-    s.scaling.method = take(FASTNORM_ARCTAN + 1), s.scaling.inverse = take(2),
+    s.groups = 1 + take(4);
+    s.p = 1 + take(2);
+    s.running.training = take(2);
+    s.scaling.method = take(FASTNORM_ARCTAN + 1);
+    s.scaling.inverse = take(2);
     s.scaling.clip = take(2);
-    s.options.activation = take(FASTNORM_LEAKY_RELU + 1),
+    s.options.activation = take(FASTNORM_LEAKY_RELU + 1);
     s.options.nan_policy = take(FASTNORM_NAN_RAISE + 1);
-    s.options.threads = take(5), s.options.parallel_for = run_backwards;
+    s.options.threads = take(5);
+    s.options.parallel_for = run_backwards;
     s.omitted = take(2) ? BIT(MEAN) | BIT(MOMENTS) : 0;
-    if (take(2)) s.offset = take_number(), s.spread = take_number();
+    if (take(2)) {
+        s.offset = take_number();
+        s.spread = take_number();
+    }
     return s;
 }
 
@@ -51,11 +59,13 @@ static setup take_setup(void) {
 static void change_strides(problem *p, role r) {
     buffer *b = &p->buffers[r];
     const int64_t size = element_size(b->array.type);
-    int64_t span = size, first = 0;
+    int64_t span = size;
+    int64_t first = 0;
     int32_t order[MOST_AXES] = {0};
     for (int32_t i = 0; i < b->array.rank; i++) {
         const int k = take(i + 1);
-        order[i] = order[k], order[k] = i;
+        order[i] = order[k];
+        order[k] = i;
     }
     for (int32_t i = 0; i < b->array.rank; i++) {
         static const int factors[] = {1, 1, -1, 2, 0};
@@ -72,8 +82,12 @@ static void change_strides(problem *p, role r) {
         else
             memset(memory + i, 0, size);
     free(b->memory);
-    b->memory = memory, b->bytes = span, b->step = size, b->count = span / size;
-    b->array.data = memory + first, b->array.strides = b->strides;
+    b->memory = memory;
+    b->bytes = span;
+    b->step = size;
+    b->count = span / size;
+    b->array.data = memory + first;
+    b->array.strides = b->strides;
 }
 
 /* Leaves a description that is true of its memory. */
@@ -156,9 +170,15 @@ static void change_scalar(problem *p) {
                           &p->channel_axis};
     const int which = take(256);
     switch (take(8)) {
-    case 0: s->window.before = take_integer(), s->window.after = take_integer(); break;
+    case 0:
+        s->window.before = take_integer();
+        s->window.after = take_integer();
+        break;
     case 1: s->axes |= FASTNORM_AXIS(MOST_AXES + which % (64 - MOST_AXES)); break;
-    case 2: s->groups = take_integer(), p->arrays[MEAN] = NULL; break;
+    case 2:
+        s->groups = take_integer();
+        p->arrays[MEAN] = NULL;
+        break;
     case 3: p->without_structs = true; break;
     case 4: *choices[which % COUNT(choices)] = (int32_t)take_integer(); break;
     default: *numbers[which % COUNT(numbers)] = take_number();
@@ -166,7 +186,8 @@ static void change_scalar(problem *p) {
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    next = data, end = data + size;
+    next = data;
+    end = data + size;
     const function *f = &FUNCTIONS[take(FUNCTION_COUNT)];
     problem *p = make_problem(f, take_setup());
     for (int changes = take(8); changes; changes--)
@@ -180,14 +201,17 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     uint32_t written = written_roles(p);
     if (take(4) == 3) {
         const role input = f->backward ? DY : X;
-        p->arrays[Y] = p->arrays[input], written |= BIT(input);
+        p->arrays[Y] = p->arrays[input];
+        written |= BIT(input);
     }
     if (take(8) == 7) spoil_array(&p->buffers[take(MEAN)]);
     fastnorm_options *options = &p->setup.options;
     char detail[FASTNORM_DETAIL_BYTES] = "";
     options->detail = detail;
-    const uint64_t inputs = digest(p, ~written), results = digest(p, written);
-    const size_t needed = take(2) ? query_workspace(p) : 0, missing = take(16) == 15;
+    const uint64_t inputs = digest(p, ~written);
+    const uint64_t results = digest(p, written);
+    const size_t needed = take(2) ? query_workspace(p) : 0;
+    const size_t missing = take(16) == 15;
     if (needed) {
         options->workspace_bytes = needed - missing;
         options->workspace = malloc(options->workspace_bytes);

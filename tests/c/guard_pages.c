@@ -24,7 +24,8 @@ int main(void) {
                 for (int64_t length = 1; length <= LONGEST; length++) {
                     setup s = usual_setup(types[i], layout, 1, 3, length);
                     s.shape[0] += length == 1; /* training needs two values */
-                    s.spread = 100, s.omitted = length % 2 ? BIT(MOMENTS) : 0;
+                    s.spread = 100;
+                    s.omitted = length % 2 ? BIT(MOMENTS) : 0;
                     check(f, s);
                 }
     }

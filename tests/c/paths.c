@@ -10,18 +10,18 @@ enum { THREADS = 64 };
 static const char *path;
 static int32_t most_tasks;
 
-bool __real_fastnorm_private_run_token(fn_operation, const fastnorm_array *, uint64_t,
-                                       const fastnorm_array *, const fastnorm_array *, double,
-                                       const fastnorm_array *, const fastnorm_stats *,
-                                       const fastnorm_options *);
-bool __wrap_fastnorm_private_run_token(fn_operation moments, const fastnorm_array *x, uint64_t axes,
-                                       const fastnorm_array *weight, const fastnorm_array *bias,
-                                       double eps, const fastnorm_array *y,
-                                       const fastnorm_stats *stats,
-                                       const fastnorm_options *options) {
+bool __real_fastnorm_private_run_one_row(fn_operation, const fastnorm_array *, uint64_t,
+                                         const fastnorm_array *, const fastnorm_array *, double,
+                                         const fastnorm_array *, const fastnorm_stats *,
+                                         const fastnorm_options *);
+bool __wrap_fastnorm_private_run_one_row(fn_operation moments, const fastnorm_array *x,
+                                         uint64_t axes, const fastnorm_array *weight,
+                                         const fastnorm_array *bias, double eps,
+                                         const fastnorm_array *y, const fastnorm_stats *stats,
+                                         const fastnorm_options *options) {
     path = "token";
-    return __real_fastnorm_private_run_token(moments, x, axes, weight, bias, eps, y, stats,
-                                             options);
+    return __real_fastnorm_private_run_one_row(moments, x, axes, weight, bias, eps, y, stats,
+                                               options);
 }
 
 void __real_fastnorm_private_run_rows(fn_call *, fn_row_job *);
@@ -107,13 +107,16 @@ static fastnorm_status call(const expectation *e, float *values, float *results)
 int main(void) {
     for (const expectation *e = EXPECTED; e < EXPECTED + COUNT(EXPECTED); e++) {
         const int64_t count = e->shape[0] * e->shape[1] * e->shape[2];
-        float *values = malloc(count * sizeof(float)), *results = malloc(2 * count * sizeof(float));
+        float *values = malloc(count * sizeof(float));
+        float *results = malloc(2 * count * sizeof(float));
         for (int64_t i = 0; i < count; i++) values[i] = (float)(i % 4) - 1.5f;
-        path = "none", most_tasks = 1;
+        path = "none";
+        most_tasks = 1;
         CHECK(call(e, values, results) == FASTNORM_OK, "case %d", (int)(e - EXPECTED));
         CHECK(!strcmp(path, e->path) && most_tasks == e->tasks, "case %d: %s, %d tasks",
               (int)(e - EXPECTED), path, most_tasks);
-        free(values), free(results);
+        free(values);
+        free(results);
     }
     return 0;
 }

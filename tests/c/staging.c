@@ -32,9 +32,11 @@ static void check_near(const fastnorm_array *y, int64_t index, wide exact, const
 
 /* Scattered for the first slice, and one run for the others. */
 static void check_where(fastnorm_type type, int64_t length, bool by_row) {
-    const int64_t shape[] = {by_row ? 3 : length, by_row ? length : 3}, along = by_row ? 1 : 3;
-    const fastnorm_array x = filled(0, type, 2, shape, -100), y = filled(1, type, 2, shape, 1),
-                         where = filled(2, FASTNORM_BOOL, 2, shape, 0);
+    const int64_t shape[] = {by_row ? 3 : length, by_row ? length : 3};
+    const int64_t along = by_row ? 1 : 3;
+    const fastnorm_array x = filled(0, type, 2, shape, -100);
+    const fastnorm_array y = filled(1, type, 2, shape, 1);
+    const fastnorm_array where = filled(2, FASTNORM_BOOL, 2, shape, 0);
     for (int64_t slice = 0; slice < 3; slice++)
         for (int64_t i = 0; i < length; i++) {
             const int64_t index = slice * (by_row ? length : 1) + i * along;
@@ -46,10 +48,17 @@ static void check_where(fastnorm_type type, int64_t length, bool by_row) {
     CHECK(!fastnorm_layer_norm(&x, FASTNORM_AXIS(by_row), NULL, NULL, 0.5, &y, NULL, &options),
           "where");
     for (int64_t slice = 0; slice < 3; slice++) {
-        const int64_t first = slice * (by_row ? length : 1), end = first + length * along;
-        wide count = 0, sum = 0, squares = 0;
+        const int64_t first = slice * (by_row ? length : 1);
+        const int64_t end = first + length * along;
+        wide count = 0;
+        wide sum = 0;
+        wide squares = 0;
         for (int64_t i = first; i < end; i += along)
-            if (at(&where, i)) count++, sum += at(&x, i), squares += at(&x, i) * at(&x, i);
+            if (at(&where, i)) {
+                count++;
+                sum += at(&x, i);
+                squares += at(&x, i) * at(&x, i);
+            }
         for (int64_t i = first; i < end; i += along)
             check_near(&y, i,
                        at(&where, i)
@@ -61,19 +70,22 @@ static void check_where(fastnorm_type type, int64_t length, bool by_row) {
 }
 
 static void check_strides(fastnorm_type type, int64_t length, int64_t step, bool swapped) {
-    const int64_t size = element_size(type), span = (length - 1) * llabs(step) + 1;
-    const int64_t first = step < 0 ? span - 1 : 0, stride = step * size, backwards = -8;
-    const fastnorm_array values = filled(0, type, 1, &span, 0),
-                         memory = filled(1, type, 1, &span, 0),
-                         y = filled(2, FASTNORM_F64, 1, &length, 0);
+    const int64_t size = element_size(type);
+    const int64_t span = (length - 1) * llabs(step) + 1;
+    const int64_t first = step < 0 ? span - 1 : 0;
+    const int64_t stride = step * size;
+    const int64_t backwards = -8;
+    const fastnorm_array values = filled(0, type, 1, &span, 0);
+    const fastnorm_array memory = filled(1, type, 1, &span, 0);
+    const fastnorm_array y = filled(2, FASTNORM_F64, 1, &length, 0);
     for (int64_t i = 0; i < span * size; i++)
         ((char *)memory.data)[i] = ((char *)values.data)[swapped ? i ^ (size - 1) : i];
     const fastnorm_array x = {(char *)memory.data + first * size, type + swapped * FASTNORM_SWAPPED,
                               1, &length, &stride};
     const fastnorm_array reversed = {(double *)y.data + length - 1, FASTNORM_F64, 1, &length,
                                      &backwards};
-    const fastnorm_array mean = {&(double){3}, FASTNORM_F64, 0, NULL, NULL},
-                         std = {&(double){4}, FASTNORM_F64, 0, NULL, NULL};
+    const fastnorm_array mean = {&(double){3}, FASTNORM_F64, 0, NULL, NULL};
+    const fastnorm_array std = {&(double){4}, FASTNORM_F64, 0, NULL, NULL};
     CHECK(!fastnorm_standardize(&x, &mean, &std, &reversed, NULL), "standardize");
     for (int64_t i = 0; i < length; i++)
         check_near(&y, length - 1 - i, (at(&values, first + i * step) - 3) / 4, "standardize");
@@ -83,32 +95,34 @@ static void check_strides(fastnorm_type type, int64_t length, int64_t step, bool
 }
 
 static void check_images(fastnorm_type type, int64_t width, int64_t channels, bool mirrored) {
-    const int64_t shape[] = {2, width, channels}, planes[] = {channels, 2, width},
-                  sign = mirrored ? -1 : 1;
-    const int64_t strides[] = {width * channels, sign * channels, sign},
-                  first = mirrored ? width * channels - 1 : 0;
-    const fastnorm_array bytes = filled(0, FASTNORM_U8, 3, shape, 0),
-                         y = filled(1, type, 3, planes, 0);
-    const fastnorm_array mean = filled(2, FASTNORM_F32, 1, &channels, -9),
-                         std = filled(3, FASTNORM_F64, 1, &channels, 5);
+    const int64_t shape[] = {2, width, channels};
+    const int64_t planes[] = {channels, 2, width};
+    const int64_t sign = mirrored ? -1 : 1;
+    const int64_t strides[] = {width * channels, sign * channels, sign};
+    const int64_t first = mirrored ? width * channels - 1 : 0;
+    const fastnorm_array bytes = filled(0, FASTNORM_U8, 3, shape, 0);
+    const fastnorm_array y = filled(1, type, 3, planes, 0);
+    const fastnorm_array mean = filled(2, FASTNORM_F32, 1, &channels, -9);
+    const fastnorm_array std = filled(3, FASTNORM_F64, 1, &channels, 5);
     const fastnorm_array image = {(char *)bytes.data + first, FASTNORM_U8, 3, shape, strides};
     const fastnorm_options options = {.layout = FASTNORM_NHWC};
     CHECK(!fastnorm_normalize_images(&image, 1, &mean, &std, 3, FASTNORM_NCHW, &y, &options),
           "images");
     for (int64_t i = 0; i < 2 * width * channels; i++) {
-        const int64_t c = i / (2 * width),
-                      from = first + i / width % 2 * strides[0] + i % width * strides[1] + c * sign;
+        const int64_t c = i / (2 * width);
+        const int64_t from = first + i / width % 2 * strides[0] + i % width * strides[1] + c * sign;
         check_near(&y, i, (at(&bytes, from) / 3 - at(&mean, c)) / at(&std, c), "images");
     }
 }
 
 static void check_int8(int64_t width, float fixed) {
-    const int64_t shape[] = {5, width}, block = width % 3 ? width : width / 3,
-                  runs = 5 * width / block;
-    const fastnorm_array x = filled(0, FASTNORM_F32, 2, shape, -100),
-                         y = filled(1, FASTNORM_F32, 2, shape, 0);
-    const fastnorm_array q = filled(2, FASTNORM_I8, 2, shape, -120),
-                         scales = filled(3, FASTNORM_F32, 1, &runs, 0);
+    const int64_t shape[] = {5, width};
+    const int64_t block = width % 3 ? width : width / 3;
+    const int64_t runs = 5 * width / block;
+    const fastnorm_array x = filled(0, FASTNORM_F32, 2, shape, -100);
+    const fastnorm_array y = filled(1, FASTNORM_F32, 2, shape, 0);
+    const fastnorm_array q = filled(2, FASTNORM_I8, 2, shape, -120);
+    const fastnorm_array scales = filled(3, FASTNORM_F32, 1, &runs, 0);
     CHECK(!fastnorm_rms_norm(&x, FASTNORM_AXIS(1), NULL, 0.1, &y, NULL, NULL) &&
               !fastnorm_rms_norm_int8(
                   &x, NULL, 0.1, &(fastnorm_quantization){fixed, block, scales.data}, &q, NULL),
@@ -129,18 +143,21 @@ static void check_int8(int64_t width, float fixed) {
 /* A field that a call has no use for must not be ignored, whether `size` is set or not. */
 static void check_options(void) {
     const int64_t length = 40;
-    const fastnorm_array x = filled(0, FASTNORM_F32, 1, &length, 1),
-                         where = filled(1, FASTNORM_BOOL, 1, &length, 1);
+    const fastnorm_array x = filled(0, FASTNORM_F32, 1, &length, 1);
+    const fastnorm_array where = filled(1, FASTNORM_BOOL, 1, &length, 1);
     fastnorm_options options = {.size = sizeof options, .where = &where};
     CHECK(fastnorm_lp_normalize(&x, 1, 2, &x, &options) == FASTNORM_ERROR_VALUE, "where");
     options.where = &x;
     CHECK(fastnorm_rms_norm(&x, 1, NULL, 0, &x, NULL, &options) == FASTNORM_ERROR_TYPE, "bools");
-    options.where = NULL, options.weights = &x;
+    options.where = NULL;
+    options.weights = &x;
     CHECK(fastnorm_rms_norm(&x, 1, NULL, 0, &x, NULL, &options) == FASTNORM_ERROR_VALUE, "weights");
     options.size = 0;
     CHECK(fastnorm_rms_norm(&x, 1, NULL, 0, &x, NULL, &options) == FASTNORM_ERROR_VALUE, "size");
 
-    double square[] = {0, 1, 2, 3}, shares[] = {1, 3}, means[2];
+    double square[] = {0, 1, 2, 3};
+    double shares[] = {1, 3};
+    double means[2];
     const int64_t twos[] = {2, 2};
     const fastnorm_array of_rows = {shares, FASTNORM_F64, 1, twos, NULL};
     CHECK(fastnorm_mean_var(&(fastnorm_array){square, FASTNORM_F64, 2, twos, NULL}, 1, 0,
@@ -162,15 +179,19 @@ int main(void) {
     for (side = BEFORE_GUARD; side <= AFTER_GUARD; side++)
         for (int64_t length = 1; length <= LONGEST; length++) {
             for (fastnorm_type type = FASTNORM_F32; type <= FASTNORM_BF16; type++) {
-                check_where(type, length, true), check_where(type, length, false);
+                check_where(type, length, true);
+                check_where(type, length, false);
                 for (int channels = 1; channels <= 5; channels++)
                     check_images(type, length, channels, (length + type) % 2);
-                for (int step = -2; step <= 3; step++)
-                    check_strides(sizes[type], length, step, false),
-                        check_strides(sizes[type], 2 * length, step, true);
+                for (int step = -2; step <= 3; step++) {
+                    check_strides(sizes[type], length, step, false);
+                    check_strides(sizes[type], 2 * length, step, true);
+                }
             }
-            check_int8(length, 0), check_int8(3 * length, 0.01f);
+            check_int8(length, 0);
+            check_int8(3 * length, 0.01f);
         }
-    side = BEFORE_GUARD, check_options();
+    side = BEFORE_GUARD;
+    check_options();
     return 0;
 }

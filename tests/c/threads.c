@@ -4,7 +4,9 @@
 
 static uint64_t bits(const function *f, setup s, int32_t threads,
                      fastnorm_parallel_for parallel_for, int32_t *most_tasks) {
-    s.options.threads = threads, s.options.parallel_for = parallel_for, s.options.pool = most_tasks;
+    s.options.threads = threads;
+    s.options.parallel_for = parallel_for;
+    s.options.pool = most_tasks;
     problem *p = make_problem(f, s);
     run_successfully(p);
     const uint64_t result = digest(p, written_roles(p));

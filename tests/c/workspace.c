@@ -22,7 +22,8 @@ WRAP(realloc, (void *old, size_t bytes), (old, bytes))
 WRAP(aligned_alloc, (size_t alignment, size_t bytes), (alignment, bytes))
 
 static fastnorm_status run_starved(const problem *p) {
-    refusals = 0, starved = true;
+    refusals = 0;
+    starved = true;
     const fastnorm_status status = run(p);
     starved = false;
     return status;
@@ -63,15 +64,18 @@ int main(void) {
             for (fastnorm_type type = FASTNORM_F32; type <= FASTNORM_U8; type++) {
                 setup s = usual_setup(type, layout, 2, 9, 35);
                 check(f, s);
-                s.gaps = true, s.omitted = BIT(MEAN) | BIT(MOMENTS),
+                s.gaps = true;
+                s.omitted = BIT(MEAN) | BIT(MOMENTS);
                 s.options.activation = FASTNORM_SILU;
                 s.spread = type == FASTNORM_F32 ? 1e38 : 100;
                 check(f, s);
             }
             setup s = usual_setup(FASTNORM_F32, layout, 2, 129, 131);
-            s.options.threads = 2, s.options.parallel_for = run_backwards;
+            s.options.threads = 2;
+            s.options.parallel_for = run_backwards;
             check(f, s);
-            s = usual_setup(FASTNORM_BF16, layout, 2, 1, 5001), s.spread = 1e38;
+            s = usual_setup(FASTNORM_BF16, layout, 2, 1, 5001);
+            s.spread = 1e38;
             check(f, s);
         }
     }

@@ -7,13 +7,13 @@ static const char *const KERNEL_NAMES[FN_ARRAYS] = {
 static const char *const BIAS_NAMES[FN_ARRAYS] = {
     [FN_X] = "kernel_bias", [FN_Y] = "folded_bias", [FN_WEIGHT] = "weight", [FN_BIAS] = "bias"};
 
-static void conclude_bias(const fn_job *job, fn_block *block) {
-    const fn_norm *norm = job->recipe.context;
+static void finalize_bias(const fn_job *job, fn_block *block) {
+    const fn_norm *norm = job->passes.context;
     fn_read_running(job, block, norm->running, norm->eps);
 }
 
-static void conclude_kernel(const fn_job *job, fn_block *block) {
-    conclude_bias(job, block);
+static void finalize_kernel(const fn_job *job, fn_block *block) {
+    finalize_bias(job, block);
     fn_fill(block->record.mean, 0, block->slices);
 }
 
@@ -34,7 +34,8 @@ fastnorm_status fastnorm_fold_batch_norm(const fastnorm_array *kernel, int32_t c
                 channel_axis);
         return fn_end(&call);
     }
-    const int64_t channels = kernel->shape[channel_axis], no_stride = 0;
+    const int64_t channels = kernel->shape[channel_axis];
+    const int64_t no_stride = 0;
     const uint64_t kept = FASTNORM_AXIS(channel_axis);
     float zero = 0;
     const fastnorm_array zeros = {&zero, FASTNORM_F32, 1, &channels, &no_stride};
@@ -42,13 +43,14 @@ fastnorm_status fastnorm_fold_batch_norm(const fastnorm_array *kernel, int32_t c
     fn_norm scaling = fn_forward(kernel, weight, NULL, eps, folded_kernel, NULL);
     fn_norm shifting =
         fn_forward(kernel_bias ? kernel_bias : &zeros, weight, bias, eps, folded_bias, NULL);
-    scaling.arrays.names = KERNEL_NAMES, shifting.arrays.names = BIAS_NAMES;
+    scaling.arrays.names = KERNEL_NAMES;
+    shifting.arrays.names = BIAS_NAMES;
     scaling.running = shifting.running = &inference;
     fn_job of_kernel, of_bias;
-    of_kernel.recipe =
-        (fn_recipe){.emits = FN_EMITS_Y, .conclude = conclude_kernel, .context = &scaling};
-    of_bias.recipe = (fn_recipe){
-        .emits = FN_EMITS_Y, .in_float64 = true, .conclude = conclude_bias, .context = &shifting};
+    of_kernel.passes =
+        (fn_passes){.emits = FN_EMITS_Y, .finalize = finalize_kernel, .context = &scaling};
+    of_bias.passes = (fn_passes){
+        .emits = FN_EMITS_Y, .in_float64 = true, .finalize = finalize_bias, .context = &shifting};
     if (fn_check_running(&call, &inference, channels, false) &&
         fn_view_norm(&call, &of_kernel.view, &scaling, fn_all_axes(kernel) & ~kept) &&
         fn_view_parameters(&call, &of_kernel.view, kept, false) &&

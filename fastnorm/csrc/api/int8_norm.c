@@ -31,7 +31,8 @@ static bool check_result(fn_call *call, const fastnorm_array *x, const fastnorm_
 static fastnorm_status quantized(fn_norm norm, fn_operation moments,
                                  const fastnorm_quantization *settings,
                                  const fastnorm_options *options) {
-    const fastnorm_array *x = norm.arrays.array[FN_X], *q = norm.arrays.array[FN_Y];
+    const fastnorm_array *x = norm.arrays.array[FN_X];
+    const fastnorm_array *q = norm.arrays.array[FN_Y];
     fn_call call;
     fn_job job;
     fn_view *view = &job.view;
@@ -40,13 +41,15 @@ static fastnorm_status quantized(fn_norm norm, fn_operation moments,
         return fn_end(&call);
     const fastnorm_array y = {q->data, FASTNORM_F32, q->rank, q->shape, NULL};
     const uint64_t last = FASTNORM_AXIS(x->rank - 1);
-    norm.moments = moments, norm.arrays.array[FN_Y] = &y;
+    norm.moments = moments;
+    norm.arrays.array[FN_Y] = &y;
     if (!fn_view_norm(&call, view, &norm, last) || !fn_view_parameters(&call, view, last, true) ||
         !check_quantization(&call, settings, view->length, view->slices))
         return fn_end(&call);
-    fn_quantizer quantizer = {&call.target->narrow->panels, *settings};
+    fn_quantizer quantizer = {&call.target->f32->data, *settings};
     if (!settings->block) quantizer.settings.block = view->length;
-    view->quantizer = &quantizer, view->leader = FN_Y;
+    view->quantizer = &quantizer;
+    view->leader = FN_Y;
     if (view->length)
         fn_normalize_rows(&call, &job, &norm);
     else if (fn_reserve(&call, 0))

@@ -21,7 +21,7 @@ fastnorm_status fastnorm_layer_norm(const fastnorm_array *x, uint64_t axes,
                                     const fastnorm_array *weight, const fastnorm_array *bias,
                                     double eps, const fastnorm_array *y,
                                     const fastnorm_stats *stats, const fastnorm_options *options) {
-    if (fn_run_token(FN_DEVIATIONS, x, axes, weight, bias, eps, y, stats, options))
+    if (fn_run_one_row(FN_DEVIATIONS, x, axes, weight, bias, eps, y, stats, options))
         return FASTNORM_OK;
     fn_norm norm = fn_forward(x, weight, bias, eps, y, stats);
     return over_axes(&norm, FN_DEVIATIONS, axes, options);
@@ -30,7 +30,8 @@ fastnorm_status fastnorm_layer_norm(const fastnorm_array *x, uint64_t axes,
 fastnorm_status fastnorm_rms_norm(const fastnorm_array *x, uint64_t axes,
                                   const fastnorm_array *weight, double eps, const fastnorm_array *y,
                                   const fastnorm_stats *stats, const fastnorm_options *options) {
-    if (fn_run_token(FN_SQUARES, x, axes, weight, NULL, eps, y, stats, options)) return FASTNORM_OK;
+    if (fn_run_one_row(FN_SQUARES, x, axes, weight, NULL, eps, y, stats, options))
+        return FASTNORM_OK;
     fn_norm norm = fn_forward(x, weight, NULL, eps, y, stats);
     return over_axes(&norm, FN_SQUARES, axes, options);
 }
@@ -42,7 +43,8 @@ fastnorm_status fastnorm_add_layer_norm(const fastnorm_array *x, const fastnorm_
                                         const fastnorm_options *options) {
     fn_norm norm = fn_forward(x, weight, bias, eps, y, NULL);
     norm.adds_residual = true;
-    norm.arrays.array[FN_RESIDUAL] = residual, norm.arrays.array[FN_SUM] = sum;
+    norm.arrays.array[FN_RESIDUAL] = residual;
+    norm.arrays.array[FN_SUM] = sum;
     return over_axes(&norm, FN_DEVIATIONS, axes, options);
 }
 
@@ -52,7 +54,8 @@ fastnorm_status fastnorm_add_rms_norm(const fastnorm_array *x, const fastnorm_ar
                                       const fastnorm_options *options) {
     fn_norm norm = fn_forward(x, weight, NULL, eps, y, NULL);
     norm.adds_residual = true;
-    norm.arrays.array[FN_RESIDUAL] = residual, norm.arrays.array[FN_SUM] = sum;
+    norm.arrays.array[FN_RESIDUAL] = residual;
+    norm.arrays.array[FN_SUM] = sum;
     return over_axes(&norm, FN_SQUARES, axes, options);
 }
 

@@ -12,8 +12,10 @@ static double gap(const fn_mixture *m, const fn_pool *pool, int64_t plane) {
 
 /* Keeps what each addition rounds away, unless the sum is no longer finite. */
 static void add(fn_total *total, double term) {
-    const double sum = total->sum + term, taken = sum - total->sum;
-    total->lost += (total->sum - (sum - taken)) + (term - taken), total->sum = sum;
+    const double sum = total->sum + term;
+    const double taken = sum - total->sum;
+    total->lost += (total->sum - (sum - taken)) + (term - taken);
+    total->sum = sum;
 }
 static double value_of(fn_total total) {
     return isfinite(total.sum) ? total.sum + total.lost : total.sum;
@@ -50,8 +52,12 @@ static fn_pool pooled(const fn_mixture *m, int64_t first, int64_t count, int64_t
     fn_pool pool = {.origin = m->own_mean[first], .origin_low = m->own_mean_low[first]};
     double rough = 0;
     for (int64_t i = 0; i < count; i++) rough += gap(m, &pool, first + i * step);
-    if (rough != 0) pool.origin -= rough / (double)count, pool.origin_low = 0;
-    fn_total gaps = {0}, squares = {0};
+    if (rough != 0) {
+        pool.origin -= rough / (double)count;
+        pool.origin_low = 0;
+    }
+    fn_total gaps = {0};
+    fn_total squares = {0};
     for (int64_t i = 0; i < count; i++) add(&gaps, gap(m, &pool, first + i * step));
     pool.offset = -value_of(gaps) / (double)count;
     bool has_roots = false;
@@ -93,19 +99,24 @@ static double rescaled_mixed_var(const fn_mixture *m, int64_t plane, int64_t n, 
 
 void fn_mix(const fn_mixture *m, int64_t first, int64_t end) {
     for (int64_t i = first, n = first / m->channels, c = first % m->channels; i < end; i++) {
-        double offset = m->own_mean_low[i], var = m->var_share[FN_INSTANCE] * m->own_var[i];
+        double offset = m->own_mean_low[i];
+        double var = m->var_share[FN_INSTANCE] * m->own_var[i];
         bool has_roots = m->own_var[i] < 0;
         for (int k = FN_LAYER; k < m->sources; k++) {
             has_roots |= pool_of(m, k, n, c)->var < 0;
             offset += m->mean_share[k] * gap(m, pool_of(m, k, n, c), i);
             var += m->var_share[k] * pool_of(m, k, n, c)->var;
         }
-        const double mean = m->own_mean[i] + offset, taken = mean - m->own_mean[i];
-        m->mean[i] = mean, m->var[i] = has_roots || (var > 0 && var < FN_LEAST_SQUARES)
-                                           ? rescaled_mixed_var(m, i, n, c)
-                                           : var;
+        const double mean = m->own_mean[i] + offset;
+        const double taken = mean - m->own_mean[i];
+        m->mean[i] = mean;
+        m->var[i] =
+            has_roots || (var > 0 && var < FN_LEAST_SQUARES) ? rescaled_mixed_var(m, i, n, c) : var;
         m->mean_low[i] = (m->own_mean[i] - (mean - taken)) + (offset - taken);
-        if (++c == m->channels) c = 0, n++;
+        if (++c == m->channels) {
+            c = 0;
+            n++;
+        }
     }
 }
 
@@ -133,12 +144,14 @@ static void find_largest_rstds(const fn_mixture *m) {
  * That of a variance has the size of dy * rstd^2, which may leave float64's range though dx does
  * not. So a plane's is kept divided by its rstd, and a pool's by the largest rstd of its planes. */
 static void gather_gradients(const fn_mixture *m, double *dmean_shares, double *dvar_shares) {
-    fn_total of_means[FN_SOURCES] = {{0}}, of_variances[FN_SOURCES] = {{0}};
+    fn_total of_means[FN_SOURCES] = {{0}};
+    fn_total of_variances[FN_SOURCES] = {{0}};
     const double shares[FN_SOURCES] = {1, 1 / (double)m->channels, 1 / (double)m->samples};
     find_largest_rstds(m);
     for (int64_t n = 0, i = 0; n < m->samples; n++)
         for (int64_t c = 0; c < m->channels; c++, i++) {
-            const double rstd = m->rstd[i], half_dot = -0.5 * m->dot[i];
+            const double rstd = m->rstd[i];
+            const double half_dot = -0.5 * m->dot[i];
             const double dmean = m->dmean[i] = m->sum[i] * -rstd;
             const double dvar = m->dvar[i] = half_dot * rstd;
             for (int k = FN_LAYER; rstd != 0 && k < m->sources; k++) {
@@ -150,8 +163,10 @@ static void gather_gradients(const fn_mixture *m, double *dmean_shares, double *
                 add(&pool->dvar, dvar * (rstd * pool->least_std) * shares[k]);
             }
         }
-    for (int k = 0; k < m->sources; k++)
-        dmean_shares[k] = value_of(of_means[k]), dvar_shares[k] = value_of(of_variances[k]);
+    for (int k = 0; k < m->sources; k++) {
+        dmean_shares[k] = value_of(of_means[k]);
+        dvar_shares[k] = value_of(of_variances[k]);
+    }
 }
 
 void fn_mix_backward(const fn_mixture *m, double *dmean_logits, double *dvar_logits) {
@@ -159,10 +174,12 @@ void fn_mix_backward(const fn_mixture *m, double *dmean_logits, double *dvar_log
     softmax_backward(dmean_logits, m->mean_share, m->sources);
     softmax_backward(dvar_logits, m->var_share, m->sources);
     const int live_sources = m->fixed_batch ? FN_BATCH : m->sources;
-    const double into_mean = 1 / m->length, into_var = 2 / (m->length - m->ddof);
+    const double into_mean = 1 / m->length;
+    const double into_var = 2 / (m->length - m->ddof);
     for (int64_t n = 0, i = 0; n < m->samples; n++)
         for (int64_t c = 0; c < m->channels; c++, i++) {
-            const double rstd = m->rstd[i], std = 1 / rstd;
+            const double rstd = m->rstd[i];
+            const double std = 1 / rstd;
             double dmean = m->mean_share[FN_INSTANCE] * m->dmean[i];
             double dvar = m->var_share[FN_INSTANCE] * m->dvar[i];
             for (int k = FN_LAYER; k < live_sources; k++) {

@@ -5,7 +5,7 @@
 
 #include "statistics.h"
 
-enum { RUN = 64, PITCH = RUN + FN_SPARE, EVERYTHING = FN_HAS_MOMENTS | FN_HAS_EXTREMES };
+enum { RUN = 64, PITCH = RUN + FN_PADDING, EVERYTHING = FN_HAS_MOMENTS | FN_HAS_EXTREMES };
 
 bool fn_check_moments(fn_call *call, const fastnorm_moments *moments, int64_t slices) {
     if (!fn_require(call, moments, "moments")) return false;
@@ -18,11 +18,12 @@ bool fn_check_moments(fn_call *call, const fastnorm_moments *moments, int64_t sl
 }
 
 /* The rows of a slice without values may hold anything. These are neutral in a merge. */
-static void clear_empty_slices(const fn_record *r, int64_t slices) {
+static void clear_empty_slices(const fn_slice_stats *r, int64_t slices) {
     for (int64_t i = 0; i < slices; i++) {
         if (r->count[i] > 0) continue;
         r->count[i] = r->mean[i] = r->mean_low[i] = r->m2[i] = r->m2_low[i] = 0;
-        r->min[i] = INFINITY, r->max[i] = -INFINITY;
+        r->min[i] = INFINITY;
+        r->max[i] = -INFINITY;
     }
 }
 
@@ -44,13 +45,15 @@ void fn_read_moments(const fn_job *job, fn_block *block, const fastnorm_moments 
 
 /* A run of the block at a time, so that the caller's share fits on the stack. */
 static void absorb(const fn_job *job, fn_block *block) {
-    const fastnorm_moments *moments = job->recipe.context;
+    const fastnorm_moments *moments = job->passes.context;
     for (int64_t start = 0; start < block->slices; start += RUN) {
         double rows[FASTNORM_MOMENT_ROWS * PITCH] = {0};
-        const fn_record kept = fn_record_at(rows, PITCH);
-        const fn_record fresh = fn_record_at(block->record.count + start, job->slice_pitch);
+        const fn_slice_stats kept = fn_slice_stats_at(rows, PITCH);
+        const fn_slice_stats fresh =
+            fn_slice_stats_at(block->record.count + start, job->slice_pitch);
         fn_block run = *block;
-        run.slices = fn_min(block->slices - start, RUN), run.offset[FN_SLICE] += start;
+        run.slices = fn_min(block->slices - start, RUN);
+        run.offset[FN_SLICE] += start;
         for (int row = 0; row < FASTNORM_MOMENT_ROWS; row++)
             fn_read_slices(job, &run, rows + row * PITCH, row_of(moments, row));
         clear_empty_slices(&kept, run.slices);
@@ -73,11 +76,11 @@ fastnorm_status fastnorm_moments_update(const fastnorm_moments *moments, const f
     fn_call call;
     fn_job job;
     const fn_arrays arrays = {{[FN_X] = x, [FN_WEIGHT] = sample_weight}, FN_STATISTICS_NAMES};
-    job.recipe = (fn_recipe){.measures = EVERYTHING,
+    job.passes = (fn_passes){.measures = EVERYTHING,
                              .moments = FN_DEVIATIONS,
                              .unweighted_extremes = sample_weight != NULL,
                              .in_float64 = true,
-                             .conclude = absorb,
+                             .finalize = absorb,
                              .context = moments};
     if (fn_begin(&call, options,
                  FN_TAKES_NAN_POLICY | FN_TAKES_WHERE | (sample_weight ? 0 : FN_TAKES_WEIGHTS)) &&
@@ -90,9 +93,9 @@ fastnorm_status fastnorm_moments_update(const fastnorm_moments *moments, const f
     return fn_end(&call);
 }
 
-static fn_record copy_run(double *rows, const fastnorm_moments *moments, int64_t start,
-                          int64_t slices) {
-    const fn_record record = fn_record_at(rows, PITCH);
+static fn_slice_stats copy_run(double *rows, const fastnorm_moments *moments, int64_t start,
+                               int64_t slices) {
+    const fn_slice_stats record = fn_slice_stats_at(rows, PITCH);
     for (int row = 0; row < FASTNORM_MOMENT_ROWS; row++)
         memcpy(rows + row * PITCH, moments->rows + row * moments->slices + start,
                slices * sizeof(double));
@@ -109,12 +112,13 @@ fastnorm_status fastnorm_moments_merge(const fastnorm_moments *moments,
         !fn_check_moments(&call, moments, other->slices) ||
         !fn_reserve(&call, 2 * FASTNORM_MOMENT_ROWS * PITCH * sizeof(double)))
         return fn_end(&call);
-    double *rows = (double *)call.workspace, *other_rows = rows + FASTNORM_MOMENT_ROWS * PITCH;
+    double *rows = (double *)call.workspace;
+    double *other_rows = rows + FASTNORM_MOMENT_ROWS * PITCH;
     for (int64_t start = 0; start < moments->slices; start += RUN) {
         const int64_t slices = fn_min(moments->slices - start, RUN);
-        const fn_record kept = copy_run(rows, moments, start, slices);
-        const fn_record fresh = copy_run(other_rows, other, start, slices);
-        call.target->wide->slices.merge(&kept, &fresh, EVERYTHING, slices);
+        const fn_slice_stats kept = copy_run(rows, moments, start, slices);
+        const fn_slice_stats fresh = copy_run(other_rows, other, start, slices);
+        call.target->f64->slices.merge(&kept, &fresh, EVERYTHING, slices);
         for (int row = 0; row < FASTNORM_MOMENT_ROWS; row++)
             memcpy(moments->rows + row * moments->slices + start, rows + row * PITCH,
                    slices * sizeof(double));

@@ -27,8 +27,11 @@ fn_norm fn_backward(const fastnorm_array *dy, const fastnorm_array *x, const fas
                     const fastnorm_array *dx, const fastnorm_array *dweight,
                     const fastnorm_array *dbias) {
     fn_norm norm = fn_forward(x, weight, bias, eps, dx, stats);
-    norm.backward = true, norm.arrays.names = BACKWARD_NAMES, norm.arrays.array[FN_DY] = dy;
-    norm.arrays.array[FN_DWEIGHT] = dweight, norm.arrays.array[FN_DBIAS] = dbias;
+    norm.backward = true;
+    norm.arrays.names = BACKWARD_NAMES;
+    norm.arrays.array[FN_DY] = dy;
+    norm.arrays.array[FN_DWEIGHT] = dweight;
+    norm.arrays.array[FN_DBIAS] = dbias;
     return norm;
 }
 
@@ -66,7 +69,7 @@ bool fn_view_channels(fn_call *call, fn_view *view, const fn_norm *norm, int32_t
 
 static bool is_fixed(const fn_norm *norm) { return norm->running && !norm->running->training; }
 static double divisor(const fn_job *job, const fn_norm *norm) {
-    return norm->by_length || is_fixed(norm) ? 1 : (double)job->view.length;
+    return norm->is_vector_norm || is_fixed(norm) ? 1 : (double)job->view.length;
 }
 
 void fn_read_running(const fn_job *job, fn_block *block, const fastnorm_running *running,
@@ -84,8 +87,9 @@ static const double *counts(const fn_job *job, const fn_block *block, const fn_n
 
 static const double *variances(const fn_job *job, fn_block *block, const fn_norm *norm,
                                double ddof) {
-    const double *own = counts(job, block, norm), shared = divisor(job, norm);
-    const fn_record *r = &block->record;
+    const double *own = counts(job, block, norm);
+    const double shared = divisor(job, norm);
+    const fn_slice_stats *r = &block->record;
     if (is_fixed(norm)) return r->m2;
     for (int64_t i = 0; i < block->slices; i++)
         block->var[i] = fn_variance_of_m2(r->m2[i], r->count[i], (own ? own[i] : shared) - ddof);
@@ -94,8 +98,9 @@ static const double *variances(const fn_job *job, fn_block *block, const fn_norm
 
 /* The gains of slices that were measured. */
 static void find_gains(const fn_job *job, fn_block *block, const fn_norm *norm) {
-    const fn_record *r = &block->record;
-    const double *own = counts(job, block, norm), shared = divisor(job, norm);
+    const fn_slice_stats *r = &block->record;
+    const double *own = counts(job, block, norm);
+    const double shared = divisor(job, norm);
     if (!job->slices->rstd(block->gain, r->m2, shared, own, norm->eps, block->slices)) return;
     for (int64_t i = 0; i < block->slices; i++)
         if (r->m2[i] < 0)
@@ -126,12 +131,12 @@ static void report(const fn_job *job, fn_block *block, const fn_norm *norm) {
     }
     if (running && running->training && running->mean && job->view.length)
         block->warning = fn_move_running(
-            job->wide, running, block->offset[FN_SLICE], block->slices, block->record.mean,
+            job->f64, running, block->offset[FN_SLICE], block->slices, block->record.mean,
             variances(job, block, norm, running->ddof), counts(job, block, norm));
 }
 
-static void conclude(const fn_job *job, fn_block *block) {
-    const fn_norm *norm = job->recipe.context;
+static void finalize(const fn_job *job, fn_block *block) {
+    const fn_norm *norm = job->passes.context;
     const double *m2 = block->record.m2;
     if (reads_stats(&job->view, norm)) {
         fn_read_slices(job, block, block->record.mean, fn_doubles(norm->stats->mean));
@@ -151,21 +156,24 @@ static void conclude(const fn_job *job, fn_block *block) {
     if (!norm->backward && (norm->stats || norm->running)) report(job, block, norm);
 }
 
-static void conclude_gradients(const fn_job *job, fn_block *block) {
-    const fn_norm *norm = job->recipe.context;
-    const double *own = counts(job, block, norm), share = own ? 1 : 1 / divisor(job, norm);
+static void finalize_gradients(const fn_job *job, fn_block *block) {
+    const fn_norm *norm = job->passes.context;
+    const double *own = counts(job, block, norm);
+    const double share = own ? 1 : 1 / divisor(job, norm);
     for (int64_t i = 0; own && i < block->slices; i++)
-        if (own[i] > 0) block->record.sum[i] /= own[i], block->record.dot[i] /= own[i];
+        if (own[i] > 0) {
+            block->record.sum[i] /= own[i];
+            block->record.dot[i] /= own[i];
+        }
     if (is_fixed(norm))
         fn_fill(block->dx_slope, 0, block->slices);
     else
-        job->wide->multiply(block->dx_slope, block->record.dot, &(double){-share}, 0,
-                            block->slices);
+        job->f64->multiply(block->dx_slope, block->record.dot, &(double){-share}, 0, block->slices);
     if (is_fixed(norm) || norm->moments != FN_DEVIATIONS)
         fn_fill(block->dx_intercept, 0, block->slices);
     else
-        job->wide->multiply(block->dx_intercept, block->record.sum, &(double){-share}, 0,
-                            block->slices);
+        job->f64->multiply(block->dx_intercept, block->record.sum, &(double){-share}, 0,
+                           block->slices);
 }
 
 static bool check_stats(fn_call *call, const fn_norm *norm, const fn_view *view) {
@@ -180,7 +188,7 @@ static fn_slice_norm slice_norm(const fn_call *call, const fn_norm *norm) {
                            call->options.negative_slope,
                            norm->backward,
                            norm->adds_residual,
-                           norm->by_length,
+                           norm->is_vector_norm,
                            norm->eps,
                            norm->stats};
 }
@@ -192,7 +200,8 @@ static bool takes_lanes(const fn_view *view, const fn_norm *norm) {
 }
 
 void fn_normalize(fn_call *call, fn_job *job, const fn_norm *norm) {
-    const bool given = reads_stats(&job->view, norm), fixed = is_fixed(norm);
+    const bool given = reads_stats(&job->view, norm);
+    const bool fixed = is_fixed(norm);
     const bool has_gradients = fn_has(&job->view, FN_DWEIGHT) || fn_has(&job->view, FN_DBIAS);
     if (!check_stats(call, norm, &job->view)) return;
     if (takes_lanes(&job->view, norm)) {
@@ -200,19 +209,19 @@ void fn_normalize(fn_call *call, fn_job *job, const fn_norm *norm) {
         fn_run_shorts(call, &each, &job->view);
         return;
     }
-    const fn_feedback own = norm->moments == FN_MAGNITUDES ? FN_BY_SIGN : FN_BY_DEVIATION;
-    job->recipe = (fn_recipe){
+    const fn_dx_term own = norm->moments == FN_MAGNITUDES ? FN_DX_BY_SIGN : FN_DX_BY_DEVIATION;
+    job->passes = (fn_passes){
         .adds_residual = norm->adds_residual,
         .measures = given || fixed ? 0 : FN_HAS_MOMENTS,
         .moments = norm->moments,
         .sums_gradients = norm->backward && (has_gradients || !fixed),
         .emits = norm->backward ? FN_EMITS_DX : FN_EMITS_Y,
         .reports = !norm->backward && norm->stats,
-        .formula = {.curve = call->options.activation,
-                    .feedback = fixed ? FN_BY_NOTHING : own,
-                    .negative_slope = call->options.negative_slope},
-        .conclude = conclude,
-        .conclude_gradients = norm->backward ? conclude_gradients : NULL,
+        .transform = {.function = call->options.activation,
+                      .dx_term = fixed ? FN_DX_FIXED_STATISTICS : own,
+                      .negative_slope = call->options.negative_slope},
+        .finalize = finalize,
+        .finalize_gradients = norm->backward ? finalize_gradients : NULL,
         .context = norm,
     };
     fn_execute(call, job);
@@ -230,7 +239,8 @@ void fn_normalize_rows(fn_call *call, fn_job *job, const fn_norm *norm) {
 void fn_normalize_axes(fn_call *call, const fn_norm *norm, uint64_t reduced_axes,
                        uint64_t parameter_axes) {
     fn_row_job rows;
-    rows.arrays = &norm->arrays, rows.norm = slice_norm(call, norm);
+    rows.arrays = &norm->arrays;
+    rows.norm = slice_norm(call, norm);
     if (!call->options.where && fn_find_dense_rows(&rows, reduced_axes)) {
         if (fn_check_not_negative(call, norm->eps, "eps")) fn_run_rows(call, &rows);
         return;

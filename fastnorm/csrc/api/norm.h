@@ -8,7 +8,7 @@ typedef struct {
     fn_arrays arrays;
     bool backward, adds_residual;
     fn_operation moments;    /* FN_DEVIATIONS, FN_SQUARES or FN_MAGNITUDES */
-    bool by_length;          /* divides by the slice's length as a vector, not by a mean */
+    bool is_vector_norm;     /* divides by the slice's length as a vector, not by a mean */
     bool has_small_planes;   /* of fewer than FN_SHORTEST_ROW elements, in group norm */
     bool may_follow_samples; /* a parameter may be (N, C) */
     double eps;

@@ -29,7 +29,7 @@ static bool can_take(const fastnorm_array *running, double old, double batch, do
            (fabs(moved(old, batch, momentum)) <= largest[running->type] || !isfinite(old));
 }
 
-fastnorm_status fn_move_running(const fn_kernels *wide, const fastnorm_running *running,
+fastnorm_status fn_move_running(const fn_kernels *f64, const fastnorm_running *running,
                                 int64_t first, int64_t count, const double *mean, const double *var,
                                 const double *counts) {
     enum { RUN = 128 };
@@ -38,11 +38,11 @@ fastnorm_status fn_move_running(const fn_kernels *wide, const fastnorm_running *
     fastnorm_status warning = FASTNORM_OK;
     for (int64_t start = 0; start < count; start += RUN) {
         const int64_t run = fn_min(count - start, RUN);
-        double values[2][RUN + FN_SPARE];
+        double values[2][RUN + FN_PADDING];
         char *places[2];
         for (int k = 0; k < 2; k++) {
             places[k] = (char *)arrays[k]->data + (first + start) * fn_stride(arrays[k], 0);
-            wide->gather(values[k], places[k], fn_stride(arrays[k], 0), arrays[k]->type, run);
+            f64->gather(values[k], places[k], fn_stride(arrays[k], 0), arrays[k]->type, run);
         }
         for (int64_t i = 0; i < run; i++) {
             if (counts && (counts[start + i] < 2 || counts[start + i] <= running->ddof)) continue;
@@ -54,7 +54,7 @@ fastnorm_status fn_move_running(const fn_kernels *wide, const fastnorm_running *
                 warning = FASTNORM_WARNING_NOT_FINITE;
         }
         for (int k = 0; k < 2; k++)
-            wide->scatter(places[k], fn_stride(arrays[k], 0), arrays[k]->type, values[k], run);
+            f64->scatter(places[k], fn_stride(arrays[k], 0), arrays[k]->type, values[k], run);
     }
     return warning;
 }

@@ -1,5 +1,5 @@
 /* Feature scaling. Each method is y = curve((x - mean) * gain), and its curve may use the slice's
- * curve_scale and curve_shift. */
+ * transform_scale and transform_shift. */
 #include <float.h>
 #include <math.h>
 #include <string.h>
@@ -14,25 +14,27 @@ typedef struct {
 } scaler;
 
 typedef struct {
-    double mean, gain, curve_scale, curve_shift;
-} lines;
+    double mean, gain, transform_scale, transform_shift;
+} coefficients;
 
-static const lines SPOILED = {0, NAN, 1, 0};
+static const coefficients SPOILED = {0, NAN, 1, 0};
 
-static void set_standard_lines(const fn_job *job, fn_block *block, const scaler *context) {
+static void set_standard_coefficients(const fn_job *job, fn_block *block, const scaler *context) {
     const fastnorm_scaling *s = context->scaling;
-    const fn_record *r = &block->record;
+    const fn_slice_stats *r = &block->record;
     const int64_t slices = block->slices;
     fn_find_spreads(job, block, s->ddof, context->eps, context->stats ? block->var : NULL,
-                    s->inverse ? block->curve_scale : block->std);
+                    s->inverse ? block->transform_scale : block->std);
     if (s->inverse) {
-        job->slices->zeros_to_ones(block->curve_scale, slices);
-        memcpy(block->curve_shift, r->mean, slices * sizeof(double));
-        fn_fill(r->mean, 0, slices), fn_fill(r->mean_low, 0, slices),
-            fn_fill(block->gain, 1, slices);
+        job->slices->zeros_to_ones(block->transform_scale, slices);
+        memcpy(block->transform_shift, r->mean, slices * sizeof(double));
+        fn_fill(r->mean, 0, slices);
+        fn_fill(r->mean_low, 0, slices);
+        fn_fill(block->gain, 1, slices);
     } else {
         job->slices->invert(block->gain, block->std, slices);
-        fn_fill(block->curve_scale, 0, slices), fn_fill(block->curve_shift, 0, slices);
+        fn_fill(block->transform_scale, 0, slices);
+        fn_fill(block->transform_shift, 0, slices);
     }
 }
 
@@ -49,26 +51,27 @@ static void report(const fn_job *job, fn_block *block, const fastnorm_stats *sta
     fn_write_slices(job, block, fn_doubles(stats->rstd), rstd);
 }
 
-static lines range_lines(const fastnorm_scaling *s, double min, double max) {
+static coefficients range_coefficients(const fastnorm_scaling *s, double min, double max) {
     const double span = max == min ? 1 : max - min;
     if (!isfinite(max - min)) return SPOILED;
-    if (s->inverse) return (lines){s->low, 1 / (s->high - s->low), span, min};
-    return (lines){min, 1, span, 0};
+    if (s->inverse) return (coefficients){s->low, 1 / (s->high - s->low), span, min};
+    return (coefficients){min, 1, span, 0};
 }
 
 static double largest_size(double min, double max) { return -min > max ? -min : max; }
 
-static lines log_lines(const fastnorm_scaling *s, double min, double max, double log_of_largest) {
+static coefficients log_coefficients(const fastnorm_scaling *s, double min, double max,
+                                     double log_of_largest) {
     const double largest = largest_size(min, max);
     if (!isfinite(min) || !isfinite(max)) return SPOILED;
-    if (s->inverse) return (lines){0, largest > 0 ? log_of_largest : 1, 0, 0};
+    if (s->inverse) return (coefficients){0, largest > 0 ? log_of_largest : 1, 0, 0};
     /* For a feature of zeros, the logarithm is divided by 1, which is that of e - 1. */
-    return largest > 0 ? (lines){0, 1, log_of_largest, largest}
-                       : (lines){0, 1, 1, 1.7182818284590452};
+    return largest > 0 ? (coefficients){0, 1, log_of_largest, largest}
+                       : (coefficients){0, 1, 1, 1.7182818284590452};
 }
 
-static lines arctan_lines(const fastnorm_scaling *s) {
-    return s->inverse ? (lines){0, 1, s->scale, 0} : (lines){0, 1 / s->scale, 0, 0};
+static coefficients arctan_coefficients(const fastnorm_scaling *s) {
+    return s->inverse ? (coefficients){0, 1, s->scale, 0} : (coefficients){0, 1 / s->scale, 0, 0};
 }
 
 static bool uses_moments(int32_t method) {
@@ -76,10 +79,10 @@ static bool uses_moments(int32_t method) {
 }
 
 static inline __attribute__((always_inline)) void
-set_other_lines(const fn_job *job, fn_block *block, fastnorm_scaling s, int32_t method) {
+set_other_coefficients(const fn_job *job, fn_block *block, fastnorm_scaling s, int32_t method) {
     const fn_block b = *block;
-    const fn_record *r = &b.record;
-    double *logs = b.curve_scale;
+    const fn_slice_stats *r = &b.record;
+    double *logs = b.transform_scale;
     if (method == FASTNORM_LOG) {
         for (int64_t i = 0; i < b.slices; i++) logs[i] = largest_size(r->min[i], r->max[i]);
         job->slices->take_log1p(logs, b.slices);
@@ -87,11 +90,14 @@ set_other_lines(const fn_job *job, fn_block *block, fastnorm_scaling s, int32_t 
     bool has_empty = false;
     for (int64_t i = 0; i < b.slices; i++) {
         has_empty |= method != FASTNORM_ARCTAN && r->min[i] > r->max[i];
-        const lines l = method == FASTNORM_ARCTAN   ? arctan_lines(&s)
-                        : method == FASTNORM_MINMAX ? range_lines(&s, r->min[i], r->max[i])
-                                                    : log_lines(&s, r->min[i], r->max[i], logs[i]);
-        r->mean[i] = l.mean, b.gain[i] = l.gain, b.curve_scale[i] = l.curve_scale,
-        b.curve_shift[i] = l.curve_shift;
+        const coefficients l = method == FASTNORM_ARCTAN ? arctan_coefficients(&s)
+                               : method == FASTNORM_MINMAX
+                                   ? range_coefficients(&s, r->min[i], r->max[i])
+                                   : log_coefficients(&s, r->min[i], r->max[i], logs[i]);
+        r->mean[i] = l.mean;
+        b.gain[i] = l.gain;
+        b.transform_scale[i] = l.transform_scale;
+        b.transform_shift[i] = l.transform_shift;
     }
     fn_fill(r->mean_low, 0, b.slices);
     if (has_empty) block->warning = FASTNORM_WARNING_TOO_FEW;
@@ -107,17 +113,17 @@ static bool gives_nan(const fn_job *job, const fn_block *block, const scaler *co
     return false;
 }
 
-static void conclude(const fn_job *job, fn_block *block) {
-    const scaler *context = job->recipe.context;
+static void finalize(const fn_job *job, fn_block *block) {
+    const scaler *context = job->passes.context;
     const bool standard = uses_moments(context->scaling->method);
     if (context->fitted)
         fn_read_moments(job, block, context->fitted, standard ? FN_HAS_MOMENTS : FN_HAS_EXTREMES);
     if (standard)
-        set_standard_lines(job, block, context);
+        set_standard_coefficients(job, block, context);
     else if (context->scaling->method == FASTNORM_MINMAX) /* a loop of its own, for wide samples */
-        set_other_lines(job, block, *context->scaling, FASTNORM_MINMAX);
+        set_other_coefficients(job, block, *context->scaling, FASTNORM_MINMAX);
     else
-        set_other_lines(job, block, *context->scaling, context->scaling->method);
+        set_other_coefficients(job, block, *context->scaling, context->scaling->method);
     if (context->stats) report(job, block, context->stats);
     if (block->warning && !gives_nan(job, block, context)) block->warning = FASTNORM_OK;
 }
@@ -140,25 +146,25 @@ static bool check_scaling(fn_call *call, const fastnorm_scaling *s, bool fitted)
     return s->method == FASTNORM_LOG || fn_check_ddof(call, s->ddof);
 }
 
-static fn_recipe recipe_for(const scaler *context) {
+static fn_passes recipe_for(const scaler *context) {
     static const int32_t curves[][2] = {[FASTNORM_ZSCORE] = {FASTNORM_IDENTITY, FN_AFFINE},
                                         [FASTNORM_MINMAX] = {FN_RANGE, FN_AFFINE},
                                         [FASTNORM_LOG] = {FN_LOG, FN_EXPM1},
                                         [FASTNORM_LOGISTIC] = {FN_LOGISTIC, FN_LOGIT},
                                         [FASTNORM_ARCTAN] = {FN_ARCTAN, FN_TAN}};
     const fastnorm_scaling *s = context->scaling;
-    const int32_t curve = curves[s->method][s->inverse != 0];
+    const int32_t function = curves[s->method][s->inverse != 0];
     const int own = uses_moments(s->method) ? FN_HAS_MOMENTS : FN_HAS_EXTREMES;
-    return (fn_recipe){
+    return (fn_passes){
         .measures = context->fitted || s->method == FASTNORM_ARCTAN ? 0 : own,
         .moments = FN_DEVIATIONS,
         .emits = FN_EMITS_Y,
-        .in_float64 = curve == FN_RANGE && fabs(s->low) + fabs(s->high) > FLT_MAX,
-        .formula = {.curve = curve == FN_RANGE && s->clip ? FN_CLIPPED_RANGE : curve,
-                    .low = s->low,
-                    .high = s->high},
+        .in_float64 = function == FN_RANGE && fabs(s->low) + fabs(s->high) > FLT_MAX,
+        .transform = {.function = function == FN_RANGE && s->clip ? FN_CLIPPED_RANGE : function,
+                      .low = s->low,
+                      .high = s->high},
         .reports = context->stats != NULL,
-        .conclude = conclude,
+        .finalize = finalize,
         .context = context,
     };
 }
@@ -176,8 +182,11 @@ static fastnorm_status scale(const fastnorm_array *x, uint64_t axes, scaler cont
         !fn_check_not_negative(&call, context.eps, "eps") ||
         !fn_check_array(&call, x, "x", FN_DATA_INPUT) || !fn_require(&call, y, "y"))
         return fn_end(&call);
-    if (s->method == FASTNORM_ARCTAN) axes = fn_all_axes(x), context.fitted = NULL;
-    job.recipe = recipe_for(&context);
+    if (s->method == FASTNORM_ARCTAN) {
+        axes = fn_all_axes(x);
+        context.fitted = NULL;
+    }
+    job.passes = recipe_for(&context);
     if (fn_view_data(&call, &job.view, &arrays, axes) &&
         (!context.fitted || fn_check_moments(&call, context.fitted, job.view.slices)))
         fn_execute_screened(&call, &job);

@@ -18,8 +18,8 @@ static bool view_statistics(fn_call *call, fn_view *view, const fn_arrays *array
     return true;
 }
 
-void fn_standard_lines(const fn_slice_kernels *slices, double *mean, double *mean_low, double *gain,
-                       double unit, int64_t count) {
+void fn_standard_coefficients(const fn_statistics_kernels *slices, double *mean, double *mean_low,
+                              double *gain, double unit, int64_t count) {
     fn_fill(mean_low, 0, count);
     for (int64_t i = 0; unit != 1 && i < count; i++) {
         const double scaled = mean[i] * unit;
@@ -32,23 +32,23 @@ void fn_standard_lines(const fn_slice_kernels *slices, double *mean, double *mea
 
 static void read_parameter(const fn_job *job, const fn_block *block, int operand, double *to) {
     const fastnorm_array *a = job->view.arrays.array[operand];
-    job->wide->gather(to, (const char *)a->data + block->offset[operand],
-                      job->plan.across.stride[operand], a->type, block->slices);
+    job->f64->gather(to, (const char *)a->data + block->offset[operand],
+                     job->plan.across.stride[operand], a->type, block->slices);
 }
 
-static void conclude(const fn_job *job, fn_block *block) {
-    const fn_standard *s = job->recipe.context;
-    read_parameter(job, block, FN_BIAS, block->record.mean),
-        read_parameter(job, block, FN_WEIGHT, block->gain);
-    fn_standard_lines(job->slices, block->record.mean, block->record.mean_low, block->gain, s->unit,
-                      block->slices);
+static void finalize(const fn_job *job, fn_block *block) {
+    const fn_standard *s = job->passes.context;
+    read_parameter(job, block, FN_BIAS, block->record.mean);
+    read_parameter(job, block, FN_WEIGHT, block->gain);
+    fn_standard_coefficients(job->slices, block->record.mean, block->record.mean_low, block->gain,
+                             s->unit, block->slices);
 }
 
 bool fn_describe_standardizing(fn_call *call, fn_job *job, const fn_arrays *arrays,
                                const fn_standard *s) {
-    job->recipe = (fn_recipe){.emits = FN_EMITS_Y,
+    job->passes = (fn_passes){.emits = FN_EMITS_Y,
                               .reads_itself = 1 << FN_WEIGHT | 1 << FN_BIAS,
-                              .conclude = conclude,
+                              .finalize = finalize,
                               .context = s};
     return view_statistics(call, &job->view, arrays, s);
 }
@@ -68,7 +68,7 @@ fastnorm_status fastnorm_standardize(const fastnorm_array *x, const fastnorm_arr
 }
 
 /* The deviation is the gain, and the mean is the bias. */
-static void conclude_inverse(const fn_job *job, fn_block *block) {
+static void finalize_inverse(const fn_job *job, fn_block *block) {
     fn_fill(block->record.mean, 0, block->slices);
     fn_fill(block->record.mean_low, 0, block->slices);
     read_parameter(job, block, FN_WEIGHT, block->gain);
@@ -82,8 +82,8 @@ fastnorm_status fastnorm_unstandardize(const fastnorm_array *z, const fastnorm_a
     const fn_arrays arrays = {{[FN_X] = z, [FN_Y] = y}, names};
     fn_call call;
     fn_job job;
-    job.recipe = (fn_recipe){
-        .emits = FN_EMITS_Y, .reads_itself = 1 << FN_WEIGHT, .conclude = conclude_inverse};
+    job.passes = (fn_passes){
+        .emits = FN_EMITS_Y, .reads_itself = 1 << FN_WEIGHT, .finalize = finalize_inverse};
     if (fn_begin(&call, options, FN_TAKES_NONE) &&
         view_statistics(&call, &job.view, &arrays, &(fn_standard){mean, std, 1}))
         fn_execute(&call, &job);

@@ -13,5 +13,5 @@ typedef struct {
 bool fn_describe_standardizing(fn_call *, fn_job *, const fn_arrays *, const fn_standard *standard);
 
 /* Turns means and deviations into the mean and gain of x itself, in place. */
-void fn_standard_lines(const fn_slice_kernels *, double *mean, double *mean_low, double *gain,
-                       double unit, int64_t count);
+void fn_standard_coefficients(const fn_statistics_kernels *, double *mean, double *mean_low,
+                              double *gain, double unit, int64_t count);

@@ -21,23 +21,24 @@ static void screen_weights(const fn_job *job, fn_block *block) {
 
 /* A job that finds the extremes of a whole array, which has been checked. */
 static int64_t prepare_screen(fn_call *call, fn_job *screen, const fastnorm_array *array,
-                              const fastnorm_array *where, fn_conclusion *judge) {
+                              const fastnorm_array *where, fn_finalizer *judge) {
     const fn_arrays arrays = {{array}, FN_STATISTICS_NAMES};
     fn_call own = *call;
-    own.options.where = where, own.options.weights = NULL;
-    screen->recipe = (fn_recipe){.measures = FN_HAS_EXTREMES, .conclude = judge};
+    own.options.where = where;
+    own.options.weights = NULL;
+    screen->passes = (fn_passes){.measures = FN_HAS_EXTREMES, .finalize = judge};
     fn_view_data(&own, &screen->view, &arrays, fn_all_axes(array));
     return fn_prepare(call, screen);
 }
 
 void fn_execute_screened(fn_call *call, fn_job *job) {
-    const fastnorm_array *x = job->view.arrays.array[FN_X],
-                         *weights = job->view.arrays.array[FN_FREQUENCIES];
+    const fastnorm_array *x = job->view.arrays.array[FN_X];
+    const fastnorm_array *weights = job->view.arrays.array[FN_FREQUENCIES];
     const bool may_be_nan = fn_is_float(fn_type_of(x));
     const bool refuses_nan = call->options.nan_policy == FASTNORM_NAN_RAISE && may_be_nan;
-    job->recipe.formula.omit_nan = call->options.nan_policy == FASTNORM_NAN_OMIT;
-    if (job->recipe.formula.omit_nan && may_be_nan) job->recipe.moments = FN_PRESENT;
-    job->recipe.in_float64 |= weights != NULL;
+    job->passes.transform.omit_nan = call->options.nan_policy == FASTNORM_NAN_OMIT;
+    if (job->passes.transform.omit_nan && may_be_nan) job->passes.moments = FN_DEVIATIONS_OMIT_NAN;
+    job->passes.in_float64 |= weights != NULL;
     fn_job of_x, of_weights;
     int64_t bytes = fn_prepare(call, job);
     if (refuses_nan)
@@ -73,8 +74,9 @@ typedef struct {
 } summary;
 
 static void summarize(const fn_job *job, fn_block *block) {
-    const summary *s = job->recipe.context;
-    double *var = s->var.data ? block->var : NULL, *std = s->std.data ? block->std : NULL;
+    const summary *s = job->passes.context;
+    double *var = s->var.data ? block->var : NULL;
+    double *std = s->std.data ? block->std : NULL;
     fn_find_spreads(job, block, var || std ? s->ddof : 0, 0, var, std);
     for (int64_t i = 0; block->warning && i < block->slices; i++)
         if (block->record.count[i] == 0) block->record.mean[i] = NAN;
@@ -100,11 +102,11 @@ fastnorm_status fastnorm_mean_var(const fastnorm_array *x, uint64_t axes, double
     fn_job job;
     summary s = {.ddof = ddof};
     const fn_arrays arrays = {{x}, FN_STATISTICS_NAMES};
-    job.recipe = (fn_recipe){.measures = FN_HAS_MOMENTS,
+    job.passes = (fn_passes){.measures = FN_HAS_MOMENTS,
                              .moments = FN_DEVIATIONS,
                              .in_float64 = true,
                              .reports = mean || var || std,
-                             .conclude = summarize,
+                             .finalize = summarize,
                              .context = &s};
     if (fn_begin(&call, options, FN_TAKES_NAN_POLICY | FN_TAKES_WHERE | FN_TAKES_WEIGHTS) &&
         fn_check_ddof(&call, ddof) && fn_view_data(&call, &job.view, &arrays, axes) &&

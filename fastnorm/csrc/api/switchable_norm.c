@@ -14,14 +14,15 @@ typedef struct {
     fn_norm norm;
     const fastnorm_array *logits[2], *dlogits[2]; /* of the means, of the variances */
     fn_mixture mixture;
-    const fn_table *wide;
+    const fn_table *f64;
     int32_t tasks; /* that share the mixture */
 } switchable;
 
 static bool check_logits(fn_call *call, switchable *s) {
     static const char *const names[] = {"mean_logits", "var_logits", "dmean_logits", "dvar_logits"};
     if (!fn_check_array(call, s->logits[0], names[0], FN_INPUT)) return false;
-    const int64_t all = FN_SOURCES, sources = s->logits[0]->rank == 1 ? s->logits[0]->shape[0] : 0;
+    const int64_t all = FN_SOURCES;
+    const int64_t sources = s->logits[0]->rank == 1 ? s->logits[0]->shape[0] : 0;
     if (sources != 2 && sources != 3)
         return fn_fail_shape(call, s->logits[0], names[0], 1, &all, " or (2,)");
     s->mixture.sources = (int)sources;
@@ -46,8 +47,9 @@ static bool check_statistics(fn_call *call, const switchable *s, int64_t length)
 /* ---- Between the engine's blocks and the mixture --------------------------------------------- */
 
 static void keep_moments(const fn_job *job, fn_block *block) {
-    const fn_mixture *m = job->recipe.context;
-    const double divisor = m->length - m->ddof, root_ratio = sqrt(m->length / divisor);
+    const fn_mixture *m = job->passes.context;
+    const double divisor = m->length - m->ddof;
+    const double root_ratio = sqrt(m->length / divisor);
     for (int64_t i = 0; i < block->slices; i++) {
         const double m2 = block->record.m2[i];
         block->var[i] = m2 < 0 ? m2 * root_ratio : m2 / divisor;
@@ -58,20 +60,20 @@ static void keep_moments(const fn_job *job, fn_block *block) {
 }
 
 static void use_mixture(const fn_job *job, fn_block *block) {
-    const fn_mixture *m = job->recipe.context;
+    const fn_mixture *m = job->passes.context;
     fn_read_slices(job, block, block->record.mean, fn_doubles(m->mean));
     fn_read_slices(job, block, block->record.mean_low, fn_doubles(m->mean_low));
     fn_read_slices(job, block, block->gain, fn_doubles(m->rstd));
 }
 
 static void keep_sums(const fn_job *job, fn_block *block) {
-    const fn_mixture *m = job->recipe.context;
+    const fn_mixture *m = job->passes.context;
     fn_write_slices(job, block, fn_doubles(m->sum), block->record.sum);
     fn_write_slices(job, block, fn_doubles(m->dot), block->record.dot);
 }
 
 static void use_line_of_dx(const fn_job *job, fn_block *block) {
-    const fn_mixture *m = job->recipe.context;
+    const fn_mixture *m = job->passes.context;
     fn_read_slices(job, block, block->dx_intercept, fn_doubles(m->dx_intercept));
     fn_read_slices(job, block, block->dx_slope, fn_doubles(m->dx_slope));
 }
@@ -79,7 +81,7 @@ static void use_line_of_dx(const fn_job *job, fn_block *block) {
 /* ---- The mixture ----------------------------------------------------------------------------- */
 
 static int64_t plane_pitch(const fn_mixture *m) {
-    return fn_round_up(m->samples * m->channels, 8) + FN_SPARE;
+    return fn_round_up(m->samples * m->channels, 8) + FN_PADDING;
 }
 
 static int64_t mixture_bytes(const fn_mixture *m) {
@@ -97,13 +99,13 @@ static void place_mixture(fn_mixture *m, char *memory) {
 }
 
 static void read_vector(const switchable *s, double *to, const fastnorm_array *from) {
-    s->wide->panels.gather(to, from->data, fn_stride(from, 0), from->type, from->shape[0]);
+    s->f64->data.gather(to, from->data, fn_stride(from, 0), from->type, from->shape[0]);
 }
 
 static void fill_pools(void *shared, int32_t task) {
     const switchable *s = shared;
-    const int64_t samples = s->mixture.samples,
-                  counts[] = {samples, fn_count_pools(&s->mixture) - samples};
+    const int64_t samples = s->mixture.samples;
+    const int64_t counts[] = {samples, fn_count_pools(&s->mixture) - samples};
     for (int k = 0; k < 2; k++)
         for (int64_t i = fn_share(counts[k], s->tasks, task);
              i < fn_share(counts[k], s->tasks, task + 1); i++)
@@ -114,11 +116,12 @@ static void fill_pools(void *shared, int32_t task) {
 static void mix_planes(void *shared, int32_t task) {
     const switchable *s = shared;
     const fn_mixture *m = &s->mixture;
-    const int64_t planes = m->samples * m->channels, vectors = fn_divide_up(planes, 8);
-    const int64_t first = 8 * fn_share(vectors, s->tasks, task),
-                  end = fn_min(8 * fn_share(vectors, s->tasks, task + 1), planes);
+    const int64_t planes = m->samples * m->channels;
+    const int64_t vectors = fn_divide_up(planes, 8);
+    const int64_t first = 8 * fn_share(vectors, s->tasks, task);
+    const int64_t end = fn_min(8 * fn_share(vectors, s->tasks, task + 1), planes);
     fn_mix(m, first, end);
-    if (!s->wide->slices.rstd(m->rstd + first, m->var + first, 1, NULL, s->norm.eps, end - first))
+    if (!s->f64->slices.rstd(m->rstd + first, m->var + first, 1, NULL, s->norm.eps, end - first))
         return;
     for (int64_t i = first; i < end; i++) {
         if (!(m->var[i] < 0)) continue;
@@ -127,8 +130,9 @@ static void mix_planes(void *shared, int32_t task) {
     }
 }
 
-static void softmax(const fn_slice_kernels *slices, double *values, int count) {
-    double largest = values[0], total = 0;
+static void softmax(const fn_statistics_kernels *slices, double *values, int count) {
+    double largest = values[0];
+    double total = 0;
     for (int k = 1; k < count; k++) largest = fmax(largest, values[k]);
     for (int k = 0; k < count; k++) values[k] -= largest;
     slices->exponentiate(values, count);
@@ -139,9 +143,9 @@ static void softmax(const fn_slice_kernels *slices, double *values, int count) {
 static void mix(const fn_call *call, switchable *s) {
     fn_mixture *m = &s->mixture;
     for (int k = 0; k < 2; k++) {
-        double shares[FN_SOURCES + FN_SPARE] = {0};
+        double shares[FN_SOURCES + FN_PADDING] = {0};
         read_vector(s, shares, s->logits[k]);
-        softmax(&s->wide->slices, shares, m->sources);
+        softmax(&s->f64->slices, shares, m->sources);
         memcpy(k ? m->var_share : m->mean_share, shares, m->sources * sizeof(double));
     }
     if (m->fixed_batch) {
@@ -150,7 +154,8 @@ static void mix(const fn_call *call, switchable *s) {
         for (int64_t c = 0; c < m->channels; c++)
             m->batches[c] = (fn_pool){.origin = m->mean[c], .var = m->var[c] < 0 ? NAN : m->var[c]};
     }
-    fn_run_tasks(call, fill_pools, s, s->tasks), fn_run_tasks(call, mix_planes, s, s->tasks);
+    fn_run_tasks(call, fill_pools, s, s->tasks);
+    fn_run_tasks(call, mix_planes, s, s->tasks);
 }
 
 static void report(fn_call *call, const switchable *s) {
@@ -169,15 +174,15 @@ static void report(fn_call *call, const switchable *s) {
         m->batch_mean[c] = batch->origin + (batch->origin_low + batch->offset);
         m->batch_var[c] = fn_variance_of_m2(batch->var, 1, 1);
     }
-    call->status = fn_move_running(&s->wide->panels, s->norm.running, 0, m->channels, m->batch_mean,
+    call->status = fn_move_running(&s->f64->data, s->norm.running, 0, m->channels, m->batch_mean,
                                    m->batch_var, NULL);
 }
 
 /* ---- The call -------------------------------------------------------------------------------- */
 
 /* A job on the same axes with only some of the arrays. */
-static void derive_job(fn_job *job, const fn_view *view, unsigned operands, fn_recipe recipe) {
-    job->recipe = recipe;
+static void derive_job(fn_job *job, const fn_view *view, unsigned operands, fn_passes passes) {
+    job->passes = passes;
     job->view = *view;
     fn_view_keep(&job->view, operands);
 }
@@ -185,30 +190,31 @@ static void derive_job(fn_job *job, const fn_view *view, unsigned operands, fn_r
 static void run(fn_call *call, switchable *s, const fn_view *view) {
     enum { X = 1 << FN_X, Y = 1 << FN_Y, GRADIENTS = 1 << FN_DWEIGHT | 1 << FN_DBIAS };
     fn_mixture *m = &s->mixture;
-    const bool backward = s->norm.backward, has_planes = view->slices > 0;
+    const bool backward = s->norm.backward;
+    const bool has_planes = view->slices > 0;
     const double *saved = backward && s->norm.stats ? s->norm.stats->saved : NULL;
-    const fn_formula formula = {.curve = call->options.activation,
-                                .negative_slope = call->options.negative_slope};
+    const fn_transform transform = {.function = call->options.activation,
+                                    .negative_slope = call->options.negative_slope};
     fn_job measure, sum, emit;
     derive_job(&measure, view, X,
-               (fn_recipe){.measures = FN_HAS_MOMENTS,
+               (fn_passes){.measures = FN_HAS_MOMENTS,
                            .moments = FN_DEVIATIONS,
                            .reports = true,
-                           .in_float64 = !fn_is_narrow(view),
-                           .conclude = keep_moments,
+                           .in_float64 = !fn_fits_f32(view),
+                           .finalize = keep_moments,
                            .context = m});
     derive_job(&sum, view, ~(unsigned)Y,
-               (fn_recipe){.sums_gradients = true,
-                           .in_float64 = !fn_is_narrow(view),
-                           .formula = formula,
-                           .conclude = use_mixture,
-                           .conclude_gradients = keep_sums,
+               (fn_passes){.sums_gradients = true,
+                           .in_float64 = !fn_fits_f32(view),
+                           .transform = transform,
+                           .finalize = use_mixture,
+                           .finalize_gradients = keep_sums,
                            .context = m});
     derive_job(&emit, view, ~(unsigned)GRADIENTS,
-               (fn_recipe){.emits = backward ? FN_EMITS_DX : FN_EMITS_Y,
-                           .formula = formula,
-                           .conclude = use_mixture,
-                           .conclude_gradients = backward ? use_line_of_dx : NULL,
+               (fn_passes){.emits = backward ? FN_EMITS_DX : FN_EMITS_Y,
+                           .transform = transform,
+                           .finalize = use_mixture,
+                           .finalize_gradients = backward ? use_line_of_dx : NULL,
                            .context = m});
     const int64_t job_bytes = fn_max(fn_max(fn_prepare(call, &measure), fn_prepare(call, &emit)),
                                      backward ? fn_prepare(call, &sum) : 0);
@@ -232,8 +238,8 @@ static void run(fn_call *call, switchable *s, const fn_view *view) {
     for (int k = 0; k < 2; k++) {
         const fastnorm_array *to = s->dlogits[k];
         if (to)
-            s->wide->panels.scatter(to->data, fn_type_size(to->type), to->type, dlogits[k],
-                                    m->sources);
+            s->f64->data.scatter(to->data, fn_type_size(to->type), to->type, dlogits[k],
+                                 m->sources);
     }
 }
 
@@ -247,9 +253,12 @@ static fastnorm_status switchable_norm(switchable s, const fastnorm_running *run
         !check_logits(&call, &s))
         return fn_end(&call);
     fn_mixture *m = &s.mixture;
-    s.norm.running = running, s.wide = call.target->wide;
-    m->samples = view.axes[0].extent, m->channels = view.axes[channel_axis].extent;
-    m->length = (double)view.length, m->ddof = running->ddof;
+    s.norm.running = running;
+    s.f64 = call.target->f64;
+    m->samples = view.axes[0].extent;
+    m->channels = view.axes[channel_axis].extent;
+    m->length = (double)view.length;
+    m->ddof = running->ddof;
     m->fixed_batch = m->sources > FN_BATCH && !running->training;
     if (check_statistics(&call, &s, view.length)) run(&call, &s, &view);
     return fn_end(&call);

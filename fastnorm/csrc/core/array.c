@@ -17,7 +17,8 @@ static bool product_fits(int64_t a, int64_t b, int64_t *product) {
 }
 
 static bool check_extents(fn_call *call, const fastnorm_array *a, const char *name) {
-    int64_t count = 1, span;
+    int64_t count = 1;
+    int64_t span;
     for (int32_t i = 0; i < a->rank; i++) {
         const int64_t extent = a->shape[i];
         if (extent < 0)

@@ -14,23 +14,24 @@ static int64_t data_bytes(const fn_arrays *arrays, int64_t elements, bool *in_pl
     return bytes;
 }
 
-fn_traffic fn_choose_traffic(const fn_target *target, const fn_arrays *arrays, int64_t elements,
-                             int32_t tasks) {
-    if (elements < FN_FETCHED_ELEMENTS) return FN_PLAIN;
+fn_cache_policy fn_choose_cache_policy(const fn_target *target, const fn_arrays *arrays,
+                                       int64_t elements, int32_t tasks) {
+    if (elements < FN_PREFETCHED_ELEMENTS) return FN_NO_PREFETCH;
     bool in_place = false;
     const int64_t bytes = data_bytes(arrays, elements, &in_place);
     const bool writes_apart = arrays->array[FN_Y] && !in_place;
-    const fn_traffic beyond_caches = writes_apart ? FN_STREAM : FN_FETCH_INPUTS;
+    const fn_cache_policy beyond_caches = writes_apart ? FN_STREAM : FN_PREFETCH_INPUTS;
     const fn_caches caches = target->caches ? target->caches() : FN_FAST_LAST_CACHE;
-    if (caches == FN_FAST_LAST_CACHE) return bytes >= FN_STREAMED_BYTES ? beyond_caches : FN_PLAIN;
-    if (!writes_apart || bytes / tasks < FN_FETCHED_TASK_BYTES) return FN_FETCH_INPUTS;
-    if (caches == FN_SLOW_STREAMS) return FN_FETCH_ALL;
+    if (caches == FN_FAST_LAST_CACHE)
+        return bytes >= FN_STREAMED_BYTES ? beyond_caches : FN_NO_PREFETCH;
+    if (!writes_apart || bytes / tasks < FN_PREFETCHED_TASK_BYTES) return FN_PREFETCH_INPUTS;
+    if (caches == FN_SLOW_STREAMS) return FN_PREFETCH_ALL;
     /* Half types are bound by their arithmetic until they come from memory. */
     if (fn_type_size(arrays->array[FN_Y]->type) == 2 && bytes < FN_STREAMED_BYTES)
-        return FN_FETCH_INPUTS;
+        return FN_PREFETCH_INPUTS;
     return bytes >= FN_LEAST_STREAMED_BYTES && bytes / tasks >= FN_STREAMED_TASK_BYTES
                ? FN_STREAM
-               : FN_FETCH_ALL;
+               : FN_PREFETCH_ALL;
 }
 
 atomic_bool fn_has_streamed;

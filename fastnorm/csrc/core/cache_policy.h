@@ -3,7 +3,8 @@
 
 #include "view.h"
 
-fn_traffic fn_choose_traffic(const fn_target *, const fn_arrays *, int64_t elements, int32_t tasks);
+fn_cache_policy fn_choose_cache_policy(const fn_target *, const fn_arrays *, int64_t elements,
+                                       int32_t tasks);
 
 /* For the tests: whether results ever bypass this processor's cache, and whether any has since the
  * last time of asking. */

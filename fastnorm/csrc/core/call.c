@@ -74,7 +74,9 @@ static bool copy_options(fn_call *call, const fastnorm_options *given) {
 
 bool fn_begin(fn_call *call, const fastnorm_options *options, int takes) {
     static const fastnorm_options defaults;
-    call->options = defaults, call->status = FASTNORM_OK, call->allocation = NULL;
+    call->options = defaults;
+    call->status = FASTNORM_OK;
+    call->allocation = NULL;
     call->threads = 0;
     call->callers_mode = fn_enter_standard_mode();
     call->target = fn_chosen_target();

@@ -6,11 +6,11 @@ static int64_t size_of(const fn_arrays *arrays, int operand) {
     return arrays->array[operand] ? fn_element_count(arrays->array[operand]) : 0;
 }
 
-fn_copies fn_lay_out_copies(const fn_target *target, const fn_arrays *arrays, bool narrow) {
+fn_copies fn_lay_out_copies(const fn_target *target, const fn_arrays *arrays, bool f32) {
     const int64_t elements =
         fn_round_up(size_of(arrays, FN_DWEIGHT) + size_of(arrays, FN_DBIAS), 8);
-    return (fn_copies){arrays, target->wide, elements, narrow ? 0 : elements,
-                       narrow ? elements : 2 * elements};
+    return (fn_copies){arrays, target->f64, elements, f32 ? 0 : elements,
+                       f32 ? elements : 2 * elements};
 }
 
 int64_t fn_affordable_copies(const fn_arrays *arrays, int64_t elements) {
@@ -21,7 +21,8 @@ int64_t fn_affordable_copies(const fn_arrays *arrays, int64_t elements) {
 }
 
 void fn_locate_gradients(const fn_arrays *arrays, double *copy, double **starts) {
-    starts[0] = copy, starts[1] = copy + size_of(arrays, FN_DWEIGHT);
+    starts[0] = copy;
+    starts[1] = copy + size_of(arrays, FN_DWEIGHT);
 }
 
 typedef struct {
@@ -45,7 +46,8 @@ static int64_t start_of(const copy_job *job, int64_t doubles, int32_t task) {
 
 static void clear_run(void *shared, int32_t task) {
     const copy_job *job = shared;
-    const int64_t doubles = job->count * job->copies->pitch, start = start_of(job, doubles, task);
+    const int64_t doubles = job->count * job->copies->pitch;
+    const int64_t start = start_of(job, doubles, task);
     memset(job->first + start, 0, (start_of(job, doubles, task + 1) - start) * sizeof(double));
 }
 
@@ -57,21 +59,21 @@ void fn_clear_copies(const fn_call *call, const fn_copies *c, double *first, int
 static void store_run(void *shared, int32_t task) {
     const copy_job *job = shared;
     const fn_copies *c = job->copies;
-    const int64_t start = start_of(job, c->elements, task),
-                  end = start_of(job, c->elements, task + 1);
+    const int64_t start = start_of(job, c->elements, task);
+    const int64_t end = start_of(job, c->elements, task + 1);
     double *const run = job->first + start;
     for (int64_t apart = 1; apart < job->count; apart *= 2)
         for (int64_t i = 0; i + apart < job->count; i += 2 * apart)
-            c->wide->slices.accumulate(run + i * c->pitch, 1, 0, run + (i + apart) * c->pitch,
-                                       end - start);
+            c->f64->slices.accumulate(run + i * c->pitch, 1, 0, run + (i + apart) * c->pitch,
+                                      end - start);
     for (int k = FN_DWEIGHT; k <= FN_DBIAS; k++) {
         const fastnorm_array *to = c->arrays->array[k];
         const int64_t origin = k == FN_DBIAS ? size_of(c->arrays, FN_DWEIGHT) : 0;
-        const int64_t from = fn_max(start, origin),
-                      count = fn_min(end, origin + size_of(c->arrays, k)) - from;
+        const int64_t from = fn_max(start, origin);
+        const int64_t count = fn_min(end, origin + size_of(c->arrays, k)) - from;
         if (count > 0)
-            c->wide->panels.scatter((char *)to->data + (from - origin) * fn_type_size(to->type),
-                                    fn_type_size(to->type), to->type, job->first + from, count);
+            c->f64->data.scatter((char *)to->data + (from - origin) * fn_type_size(to->type),
+                                 fn_type_size(to->type), to->type, job->first + from, count);
     }
 }
 

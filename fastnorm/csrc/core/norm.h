@@ -8,7 +8,7 @@ typedef struct {
     int32_t activation;
     double negative_slope;
     bool backward, adds_residual;
-    bool by_length; /* divides by the slice's length as a vector, not by a mean */
+    bool is_vector_norm; /* divides by the slice's length as a vector, not by a mean */
     double eps;
     const fastnorm_stats *stats; /* optional: written by a forward call, read by a backward one */
 } fn_slice_norm;

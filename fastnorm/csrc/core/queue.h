@@ -26,7 +26,7 @@ typedef struct {
     const fn_queue *queue;
     int32_t task, helped;
     int64_t next, end;
-} fn_turn;
+} fn_queue_reader;
 
 static inline fn_queue fn_new_queue(fn_cursor *cursors, int32_t tasks, int64_t units,
                                     bool backwards) {
@@ -36,34 +36,34 @@ static inline fn_queue fn_new_queue(fn_cursor *cursors, int32_t tasks, int64_t u
 }
 
 /* Sets the units from `next` to `end`. False when none is left. */
-static inline bool fn_next_run(fn_turn *turn) {
-    const fn_queue *q = turn->queue;
-    while (turn->helped < q->tasks && turn->helped <= FN_MOST_HELPED) {
-        const int32_t owner = q->tasks == 1 ? 0 : (turn->task + turn->helped) % q->tasks;
+static inline bool fn_next_run(fn_queue_reader *reader) {
+    const fn_queue *q = reader->queue;
+    while (reader->helped < q->tasks && reader->helped <= FN_MOST_HELPED) {
+        const int32_t owner = q->tasks == 1 ? 0 : (reader->task + reader->helped) % q->tasks;
         const int64_t first = fn_share(q->units, q->tasks, owner);
         const int64_t size = fn_share(q->units, q->tasks, owner + 1) - first;
         /* A range of one run is left to its owner, which spares both a trip between the caches.
          * So is one that it has not begun: a host's pool may have fewer threads than tasks. */
         atomic_llong *cursor = &q->cursors[owner].taken;
-        const bool is_open =
-            size > q->run && (!turn->helped || atomic_load_explicit(cursor, memory_order_relaxed));
+        const bool is_open = size > q->run && (!reader->helped ||
+                                               atomic_load_explicit(cursor, memory_order_relaxed));
         const int64_t taken = is_open
                                   ? atomic_fetch_add_explicit(cursor, q->run, memory_order_relaxed)
-                              : turn->helped ? size
-                                             : 0;
+                              : reader->helped ? size
+                                               : 0;
         const int64_t count = fn_min(q->run, size - taken);
-        turn->helped += taken + count >= size;
+        reader->helped += taken + count >= size;
         if (count <= 0) continue;
-        turn->next = q->backwards ? first + size - 1 - taken : first + taken;
-        turn->end = turn->next + (q->backwards ? -count : count);
+        reader->next = q->backwards ? first + size - 1 - taken : first + taken;
+        reader->end = reader->next + (q->backwards ? -count : count);
         return true;
     }
     return false;
 }
 
-static inline bool fn_next_unit(fn_turn *turn, int64_t *unit) {
-    if (turn->next == turn->end && !fn_next_run(turn)) return false;
-    *unit = turn->next;
-    turn->next += turn->queue->backwards ? -1 : 1;
+static inline bool fn_next_unit(fn_queue_reader *reader, int64_t *unit) {
+    if (reader->next == reader->end && !fn_next_run(reader)) return false;
+    *unit = reader->next;
+    reader->next += reader->queue->backwards ? -1 : 1;
     return true;
 }

@@ -20,8 +20,8 @@ enum {
     /* Where the last-level cache is slow. Elsewhere, fetching beside cached stores costs time.
      * Inputs are fetched ahead once they outgrow the first-level cache, and results once a task's
      * share outgrows the second. From twice that cache on, results bypass the last. */
-    FN_FETCHED_ELEMENTS = 16384,
-    FN_FETCHED_TASK_BYTES = 5 << 19,
+    FN_PREFETCHED_ELEMENTS = 16384,
+    FN_PREFETCHED_TASK_BYTES = 5 << 19,
     FN_STREAMED_TASK_BYTES = 4 << 20,
     FN_LEAST_STREAMED_BYTES = 8 << 20,
     /* Less scratch lies on the stack: a token takes little longer than malloc and free. */
@@ -40,10 +40,10 @@ enum {
     /* A few copies may cost more, so that a small batch is shared out too. */
     FN_FEW_GRADIENTS = 4,
     FN_ELEMENTS_PER_FEW_GRADIENTS = 16,
-    FN_MOST_SHARDS = 64,
+    FN_MOST_CHUNKS = 64,
     /* The rows' shards share copies, so they may be this short, until there are this many. */
-    FN_LEAST_SHARD_ROWS = 16,
-    FN_WANTED_SHARDS = 32,
+    FN_LEAST_CHUNK_ROWS = 16,
+    FN_WANTED_CHUNKS = 32,
     /* No order: adding this many repays a parallel loop, and this many a task of it. */
     FN_PARALLEL_COPIED_DOUBLES = 16384,
     FN_COPIED_DOUBLES = 1024,

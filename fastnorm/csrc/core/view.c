@@ -37,12 +37,16 @@ bool fn_view_data(fn_call *call, fn_view *view, const fn_arrays *arrays, uint64_
         return fn_fail(call, FASTNORM_ERROR_SHAPE, "axes names an axis beyond the %d of %s",
                        x->rank, arrays->names[FN_X]);
     view->arrays = *arrays;
-    view->rank = x->rank, view->simplified = false, view->leader = FN_X, view->sourced = 0,
+    view->rank = x->rank;
+    view->simplified = false;
+    view->leader = FN_X;
+    view->strided = 0;
     view->quantizer = NULL;
     for (int32_t i = 0; i < x->rank; i++) {
         fn_axis *axis = &view->axes[i];
         *axis = BLANK_AXIS;
-        axis->extent = x->shape[i], axis->stride[FN_X] = fn_stride(x, i);
+        axis->extent = x->shape[i];
+        axis->stride[FN_X] = fn_stride(x, i);
     }
     for (int k = 0; k < FN_DATA_OPERANDS; k++) {
         const fastnorm_array *a = arrays->array[k];
@@ -54,7 +58,8 @@ bool fn_view_data(fn_call *call, fn_view *view, const fn_arrays *arrays, uint64_
         for (int32_t i = 0; i < x->rank; i++) view->axes[i].stride[k] = fn_stride(a, i);
     }
     fn_view_reduce(view, reduced_axes);
-    const fastnorm_array *where = call->options.where, *weights = call->options.weights;
+    const fastnorm_array *where = call->options.where;
+    const fastnorm_array *weights = call->options.weights;
     if (where && where->type != FASTNORM_BOOL)
         return fn_fail(call, FASTNORM_ERROR_TYPE, "where must hold bools, got type %d",
                        where->type);
@@ -85,10 +90,12 @@ static bool broadcasts(const fastnorm_array *a, const fastnorm_array *x) {
 
 bool fn_view_parameter(fn_call *call, fn_view *view, int k, uint64_t axes, bool may_broadcast) {
     const int gradient_k = k == FN_WEIGHT ? FN_DWEIGHT : FN_DBIAS;
-    const fastnorm_array *x = view->arrays.array[FN_X], *a = view->arrays.array[k];
+    const fastnorm_array *x = view->arrays.array[FN_X];
+    const fastnorm_array *a = view->arrays.array[k];
     const fastnorm_array *gradient = view->arrays.array[gradient_k];
     if (!a && !gradient) return true;
-    const char *name = view->arrays.names[k], *gradient_name = view->arrays.names[gradient_k];
+    const char *name = view->arrays.names[k];
+    const char *gradient_name = view->arrays.names[gradient_k];
     if (!fn_check_array(call, a, name, FN_INPUT)) return false;
     int64_t shape[FASTNORM_MAX_RANK];
     int32_t rank = 0;
@@ -126,7 +133,8 @@ void fn_view_keep(fn_view *view, unsigned operands) {
 }
 
 void fn_view_split(fn_view *view, int32_t axis, int64_t groups) {
-    fn_axis *whole = &view->axes[axis], *members = whole + 1;
+    fn_axis *whole = &view->axes[axis];
+    fn_axis *members = whole + 1;
     for (int32_t i = view->rank++; i > axis; i--) view->axes[i] = view->axes[i - 1];
     members->extent = whole->extent / groups;
     members->reduced = true;
@@ -169,22 +177,28 @@ static bool is_aligned_enough(const fn_view *view, int k) {
  */
 static void find_source(fn_view *view, int k) {
     const fastnorm_array *a = view->arrays.array[k];
-    fn_source *s = &view->sources[k];
-    s->data = a->data, s->size = fn_type_size(a->type), s->swapped = a->type & FASTNORM_SWAPPED;
+    fn_strided *s = &view->sources[k];
+    s->data = a->data;
+    s->size = fn_type_size(a->type);
+    s->swapped = a->type & FASTNORM_SWAPPED;
     s->quantizer = k == FN_Y ? view->quantizer : NULL;
     s->is_readable = !s->swapped && !s->quantizer && is_aligned_enough(view, k);
-    s->axes[0].extent = s->axes[1].extent = 1, s->axes[0].stride = s->axes[1].stride = s->size;
+    s->axes[0].extent = s->axes[1].extent = 1;
+    s->axes[0].stride = s->axes[1].stride = s->size;
     int32_t rank = 0;
     for (int64_t i = 0, dense = s->size; i < view->rank; dense *= view->axes[i++].extent) {
         fn_axis *axis = &view->axes[i];
         if (rank && axis->stride[k] == s->axes[rank - 1].stride * s->axes[rank - 1].extent)
             s->axes[rank - 1].extent *= axis->extent;
-        else
-            s->axes[rank].extent = axis->extent, s->axes[rank++].stride = axis->stride[k];
+        else {
+            s->axes[rank].extent = axis->extent;
+            s->axes[rank++].stride = axis->stride[k];
+        }
         axis->stride[k] = dense;
     }
-    s->rank = rank < 2 ? 2 : rank, s->is_readable &= s->axes[0].stride == s->size;
-    if (rank > 1 || !s->is_readable || k >= FN_DATA_OPERANDS) view->sourced |= 1u << k;
+    s->rank = rank < 2 ? 2 : rank;
+    s->is_readable &= s->axes[0].stride == s->size;
+    if (rank > 1 || !s->is_readable || k >= FN_DATA_OPERANDS) view->strided |= 1u << k;
 }
 
 static void number_slices_in_memory_order(fn_view *view) {
@@ -205,7 +219,8 @@ static void number_slices_in_memory_order(fn_view *view) {
 static void join_axes(fn_view *view) {
     int32_t joined = view->rank > 0;
     for (int32_t i = 1; i < view->rank; i++) {
-        fn_axis *last = &view->axes[joined - 1], *axis = &view->axes[i];
+        fn_axis *last = &view->axes[joined - 1];
+        fn_axis *axis = &view->axes[i];
         if (axis->reduced == last->reduced && fn_continues(axis, last, last->extent, FN_OPERANDS))
             last->extent *= axis->extent;
         else
@@ -218,14 +233,17 @@ void fn_view_simplify(fn_view *view) {
     if (view->simplified) return;
     view->simplified = true;
     if (view->slices == 0 || view->length == 0) {
-        view->rank = 1, view->kept_rank = 0;
+        view->rank = 1;
+        view->kept_rank = 0;
         view->axes[0] = (fn_axis){view->slices, {[FN_SLICE] = 1}, false};
         return;
     }
     int64_t step = 1;
     for (int32_t i = view->rank - 1; i >= 0; i--)
-        if (!view->axes[i].reduced)
-            view->axes[i].stride[FN_SLICE] = step, step *= view->axes[i].extent;
+        if (!view->axes[i].reduced) {
+            view->axes[i].stride[FN_SLICE] = step;
+            step *= view->axes[i].extent;
+        }
     sort_axes(view);
     if (!view->rank) view->axes[view->rank++] = BLANK_AXIS;
     for (int k = 0; k < FN_SHAPED_OPERANDS; k++)
@@ -261,7 +279,7 @@ void fn_advance(int64_t *offset, const fn_view *view, bool reduced, int64_t inde
     }
 }
 
-bool fn_is_narrow(const fn_view *view) {
+bool fn_fits_f32(const fn_view *view) {
     for (int k = 0; k < FN_DATA_OPERANDS; k++) {
         const fastnorm_array *a = view->arrays.array[k];
         if (a && fn_type_of(a) != FASTNORM_F32 && fn_type_size(a->type) > 2) return false;

@@ -50,8 +50,8 @@ typedef struct {
     struct {
         int64_t extent, step;
     } kept[FASTNORM_MAX_RANK + 1];
-    unsigned sourced; /* a bit for each operand that has a source, once simplified */
-    fn_source sources[FN_SHAPED_OPERANDS];
+    unsigned strided; /* a bit for each operand that has a source, once simplified */
+    fn_strided sources[FN_SHAPED_OPERANDS];
 } fn_view;
 
 static inline bool fn_has(const fn_view *view, int operand) { return view->arrays.array[operand]; }
@@ -66,7 +66,7 @@ static inline fn_matrix fn_matrix_in(const fn_arrays *arrays, const fn_view *vie
     const fastnorm_array *a = arrays->array[operand];
     if (!a) return (fn_matrix){0};
     return (fn_matrix){(char *)a->data + offset, stride, fn_type_of(a),
-                       view && view->sourced >> operand & 1 ? &view->sources[operand] : NULL};
+                       view && view->strided >> operand & 1 ? &view->sources[operand] : NULL};
 }
 
 /* Checks the arrays of x's shape and the call's `where` and `weights`, and gives the view x's axes.
@@ -116,4 +116,4 @@ static inline bool fn_continues(const fn_axis *outer, const fn_axis *inner, int6
 void fn_advance(int64_t *offset, const fn_view *, bool reduced, int64_t index);
 
 /* Whether float32 arithmetic serves the data: it holds the inputs, and no result is wider. */
-bool fn_is_narrow(const fn_view *);
+bool fn_fits_f32(const fn_view *);

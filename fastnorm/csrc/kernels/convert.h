@@ -6,17 +6,17 @@
 /* These two take the whole vectors of adjacent elements, and return how many elements that is. */
 INLINE int64_t gather_vectors(fastnorm_type type, real *to, const char *from, int64_t count) {
     for (int64_t i = 0; i + LANES <= count; i += LANES) {
-        prefetch((place)from + i * fn_type_size(type) + FN_FAR_AHEAD_BYTES);
-        put(to + i, load_number(type, from + i * fn_type_size(type), LANES));
+        prefetch_l2((address)from + i * fn_type_size(type) + FN_FAR_PREFETCH_BYTES);
+        vstore(to + i, load_number(type, from + i * fn_type_size(type), LANES));
     }
     return count & -LANES;
 }
 
 INLINE int64_t scatter_floats(fastnorm_type type, char *to, const real *from, int64_t count) {
     for (int64_t i = 0; i + 2 * LANES <= count; i += 2 * LANES) {
-        prefetch((place)to + i * fn_type_size(type) + FN_FAR_AHEAD_BYTES);
+        prefetch_l2((address)to + i * fn_type_size(type) + FN_FAR_PREFETCH_BYTES);
         store_two_floats(type, to + i * fn_type_size(type),
-                         (vec[]){get(from + i), get(from + i + LANES)});
+                         (vec[]){vload(from + i), vload(from + i + LANES)});
     }
     return count & -(2 * LANES);
 }
@@ -31,7 +31,7 @@ INLINE int64_t gather_adjacent(fastnorm_type type, real *to, const char *from, i
     case FASTNORM_I32: return gather_vectors(FASTNORM_I32, to, from, count);
     case FASTNORM_I64: return gather_vectors(FASTNORM_I64, to, from, count);
     case FASTNORM_F64: return gather_vectors(FASTNORM_F64, to, from, count);
-    default: return EACH_FLOAT(gather_vectors, type, to, from, count);
+    default: return WITH_CONSTANT_TYPE(gather_vectors, type, to, from, count);
     }
 }
 
@@ -39,18 +39,18 @@ static void gather(void *to, const char *from, int64_t stride, fastnorm_type typ
     const int64_t step = stride == fn_type_size(type) ? LANES : 1;
     if (stride == 0 && count > 1) {
         const vec value = splat(load_any(type, from, 1)[0]);
-        for (int64_t i = 0; i < count; i += LANES) put((real *)to + i, value);
+        for (int64_t i = 0; i < count; i += LANES) vstore((real *)to + i, value);
         return;
     }
     const int64_t done = step == 1 ? 0 : gather_adjacent(type, to, from, count);
     for (int64_t i = done; i < count; i += step)
-        put((real *)to + i, load_any(type, from + i * stride, (int)at_most(count - i, step)));
+        vstore((real *)to + i, load_any(type, from + i * stride, (int)at_most(count - i, step)));
 }
 
 static void scatter(char *to, int64_t stride, fastnorm_type type, const void *from, int64_t count) {
     const int64_t step = stride == fn_type_size(type) ? LANES : 1;
     FN_ASSERT(fn_is_float(type) && (REAL_BITS == 64 || type != FASTNORM_F64));
-    const int64_t done = step == 1 ? 0 : EACH_FLOAT(scatter_floats, type, to, from, count);
+    const int64_t done = step == 1 ? 0 : WITH_CONSTANT_TYPE(scatter_floats, type, to, from, count);
     for (int64_t i = done; i < count; i += step) {
         const int lanes = (int)at_most(count - i, step);
         const vec a = load_float(REAL_TYPE, (const char *)((const real *)from + i), lanes);
@@ -58,19 +58,20 @@ static void scatter(char *to, int64_t stride, fastnorm_type type, const void *fr
     }
 }
 
-static void spread(void *to, const void *from, int64_t count, int64_t repeats, int64_t splices) {
-    real *cells = to;
+static void spread(void *to, const void *from, int64_t count, int64_t repeats,
+                   int64_t concatenated) {
+    real *segments = to;
     const real *values = from;
     if (repeats == 1)
-        memcpy(cells, values, count * sizeof(real));
+        memcpy(segments, values, count * sizeof(real));
     else
         for (int64_t i = 0; i < count; i++) {
             const vec value = splat(values[i]);
-            for (int64_t j = 0; j < repeats; j += LANES) put(cells + i * repeats + j, value);
+            for (int64_t j = 0; j < repeats; j += LANES) vstore(segments + i * repeats + j, value);
         }
-    const int64_t total = count * repeats * splices;
+    const int64_t total = count * repeats * concatenated;
     for (int64_t done = count * repeats; done < total; done *= 2)
-        memcpy(cells + done, cells, at_most(done, total - done) * sizeof(real));
+        memcpy(segments + done, segments, at_most(done, total - done) * sizeof(real));
 }
 
 INLINE void multiply_vector(char *to, const char *from, const char *factors, int step, int64_t i,

@@ -6,30 +6,33 @@
 #define POLYNOMIAL(terms, a) horner(terms, sizeof terms / sizeof(real), a)
 INLINE vec horner(const real *terms, int count, vec a) {
     vec sum = splat(terms[0]);
-    _Pragma("GCC unroll 32") for (int i = 1; i < count; i++) sum = fused(sum, a, splat(terms[i]));
+    _Pragma("GCC unroll 32") for (int i = 1; i < count; i++) sum = vfma(sum, a, splat(terms[i]));
     return sum;
 }
 
-static const real LOG2_E = 1.4426950408889634, LN_2 = 0.6931471805599453;
+static const real LOG2_E = 1.4426950408889634;
+static const real LN_2 = 0.6931471805599453;
 /* LN_2 in two pieces. The first is short enough that its product with an exponent is exact. */
-static const real LN_2_HIGH = 0.693359375, LN_2_LOW = -2.1219444005469058e-4;
+static const real LN_2_HIGH = 0.693359375;
+static const real LN_2_LOW = -2.1219444005469058e-4;
 /* Adding this rounds to an integer, and leaves it in the low bits with the exponent's bias. */
 static const real ROUNDER = BY_PRECISION(0x1.8p23, 0x1.8p52) + EXPONENT_BIAS;
 /* exp is 0 and infinite at these, where the exponent's bits are all clear and all set. */
-static const real EXP_FLOOR = BY_PRECISION(-88, -709), EXP_CEILING = BY_PRECISION(89, 710);
+static const real EXP_FLOOR = BY_PRECISION(-88, -709);
+static const real EXP_CEILING = BY_PRECISION(89, 710);
 
-INLINE vec clamp(vec a, real low, real high) { return smaller(splat(high), larger(splat(low), a)); }
+INLINE vec clamp(vec a, real low, real high) { return vmin(splat(high), vmax(splat(low), a)); }
 INLINE vec power_of_two(vec rounded) { return (vec)((bits)rounded << MANTISSA_BITS); }
 /* No square stands alone, here or in the curves: one that underflows takes Intel a hundred cycles.
  */
-INLINE vec small_expm1(vec r) { return fused(POLYNOMIAL(EXP_TERMS, r) * r, r, r); }
+INLINE vec small_expm1(vec r) { return vfma(POLYNOMIAL(EXP_TERMS, r) * r, r, r); }
 
 /* exp(a) = 2^n (1 + result), where *rounded = n + ROUNDER. */
 INLINE vec reduced_exp(vec a, vec *rounded) {
     a = clamp(a, EXP_FLOOR, EXP_CEILING);
-    *rounded = fused(a, splat(LOG2_E), splat(ROUNDER));
+    *rounded = vfma(a, splat(LOG2_E), splat(ROUNDER));
     const vec n = *rounded - ROUNDER;
-    return small_expm1(fused(n, splat(-LN_2_LOW), fused(n, splat(-LN_2_HIGH), a)));
+    return small_expm1(vfma(n, splat(-LN_2_LOW), vfma(n, splat(-LN_2_HIGH), a)));
 }
 
 /* Saturates within a factor of two of the ends of the normal range. */
@@ -42,55 +45,62 @@ INLINE vec exponential(vec a) {
 /* exp(-u) = fraction * power, for u within -EXP_CEILING and -EXP_FLOOR. Its error grows a little
  * with u, where the logistic function is flat. One vector's steps depend on each other, and are too
  * many for the processor to look past, so those of a few go side by side. */
-enum { MOST_SIDE_BY_SIDE = 8 };
-INLINE void decay(vec *fraction, vec *power, const vec *u, int vectors) {
-    vec r[MOST_SIDE_BY_SIDE];
-    EACH_OF(vectors, i) power[i] = fused(u[i], splat(-LOG2_E), splat(ROUNDER));
-    EACH_OF(vectors, i)
-        r[i] = fused(power[i] - ROUNDER, splat(-LN_2), -u[i]), fraction[i] = splat(EXP_TERMS[0]);
+enum { MAX_INTERLEAVED = 8 };
+INLINE void exp_of_negated(vec *fraction, vec *power, const vec *u, int vectors) {
+    vec r[MAX_INTERLEAVED];
+    EACH_OF(vectors, i) power[i] = vfma(u[i], splat(-LOG2_E), splat(ROUNDER));
+    EACH_OF(vectors, i) {
+        r[i] = vfma(power[i] - ROUNDER, splat(-LN_2), -u[i]);
+        fraction[i] = splat(EXP_TERMS[0]);
+    }
     _Pragma("GCC unroll 32") for (size_t k = 1; k < sizeof EXP_TERMS / sizeof(real); k++)
-        EACH_OF(vectors, i) fraction[i] = fused(fraction[i], r[i], splat(EXP_TERMS[k]));
+        EACH_OF(vectors, i) fraction[i] = vfma(fraction[i], r[i], splat(EXP_TERMS[k]));
     EACH_OF(2, k)
-        EACH_OF(vectors, i) fraction[i] = fused(fraction[i], r[i], splat(1));
+        EACH_OF(vectors, i) fraction[i] = vfma(fraction[i], r[i], splat(1));
     EACH_OF(vectors, i) power[i] = power_of_two(power[i]);
 }
 
 /* For a >= 0. */
 INLINE vec exponential_minus_one(vec a) {
     vec rounded;
-    const vec fraction = reduced_exp(a, &rounded), half = power_of_two(rounded - 1);
-    return fused(fraction, half, half - (real)0.5) * 2;
+    const vec fraction = reduced_exp(a, &rounded);
+    const vec half = power_of_two(rounded - 1);
+    return vfma(fraction, half, half - (real)0.5) * 2;
 }
 
 /* log(a) = *exponent * log(2) + result, for a positive normal number. */
 INLINE vec reduced_log(vec a, vec *exponent) {
-    const bits one = (bits)splat(1), low = (bits)splat(0.7071067811865476);
+    const bits one = (bits)splat(1);
+    const bits low = (bits)splat(0.7071067811865476);
     const bits biased = ((bits)a + (one - low)) >> MANTISSA_BITS;
     const vec m = (vec)((bits)a + one - (biased << MANTISSA_BITS));
     *exponent = (vec)(biased + (bits)splat(ROUNDER - EXPONENT_BIAS)) - ROUNDER;
-    const vec f = m - 1, s = f / (m + 1), square = s * s;
+    const vec f = m - 1;
+    const vec s = f / (m + 1);
+    const vec square = s * s;
     /* 2s = f - sf, which keeps the rounding of s out of the leading term. */
-    return fused(s, fused(square + square, POLYNOMIAL(ATANH_TERMS, square), -f), f);
+    return vfma(s, vfma(square + square, POLYNOMIAL(ATANH_TERMS, square), -f), f);
 }
 
 INLINE vec join_log(vec exponent, vec rest) {
-    return fused(exponent, splat(LN_2_HIGH), fused(exponent, splat(LN_2_LOW), rest));
+    return vfma(exponent, splat(LN_2_HIGH), vfma(exponent, splat(LN_2_LOW), rest));
 }
 
 INLINE vec logarithm(vec a) {
     const mask small = a < 1; /* scaled up, in case it is subnormal */
     vec exponent;
-    const vec rest = reduced_log(pick(small, a * (real)0x1p60, a), &exponent);
-    const vec usual = join_log(exponent - only(small, splat(60)), rest);
-    return pick((a > 0) & is_finite(a), usual, pick(a == 0, splat(-INFINITY), root(a)));
+    const vec rest = reduced_log(vselect(small, a * (real)0x1p60, a), &exponent);
+    const vec usual = join_log(exponent - zero_unless(small, splat(60)), rest);
+    return vselect((a > 0) & is_finite(a), usual, vselect(a == 0, splat(-INFINITY), vsqrt(a)));
 }
 
 /* For a >= 0. */
 INLINE vec log_one_plus(vec a) {
-    const vec sum = a + 1, lost = (a - (sum - 1)) / sum;
+    const vec sum = a + 1;
+    const vec lost = (a - (sum - 1)) / sum;
     vec exponent;
     const vec rest = reduced_log(sum, &exponent);
-    return pick(is_finite(a), join_log(exponent, rest + lost), a);
+    return vselect(is_finite(a), join_log(exponent, rest + lost), a);
 }
 
 /* An exponent whose high piece is short enough to multiply a binary exponent exactly. */
@@ -107,36 +117,41 @@ INLINE split_exponent split(double exponent) {
 INLINE vec power(vec a, split_exponent p) {
     vec exponent;
     const vec rest = reduced_log(a, &exponent) * p.whole;
-    const vec high = exponent * p.high, low = exponent * p.low;
+    const vec high = exponent * p.high;
+    const vec low = exponent * p.low;
     const vec total =
-        clamp(fused(rest, splat(LOG2_E), high), 2 - 2 * EXPONENT_BIAS, 2 * EXPONENT_BIAS);
-    const vec n = (total + ROUNDER) - ROUNDER, half = fused(n, splat(0.5), splat(ROUNDER));
-    const vec r = clamp(fused((high - n) + low, splat(LN_2), rest), -1, 1);
+        clamp(vfma(rest, splat(LOG2_E), high), 2 - 2 * EXPONENT_BIAS, 2 * EXPONENT_BIAS);
+    const vec n = (total + ROUNDER) - ROUNDER;
+    const vec half = vfma(n, splat(0.5), splat(ROUNDER));
+    const vec r = clamp(vfma((high - n) + low, splat(LN_2), rest), -1, 1);
     const vec fraction = small_expm1(r) + 1 + (a - a);
     return fraction * power_of_two(half) * power_of_two(n - (half - ROUNDER) + ROUNDER);
 }
 
 /* 2/pi arctan(z). */
 INLINE vec quarter_arctan(vec z) {
-    const vec a = magnitude(z);
-    const mask far = a > (real)2.414213562373095, middle = a > (real)0.41421356237309503;
-    const vec r =
-        pick(far, splat(-1), a - only(middle, splat(1))) / pick(far, a, only(middle, a) + 1);
-    const vec start = pick(far, splat(1), only(middle, splat(0.5)));
-    return with_sign_of(z, fused(POLYNOMIAL(ARCTAN_TERMS, r * r), r, start));
+    const vec a = vabs(z);
+    const mask far = a > (real)2.414213562373095;
+    const mask middle = a > (real)0.41421356237309503;
+    const vec r = vselect(far, splat(-1), a - zero_unless(middle, splat(1))) /
+                  vselect(far, a, zero_unless(middle, a) + 1);
+    const vec start = vselect(far, splat(1), zero_unless(middle, splat(0.5)));
+    return with_sign_of(z, vfma(POLYNOMIAL(ARCTAN_TERMS, r * r), r, start));
 }
 
 /* tan(pi/2 y), and NaN beyond [-1, 1]. */
 INLINE vec quarter_tan(vec y) {
-    const vec a = magnitude(y), r = smaller(1 - a, a);
+    const vec a = vabs(y);
+    const vec r = vmin(1 - a, a);
     const vec near = POLYNOMIAL(TAN_TERMS, r * r) * r;
-    return pick(a > 1, splat(NAN), with_sign_of(y, pick(a > (real)0.5, 1 / near, near)));
+    return vselect(a > 1, splat(NAN), with_sign_of(y, vselect(a > (real)0.5, 1 / near, near)));
 }
 
 /* P(N < z) for a standard normal N; *bell receives exp(-z^2 / 2). */
 INLINE vec normal_cdf(vec z, vec *bell) {
-    const vec a = clamp(magnitude(z), 0x1p-60, 40), t = 4 / (a + 4);
+    const vec a = clamp(vabs(z), 0x1p-60, 40);
+    const vec t = 4 / (a + 4);
     *bell = exponential(a * a * (real)-0.5);
     const vec tail = POLYNOMIAL(NORMAL_TAIL_TERMS, t - (real)0.5) * t * *bell;
-    return pick(z < 0, tail, 1 - tail);
+    return vselect(z < 0, tail, 1 - tail);
 }

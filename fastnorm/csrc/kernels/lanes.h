@@ -8,74 +8,79 @@
 #include "vector.h"
 
 enum {
-    PACK_VECTORS = 64 / VECTOR_BYTES,
-    PACK = PACK_VECTORS * LANES,
-    JOINED_ROWS = 16 / sizeof(real)
+    VECTORS_IN_512 = 64 / VECTOR_BYTES,
+    LANES_512 = VECTORS_IN_512 * LANES,
+    ROWS_PER_REDUCTION = 16 / sizeof(real)
 };
-#define EACH_IN_PACK(k) UNROLL for (int k = 0; k < PACK_VECTORS; k++)
+#define EACH_IN_512(k) UNROLL for (int k = 0; k < VECTORS_IN_512; k++)
 
 typedef struct {
-    vec part[PACK_VECTORS];
-} pack;
+    vec part[VECTORS_IN_512];
+} vec512;
 
-typedef enum { BY_SUM, BY_MIN, BY_MAX } joining;
+typedef enum { BY_SUM, BY_MIN, BY_MAX } reduction;
 
 /* A float64 for each of the joined rows. */
-typedef double piece __attribute__((vector_size(JOINED_ROWS * sizeof(double))));
+typedef double quarter __attribute__((vector_size(ROWS_PER_REDUCTION * sizeof(double))));
 
-/* `excess` is what rounding has added so far. */
-INLINE void add_compensated(vec *sum, vec *excess, vec term) {
-    const vec corrected = term - *excess, next = *sum + corrected;
-    *excess = (next - *sum) - corrected;
+/* `compensation` is what rounding has added so far. */
+INLINE void add_compensated(vec *sum, vec *compensation, vec term) {
+    const vec corrected = term - *compensation;
+    const vec next = *sum + corrected;
+    *compensation = (next - *sum) - corrected;
     *sum = next;
 }
 
-INLINE void put_doubles(double *to, vec a) {
-    const f64v low = BY_PRECISION(widen_low(a), a), high = BY_PRECISION(widen_high(a), a);
+INLINE void store_doubles(double *to, vec a) {
+    const f64v low = BY_PRECISION(widen_low(a), a);
+    const f64v high = BY_PRECISION(widen_high(a), a);
     memcpy(to, &low, sizeof low);
     if (REAL_BITS == 32) memcpy(to + LANES / 2, &high, sizeof high);
 }
 
 /* A NaN on either side stays. */
-INLINE vec join(joining how, vec a, vec b) {
+INLINE vec combine_by(reduction how, vec a, vec b) {
     if (how == BY_SUM) return a + b;
-    return (vec)((mask)(how == BY_MIN ? smaller(a, b) : larger(a, b)) | (a != a));
+    return (vec)((mask)(how == BY_MIN ? vmin(a, b) : vmax(a, b)) | (a != a));
 }
 
-INLINE vec join_neighbours(joining how, vec a, vec b) {
+INLINE vec reduce_pairs(reduction how, vec a, vec b) {
 #if REAL_BITS == 32
-    return join(how, SHUFFLE(mask, a, b, EVENS_32), SHUFFLE(mask, a, b, ODDS_32));
+    return combine_by(how, SHUFFLE(mask, a, b, EVENS_32), SHUFFLE(mask, a, b, ODDS_32));
 #else
-    return join(how, SHUFFLE(mask, a, b, EVENS_64), SHUFFLE(mask, a, b, ODDS_64));
+    return combine_by(how, SHUFFLE(mask, a, b, EVENS_64), SHUFFLE(mask, a, b, ODDS_64));
 #endif
 }
 
 /* Shuffles within 16 bytes are cheap everywhere. They leave a value for each row in each such piece
  * of one vector. */
-INLINE vec join_within_pieces(joining how, const vec *rows) {
-    vec joined = join_neighbours(how, rows[0], rows[1]);
+INLINE vec reduce_within_128(reduction how, const vec *rows) {
+    vec joined = reduce_pairs(how, rows[0], rows[1]);
 #if REAL_BITS == 32
-    joined = join_neighbours(how, joined, join_neighbours(how, rows[2], rows[3]));
+    joined = reduce_pairs(how, joined, reduce_pairs(how, rows[2], rows[3]));
 #endif
     return joined;
 }
 
-INLINE void join_pieces(joining how, piece *into, const piece *next) {
-    typedef int64_t piece_mask __attribute__((vector_size(sizeof(piece))));
-    const piece a = *into, b = *next;
-    const piece_mask stays = (how == BY_MIN ? a < b : a > b) | (a != a);
-    *into = how == BY_SUM ? a + b : (piece)((stays & (piece_mask)a) | (~stays & (piece_mask)b));
+INLINE void combine_quarters(reduction how, quarter *into, const quarter *next) {
+    typedef int64_t quarter_mask __attribute__((vector_size(sizeof(quarter))));
+    const quarter a = *into;
+    const quarter b = *next;
+    const quarter_mask stays = (how == BY_MIN ? a < b : a > b) | (a != a);
+    *into =
+        how == BY_SUM ? a + b : (quarter)((stays & (quarter_mask)a) | (~stays & (quarter_mask)b));
 }
 
-/* Takes JOINED_ROWS packs. Their pieces are joined in float64. */
-INLINE void join_packs(joining how, double *to, const pack *packs) {
-    piece pieces[4];
-    EACH_IN_PACK(k) {
-        vec parts[JOINED_ROWS];
-        UNROLL for (int i = 0; i < JOINED_ROWS; i++) parts[i] = packs[i].part[k];
-        put_doubles((double *)pieces + k * LANES, join_within_pieces(how, parts));
+/* Takes ROWS_PER_REDUCTION packs. Their pieces are joined in float64. */
+INLINE void reduce_lanes(reduction how, double *to, const vec512 *vec512s) {
+    quarter quarters[4];
+    EACH_IN_512(k) {
+        vec parts[ROWS_PER_REDUCTION];
+        UNROLL for (int i = 0; i < ROWS_PER_REDUCTION; i++) parts[i] = vec512s[i].part[k];
+        store_doubles((double *)quarters + k * LANES, reduce_within_128(how, parts));
     }
-    join_pieces(how, pieces, pieces + 2), join_pieces(how, pieces + 1, pieces + 3);
-    join_pieces(how, pieces, pieces + 1);
-    memcpy(to, pieces, sizeof *pieces);
+    combine_quarters(how, quarters, quarters + 2);
+    combine_quarters(how, quarters + 1, quarters + 3);
+    combine_quarters(how, quarters, quarters + 1);
+    memcpy(to, quarters, sizeof *quarters);
 }

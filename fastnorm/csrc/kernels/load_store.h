@@ -11,17 +11,17 @@
 #define FOR_REAL(define, ...) define(f64, FASTNORM_F64, __VA_ARGS__)
 #endif
 #if REAL_BITS == 32 && !defined(FEW_LOOPS)
-#define TAKES_HALVES true
+#define HAS_HALF_LOOPS true
 #define FOR_FLOATS(define, ...)                                                                    \
     FOR_REAL(define, __VA_ARGS__)                                                                  \
     define(f16, FASTNORM_F16, __VA_ARGS__) define(bf16, FASTNORM_BF16, __VA_ARGS__)
 #else
-#define TAKES_HALVES false
+#define HAS_HALF_LOOPS false
 #define FOR_FLOATS FOR_REAL
 #endif
 
 INLINE bool is_native(int type) {
-    return type == REAL_TYPE || (TAKES_HALVES && (type == FASTNORM_F16 || type == FASTNORM_BF16));
+    return type == REAL_TYPE || (HAS_HALF_LOOPS && (type == FASTNORM_F16 || type == FASTNORM_BF16));
 }
 
 INLINE raw load_whole(const char *from) {
@@ -40,7 +40,7 @@ INLINE raw load_bytes(const char *from, int size, int count) {
 
 INLINE void store_bytes(char *to, raw a, int size, int count) {
     if (count == LANES && size * LANES == VECTOR_BYTES)
-        put((real *)to, (vec)a);
+        vstore((real *)to, (vec)a);
     else if (count == LANES && size * LANES == VECTOR_BYTES / 2)
         store_half(to, a);
     else
@@ -91,7 +91,7 @@ INLINE void store_float(fastnorm_type type, char *to, vec a, int count) {
 INLINE void store_two_floats(fastnorm_type type, char *to, const vec *two) {
 #if defined(HAS_TWO_TO_BF16) && REAL_BITS == 32
     if (type == FASTNORM_BF16) {
-        put((real *)to, (vec)two_to_bf16(two[0], two[1]));
+        vstore((real *)to, (vec)two_to_bf16(two[0], two[1]));
         return;
     }
 #endif
@@ -100,7 +100,7 @@ INLINE void store_two_floats(fastnorm_type type, char *to, const vec *two) {
 }
 
 /* Calls `loop` with the type made constant. 0 for one that load_float does not take. */
-#define EACH_FLOAT(loop, type, ...)                                                                \
+#define WITH_CONSTANT_TYPE(loop, type, ...)                                                        \
     ((type) == REAL_TYPE       ? loop(REAL_TYPE, __VA_ARGS__)                                      \
      : (type) == FASTNORM_F32  ? loop(FASTNORM_F32, __VA_ARGS__)                                   \
      : (type) == FASTNORM_F16  ? loop(FASTNORM_F16, __VA_ARGS__)                                   \
@@ -125,7 +125,7 @@ INLINE vec load_number(fastnorm_type type, const char *from, int count) {
     case FASTNORM_U8: return from_small((i32v)widen_u8(load_bytes(from, 1, count)));
     case FASTNORM_I8: return from_small((i32v)(widen_u8(load_bytes(from, 1, count)) << 24) >> 24);
     case FASTNORM_BOOL:
-        return smaller(from_small((i32v)widen_u8(load_bytes(from, 1, count))), splat(1));
+        return vmin(from_small((i32v)widen_u8(load_bytes(from, 1, count))), splat(1));
     case FASTNORM_U16: return from_small((i32v)((u32v)from_bf16(load_bytes(from, 2, count)) >> 16));
     case FASTNORM_I16: return from_small((i32v)from_bf16(load_bytes(from, 2, count)) >> 16);
     case FASTNORM_U32: RETURN_CONVERTED(uint32_t);
@@ -138,39 +138,39 @@ INLINE vec load_number(fastnorm_type type, const char *from, int count) {
     }
 }
 
-OUTLINE vec load_any(fastnorm_type type, const char *from, int count) {
+NOINLINE vec load_any(fastnorm_type type, const char *from, int count) {
     return load_number(type, from, count);
 }
 
 /* The narrow kernels never store float64. */
-OUTLINE void store_any(fastnorm_type type, char *to, vec a, int count) {
+NOINLINE void store_any(fastnorm_type type, char *to, vec a, int count) {
     store_float(type == FASTNORM_F64 ? REAL_TYPE : type, to, a, count);
 }
 
 /* An address that steps through an array. As an integer it may pass the end, or start from NULL. */
-typedef uintptr_t place;
+typedef uintptr_t address;
 
-INLINE place place_in(fastnorm_type type, const fn_matrix *m, int64_t row, int64_t column) {
-    return (place)m->data + row * m->stride + column * fn_type_size(type);
+INLINE address address_in(fastnorm_type type, const fn_matrix *m, int64_t row, int64_t column) {
+    return (address)m->data + row * m->stride + column * fn_type_size(type);
 }
 
 /* The empty statement hides the sum, so that a loop keeps one register for each array and reaches
  * its vectors by constant offsets. Left alone, GCC derives more addresses than there are registers.
  */
-INLINE place stepped(place at, int64_t bytes) {
+INLINE address add_bytes(address at, int64_t bytes) {
     at += bytes;
     __asm__("" : "+r"(at));
     return at;
 }
 
 /* The vector `offset` elements after `at`, with zeros beyond `count` elements. */
-INLINE vec load_at(fastnorm_type type, place at, int64_t offset, int count) {
+INLINE vec load_at(fastnorm_type type, address at, int64_t offset, int count) {
     return load_float(type, (const char *)at + offset * fn_type_size(type), count);
 }
 
-#define EACH_LINE(bytes, i) _Pragma("GCC unroll 16") for (int i = 0; i < (bytes); i += 64)
+#define EACH_CACHE_LINE(bytes, i) _Pragma("GCC unroll 16") for (int i = 0; i < (bytes); i += 64)
 
 /* Into the second-level cache, which can wait for many more loads at once than the first. */
-INLINE void prefetch(place at) { __builtin_prefetch((const char *)at, 0, 2); }
+INLINE void prefetch_l2(address at) { __builtin_prefetch((const char *)at, 0, 2); }
 /* Into the first, for what is used within a few hundred cycles. */
-INLINE void fetch(place at) { __builtin_prefetch((const char *)at); }
+INLINE void prefetch_l1(address at) { __builtin_prefetch((const char *)at); }

@@ -25,7 +25,7 @@ static inline void fn_break_contract(const char *condition, const char *file, in
 #endif
 
 /* Scratch arrays have this many spare elements, so that kernels may use whole vectors on them. */
-enum { FN_SPARE = 16 };
+enum { FN_PADDING = 16 };
 
 enum { FN_PAGE_BYTES = 4096 };
 
@@ -41,11 +41,11 @@ static inline bool fn_is_float(fastnorm_type type) {
 
 /* What a kernel does about the caches. It changes no result. */
 typedef enum {
-    FN_PLAIN,
-    FN_FETCH_INPUTS, /* ahead of their use */
-    FN_FETCH_ALL,    /* y too */
-    FN_STREAM        /* fetches the inputs, and y may bypass the cache: call `finish_streaming` */
-} fn_traffic;
+    FN_NO_PREFETCH,
+    FN_PREFETCH_INPUTS, /* ahead of their use */
+    FN_PREFETCH_ALL,    /* y too */
+    FN_STREAM /* fetches the inputs, and y may bypass the cache: call `finish_streaming` */
+} fn_cache_policy;
 
 /* No result shows whether a kernel streamed, so each one that does raises this flag for the tests.
  * It is only read once it is up, which costs threads nothing. */
@@ -56,9 +56,9 @@ static inline void fn_note_streaming(bool streams) {
 }
 
 /* Far enough to hide the last-level cache, and to cross into the next page in time. */
-enum { FN_AHEAD_BYTES = 1536 };
+enum { FN_PREFETCH_BYTES = 1536 };
 /* For a loop that only moves data, and so gets there sooner. */
-enum { FN_FAR_AHEAD_BYTES = 8192 };
+enum { FN_FAR_PREFETCH_BYTES = 8192 };
 
 /* ---- Panels: array data ---------------------------------------------------------------------- */
 
@@ -66,21 +66,22 @@ typedef struct {
     char *data;
     int64_t stride; /* bytes from row to row; the elements of a row are adjacent */
     fastnorm_type type;
-    const struct fn_source *source; /* see engine/source.h; NULL in all that a kernel reads */
+    const struct fn_strided *strided; /* see engine/source.h; NULL in all that a kernel reads */
 } fn_matrix;
 
 /* With d = x - centre, z = (d * scale + shift) * weight + bias and g = dy * curve'(z): */
 typedef enum {
     /* For `sums`, which gives `first` and `second` of each cell. */
-    FN_TOTALS,     /* sum of x */
-    FN_DEVIATIONS, /* sum of d, sum of d^2. The second is 0 only if every d is. */
-    FN_PRESENT,    /* the same without NaN; the number of other values goes to `count` */
-    FN_WEIGHTED,   /* the same with `weights`, whose sum goes to `count` */
-    FN_SQUARES,    /* nothing, sum of x^2 */
-    FN_MAGNITUDES, /* nothing, sum of |x| */
-    FN_EXTREMES,   /* minimum, maximum; with `weights`, of the values whose weight is not 0 */
-    FN_GRADIENTS,  /* sum of g * weight, sum of g * weight * (d * scale2 + shift2) */
-    FN_PARAMETERS, /* the same without `weight`, summed across the cells, not within each */
+    FN_TOTALS,              /* sum of x */
+    FN_DEVIATIONS,          /* sum of d, sum of d^2. The second is 0 only if every d is. */
+    FN_DEVIATIONS_OMIT_NAN, /* the same without NaN; the number of other values goes to `count` */
+    FN_WEIGHTED,            /* the same with `weights`, whose sum goes to `count` */
+    FN_SQUARES,             /* nothing, sum of x^2 */
+    FN_MAGNITUDES,          /* nothing, sum of |x| */
+    FN_EXTREMES,  /* minimum, maximum; with `weights`, of the values whose weight is not 0 */
+    FN_GRADIENTS, /* sum of g * weight, sum of g * weight * (d * scale2 + shift2) */
+    FN_PARAMETER_GRADIENTS, /* the same without `weight`, summed across the cells, not within each
+                             */
     /* For `map`, which stores into y. */
     FN_APPLY, /* curve(z) */
     FN_DX,    /* g * weight * scale + d * scale2 + shift2 */
@@ -91,7 +92,7 @@ static inline bool fn_stores(fn_operation operation) {
     return operation == FN_APPLY || operation == FN_DX || operation == FN_ADD;
 }
 static inline bool fn_reads_dy(fn_operation operation) {
-    return operation == FN_GRADIENTS || operation == FN_PARAMETERS || operation == FN_DX;
+    return operation == FN_GRADIENTS || operation == FN_PARAMETER_GRADIENTS || operation == FN_DX;
 }
 
 /* Activations are curves too, under their public values. Scaling curves are in curves.h. */
@@ -108,21 +109,22 @@ enum {
     FN_TAN
 };
 
-static inline bool fn_is_activation(int32_t curve) {
-    return curve == FASTNORM_IDENTITY || curve == FASTNORM_RELU || curve == FASTNORM_SILU ||
-           curve == FASTNORM_GELU || curve == FASTNORM_GELU_TANH || curve == FASTNORM_LEAKY_RELU;
+static inline bool fn_is_activation(int32_t function) {
+    return function == FASTNORM_IDENTITY || function == FASTNORM_RELU ||
+           function == FASTNORM_SILU || function == FASTNORM_GELU ||
+           function == FASTNORM_GELU_TANH || function == FASTNORM_LEAKY_RELU;
 }
 
 /* What stands for d in the second term of FN_DX. */
-typedef enum { FN_BY_DEVIATION, FN_BY_SIGN, FN_BY_NOTHING } fn_feedback;
+typedef enum { FN_DX_BY_DEVIATION, FN_DX_BY_SIGN, FN_DX_FIXED_STATISTICS } fn_dx_term;
 
 typedef struct {
-    int32_t curve;
-    fn_feedback feedback;
+    int32_t function;
+    fn_dx_term dx_term;
     bool omit_nan;
     double low, high; /* of FN_RANGE, and the limits of FN_RATIO */
     double negative_slope;
-} fn_formula;
+} fn_transform;
 
 enum { FN_CENTRE, FN_SCALE, FN_SHIFT, FN_SCALE2, FN_SHIFT2, FN_COEFFICIENTS };
 
@@ -134,7 +136,7 @@ typedef struct {
     fn_matrix x, dy, residual, y;
     fn_matrix where, weights; /* optional. A kernel gets no `where`, and reals for `weights`, of
                                  which a gradient sees only whether they are 0. */
-    const fn_formula *formula;
+    const fn_transform *transform;
     const char *coefficients;  /* FN_COEFFICIENTS scratch arrays, with a real for each cell */
     int64_t pitch;             /* bytes from one of those arrays to the next */
     const void *weight, *bias; /* optional: a real for each position along a cell */
@@ -142,15 +144,15 @@ typedef struct {
     const double
         *factors; /* optional, see range.h: staging multiplies x and dx by one for each cell */
     int64_t next; /* bytes from x and dy to the block that is summed after this one, or 0 */
-    fn_traffic traffic;
-    fn_matrix fetched;   /* optional, of x's type: a sum down columns fetches it meanwhile */
-    bool keeps_upstream; /* FN_GRADIENTS with a curve stores g into y, which like x and dy holds
-                            reals */
-} fn_panel;
+    fn_cache_policy cache_policy;
+    fn_matrix prefetched; /* optional, of x's type: a sum down columns fetches it meanwhile */
+    bool saves_activation_gradient; /* FN_GRADIENTS with a curve stores g into y, which like x and
+                            dy holds reals */
+} fn_tile;
 
 /* False, with nothing done, if it has no loop for the panel's types. It has one where all are
  * `real`. */
-typedef bool fn_panel_kernel(const fn_panel *);
+typedef bool fn_tile_kernel(const fn_tile *);
 
 /* Local response norm of a panel of reals that holds all channels: along each row, or down each
  * column. */
@@ -166,8 +168,8 @@ typedef struct {
     char *scratch;       /* FN_LRN_BUFFERS arrays of `capacity` reals */
     int64_t capacity;
     int64_t ahead; /* bytes from x and dy to the next panel */
-    bool fetches_y;
-} fn_lrn_panel;
+    bool prefetches_y;
+} fn_lrn_tile;
 enum { FN_LRN_BUFFERS = 4, FN_LRN_SHORT_RUN = 16 /* a period is below this */ };
 
 /* Rows of float32 to int8, in runs of `block` elements. */
@@ -177,7 +179,7 @@ typedef struct {
     float *scales;
     int64_t runs, block;
     float fixed_scale; /* or 0 */
-} fn_runs;
+} fn_quantized_runs;
 
 /* Pixels of interleaved bytes, to a plane of floats for each channel. */
 enum { FN_MOST_PIXEL_BYTES = 4 };
@@ -188,53 +190,54 @@ typedef struct {
     int channels, places[FN_MOST_PIXEL_BYTES]; /* of each channel's byte in a pixel */
     fn_matrix y;                               /* the first channel's plane, of a narrow type */
     int64_t plane_stride;
-    const char *coefficients; /* as in fn_panel, with a float32 for each channel */
+    const char *coefficients; /* as in fn_tile, with a float32 for each channel */
     int64_t pitch;
-    fn_traffic traffic;
+    fn_cache_policy cache_policy;
 } fn_pixels;
 
-typedef struct fn_rows fn_rows;     /* rows.h */
-typedef struct fn_shorts fn_shorts; /* shorts.h */
+typedef struct fn_rows fn_rows;                 /* rows.h */
+typedef struct fn_short_slices fn_short_slices; /* shorts.h */
 /* True if it found a slice unfit. In float64 only measuring does, and makes that rstd NaN. */
-typedef bool fn_short_kernel(const fn_shorts *);
+typedef bool fn_short_kernel(const fn_short_slices *);
 typedef struct fn_row_gradients fn_row_gradients;
 /* Returns how many rows it handed back. */
 typedef int64_t fn_row_kernel(const fn_rows *);
 
 typedef struct {
     fastnorm_type real;
-    bool takes_halves; /* the row kernels do, beside reals */
+    bool has_half_loops; /* the row kernels do, beside reals */
     fn_row_kernel *rows_forward, *rows_backward;
     /* As rows_forward, for one row with no activation or factor, and not for FN_MAGNITUDES. False,
      * with nothing stored, if the row is unusual or the target has few loops. */
-    bool (*token)(const fn_rows *);
+    bool (*one_row)(const fn_rows *);
     /* Stores dy times the activation's slope in y, which is scratch. All three hold reals. */
     void (*rows_through_activation)(const fn_rows *);
-    void (*settle_row_gradients)(fn_row_gradients *, int64_t width);
+    void (*accumulate_row_gradients)(fn_row_gradients *, int64_t width);
     fn_short_kernel *measure_shorts, *shorts_forward, *shorts_backward;
-    fn_panel_kernel *sums, *map;
+    fn_tile_kernel *sums, *map;
     /* Sums one panel of rows while it stores another as wide, with the bits of the two above.
      * Either may be NULL. False, with nothing done, if the sweeps do not take them. */
-    bool (*planes_forward)(const fn_panel *summed, const fn_panel *stored);
-    bool (*planes_backward)(const fn_panel *summed, const fn_panel *stored);
+    bool (*planes_forward)(const fn_tile *summed, const fn_tile *stored);
+    bool (*planes_backward)(const fn_tile *summed, const fn_tile *stored);
     void (*finish_streaming)(void); /* before another thread may read what this one stored */
     /* False, with nothing stored, if a square is beyond the limit. */
-    bool (*lrn)(const fn_lrn_panel *);
+    bool (*lrn)(const fn_lrn_tile *);
     /* These two are narrow only, and the second is NULL where the target has few loops. */
-    void (*quantize)(const fn_runs *);
+    void (*quantize)(const fn_quantized_runs *);
     void (*split_pixels)(const fn_pixels *);
     /* Convert between reals and any type at any stride. */
     void (*gather)(void *to, const char *from, int64_t stride, fastnorm_type, int64_t count);
     void (*scatter)(char *to, int64_t stride, fastnorm_type, const void *from, int64_t count);
-    /* Writes each real `repeats` times, and the whole run `splices` times. */
-    void (*spread)(void *to, const void *from, int64_t count, int64_t repeats, int64_t splices);
+    /* Writes each real `repeats` times, and the whole run `concatenated` times. */
+    void (*spread)(void *to, const void *from, int64_t count, int64_t repeats,
+                   int64_t concatenated);
     /* to[i] = from[i] * factors[i * step], in reals. The step is 0 or 1. */
     void (*multiply)(void *to, const void *from, const void *factors, int step, int64_t count);
 } fn_kernels;
 
 static inline bool fn_is_native(const fn_kernels *kernels, fastnorm_type type) {
     return type == kernels->real ||
-           (kernels->takes_halves && (type == FASTNORM_F16 || type == FASTNORM_BF16));
+           (kernels->has_half_loops && (type == FASTNORM_F16 || type == FASTNORM_BF16));
 }
 
 /* ---- Slices: float64 scratch arrays with a value for each ------------------------------------ */
@@ -250,7 +253,7 @@ typedef struct {
                 *dot; /* FN_HAS_GRADIENTS: the results of FN_GRADIENTS */
         };
     };
-} fn_record;
+} fn_slice_stats;
 enum { FN_HAS_MOMENTS = 1, FN_HAS_EXTREMES = 2, FN_HAS_GRADIENTS = 4 };
 
 /* The sums of one tile about its pivots. */
@@ -261,21 +264,21 @@ typedef struct {
     void *pivots;
     fastnorm_type real;
     int64_t *beyond; /* receives nonzero where the sums left the range of `real` */
-} fn_sums;
+} fn_tile_sums;
 enum { FN_POOR_PIVOT = 1, FN_OUT_OF_RANGE = 2 };
 
 /* Two lines in d = x - mean, which become a panel's (scale, shift) and (scale2, shift2). The first
  * is d * gain * weight + bias. With z = d * gain, the second is
  *
  *   for FN_APPLY, d * gain2 + bias2, if those are given;
- *   for FN_GRADIENTS and FN_PARAMETERS, z;
- *   for FN_DX, gain * (z * gain2 + bias2), with the sign of d for z under FN_BY_SIGN. */
+ *   for FN_GRADIENTS and FN_PARAMETER_GRADIENTS, z;
+ *   for FN_DX, gain * (z * gain2 + bias2), with the sign of d for z under FN_DX_BY_SIGN. */
 typedef struct {
     const double *mean, *mean_low, *gain;
     const double *weight, *bias, *gain2, *bias2; /* optional */
     fn_operation operation;
-    fn_feedback feedback;
-} fn_lines;
+    fn_dx_term dx_term;
+} fn_coefficient_inputs;
 
 typedef struct {
     /* pivots = values * factor, or 0 where that is not finite. */
@@ -283,27 +286,29 @@ typedef struct {
                    int64_t slices);
     /* Turns sums into moments, and says what was wrong with them. It moves a pivot that is poor,
      * judged with the optional moments `before` this tile. Out of range, m2 is NaN. */
-    int (*moments)(const fn_record *tile, const fn_sums *, const fn_record *before, int64_t slices);
-    void (*merge)(const fn_record *into, const fn_record *from, int contents, int64_t slices);
+    int (*moments)(const fn_slice_stats *tile, const fn_tile_sums *, const fn_slice_stats *before,
+                   int64_t slices);
+    void (*merge)(const fn_slice_stats *into, const fn_slice_stats *from, int contents,
+                  int64_t slices);
     /* 1 / sqrt(m2 / divisor + eps); 0 where the sum is 0 or m2 is infinite, and NaN where the sum
      * overflows. The optional `counts` stand for the divisor. True if some m2 is
      * negative. */
     bool (*rstd)(double *rstd, const double *m2, double divisor, const double *counts, double eps,
                  int64_t slices);
-    /* Rounds lines to a panel's coefficients. `unfit` receives nonzero where `real` cannot hold
+    /* Rounds lines to a panel's coefficients. `needs_f64` receives nonzero where `real` cannot hold
      * them; true if there are any such. */
-    bool (*coefficients)(char *to, int64_t pitch, int64_t *unfit, fastnorm_type real,
-                         const fn_lines *, int64_t count);
+    bool (*coefficients)(char *to, int64_t pitch, int64_t *needs_f64, fastnorm_type real,
+                         const fn_coefficient_inputs *, int64_t count);
     bool (*all_finite)(const double *a, const double *b, int64_t count);
-    /* to[i * step] += from[i]. `to` needs no spare elements. Unless `to_excess` is 0, what rounding
-     * has added to each sum is kept that many elements after it. */
-    void (*accumulate)(double *to, int64_t step, int64_t to_excess, const double *from,
+    /* to[i * step] += from[i]. `to` needs no spare elements. Unless `to_compensation` is 0, what
+     * rounding has added to each sum is kept that many elements after it. */
+    void (*accumulate)(double *to, int64_t step, int64_t to_compensation, const double *from,
                        int64_t count);
     /* The same from float32, which needs no excess. */
-    void (*accumulate_singles)(double *to, int64_t step, const float *from, int64_t count);
+    void (*accumulate_f32)(double *to, int64_t step, const float *from, int64_t count);
     /* var = m2 / (count - ddof), and the root of var + eps; each is optional. False if a count is
      * too small. */
-    bool (*spreads)(double *var, double *std, const fn_record *, double ddof, double eps,
+    bool (*spreads)(double *var, double *std, const fn_slice_stats *, double ddof, double eps,
                     int64_t slices);
     /* 1 / value, and NaN where that overflows. A spread of 0 counts as 1. */
     void (*invert)(double *to, const double *from, int64_t count);
@@ -312,7 +317,7 @@ typedef struct {
      */
     void (*exponentiate)(double *values, int64_t count);
     void (*take_log1p)(double *values, int64_t count);
-} fn_slice_kernels;
+} fn_statistics_kernels;
 
 /* ---- Moves: elements of any type, as bytes --------------------------------------------------- */
 
@@ -323,24 +328,24 @@ typedef struct {
     int64_t length, step; /* elements in a run, and bytes from each to the next */
     int64_t runs, stride;
     bool swapped;
-} fn_sheet;
+} fn_strided_rows;
 
 typedef struct {
     /* Between a sheet and scratch, where its elements are adjacent and native. */
-    void (*pack)(char *to, const fn_sheet *);
-    void (*unpack)(const fn_sheet *, char *from); /* may change the scratch */
+    void (*pack)(char *to, const fn_strided_rows *);
+    void (*unpack)(const fn_strided_rows *, char *from); /* may change the scratch */
     /* Zeroes the elements whose bool is false. Both are scratch. */
     void (*keep)(char *elements, int64_t size, const char *bools, int64_t count);
     /* How many of these adjacent bools come before one that is not `value`. */
     int64_t (*span)(const char *bools, int64_t count, bool value);
-} fn_moves;
+} fn_copy_kernels;
 
 typedef struct {
-    fn_kernels panels;
+    fn_kernels data;
     /* These two are in the wide table only. */
-    fn_slice_kernels slices;
-    const fn_moves *moves;
+    fn_statistics_kernels slices;
+    const fn_copy_kernels *copies;
 } fn_table;
 
-extern const fn_table fn_portable_narrow, fn_portable_wide, fn_avx2_narrow, fn_avx2_wide,
-    fn_avx512_narrow, fn_avx512_wide, fn_neon_narrow, fn_neon_wide;
+extern const fn_table fn_portable_f32, fn_portable_f64, fn_avx2_f32, fn_avx2_f64, fn_avx512_f32,
+    fn_avx512_f64, fn_neon_f32, fn_neon_f64;

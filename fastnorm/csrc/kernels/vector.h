@@ -6,13 +6,13 @@
 
 #include "table.h"
 
-#define OUTLINE static __attribute__((noinline))
+#define NOINLINE static __attribute__((noinline))
 #define UNROLL _Pragma("GCC unroll 8")
 #define EACH_OF(count, i) UNROLL for (int i = 0; i < (count); i++)
 
 /* A loop takes this many vectors at a time, which is enough to hide its own cost. */
-enum { GROUP = 4 };
-#define EACH_IN_GROUP(i) EACH_OF(GROUP, i)
+enum { UNROLLED = 4 };
+#define EACH_UNROLLED(i) EACH_OF(UNROLLED, i)
 
 /* The name of a kernel that registry.h lists, which is another in each target. */
 #define KERNEL(name) PREFIXED(KERNEL_TABLE, name)
@@ -25,14 +25,14 @@ typedef int32_t integer;
 typedef f32v vec;
 typedef i32v mask;
 typedef u32v bits;
-#define BY_PRECISION(narrow, wide) narrow
+#define BY_PRECISION(f32, f64) f32
 #else
 typedef double real;
 typedef int64_t integer;
 typedef f64v vec;
 typedef i64v mask;
 typedef u64v bits;
-#define BY_PRECISION(narrow, wide) wide
+#define BY_PRECISION(f32, f64) f64
 #endif
 
 enum {
@@ -43,22 +43,22 @@ enum {
 };
 
 INLINE vec splat(real a) { return a - (vec){0}; }
-INLINE vec fused(vec a, vec b, vec c) { return BY_PRECISION(fma_32, fma_64)(a, b, c); }
-INLINE vec root(vec a) { return BY_PRECISION(sqrt_32, sqrt_64)(a); }
+INLINE vec vfma(vec a, vec b, vec c) { return BY_PRECISION(fma_32, fma_64)(a, b, c); }
+INLINE vec vsqrt(vec a) { return BY_PRECISION(sqrt_32, sqrt_64)(a); }
 /* These two give `b` where either is NaN. */
-INLINE vec smaller(vec a, vec b) { return BY_PRECISION(min_32, min_64)(a, b); }
-INLINE vec larger(vec a, vec b) { return BY_PRECISION(max_32, max_64)(a, b); }
+INLINE vec vmin(vec a, vec b) { return BY_PRECISION(min_32, min_64)(a, b); }
+INLINE vec vmax(vec a, vec b) { return BY_PRECISION(max_32, max_64)(a, b); }
 
-INLINE vec only(mask when, vec a) { return (vec)(when & (mask)a); }
-INLINE vec pick(mask when, vec a, vec b) { return (vec)((when & (mask)a) | (~when & (mask)b)); }
+INLINE vec zero_unless(mask when, vec a) { return (vec)(when & (mask)a); }
+INLINE vec vselect(mask when, vec a, vec b) { return (vec)((when & (mask)a) | (~when & (mask)b)); }
 INLINE bool any(mask when) { return any_bit((raw)when); }
 
-INLINE vec magnitude(vec a) { return only(~(mask)splat(-0.0), a); }
-INLINE vec with_sign_of(vec sign, vec size) { return pick((mask)splat(-0.0), sign, size); }
-INLINE mask is_finite(vec a) { return magnitude(a) < splat(INFINITY); }
+INLINE vec vabs(vec a) { return zero_unless(~(mask)splat(-0.0), a); }
+INLINE vec with_sign_of(vec sign, vec size) { return vselect((mask)splat(-0.0), sign, size); }
+INLINE mask is_finite(vec a) { return vabs(a) < splat(INFINITY); }
 
 /* Raises a square that underflowed to the smallest subnormal, so that it is not taken for 0. */
-INLINE vec mark_nonzero(vec square, mask nonzero) { return larger((vec)(nonzero & 1), square); }
+INLINE vec mark_nonzero(vec square, mask nonzero) { return vmax((vec)(nonzero & 1), square); }
 
 INLINE mask first_lanes(int64_t count) {
     static const integer numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
@@ -78,9 +78,9 @@ static const _Alignas(64) real ZEROS[ABSENT_ELEMENTS] = {
     FOUR_TIMES(FOUR_TIMES(-0.0, -0.0, -0.0, -0.0, -0.0, -0.0))};
 
 /* Whole vectors, for scratch arrays. */
-INLINE vec get(const real *from) {
+INLINE vec vload(const real *from) {
     vec a;
     memcpy(&a, from, sizeof a);
     return a;
 }
-INLINE void put(real *to, vec a) { memcpy(to, &a, sizeof a); }
+INLINE void vstore(real *to, vec a) { memcpy(to, &a, sizeof a); }

@@ -9,7 +9,9 @@ static const double SHORTEST_STALL = 0.5e-3;
 /* A quiet machine has a few stalls in a row too. */
 static const double MOST_DEBT = 12e-3;
 /* A false alarm is brief. Each further one pauses for longer, since trying costs a stall. */
-static const double FIRST_PAUSE = 0.01, LONGEST_PAUSE = 0.64, PAUSE_GROWTH = 4;
+static const double FIRST_PAUSE = 0.01;
+static const double LONGEST_PAUSE = 0.64;
+static const double PAUSE_GROWTH = 4;
 /* After the longest pause, a team of 1024 is whole within the second. */
 static const double DOUBLING = 0.035;
 /* A caller that is between two calls still needs its core, so a peak counts for this long. */
@@ -41,7 +43,8 @@ int32_t fn_crowding_allows(fn_crowding *crowding, int32_t most_threads, double (
 
 void fn_note_loop(fn_crowding *crowding, int32_t threads, double start, double end, double worked) {
     /* Half the team would have taken twice as long as this thread worked. */
-    const double loss = end - start - 2 * worked, debt = GET(debt);
+    const double loss = end - start - 2 * worked;
+    const double debt = GET(debt);
     if (loss < SHORTEST_STALL) {
         if (debt == 0 || loss > 0) return;
         /* A gain counts in part: where this thread lost its core, that passed for work. */
@@ -51,6 +54,9 @@ void fn_note_loop(fn_crowding *crowding, int32_t threads, double start, double e
         SET(debt, debt + loss);
     } else {
         const double pause = fmin(fmax(PAUSE_GROWTH * GET(pause), FIRST_PAUSE), LONGEST_PAUSE);
-        SET(debt, MOST_DEBT), SET(pause, pause), SET(until, end + pause), SET(limit, threads / 2);
+        SET(debt, MOST_DEBT);
+        SET(pause, pause);
+        SET(until, end + pause);
+        SET(limit, threads / 2);
     }
 }

@@ -8,18 +8,21 @@
 
 #if defined(__x86_64__)
 typedef uint32_t fn_float_mode;
-static const fn_float_mode FN_STANDARD_MODE = 0x1f80, FN_MODE_BITS = 0xffc0; /* of MXCSR */
+static const fn_float_mode FN_STANDARD_MODE = 0x1f80;
+static const fn_float_mode FN_MODE_BITS = 0xffc0; /* of MXCSR */
 #define FN_READ_MODE(mode) __asm__ volatile("stmxcsr %0" : "=m"(mode))
 #define FN_WRITE_MODE(mode) __asm__ volatile("ldmxcsr %0" : : "m"(mode) : "memory")
 #elif defined(__aarch64__)
 typedef uint64_t fn_float_mode;
-static const fn_float_mode FN_STANDARD_MODE = 0, FN_MODE_BITS = UINT64_MAX; /* of FPCR */
+static const fn_float_mode FN_STANDARD_MODE = 0;
+static const fn_float_mode FN_MODE_BITS = UINT64_MAX; /* of FPCR */
 #define FN_READ_MODE(mode) __asm__ volatile("mrs %0, fpcr" : "=r"(mode))
 #define FN_WRITE_MODE(mode) __asm__ volatile("msr fpcr, %0" : : "r"(mode) : "memory")
 #else
 #include <fenv.h>
 typedef int fn_float_mode;
-static const fn_float_mode FN_STANDARD_MODE = FE_TONEAREST, FN_MODE_BITS = -1;
+static const fn_float_mode FN_STANDARD_MODE = FE_TONEAREST;
+static const fn_float_mode FN_MODE_BITS = -1;
 #define FN_READ_MODE(mode) (mode = fegetround())
 #define FN_WRITE_MODE(mode) fesetround(mode)
 #endif

@@ -80,7 +80,8 @@ static long long quota_of_group(const char *mountinfo, bool is_version_2, const 
             continue;
         if (is_version_2 ? strcmp(type, "cgroup2") : strcmp(type, "cgroup") || !lists_cpu(options))
             continue;
-        unescape(root), unescape(mount_point);
+        unescape(root);
+        unescape(mount_point);
         least = lesser(least, quota_under(mount_point, root, group));
     }
     if (file) fclose(file);
@@ -96,7 +97,8 @@ int32_t fn_cgroup_quota(const char *membership, const char *mountinfo) {
         char *controllers = strchr(line, ':');
         char *group = controllers ? strchr(++controllers, ':') : NULL;
         if (!group) continue;
-        *group++ = '\0', group[strcspn(group, "\n")] = '\0';
+        *group++ = '\0';
+        group[strcspn(group, "\n")] = '\0';
         if (!*controllers || lists_cpu(controllers))
             least = lesser(least, quota_of_group(mountinfo, !*controllers, group));
     }
@@ -178,8 +180,13 @@ int32_t fn_startable_threads(int32_t wanted) {
 }
 #else
 int32_t fn_cgroup_quota(const char *membership, const char *mountinfo) {
-    return (void)membership, (void)mountinfo, INT32_MAX;
+    (void)membership;
+    (void)mountinfo;
+    return INT32_MAX;
 }
-bool fn_forked_with_library(uintptr_t symbol) { return (void)symbol, false; }
+bool fn_forked_with_library(uintptr_t symbol) {
+    (void)symbol;
+    return false;
+}
 int32_t fn_startable_threads(int32_t wanted) { return wanted; }
 #endif

@@ -63,9 +63,10 @@ INLINE raw two_to_bf16(f32v a, f32v b) {
                                                    0x0d0c090805040100, 0x0f0e0b0a07060302};
     const __m256i first = _mm256_shuffle_epi8((__m256i)a, low_words_first);
     const __m256i second = _mm256_shuffle_epi8((__m256i)b, low_words_first);
-    const __m256i low = _mm256_unpacklo_epi64(first, second),
-                  high = _mm256_unpackhi_epi64(first, second);
-    const __m256i one = _mm256_set1_epi16(1), half = _mm256_set1_epi16(INT16_MIN);
+    const __m256i low = _mm256_unpacklo_epi64(first, second);
+    const __m256i high = _mm256_unpackhi_epi64(first, second);
+    const __m256i one = _mm256_set1_epi16(1);
+    const __m256i half = _mm256_set1_epi16(INT16_MIN);
     const __m256i carry = _mm256_min_epu16(_mm256_subs_epu16(low | (high & one), half), one);
     const __m256i rounded = _mm256_adds_epi16(high, carry) | _mm256_adds_epu16(high, carry);
     return (raw)_mm256_permute4x64_epi64(rounded, 0xd8);

@@ -23,7 +23,8 @@ INLINE raw to_i8(f32v a) {
     return as_low_half(vreinterpret_u16_s8(vqmovn_s16(vcombine_s16(words, words))));
 }
 INLINE raw load_pieces(const char *from, int64_t distance) {
-    return (void)distance, load_pair(from, 16);
+    (void)distance;
+    return load_pair(from, 16);
 }
 INLINE raw shuffle_bytes(raw a, raw indices) {
     return (raw)vqtbl1q_u8((uint8x16_t)a, (uint8x16_t)indices);

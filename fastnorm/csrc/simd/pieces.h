@@ -34,8 +34,20 @@ INLINE word_pair load_pair(const char *from, int bytes) {
 INLINE void store_pair(char *to, word_pair pair, int bytes) {
     uint64_t word = pair[0];
     if (bytes & 16) memcpy(to, &pair, 16);
-    if (bytes & 8) memcpy(to, &word, 8), word = pair[1], to += 8;
-    if (bytes & 4) memcpy(to, &word, 4), word >>= 32, to += 4;
-    if (bytes & 2) memcpy(to, &word, 2), word >>= 16, to += 2;
+    if (bytes & 8) {
+        memcpy(to, &word, 8);
+        word = pair[1];
+        to += 8;
+    }
+    if (bytes & 4) {
+        memcpy(to, &word, 4);
+        word >>= 32;
+        to += 4;
+    }
+    if (bytes & 2) {
+        memcpy(to, &word, 2);
+        word >>= 16;
+        to += 2;
+    }
     if (bytes & 1) memcpy(to, &word, 1);
 }

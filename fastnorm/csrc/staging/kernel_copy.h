@@ -57,7 +57,7 @@ INLINE void move_element(bool inwards, int size, char *in_scratch, char *in_shee
 
 /* Each run from `first` on. The inner loop goes the longer way, a cache's worth of runs at a time.
  */
-INLINE void move_singly(bool inwards, int size, char *scratch, fn_sheet s, int64_t first) {
+INLINE void move_singly(bool inwards, int size, char *scratch, fn_strided_rows s, int64_t first) {
     enum { SHORT_RUN = 8, RUNS_AT_A_TIME = 128 };
     const int64_t bytes = s.length * size;
     if (s.length - first >= SHORT_RUN) {
@@ -103,14 +103,14 @@ INLINE void transpose_square(int size, raw *square) {
 typedef struct {
     char *data;
     int64_t stride, count;
-} lines;
+} strided_matrix;
 
-INLINE void transpose_elements(int size, lines to, lines from) {
+INLINE void transpose_elements(int size, strided_matrix to, strided_matrix from) {
     const int side = VECTOR_BYTES / size;
     for (int64_t i = 0; i < from.count; i += side)
         for (int64_t j = 0; j < to.count; j += side) {
-            const int loads = (int)at_most(from.count - i, side),
-                      stores = (int)at_most(to.count - j, side);
+            const int loads = (int)at_most(from.count - i, side);
+            const int stores = (int)at_most(to.count - j, side);
             const char *source = from.data + i * from.stride + j * size;
             char *target = to.data + j * to.stride + i * size;
             raw square[VECTOR_BYTES / 2], edge[VECTOR_BYTES / 2];
@@ -120,8 +120,8 @@ INLINE void transpose_elements(int size, lines to, lines from) {
                     load_whole(source + k * from.stride);
             } else {
                 for (int k = 0; k < side; k++) {
-                    const char *line = source + at_most(k, loads - 1) * from.stride;
-                    edge[k] = stores == side ? load_whole(line) : load_first(line, stores * size);
+                    const char *row = source + at_most(k, loads - 1) * from.stride;
+                    edge[k] = stores == side ? load_whole(row) : load_first(row, stores * size);
                 }
                 UNROLL_FULLY for (int k = 0; k < side; k++) square[k] = edge[k];
             }
@@ -141,11 +141,13 @@ INLINE void transpose_elements(int size, lines to, lines from) {
 }
 
 /* Moves a sheet whose runs lie side by side, as those of a transposed array do, if it is one. */
-static bool move_across(bool inwards, char *scratch, const fn_sheet *s) {
+static bool move_across(bool inwards, char *scratch, const fn_strided_rows *s) {
     const int64_t least = VECTOR_BYTES / s->size / 4 > 4 ? VECTOR_BYTES / s->size / 4 : 4;
     if (s->size == 1 || s->stride != s->size || s->runs < least || s->length < least) return false;
-    const lines near = {scratch, s->length * s->size, s->runs}, far = {s->data, s->step, s->length};
-    const lines to = inwards ? near : far, from = inwards ? far : near;
+    const strided_matrix near = {scratch, s->length * s->size, s->runs};
+    const strided_matrix far = {s->data, s->step, s->length};
+    const strided_matrix to = inwards ? near : far;
+    const strided_matrix from = inwards ? far : near;
     if (s->size == 2)
         transpose_elements(2, to, from);
     else if (s->size == 4)
@@ -171,19 +173,20 @@ INLINE raw vector_of_run(spacing how, int size, const char *run, int64_t at) {
 }
 
 /* Returns how many elements of each run that took. */
-INLINE int64_t pack_vectors(spacing how, int size, char *to, fn_sheet s) {
+INLINE int64_t pack_vectors(spacing how, int size, char *to, fn_strided_rows s) {
     const int64_t bytes = s.length * size;
     /* Nothing beyond a run's last element may be read. */
     const int64_t whole = how == SAME ? bytes : (bytes - (how == EVERY_OTHER)) & -VECTOR_BYTES;
-    const int64_t onward = s.runs > 1 ? s.stride : s.step,
-                  far = bytes < FN_FAR_AHEAD_BYTES || s.runs == 1 ? FN_FAR_AHEAD_BYTES : bytes;
+    const int64_t onward = s.runs > 1 ? s.stride : s.step;
+    const int64_t far =
+        bytes < FN_FAR_PREFETCH_BYTES || s.runs == 1 ? FN_FAR_PREFETCH_BYTES : bytes;
     const int64_t ahead = onward < 0 ? -far : far;
     const bool has_rest = (how == ADJACENT || how == SWAPPED) && whole < bytes;
     for (const char *run = s.data; s.runs--; run += s.stride, to += bytes) {
         for (int64_t at = 0; at < whole; at += VECTOR_BYTES) {
-            const place later = (place)run + (how == EVERY_OTHER ? 2 * at : at) + ahead;
-            if (how != SAME) prefetch(how == BACKWARDS ? later - 2 * at : later);
-            if (how == EVERY_OTHER && VECTOR_BYTES == 64) prefetch(later + 64);
+            const address later = (address)run + (how == EVERY_OTHER ? 2 * at : at) + ahead;
+            if (how != SAME) prefetch_l2(how == BACKWARDS ? later - 2 * at : later);
+            if (how == EVERY_OTHER && VECTOR_BYTES == 64) prefetch_l2(later + 64);
             store_whole(to + at, vector_of_run(how, size, run, at));
         }
         if (!has_rest) continue;
@@ -193,7 +196,7 @@ INLINE int64_t pack_vectors(spacing how, int size, char *to, fn_sheet s) {
     return has_rest ? s.length : whole / size;
 }
 
-INLINE void pack_elements(int size, char *to, fn_sheet s) {
+INLINE void pack_elements(int size, char *to, fn_strided_rows s) {
     if (s.step == size && s.swapped) {
         pack_vectors(SWAPPED, size, to, s);
         return;
@@ -206,26 +209,27 @@ INLINE void pack_elements(int size, char *to, fn_sheet s) {
     if (s.swapped) swap_in_scratch(size, to, s.runs * s.length * size);
 }
 
-#define EACH_SIZE(size, loop, ...)                                                                 \
+#define WITH_CONSTANT_SIZE(size, loop, ...)                                                        \
     ((size) == 1   ? loop(1, __VA_ARGS__)                                                          \
      : (size) == 2 ? loop(2, __VA_ARGS__)                                                          \
      : (size) == 4 ? loop(4, __VA_ARGS__)                                                          \
                    : loop(8, __VA_ARGS__))
 
-static void pack_sheet(char *to, const fn_sheet *s) {
+static void pack_sheet(char *to, const fn_strided_rows *s) {
     FN_ASSERT(s->length > 0 && s->runs > 0);
-    fn_sheet bytes = *s;
+    fn_strided_rows bytes = *s;
     bytes.length *= s->size;
     if (s->step == s->size && !s->swapped)
         pack_vectors(ADJACENT, 1, to, bytes);
     else
-        EACH_SIZE(s->size, pack_elements, to, *s);
+        WITH_CONSTANT_SIZE(s->size, pack_elements, to, *s);
 }
 
 /* ---- Out of scratch -------------------------------------------------------------------------- */
 
-INLINE void unpack_elements(int size, char *from, fn_sheet s) {
-    const int64_t bytes = s.length * size, whole = s.step == -size ? bytes & -VECTOR_BYTES : 0;
+INLINE void unpack_elements(int size, char *from, fn_strided_rows s) {
+    const int64_t bytes = s.length * size;
+    const int64_t whole = s.step == -size ? bytes & -VECTOR_BYTES : 0;
     if (s.swapped) swap_in_scratch(size, from, s.runs * bytes);
     if (s.step == size && bytes >= 16) {
         for (int64_t run = 0; run < s.runs; run++)
@@ -239,7 +243,7 @@ INLINE void unpack_elements(int size, char *from, fn_sheet s) {
     if (!move_across(false, from, &s)) move_singly(false, size, from, s, whole / size);
 }
 
-static void unpack_sheet(const fn_sheet *s, char *from) {
+static void unpack_sheet(const fn_strided_rows *s, char *from) {
     FN_ASSERT(s->size > 1 && s->length > 0 && s->runs > 0);
     if (s->size == 2)
         unpack_elements(2, from, *s);
@@ -272,7 +276,7 @@ INLINE void keep_elements(int size, char *elements, const char *bools, int64_t c
 }
 
 static void keep(char *elements, int64_t size, const char *bools, int64_t count) {
-    EACH_SIZE(size, keep_elements, elements, bools, count);
+    WITH_CONSTANT_SIZE(size, keep_elements, elements, bools, count);
 }
 
 static int64_t span(const char *bools, int64_t count, bool value) {
@@ -288,6 +292,6 @@ static int64_t span(const char *bools, int64_t count, bool value) {
     return i;
 }
 
-const fn_moves KERNEL(moves) = {pack_sheet, unpack_sheet, keep, span};
+const fn_copy_kernels KERNEL(copies) = {pack_sheet, unpack_sheet, keep, span};
 
 #endif

@@ -9,11 +9,11 @@ enum { FN_MOST_SOURCE_AXES = 52 };
 
 /* Takes the rows of a float32 result in place of an array. */
 typedef struct {
-    const fn_kernels *narrow;
+    const fn_kernels *f32;
     fastnorm_quantization settings; /* with a block that is not 0 */
 } fn_quantizer;
 
-typedef struct fn_source {
+typedef struct fn_strided {
     char *data; /* of the array, and of the dense one that stands for it */
     int64_t size;
     bool swapped;
@@ -23,21 +23,23 @@ typedef struct fn_source {
     struct {
         int64_t extent, stride;
     } axes[FN_MOST_SOURCE_AXES]; /* innermost first */
-} fn_source;
+} fn_strided;
 
 /* How many of a matrix's first rows lie in one sheet, which is then set. */
-int64_t fn_find_sheet(const fn_matrix *, int64_t rows, int64_t width, fn_sheet *);
+int64_t fn_find_sheet(const fn_matrix *, int64_t rows, int64_t width, fn_strided_rows *);
 
 /* Points the matrix at the array itself, if a kernel can take all those rows there. */
 bool fn_resolve(fn_matrix *, int64_t rows, int64_t width);
 
 /* Between any matrix and scratch, where its rows adjoin. */
-fn_matrix fn_bring(const fn_moves *, const fn_matrix *, int64_t rows, int64_t width, char *scratch);
-void fn_send(const fn_moves *, const fn_matrix *, int64_t rows, int64_t width, char *scratch);
+fn_matrix fn_bring(const fn_copy_kernels *, const fn_matrix *, int64_t rows, int64_t width,
+                   char *scratch);
+void fn_send(const fn_copy_kernels *, const fn_matrix *, int64_t rows, int64_t width,
+             char *scratch);
 
 static inline fn_matrix fn_adjoining(char *scratch, int64_t width, fastnorm_type type) {
     return (fn_matrix){scratch, width * fn_type_size(type), type, NULL};
 }
 
 /* How many bools from the start of `where` on come before one that is not `value`. */
-int64_t fn_span(const fn_moves *, const fn_matrix *where, int64_t count, bool value);
+int64_t fn_span(const fn_copy_kernels *, const fn_matrix *where, int64_t count, bool value);

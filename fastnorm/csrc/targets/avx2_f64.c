@@ -3,7 +3,7 @@
 
 #if FN_TARGETS & FN_AVX2
 #define REAL_BITS 64
-#define KERNEL_TABLE fn_avx2_wide
+#define KERNEL_TABLE fn_avx2_f64
 BEGIN_AVX2
 #include "../simd/avx2.h"
 

@@ -3,7 +3,7 @@
 
 #if FN_TARGETS & FN_AVX512
 #define REAL_BITS 32
-#define KERNEL_TABLE fn_avx512_narrow
+#define KERNEL_TABLE fn_avx512_f32
 BEGIN_AVX512
 #include "../simd/avx512.h"
 

@@ -3,7 +3,7 @@
 
 #if FN_TARGETS & FN_NEON
 #define REAL_BITS 32
-#define KERNEL_TABLE fn_neon_narrow
+#define KERNEL_TABLE fn_neon_f32
 #include "../simd/neon.h"
 
 #include "all.h"

@@ -3,7 +3,7 @@
 
 #if FN_TARGETS & FN_NEON
 #define REAL_BITS 64
-#define KERNEL_TABLE fn_neon_wide
+#define KERNEL_TABLE fn_neon_f64
 #include "../simd/neon.h"
 
 #include "all.h"

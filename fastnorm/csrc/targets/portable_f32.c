@@ -3,7 +3,7 @@
 
 #if FN_TARGETS & FN_PORTABLE
 #define REAL_BITS 32
-#define KERNEL_TABLE fn_portable_narrow
+#define KERNEL_TABLE fn_portable_f32
 #include "../simd/portable.h"
 
 #include "all.h"

@@ -3,7 +3,7 @@
 
 #if FN_TARGETS & FN_PORTABLE
 #define REAL_BITS 64
-#define KERNEL_TABLE fn_portable_wide
+#define KERNEL_TABLE fn_portable_f64
 #include "../simd/portable.h"
 
 #include "all.h"

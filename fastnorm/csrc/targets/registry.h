@@ -8,27 +8,27 @@
 #endif
 
 fn_row_kernel KERNEL(rows_forward), KERNEL(rows_backward);
-bool KERNEL(token)(const fn_rows *);
+bool KERNEL(one_row)(const fn_rows *);
 void KERNEL(rows_through_activation)(const fn_rows *);
-void KERNEL(settle_row_gradients)(fn_row_gradients *, int64_t);
+void KERNEL(accumulate_row_gradients)(fn_row_gradients *, int64_t);
 fn_short_kernel KERNEL(measure_shorts), KERNEL(shorts_forward), KERNEL(shorts_backward);
-fn_panel_kernel KERNEL(sums), KERNEL(map);
-bool KERNEL(lrn)(const fn_lrn_panel *);
-void KERNEL(quantize)(const fn_runs *), KERNEL(split_pixels)(const fn_pixels *);
-extern const fn_moves KERNEL(moves);
+fn_tile_kernel KERNEL(sums), KERNEL(map);
+bool KERNEL(lrn)(const fn_lrn_tile *);
+void KERNEL(quantize)(const fn_quantized_runs *), KERNEL(split_pixels)(const fn_pixels *);
+extern const fn_copy_kernels KERNEL(copies);
 
 static void finish_streaming(void) { stream_fence(); }
 
 const fn_table KERNEL_TABLE = {
-    .panels =
+    .data =
         {
             REAL_TYPE,
-            TAKES_HALVES,
+            HAS_HALF_LOOPS,
             KERNEL(rows_forward),
             KERNEL(rows_backward),
-            KERNEL(token),
+            KERNEL(one_row),
             KERNEL(rows_through_activation),
-            KERNEL(settle_row_gradients),
+            KERNEL(accumulate_row_gradients),
             KERNEL(measure_shorts),
             KERNEL(shorts_forward),
             KERNEL(shorts_backward),
@@ -50,9 +50,9 @@ const fn_table KERNEL_TABLE = {
 #endif
         },
 #if REAL_BITS == 64
-    .moves = &KERNEL(moves),
+    .copies = &KERNEL(copies),
     .slices = {choose_pivots, find_moments, merge, find_rstd, find_coefficients, all_finite,
-               accumulate, accumulate_singles, find_spreads, invert, zeros_to_ones, exponentiate,
+               accumulate, accumulate_f32, find_spreads, invert, zeros_to_ones, exponentiate,
                take_log1p},
 #endif
 };

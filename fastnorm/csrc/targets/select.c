@@ -11,16 +11,16 @@
 /* Each needs all that the ones before it need. */
 static const fn_target targets[] = {
 #if FN_TARGETS & FN_PORTABLE
-    {"portable", &fn_portable_narrow, &fn_portable_wide, NULL, NULL},
+    {"portable", &fn_portable_f32, &fn_portable_f64, NULL, NULL},
 #endif
 #if FN_TARGETS & FN_AVX2
-    {"avx2", &fn_avx2_narrow, &fn_avx2_wide, fn_cpu_has_avx2, fn_cpu_caches},
+    {"avx2", &fn_avx2_f32, &fn_avx2_f64, fn_cpu_has_avx2, fn_cpu_caches},
 #endif
 #if FN_TARGETS & FN_AVX512
-    {"avx512", &fn_avx512_narrow, &fn_avx512_wide, fn_cpu_has_avx512, fn_cpu_caches},
+    {"avx512", &fn_avx512_f32, &fn_avx512_f64, fn_cpu_has_avx512, fn_cpu_caches},
 #endif
 #if FN_TARGETS & FN_NEON
-    {"neon", &fn_neon_narrow, &fn_neon_wide, NULL, NULL},
+    {"neon", &fn_neon_f32, &fn_neon_f64, NULL, NULL},
 #endif
 };
 

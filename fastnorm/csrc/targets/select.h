@@ -5,7 +5,7 @@
 
 typedef struct {
     const char *name;
-    const fn_table *narrow, *wide;
+    const fn_table *f32, *f64;
     bool (*is_supported)(void); /* NULL for always */
     fn_caches (*caches)(void);  /* NULL for FN_FAST_LAST_CACHE */
 } fn_target;

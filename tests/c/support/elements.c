@@ -37,7 +37,8 @@ size_t element_size(fastnorm_type type) {
 }
 
 static double from_f16(uint16_t bits) {
-    const int exponent = bits >> 10 & 31, fraction = bits & 1023;
+    const int exponent = bits >> 10 & 31;
+    const int fraction = bits & 1023;
     const double size = exponent == 31 ? (fraction ? NAN : INFINITY)
                         : exponent     ? ldexp(1024 + fraction, exponent - 25)
                                        : ldexp(fraction, -24);

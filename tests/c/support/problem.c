@@ -47,9 +47,11 @@ char *guarded(int slot, size_t bytes, placement where) {
 void allocate(problem *p, role r, fastnorm_type type, int32_t rank, const int64_t *shape) {
     buffer *b = &p->buffers[r];
     const bool gaps = p->setup.gaps && r <= SUM && !(r == Y && type == FASTNORM_I8);
-    b->step = element_size(type) * (gaps ? 2 : 1), b->count = 1;
+    b->step = element_size(type) * (gaps ? 2 : 1);
+    b->count = 1;
     for (int32_t i = rank - 1; i >= 0; i--) {
-        b->shape[i] = shape[i], b->strides[i] = b->count * b->step;
+        b->shape[i] = shape[i];
+        b->strides[i] = b->count * b->step;
         b->count *= shape[i];
     }
     b->bytes = b->count ? (b->count - 1) * b->step + element_size(type) : 0;
@@ -74,9 +76,13 @@ static int64_t shape_along(const setup *s, uint64_t axes, int32_t *rank, int64_t
 }
 
 int64_t index_along(const problem *p, uint64_t axes, int64_t index) {
-    int64_t along = 0, step = 1;
+    int64_t along = 0;
+    int64_t step = 1;
     for (int32_t i = p->setup.rank - 1; i >= 0; index /= p->setup.shape[i--])
-        if (axes >> i & 1) along += index % p->setup.shape[i] * step, step *= p->setup.shape[i];
+        if (axes >> i & 1) {
+            along += index % p->setup.shape[i] * step;
+            step *= p->setup.shape[i];
+        }
     return along;
 }
 
@@ -177,12 +183,16 @@ problem *make_problem(const function *f, setup s) {
     if (f->family > SWITCHABLE) s.options.activation = FASTNORM_IDENTITY;
     if (f->family < MEAN_VAR) s.options.nan_policy = FASTNORM_NAN_PROPAGATE;
     if (f->family <= SWITCHABLE && s.omitted & BIT(MEAN)) s.omitted |= STATISTICS;
-    if (f->family == ZSCORE) s.scaling.method = FASTNORM_ZSCORE, s.scaling.inverse = 0;
+    if (f->family == ZSCORE) {
+        s.scaling.method = FASTNORM_ZSCORE;
+        s.scaling.inverse = 0;
+    }
     if (f->family >= QUANTIZED && f->family <= IMAGES && s.rank) {
         const bool first = f->family == IMAGES && s.options.layout == FASTNORM_NCHW;
         s.axes = FASTNORM_AXIS(first ? 0 : s.rank - 1); /* where the parameters lie */
     }
-    p->function = f, p->setup = s;
+    p->function = f;
+    p->setup = s;
     find_slices(p);
     for (role r = 0; r < ROLES; r++) {
         if (!((f->required | (f->optional & ~s.omitted)) & BIT(r))) continue;

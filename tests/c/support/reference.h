@@ -18,7 +18,9 @@ typedef struct {
 typedef struct {
     int in_float32, in_float64;
 } bound;
-static const bound FORWARD_BOUND = {4, 16}, ACTIVATED_BOUND = {6, 18}, GRADIENT_BOUND = {8, 32};
+static const bound FORWARD_BOUND = {4, 16};
+static const bound ACTIVATED_BOUND = {6, 18};
+static const bound GRADIENT_BOUND = {8, 32};
 /* A variance has twice the relative error of its root. */
 static const bound VARIANCE_BOUND = {8, 32};
 

@@ -18,13 +18,16 @@ void expect_lrn(trial *t) {
     const problem *p = t->p;
     const fastnorm_window *w = &p->setup.window;
     const wide *x = t->values[X];
-    wide *squares = calloc(4 * p->count, sizeof(wide)), *direct = squares + p->count;
-    wide *terms = direct + p->count, *sizes = terms + p->count;
+    wide *squares = calloc(4 * p->count, sizeof(wide));
+    wide *direct = squares + p->count;
+    wide *terms = direct + p->count;
+    wide *sizes = terms + p->count;
     for (int64_t i = 0; i < p->count; i++) squares[i] = x[i] * x[i];
     for (int64_t i = 0; i < p->count; i++) {
         const wide base = w->k + w->scale * window_sum(p, squares, i, w->before, w->after);
         direct[i] = value_or(t, DY, i, x[i]) * powl(base, -w->beta);
-        terms[i] = 2 * direct[i] * w->scale * w->beta * x[i] / base, sizes[i] = fabsl(terms[i]);
+        terms[i] = 2 * direct[i] * w->scale * w->beta * x[i] / base;
+        sizes[i] = fabsl(terms[i]);
     }
     for (int64_t i = 0; i < p->count; i++)
         if (p->function->backward)

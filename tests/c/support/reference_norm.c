@@ -70,15 +70,22 @@ static void add_source(norm *n, uint64_t kept_axes, int64_t members, bool fixed)
 }
 
 static wide activate(int32_t activation, wide z, wide *slope) {
-    if (activation == FASTNORM_IDENTITY) return *slope = 1, z;
-    if (activation == FASTNORM_RELU) return *slope = z > 0, fmaxl(z, 0);
+    if (activation == FASTNORM_IDENTITY) {
+        *slope = 1;
+        return z;
+    }
+    if (activation == FASTNORM_RELU) {
+        *slope = z > 0;
+        return fmaxl(z, 0);
+    }
     if (activation == FASTNORM_GELU) {
         const wide cdf = erfcl(-z / sqrtl(2)) / 2;
         *slope = cdf + z * expl(-z * z / 2) / sqrtl(2 * PI);
         return z * cdf;
     }
     const bool silu = activation == FASTNORM_SILU;
-    const wide linear = silu ? 1 : sqrtl(8 / PI), cubic = silu ? 0 : linear * 0.044715L * z * z;
+    const wide linear = silu ? 1 : sqrtl(8 / PI);
+    const wide cubic = silu ? 0 : linear * 0.044715L * z * z;
     const wide gate = 1 / (1 + expl(-z * (linear + cubic)));
     *slope = gate + z * (linear + 3 * cubic) * gate * (1 - gate);
     return z * gate;
@@ -95,7 +102,8 @@ static point forward(const norm *n, int64_t i, wide x) {
     }
     const wide total = at.var + (n->by_length ? 0 : p->setup.eps);
     const wide bias = value_or(n->t, BIAS, at.parameter, 0);
-    at.rstd = total ? 1 / sqrtl(total) : 0, at.standard = d * at.rstd;
+    at.rstd = total ? 1 / sqrtl(total) : 0;
+    at.standard = d * at.rstd;
     at.weight = value_or(n->t, WEIGHT, at.parameter, 1);
     at.y = activate(p->setup.options.activation, at.standard * at.weight + bias, &at.slope);
     at.size =
@@ -109,8 +117,8 @@ static void expect_running(const norm *n) {
     const fastnorm_running *r = &t->p->setup.running;
     for (int64_t c = 0; !batch->fixed && c < t->p->buffers[RUNNING_MEAN].count; c++) {
         const pool *pool = &batch->pools[c];
-        const wide old = (1 - r->momentum) * t->values[RUNNING_MEAN][c],
-                   mean = pool->origin + pool->offset;
+        const wide old = (1 - r->momentum) * t->values[RUNNING_MEAN][c];
+        const wide mean = pool->origin + pool->offset;
         const wide var = (1 - r->momentum) * t->values[RUNNING_VAR][c] +
                          r->momentum * pool->var * pool->count / (pool->count - r->ddof);
         expect(t, RUNNING_MEAN, c, old + r->momentum * mean,
@@ -126,13 +134,15 @@ static void expect_quantized(const norm *n) {
     const int64_t width = p->count / p->slices;
     for (int64_t row = 0; row < p->slices; row++) {
         const wide scale = load_element(element(p, SAVED, row), FASTNORM_F32);
-        wide largest = 0, size = 0;
+        wide largest = 0;
+        wide size = 0;
         for (int64_t i = row * width; i < (row + 1) * width; i++) {
             const point at = forward(n, i, n->x[i]);
             const wide error = load_element(element(p, Y, i), FASTNORM_I8) * scale - at.y;
             const wide rounding = ACTIVATED_BOUND.in_float32 * LIMITS[FASTNORM_F32].eps * at.size;
             CHECK(fabsl(error) <= scale / 2 + rounding, "%s: element %d", describe(p), (int)i);
-            largest = fmaxl(largest, fabsl(at.y)), size = fmaxl(size, at.size);
+            largest = fmaxl(largest, fabsl(at.y));
+            size = fmaxl(size, at.size);
         }
         expect(t, SAVED, row, largest / 127, size / 127, ACTIVATED_BOUND);
     }
@@ -167,7 +177,10 @@ typedef struct {
     wide value, size;
 } total;
 
-static void add(total *to, wide value, wide size) { to->value += value, to->size += size; }
+static void add(total *to, wide value, wide size) {
+    to->value += value;
+    to->size += size;
+}
 
 static void expect_totals(trial *t, role r, const total *totals) {
     for (int64_t i = 0; i < t->p->buffers[r].count; i++)
@@ -178,21 +191,27 @@ static void expect_backward(const norm *n) {
     trial *t = n->t;
     const int64_t count = t->p->count;
     point *points = calloc(count, sizeof(point));
-    total *dweight = calloc(2 * count, sizeof(total)), *dbias = dweight + count;
-    total dmean_logits[3] = {{0}}, dvar_logits[3] = {{0}};
+    total *dweight = calloc(2 * count, sizeof(total));
+    total *dbias = dweight + count;
+    total dmean_logits[3] = {{0}};
+    total dvar_logits[3] = {{0}};
     for (int64_t i = 0; i < count; i++) {
         const point at = points[i] = forward(n, i, n->x[i]);
-        const wide dy = t->values[DY][i], g = dy * at.slope, spread = fmaxl(1, fabsl(at.standard));
+        const wide dy = t->values[DY][i];
+        const wide g = dy * at.slope;
+        const wide spread = fmaxl(1, fabsl(at.standard));
         /* An activation's slope inherits the rounding of its input. */
         const wide reach = fabsl(dy) * (t->p->setup.options.activation ? fmaxl(1, at.size) : 1);
-        const wide dmean = -g * at.weight * at.rstd, dvar = dmean * at.standard * at.rstd / 2;
+        const wide dmean = -g * at.weight * at.rstd;
+        const wide dvar = dmean * at.standard * at.rstd / 2;
         add(&dweight[at.parameter], g * at.standard, reach * spread);
         add(&dbias[at.parameter], g, reach);
         for (int k = 0; k < n->source_count; k++) {
             const source *s = &n->sources[k];
             pool *pool = pool_at(s, i);
             const wide size = reach * fabsl(at.weight);
-            pool->dmean += dmean, pool->dvar += dvar;
+            pool->dmean += dmean;
+            pool->dvar += dvar;
             pool->largest_gradient = fmaxl(pool->largest_gradient, size);
             add(&dmean_logits[k],
                 s->mean_share * g * at.weight * (deviation(pool, n->x[i]) * at.rstd - at.standard),
@@ -202,7 +221,8 @@ static void expect_backward(const norm *n) {
     }
     for (int64_t i = 0; i < count; i++) {
         const point at = points[i];
-        wide dx = t->values[DY][i] * at.slope * at.weight * at.rstd, largest = 0;
+        wide dx = t->values[DY][i] * at.slope * at.weight * at.rstd;
+        wide largest = 0;
         for (const source *s = n->sources; s < n->sources + n->source_count; s++) {
             const pool *pool = pool_at(s, i);
             const wide d = deviation(pool, n->x[i]);
@@ -215,9 +235,12 @@ static void expect_backward(const norm *n) {
         expect(t, Y, i, dx, at.rstd * largest * fmaxl(1, at.standard * at.standard),
                GRADIENT_BOUND);
     }
-    expect_totals(t, DWEIGHT, dweight), expect_totals(t, DBIAS, dbias);
-    expect_totals(t, DMEAN_LOGITS, dmean_logits), expect_totals(t, DVAR_LOGITS, dvar_logits);
-    free(points), free(dweight);
+    expect_totals(t, DWEIGHT, dweight);
+    expect_totals(t, DBIAS, dbias);
+    expect_totals(t, DMEAN_LOGITS, dmean_logits);
+    expect_totals(t, DVAR_LOGITS, dvar_logits);
+    free(points);
+    free(dweight);
 }
 
 void expect_norm(trial *t) {
@@ -247,5 +270,8 @@ void expect_norm(trial *t) {
      : family == QUANTIZED   ? expect_quantized
      : p->function->backward ? expect_backward
                              : expect_forward)(&n);
-    for (int k = 0; k < n.source_count; k++) free(n.sources[k].pools), free(n.sources[k].pool_of);
+    for (int k = 0; k < n.source_count; k++) {
+        free(n.sources[k].pools);
+        free(n.sources[k].pool_of);
+    }
 }

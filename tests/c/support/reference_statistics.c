@@ -16,8 +16,10 @@ static void merge(summary *into, summary from) {
     const wide gap = (from.origin - into->origin) + (from.offset - into->offset);
     const wide share = from.count / (into->count + from.count);
     into->m2 += from.m2 + gap * gap * into->count * share;
-    into->offset += gap * share, into->count += from.count;
-    into->min = fminl(into->min, from.min), into->max = fmaxl(into->max, from.max);
+    into->offset += gap * share;
+    into->count += from.count;
+    into->min = fminl(into->min, from.min);
+    into->max = fmaxl(into->max, from.max);
 }
 
 static summary given(const trial *t, role r, int64_t slice) {
@@ -36,12 +38,13 @@ static wide variance(const trial *t, const summary *s) {
 }
 
 static wide scaled(const fastnorm_scaling *how, const summary *s, wide std, wide x, wide *size) {
-    const wide z = std ? (x - s->origin - s->offset) / std : 0, span = s->max - s->min;
+    const wide z = std ? (x - s->origin - s->offset) / std : 0;
+    const wide span = s->max - s->min;
     const wide largest = fmaxl(-s->min, s->max);
     wide y;
     switch (how->method) {
-    case FASTNORM_ZSCORE: return *size = fmaxl(1, fabsl(z)), z;
-    case FASTNORM_LOGISTIC: return *size = 1, 1 / (1 + expl(-z));
+    case FASTNORM_ZSCORE: *size = fmaxl(1, fabsl(z)); return z;
+    case FASTNORM_LOGISTIC: *size = 1; return 1 / (1 + expl(-z));
     case FASTNORM_MINMAX:
         y = span ? (x - s->min) / span : 0;
         *size = fmaxl(1, fabsl(y)) * (how->high - how->low);
@@ -49,7 +52,8 @@ static wide scaled(const fastnorm_scaling *how, const summary *s, wide std, wide
     case FASTNORM_LOG: y = largest ? copysignl(log1pl(fabsl(x)) / log1pl(largest), x) : 0; break;
     default: y = atanl(x / how->scale) * 2 / PI;
     }
-    return *size = fabsl(y), y;
+    *size = fabsl(y);
+    return y;
 }
 
 /* The steep inverses are allowed the effect of rounding their argument. */
@@ -58,16 +62,20 @@ static wide unscaled(const fastnorm_scaling *how, const summary *s, wide std, wi
     switch (how->method) {
     case FASTNORM_MINMAX:
         z = (x - how->low) / (how->high - how->low) * (s->max - s->min);
-        return *size = fabsl(z) + fabsl(s->min), z + s->min;
+        *size = fabsl(z) + fabsl(s->min);
+        return z + s->min;
     case FASTNORM_LOG:
         z = x * log1pl(fmaxl(-s->min, s->max));
-        return *size = expm1l(z) * fmaxl(1, z), expm1l(z);
+        *size = expm1l(z) * fmaxl(1, z);
+        return expm1l(z);
     case FASTNORM_ARCTAN:
         z = tanl(x * PI / 2);
-        return *size = how->scale * x * PI / 2 * (1 + z * z), how->scale * z;
+        *size = how->scale * x * PI / 2 * (1 + z * z);
+        return how->scale * z;
     default:
         z = how->method == FASTNORM_ZSCORE ? x : logl(x / (1 - x));
-        return *size = fmaxl(1, fabsl(z)) * std + fabsl(s->origin), z * std + s->origin + s->offset;
+        *size = fmaxl(1, fabsl(z)) * std + fabsl(s->origin);
+        return z * std + s->origin + s->offset;
     }
 }
 
@@ -88,7 +96,9 @@ void expect_known_scaling(trial *t) {
     for (int64_t i = 0; i < t->p->count; i++) {
         const int64_t k = index_along(t->p, t->p->parameter_axes, i);
         const wide x = t->values[X][i] / (family == IMAGES ? MAX_VALUE : 1);
-        const wide mean = t->values[BIAS][k], std = t->values[WEIGHT][k], z = (x - mean) / std;
+        const wide mean = t->values[BIAS][k];
+        const wide std = t->values[WEIGHT][k];
+        const wide z = (x - mean) / std;
         if (family == UNSTANDARDIZE)
             expect(t, Y, i, x * std + mean, fabsl(x * std) + fabsl(mean), FORWARD_BOUND);
         else
@@ -98,7 +108,9 @@ void expect_known_scaling(trial *t) {
 
 static void expect_summary(trial *t, int64_t slice, const summary *s) {
     const int64_t n = t->p->slices;
-    const wide mean = s->origin + s->offset, var = variance(t, s), size = fabsl(mean) + sqrtl(var);
+    const wide mean = s->origin + s->offset;
+    const wide var = variance(t, s);
+    const wide size = fabsl(mean) + sqrtl(var);
     expect(t, MEAN, slice, mean, size, FORWARD_BOUND);
     expect(t, VAR, slice, var, var, VARIANCE_BOUND);
     expect(t, STD, slice, sqrtl(var), sqrtl(var), FORWARD_BOUND);
@@ -117,8 +129,8 @@ void expect_statistics(trial *t) {
         for (int64_t i = 0; p->arrays[r] && i < p->slices; i++)
             merge(&summaries[i], given(t, r, i));
     for (int64_t i = 0; p->arrays[X] && !(scales && p->arrays[MOMENTS]) && i < p->count; i++) {
-        const wide x = t->values[X][i],
-                   weight = value_or(t, WEIGHT, index_along(p, p->parameter_axes, i), 1);
+        const wide x = t->values[X][i];
+        const wide weight = value_or(t, WEIGHT, index_along(p, p->parameter_axes, i), 1);
         if (!isnan(x))
             merge(&summaries[index_along(p, p->kept_axes, i)], (summary){weight, x, 0, 0, x, x});
     }

@@ -20,8 +20,8 @@ typedef struct {
 /* The gradients of weight and bias so far. Each array is scratch with a real for each position,
  * and starts as zeros. Once settled, the sums are in `totals`, which is NULL for one not wanted. */
 struct fn_row_gradients {
-    void *chains[2], *totals[2];
-    int64_t chained; /* rows in the chains */
+    void *subtotals[2], *totals[2];
+    int64_t pending_rows; /* rows in the chains */
 };
 
 struct fn_rows {
@@ -34,11 +34,11 @@ struct fn_rows {
     fn_matrix x, dy, y;
     /* Optional, forward, of that type too. Their sum is first stored as x, for every row. */
     fn_matrix addends[2];
-    /* Optional, with an element for each position. They are reals, or else for `token`, if there
+    /* Optional, with an element for each position. They are reals, or else for `one_row`, if there
      * is a weight, of x's type. A bias needs FN_DEVIATIONS. */
     const void *weight, *bias;
     fastnorm_type parameter_type;
-    fn_traffic traffic;
+    fn_cache_policy cache_policy;
     /* var = share * the sum of squared deviations, and rstd = 1 / sqrt(var + eps). For
      * FN_MAGNITUDES it is 1 over their sum. */
     double share, eps;
@@ -46,8 +46,8 @@ struct fn_rows {
     const double *factors; /* optional: a weight for each row, in scratch */
     double *dots;          /* optional, backward: receives the gradient of each factor */
     fn_row_gradients *gradients;
-    bool takes_all;       /* for a wide kernel: a row out of its range gives NaN */
-    int32_t *handed_back; /* receives the numbers of those rows, in order */
+    bool takes_all;    /* for a wide kernel: a row out of its range gives NaN */
+    int32_t *to_retry; /* receives the numbers of those rows, in order */
 };
 
 /* How many elements of a row of y come before its aligned stores. */

@@ -10,42 +10,45 @@ INLINE int sums_of_a_row(row_variant v) { return is_centred(v) ? 3 : 1; }
 
 typedef struct {
     const fn_rows *rows;
-    row_walk walk;
-    real pivot[MOST_BUNDLED + FEW];
+    sweep_layout layout;
+    real pivot[MAX_GROUP_ROWS + ROWS_PER_VECTOR];
     /* z = (centre - x) * scale + shift, or if not centred x * scale. */
-    real centre[MOST_BUNDLED], scale[MOST_BUNDLED], shift[MOST_BUNDLED];
-    bundle_sums sums;
-    seam seam;
+    real centre[MAX_GROUP_ROWS], scale[MAX_GROUP_ROWS], shift[MAX_GROUP_ROWS];
+    group_sums sums;
+    boundary_line boundary_line;
 } forward_state;
 
 /* ---- Summing --------------------------------------------------------------------------------- */
 
 typedef struct {
-    place x;
+    address x;
     vec pivot;
     running_sum sum, squares;
     int64_t ahead;
 } summing;
 
-INLINE void start_summing(summing *s, place x, real pivot) {
-    s->x = x, s->pivot = splat(pivot), start_sum(&s->sum), start_sum(&s->squares);
+INLINE void start_summing(summing *s, address x, real pivot) {
+    s->x = x;
+    s->pivot = splat(pivot);
+    start_sum(&s->sum);
+    start_sum(&s->squares);
 }
 
 /* Differences are taken from a constant, so that x86 loads x within the subtraction. */
-INLINE vec deviation(row_variant v, place at, vec pivot, int offset, int count) {
+INLINE vec deviation(row_variant v, address at, vec pivot, int offset, int count) {
     const vec x = load_at(v.type, at, offset, count);
-    return is_centred(v) ? only(first_lanes(count), pivot - x) : x;
+    return is_centred(v) ? zero_unless(first_lanes(count), pivot - x) : x;
 }
 
 INLINE vec plus_square(row_variant v, vec d, vec sum) {
-    return v.moments == FN_MAGNITUDES ? magnitude(d) + sum : fused(d, d, sum);
+    return v.moments == FN_MAGNITUDES ? vabs(d) + sum : vfma(d, d, sum);
 }
 
 INLINE void sum_steps(row_variant v, summing *s, int steps) {
     EACH_OF(steps, step)
-        EACH_IN_PACK(k) {
+        EACH_IN_512(k) {
             const vec a = deviation(v, s->x, s->pivot, step * STEP + k * LANES, LANES);
-            const vec b = deviation(v, s->x, s->pivot, step * STEP + k * LANES + PACK, LANES);
+            const vec b = deviation(v, s->x, s->pivot, step * STEP + k * LANES + LANES_512, LANES);
             if (is_centred(v)) s->sum.first.part[k] += a + b;
             s->squares.first.part[k] = plus_square(v, a, s->squares.first.part[k]);
             s->squares.second.part[k] = plus_square(v, b, s->squares.second.part[k]);
@@ -54,9 +57,10 @@ INLINE void sum_steps(row_variant v, summing *s, int steps) {
 
 /* Less than a step. */
 INLINE void sum_rest(row_variant v, summing *s, int64_t left) {
-    pack sum = {0}, squares = {0};
-    for (; left > 0; s->x = after(v.type, s->x, PACK)) {
-        EACH_IN_PACK(k) {
+    vec512 sum = {0};
+    vec512 squares = {0};
+    for (; left > 0; s->x = advanced(v.type, s->x, LANES_512)) {
+        EACH_IN_512(k) {
             if (left <= 0) break;
             const vec d = left >= LANES
                               ? deviation(v, s->x, s->pivot, k * LANES, LANES)
@@ -66,25 +70,26 @@ INLINE void sum_rest(row_variant v, summing *s, int64_t left) {
             left -= LANES;
         }
     }
-    add_rest(&s->sum, &sum), add_rest(&s->squares, &squares);
+    add_rest(&s->sum, &sum);
+    add_rest(&s->squares, &squares);
 }
 
 /* The mean of a row's first step is all but never half a deviation from that of the whole. */
-INLINE void sample_row(row_variant v, const fn_rows *r, int64_t row, pack *to) {
-    const place x = row_of(&r->x, row);
-    EACH_IN_PACK(k)
+INLINE void sample_row(row_variant v, const fn_rows *r, int64_t row, vec512 *to) {
+    const address x = row_of(&r->x, row);
+    EACH_IN_512(k)
         to->part[k] =
-            load_at(v.type, x, k * LANES, LANES) + load_at(v.type, x, PACK + k * LANES, LANES);
+            load_at(v.type, x, k * LANES, LANES) + load_at(v.type, x, LANES_512 + k * LANES, LANES);
 }
 
 INLINE void sample_rows(row_variant v, forward_state *f, int first, int end) {
-    for (int i = first; i < end; i++) sample_row(v, f->rows, i, &f->sums.packs[i]);
+    for (int i = first; i < end; i++) sample_row(v, f->rows, i, &f->sums.vec512s[i]);
 }
 
 /* ---- Adding ---------------------------------------------------------------------------------- */
 
 typedef struct {
-    place first, second, sum;
+    address first, second, sum;
 } adding;
 
 INLINE adding addends_of(const fn_rows *r, int64_t row) {
@@ -96,23 +101,24 @@ INLINE vec added(row_variant v, const adding *a, int offset, int count) {
 }
 
 INLINE void move_addends(row_variant v, adding *a, int64_t elements) {
-    a->first = after(v.type, a->first, elements), a->second = after(v.type, a->second, elements);
-    a->sum = after(v.type, a->sum, elements);
+    a->first = advanced(v.type, a->first, elements);
+    a->second = advanced(v.type, a->second, elements);
+    a->sum = advanced(v.type, a->sum, elements);
 }
 
-INLINE void add_steps(row_variant v, adding *a, int steps, fn_traffic traffic) {
+INLINE void add_steps(row_variant v, adding *a, int steps, fn_cache_policy cache_policy) {
     vec sums[MOST_VECTORS];
-    if (traffic != FN_PLAIN) {
-        fetch_steps(v, a->first + FN_AHEAD_BYTES, steps),
-            fetch_steps(v, a->second + FN_AHEAD_BYTES, steps);
-        fetch_steps(v, a->sum + FN_AHEAD_BYTES, steps);
+    if (cache_policy != FN_NO_PREFETCH) {
+        prefetch_steps(v, a->first + FN_PREFETCH_BYTES, steps);
+        prefetch_steps(v, a->second + FN_PREFETCH_BYTES, steps);
+        prefetch_steps(v, a->sum + FN_PREFETCH_BYTES, steps);
     }
     EACH_OF(steps *STEP_VECTORS, i) sums[i] = added(v, a, i * LANES, LANES);
-    store_vectors(v, a->sum, sums, steps * STEP_VECTORS, FN_PLAIN);
+    store_vectors(v, a->sum, sums, steps * STEP_VECTORS, FN_NO_PREFETCH);
     move_addends(v, a, steps * STEP);
 }
 
-INLINE void add_few(row_variant v, adding *a, int64_t left) {
+INLINE void add_remainder(row_variant v, adding *a, int64_t left) {
     for (; left >= LANES; left -= LANES, move_addends(v, a, LANES))
         store_float(v.type, (char *)a->sum, added(v, a, 0, LANES), LANES);
     if (left) store_float(v.type, (char *)a->sum, added(v, a, 0, (int)left), (int)left);
@@ -123,15 +129,15 @@ INLINE void add_rows(row_variant v, forward_state *f, int first, int end) {
     const int64_t width = f->rows->width;
     for (int row = first; row < end; row++) {
         adding a = addends_of(f->rows, row);
-        for (int64_t left = width / STEP; left; left--) add_steps(v, &a, 1, f->walk.traffic);
-        add_few(v, &a, width % STEP);
+        for (int64_t left = width / STEP; left; left--) add_steps(v, &a, 1, f->layout.cache_policy);
+        add_remainder(v, &a, width % STEP);
     }
 }
 
 /* ---- Storing --------------------------------------------------------------------------------- */
 
 typedef struct {
-    place x, y;
+    address x, y;
     row_parameter weight, bias;
     vec centre, scale, shift;
     int32_t activation;
@@ -148,37 +154,38 @@ INLINE vec normalized(row_variant v, const storing *t, int offset, int count) {
     const vec weight = load_at(v.parameter_type, t->weight.at, offset, count);
     if (!is_centred(v)) return x * t->scale * weight;
     const vec bias = load_at(v.parameter_type, t->bias.at, offset, count);
-    if (is_uncentred_half(v)) return fused(fused(-x, t->scale, t->shift), weight, bias);
-    return fused(fused(t->centre - x, t->scale, t->shift), weight, bias);
+    if (is_uncentred_half(v)) return vfma(vfma(-x, t->scale, t->shift), weight, bias);
+    return vfma(vfma(t->centre - x, t->scale, t->shift), weight, bias);
 }
 
 INLINE void activate(row_variant v, const storing *t, vec *z, int vectors) {
     const int32_t activation = t->activation;
-    const fn_formula formula = {.curve = activation};
-    if (!v.curved) return;
+    const fn_transform transform = {.function = activation};
+    if (!v.activated) return;
     if (activation == FASTNORM_RELU) {
-        EACH_OF(vectors, i) z[i] = larger(splat(0), z[i]);
+        EACH_OF(vectors, i) z[i] = vmax(splat(0), z[i]);
     } else if (activation == FASTNORM_LEAKY_RELU) {
         EACH_OF(vectors, i) z[i] = leaky(z[i], t->negative_slope);
     } else if (activation == FASTNORM_SILU) {
         apply_silu(z, vectors);
     } else {
-        EACH_OF(vectors, i) z[i] = curve_at(&formula, z[i], z[i], z[i]);
+        EACH_OF(vectors, i) z[i] = apply_transform(&transform, z[i], z[i], z[i]);
     }
 }
 
 INLINE void move_on(row_variant v, storing *t, int64_t elements) {
-    t->x = after(v.type, t->x, elements), t->y = after(v.type, t->y, elements);
-    t->weight.at = stepped(t->weight.at, elements * t->weight.stride);
-    if (is_centred(v)) t->bias.at = stepped(t->bias.at, elements * t->bias.stride);
+    t->x = advanced(v.type, t->x, elements);
+    t->y = advanced(v.type, t->y, elements);
+    t->weight.at = add_bytes(t->weight.at, elements * t->weight.stride);
+    if (is_centred(v)) t->bias.at = add_bytes(t->bias.at, elements * t->bias.stride);
 }
 
-INLINE void store_packs(row_variant v, storing *t, int packs, fn_traffic traffic) {
+INLINE void store_vec512s(row_variant v, storing *t, int vec512s, fn_cache_policy cache_policy) {
     vec y[MOST_VECTORS];
-    EACH_OF(packs *PACK_VECTORS, i) y[i] = normalized(v, t, i * LANES, LANES);
-    activate(v, t, y, packs * PACK_VECTORS);
-    store_vectors(v, t->y, y, packs * PACK_VECTORS, traffic);
-    move_on(v, t, packs * PACK);
+    EACH_OF(vec512s *VECTORS_IN_512, i) y[i] = normalized(v, t, i * LANES, LANES);
+    activate(v, t, y, vec512s * VECTORS_IN_512);
+    store_vectors(v, t->y, y, vec512s * VECTORS_IN_512, cache_policy);
+    move_on(v, t, vec512s * LANES_512);
 }
 
 INLINE void store_vector(row_variant v, storing *t, int count) {
@@ -188,54 +195,63 @@ INLINE void store_vector(row_variant v, storing *t, int count) {
     move_on(v, t, count);
 }
 
-INLINE void store_few(row_variant v, storing *t, int64_t left) {
+INLINE void store_remainder(row_variant v, storing *t, int64_t left) {
     for (; left >= LANES; left -= LANES) store_vector(v, t, LANES);
     if (left) store_vector(v, t, left & (LANES - 1));
 }
 
-INLINE void store_head(row_variant v, storing *t, int64_t head, fn_traffic traffic, seam *s) {
-    const place aligned = t->y + head * fn_type_size(v.type);
-    if (RARELY(streams(v, traffic))) t->y = place_for_head(s, t->y);
-    store_few(v, t, head);
+INLINE void store_head(row_variant v, storing *t, int64_t head, fn_cache_policy cache_policy,
+                       boundary_line *s) {
+    const address aligned = t->y + head * fn_type_size(v.type);
+    if (UNLIKELY(streams(v, cache_policy))) t->y = address_for_head(s, t->y);
+    store_remainder(v, t, head);
     t->y = aligned;
 }
 
 /* Less than a step. */
-INLINE void store_tail(row_variant v, storing *t, int64_t left, fn_traffic traffic, seam *s) {
-    if (RARELY(streams(v, traffic))) {
-        if (left >= PACK) store_packs(v, t, 1, FN_STREAM), left -= PACK;
-        if (!v.one_band) t->y = place_for_tail(s, t->y, left * sizeof(real));
+INLINE void store_tail(row_variant v, storing *t, int64_t left, fn_cache_policy cache_policy,
+                       boundary_line *s) {
+    if (UNLIKELY(streams(v, cache_policy))) {
+        if (left >= LANES_512) {
+            store_vec512s(v, t, 1, FN_STREAM);
+            left -= LANES_512;
+        }
+        if (!v.short_rows) t->y = address_for_tail(s, t->y, left * sizeof(real));
     }
-    store_few(v, t, left);
+    store_remainder(v, t, left);
 }
 
 /* ---- Both at once ---------------------------------------------------------------------------- */
 
 INLINE void take_steps(row_variant v, adding *a, summing *s, storing *t, int steps,
-                       fn_traffic traffic) {
-    if (v.adds) add_steps(v, a, steps, traffic);
+                       fn_cache_policy cache_policy) {
+    if (v.adds) add_steps(v, a, steps, cache_policy);
     /* An activation takes long enough to fetch the whole of the row that is summed after it. */
-    if (v.curved)
-        fetch_steps(v, s->x, steps);
-    else if (v.sums && !v.adds && traffic != FN_PLAIN)
-        fetch_steps(v, s->x + s->ahead, steps);
-    if (v.stores && traffic == FN_FETCH_ALL) fetch_steps(v, t->y + FN_AHEAD_BYTES, steps);
+    if (v.activated)
+        prefetch_steps(v, s->x, steps);
+    else if (v.sums && !v.adds && cache_policy != FN_NO_PREFETCH)
+        prefetch_steps(v, s->x + s->ahead, steps);
+    if (v.stores && cache_policy == FN_PREFETCH_ALL)
+        prefetch_steps(v, t->y + FN_PREFETCH_BYTES, steps);
     if (v.sums) sum_steps(v, s, steps);
-    if (v.sums || v.curved) s->x = after(v.type, s->x, steps * STEP);
-    if (v.stores) store_packs(v, t, 2 * steps, traffic);
+    if (v.sums || v.activated) s->x = advanced(v.type, s->x, steps * STEP);
+    if (v.stores) store_vec512s(v, t, 2 * steps, cache_policy);
 }
 
 /* Takes the i-th row of both bundles. */
-INLINE void sweep_row(row_variant v, const fn_rows *r, const row_walk *w, forward_state *f, int i) {
-    const fn_traffic traffic = w->traffic;
-    pack *sums = &f->sums.packs[i * sums_of_a_row(v)];
-    const int64_t sampled = at_most(w->summed + w->size + i, r->count - 1);
+INLINE void sweep_row(row_variant v, const fn_rows *r, const sweep_layout *w, forward_state *f,
+                      int i) {
+    const fn_cache_policy cache_policy = w->cache_policy;
+    vec512 *sums = &f->sums.vec512s[i * sums_of_a_row(v)];
+    const int64_t sampled = at_most(w->summed + w->group_rows + i, r->count - 1);
     const bool samples_first = v.sums && is_centred(v) && !v.adds && w->samples;
     if (samples_first) sample_row(v, r, sampled, &sums[SAMPLE_SUM]);
-    if (samples_first && !v.one_band) fetch_steps(v, row_of(&r->x, w->summed + 2 * w->size + i), 1);
+    if (samples_first && !v.short_rows)
+        prefetch_steps(v, row_of(&r->x, w->summed + 2 * w->group_rows + i), 1);
     adding a = v.adds ? addends_of(r, sampled) : (adding){0};
     summing s;
-    start_summing(&s, row_of(&r->x, w->summed + i) + w->x_apart, f->pivot[i]), s.ahead = w->ahead;
+    start_summing(&s, row_of(&r->x, w->summed + i) + w->x_distance, f->pivot[i]);
+    s.ahead = w->ahead;
     storing t = {row_of(&r->x, w->stored + i),
                  row_of(&r->y, w->stored + i),
                  w->weight,
@@ -244,25 +260,32 @@ INLINE void sweep_row(row_variant v, const fn_rows *r, const row_walk *w, forwar
                  splat(f->scale[i]),
                  splat(f->shift[i]),
                  r->activation,
-                 v.curved ? (real)r->negative_slope : 0};
+                 v.activated ? (real)r->negative_slope : 0};
     /* The stores are ahead of the sums by the head, and may have to leave out the last step. */
-    const int64_t head = head_of(v, w, t.y), rest = w->rest, unstored = head > rest;
-    if (v.stores && !v.one_band && (head | rest)) store_head(v, &t, head, traffic, &f->seam);
-    for (int64_t bands = v.one_band ? 0 : w->bands; bands; bands--) {
-        ROLLED for (int j = 0; j < BAND_STEPS; j += JOINED_STEPS)
-            take_steps(v, &a, &s, &t, JOINED_STEPS, traffic);
-        if (v.sums && is_centred(v)) close_band(&s.sum);
-        if (v.sums) close_band(&s.squares);
+    const int64_t head = head_of(v, w, t.y);
+    const int64_t rest = w->rest;
+    const int64_t unstored = head > rest;
+    if (v.stores && !v.short_rows && (head | rest))
+        store_head(v, &t, head, cache_policy, &f->boundary_line);
+    for (int64_t subtotals = v.short_rows ? 0 : w->subtotals; subtotals; subtotals--) {
+        ROLLED for (int j = 0; j < STEPS_PER_SUBTOTAL; j += UNROLLED_STEPS)
+            take_steps(v, &a, &s, &t, UNROLLED_STEPS, cache_policy);
+        if (v.sums && is_centred(v)) add_subtotal(&s.sum);
+        if (v.sums) add_subtotal(&s.squares);
     }
     int64_t steps = w->steps - unstored;
-    for (; v.one_band && JOINED_STEPS > 1 && steps >= 2; steps -= 2)
-        take_steps(v, &a, &s, &t, 2, traffic);
-    for (; steps; steps--) take_steps(v, &a, &s, &t, 1, traffic);
+    for (; v.short_rows && UNROLLED_STEPS > 1 && steps >= 2; steps -= 2)
+        take_steps(v, &a, &s, &t, 2, cache_policy);
+    for (; steps; steps--) take_steps(v, &a, &s, &t, 1, cache_policy);
     if (head | rest) {
-        if (v.stores) store_tail(v, &t, (rest - head) & (STEP - 1), traffic, &f->seam);
-        if (v.sums && unstored) sum_steps(v, &s, 1), s.x = after(v.type, s.x, STEP);
+        if (v.stores)
+            store_tail(v, &t, (rest - head) & (STEP - 1), cache_policy, &f->boundary_line);
+        if (v.sums && unstored) {
+            sum_steps(v, &s, 1);
+            s.x = advanced(v.type, s.x, STEP);
+        }
         if (v.sums && rest) sum_rest(v, &s, rest);
-        if (v.adds) add_few(v, &a, unstored * STEP + rest);
+        if (v.adds) add_remainder(v, &a, unstored * STEP + rest);
     }
     if (v.adds && is_centred(v)) sample_row(v, r, sampled, &sums[SAMPLE_SUM]);
     if (v.sums && is_centred(v)) finish_sum(&sums[DEVIATION_SUM], &s.sum);
@@ -270,15 +293,15 @@ INLINE void sweep_row(row_variant v, const fn_rows *r, const row_walk *w, forwar
 }
 
 INLINE void sweep_rows(row_variant v, forward_state *f, int first, int end) {
-    if (REAL_BITS == 32 && v.sums && v.stores && !v.adds && !f->walk.bands) {
+    if (REAL_BITS == 32 && v.sums && v.stores && !v.adds && !f->layout.subtotals) {
         const fn_rows r = *f->rows; /* which no store can alias */
-        const row_walk w = f->walk;
-        v.one_band = true;
+        const sweep_layout w = f->layout;
+        v.short_rows = true;
         for (int i = first; i < end; i++) sweep_row(v, &r, &w, f, i);
         return;
     }
     for (int i = first; i < end; i++) {
-        READ_AFRESH(f);
-        sweep_row(v, f->rows, &f->walk, f, i);
+        PREVENT_HOISTING(f);
+        sweep_row(v, f->rows, &f->layout, f, i);
     }
 }

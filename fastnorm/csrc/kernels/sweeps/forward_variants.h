@@ -19,7 +19,7 @@ FORWARD_SWEEPS(total_squares, .moments = FN_SQUARES, SUMS);
 FORWARD_SWEEPS(total_magnitudes, .moments = FN_MAGNITUDES, SUMS);
 FORWARD_SWEEPS(store_centred, .moments = FN_DEVIATIONS, STORES);
 FORWARD_SWEEPS(store_scaled, .moments = FN_SQUARES, STORES);
-FORWARD_SWEEPS(store_curved, .moments = FN_DEVIATIONS, STORES, .curved = true);
+FORWARD_SWEEPS(store_activated, .moments = FN_DEVIATIONS, STORES, .activated = true);
 
 typedef void forward_sweep(forward_state *, int first, int end);
 
@@ -43,12 +43,12 @@ INLINE forward_sweep *summing_sweep(row_variant v, const fn_rows *r) {
 
 /* Rows with an activation have centred lines, whatever their moments. */
 INLINE forward_sweep *storing_sweep(row_variant v, const fn_rows *r) {
-    if (r->activation) return store_curved[r->x.type];
+    if (r->activation) return store_activated[r->x.type];
     return (is_centred(v) ? store_centred : store_scaled)[r->x.type];
 }
 
 /* Tells a row of equal values from one whose squares underflowed. */
-INLINE bool differs_from(fastnorm_type type, place x, int64_t width, real value) {
+INLINE bool differs_from(fastnorm_type type, address x, int64_t width, real value) {
     const row_variant v = {.type = type, .moments = FN_DEVIATIONS};
     mask differs = {0};
     int column = 0;

@@ -13,25 +13,25 @@ typedef struct {
     fn_operation moments;
     fastnorm_type type, parameter_type;
     bool sums, stores;
-    bool adds;      /* forward: makes x of the addends, in the bundle that is sampled */
-    bool one_band;  /* the rows are so short, and so have no head either */
-    bool curved;    /* forward: with an activation */
-    bool gradients; /* backward: of the weight or the bias */
+    bool adds;       /* forward: makes x of the addends, in the bundle that is sampled */
+    bool short_rows; /* the rows are so short, and so have no head either */
+    bool activated;  /* forward: with an activation */
+    bool gradients;  /* backward: of the weight or the bias */
 } row_variant;
 
 enum {
-    STEP_VECTORS = 2 * PACK_VECTORS,
+    STEP_VECTORS = 2 * VECTORS_IN_512,
     /* A band's loop takes at least four vectors at a time, which hides its own cost. */
-    JOINED_STEPS = STEP_VECTORS < 4 ? 3 : 1,
-    MOST_VECTORS = JOINED_STEPS * STEP_VECTORS,
+    UNROLLED_STEPS = STEP_VECTORS < 4 ? 3 : 1,
+    MOST_VECTORS = UNROLLED_STEPS * STEP_VECTORS,
     /* Two bundles and their results stay in the first-level cache. */
-    BUNDLE_BYTES = 6144,
+    GROUP_BYTES = 6144,
     /* Beyond the second-level cache: nothing is fetched while a bundle is concluded. */
-    FAR_BUNDLE_BYTES = 3072
+    STREAMED_GROUP_BYTES = 3072
 };
 _Static_assert(MOST_VECTORS *LANES <= ABSENT_ELEMENTS, "a loop would read past ONES");
 #define ROLLED _Pragma("GCC unroll 1")
-#define RARELY(condition) __builtin_expect(!!(condition), false)
+#define UNLIKELY(condition) __builtin_expect(!!(condition), false)
 
 INLINE bool is_centred(row_variant v) { return v.moments == FN_DEVIATIONS; }
 
@@ -39,71 +39,81 @@ INLINE bool is_centred(row_variant v) { return v.moments == FN_DEVIATIONS; }
 
 /* An absent parameter is a few ones or zeros, and its stride is 0. */
 typedef struct {
-    place at;
+    address at;
     int64_t stride; /* bytes from element to element */
 } row_parameter;
 
 typedef struct {
     row_parameter weight, bias;
-    /* A row is `bands` whole bands, then a last one of `steps`, then `rest` elements. */
-    int64_t bands, steps, rest;
+    /* A row is `subtotals` whole bands, then a last one of `steps`, then `rest` elements. */
+    int64_t subtotals, steps, rest;
     uint64_t head_mask; /* 0 for short rows, which are stored wherever they start */
-    fn_traffic traffic;
-    bool samples;              /* the sweep finds the pivots of later rows */
-    int64_t ahead;             /* bytes from the sums to what is fetched */
-    int size;                  /* of a bundle */
-    int64_t stored, summed;    /* the first row of each bundle, which move on with each turn */
-    int64_t x_apart, dy_apart; /* bytes to the summed rows, where they are another panel's */
-} row_walk;
+    fn_cache_policy cache_policy;
+    bool samples;           /* the sweep finds the pivots of later rows */
+    int64_t ahead;          /* bytes from the sums to what is fetched */
+    int group_rows;         /* of a bundle */
+    int64_t stored, summed; /* the first row of each bundle, which move on with each turn */
+    int64_t x_distance, dy_distance; /* bytes to the summed rows, where they are another panel's */
+} sweep_layout;
 
 INLINE row_parameter parameter_or(const fn_rows *r, const void *given, const real *absent) {
-    return (row_parameter){(place)(given ? given : absent),
+    return (row_parameter){(address)(given ? given : absent),
                            given ? fn_type_size(r->parameter_type) : 0};
 }
 
-INLINE void plan_walk(row_walk *w, const fn_rows *r, int inputs) {
-    const uint64_t bytes = r->width * fn_type_size(r->x.type), steps = (uint64_t)r->width / STEP;
-    w->weight = parameter_or(r, r->weight, ONES), w->bias = parameter_or(r, r->bias, ZEROS);
-    w->bands = steps ? (steps - 1) / BAND_STEPS : 0, w->steps = steps - w->bands * BAND_STEPS;
-    w->rest = (uint64_t)r->width % STEP, w->head_mask = bytes < FN_LONG_ROW_BYTES ? 0 : 63;
+INLINE void lay_out_sweep(sweep_layout *w, const fn_rows *r, int inputs) {
+    const uint64_t bytes = r->width * fn_type_size(r->x.type);
+    const uint64_t steps = (uint64_t)r->width / STEP;
+    w->weight = parameter_or(r, r->weight, ONES);
+    w->bias = parameter_or(r, r->bias, ZEROS);
+    w->subtotals = steps ? (steps - 1) / STEPS_PER_SUBTOTAL : 0;
+    w->steps = steps - w->subtotals * STEPS_PER_SUBTOTAL;
+    w->rest = (uint64_t)r->width % STEP;
+    w->head_mask = bytes < FN_LONG_ROW_BYTES ? 0 : 63;
     /* Streamed stores need whole cache lines. */
     const bool can_stream = r->x.type == REAL_TYPE &&
-                            (w->head_mask || ((place)r->y.data | r->y.stride | bytes) % 64 == 0);
-    w->traffic = r->traffic == FN_STREAM && !can_stream ? FN_FETCH_ALL : r->traffic;
-    fn_note_streaming(w->traffic == FN_STREAM && r->y.data);
-    const bool is_far = r->traffic == FN_FETCH_ALL || r->traffic == FN_STREAM;
-    const uint64_t bundle_bytes = is_far ? FAR_BUNDLE_BYTES : BUNDLE_BYTES;
+                            (w->head_mask || ((address)r->y.data | r->y.stride | bytes) % 64 == 0);
+    w->cache_policy =
+        r->cache_policy == FN_STREAM && !can_stream ? FN_PREFETCH_ALL : r->cache_policy;
+    fn_note_streaming(w->cache_policy == FN_STREAM && r->y.data);
+    const bool is_far = r->cache_policy == FN_PREFETCH_ALL || r->cache_policy == FN_STREAM;
+    const uint64_t group_bytes = is_far ? STREAMED_GROUP_BYTES : GROUP_BYTES;
     w->samples = r->moments == FN_DEVIATIONS;
-    w->size = 1, w->x_apart = w->dy_apart = 0;
-    while (w->size < MOST_BUNDLED && w->size < r->count &&
-           2 * w->size * inputs * bytes <= bundle_bytes)
-        w->size *= 2;
+    w->group_rows = 1;
+    w->x_distance = w->dy_distance = 0;
+    while (w->group_rows < MAX_GROUP_ROWS && w->group_rows < r->count &&
+           2 * w->group_rows * inputs * bytes <= group_bytes)
+        w->group_rows *= 2;
     /* The samples of short rows are a bundle ahead of the sums. */
-    w->ahead = FN_AHEAD_BYTES + (inputs == 1 && w->samples && !w->head_mask ? w->size * bytes : 0);
+    w->ahead = FN_PREFETCH_BYTES +
+               (inputs == 1 && w->samples && !w->head_mask ? w->group_rows * bytes : 0);
 }
 
 /* ---- Along a row ----------------------------------------------------------------------------- */
 
-INLINE place row_of(const fn_matrix *m, int64_t row) { return (place)m->data + row * m->stride; }
-
-INLINE place after(fastnorm_type type, place at, int64_t elements) {
-    return stepped(at, elements * fn_type_size(type));
+INLINE address row_of(const fn_matrix *m, int64_t row) {
+    return (address)m->data + row * m->stride;
 }
 
-INLINE int64_t head_of(row_variant v, const row_walk *w, place y) {
-    return v.stores && !v.one_band ? (-y & w->head_mask) / fn_type_size(v.type) : 0;
+INLINE address advanced(fastnorm_type type, address at, int64_t elements) {
+    return add_bytes(at, elements * fn_type_size(type));
 }
 
-INLINE void fetch_steps(row_variant v, place at, int steps) {
-    UNROLL for (int i = 0; i < steps * STEP * fn_type_size(v.type); i += 64) fetch(at + i);
+INLINE int64_t head_of(row_variant v, const sweep_layout *w, address y) {
+    return v.stores && !v.short_rows ? (-y & w->head_mask) / fn_type_size(v.type) : 0;
 }
 
-INLINE bool streams(row_variant v, fn_traffic traffic) {
-    return v.type == REAL_TYPE && traffic == FN_STREAM;
+INLINE void prefetch_steps(row_variant v, address at, int steps) {
+    UNROLL for (int i = 0; i < steps * STEP * fn_type_size(v.type); i += 64) prefetch_l1(at + i);
 }
 
-INLINE void store_vectors(row_variant v, place at, const vec *y, int vectors, fn_traffic traffic) {
-    if (RARELY(streams(v, traffic))) {
+INLINE bool streams(row_variant v, fn_cache_policy cache_policy) {
+    return v.type == REAL_TYPE && cache_policy == FN_STREAM;
+}
+
+INLINE void store_vectors(row_variant v, address at, const vec *y, int vectors,
+                          fn_cache_policy cache_policy) {
+    if (UNLIKELY(streams(v, cache_policy))) {
         EACH_OF(vectors, i) stream((char *)at + i * VECTOR_BYTES, (raw)y[i]);
     } else if (vectors == 1) {
         store_float(v.type, (char *)at, y[0], LANES);
@@ -122,12 +132,12 @@ INLINE void store_vectors(row_variant v, place at, const vec *y, int vectors, fn
 
 /* Keeps the compiler from working out before a loop all that it might need within, and then
  * spilling it. What lies behind the pointer is read where it is used. */
-#define READ_AFRESH(pointer) __asm__ volatile("" : "+r"(pointer))
+#define PREVENT_HOISTING(pointer) __asm__ volatile("" : "+r"(pointer))
 
 /* ---- A value for each row -------------------------------------------------------------------- */
 
 INLINE doubles times_factors(row_variant v, const fn_rows *r, doubles a, int64_t row, int count) {
-    return !is_centred(v) && r->factors ? a * pick_doubles(r->factors + row, 1, count) : a;
+    return !is_centred(v) && r->factors ? a * gather_row_doubles(r->factors + row, 1, count) : a;
 }
 
 INLINE doubles factors_of(row_variant v, const fn_rows *r, int64_t row, int count) {
@@ -137,7 +147,7 @@ INLINE doubles factors_of(row_variant v, const fn_rows *r, int64_t row, int coun
 /* Lists a row for each bit, and returns how many. */
 INLINE int list_rows(int32_t *to, int64_t first, unsigned bits_of_rows) {
     int count = 0;
-    for (unsigned left = bits_of_rows; RARELY(left); left &= left - 1)
+    for (unsigned left = bits_of_rows; UNLIKELY(left); left &= left - 1)
         to[count++] = (int32_t)first + __builtin_ctz(left);
     return count;
 }
@@ -145,7 +155,7 @@ INLINE int list_rows(int32_t *to, int64_t first, unsigned bits_of_rows) {
 /* ---- Contracts and variants ------------------------------------------------------------------ */
 
 INLINE void check_rows(const fn_rows *r) {
-    FN_ASSERT(r->count > 0 && r->width >= STEP && r->x.data && r->handed_back);
+    FN_ASSERT(r->count > 0 && r->width >= STEP && r->x.data && r->to_retry);
     FN_ASSERT(is_native(r->x.type));
     FN_ASSERT(!r->y.data || r->y.type == r->x.type);
     FN_ASSERT(r->moments == FN_DEVIATIONS ? !r->factors : !r->bias);
@@ -164,7 +174,7 @@ INLINE void check_rows(const fn_rows *r) {
     SWEEPS(name, state, loop, .sums = true, .stores = true, __VA_ARGS__)
 #endif
 #define ONE_SWEEP(suffix, constant, name, state, loop, ...)                                        \
-    OUTLINE void name##_##suffix(state *s, int first, int end) {                                   \
+    NOINLINE void name##_##suffix(state *s, int first, int end) {                                  \
         loop((row_variant){.type = constant, __VA_ARGS__}, s, first, end);                         \
     }
 #define SWEEP_ENTRY(suffix, constant, name) [constant] = name##_##suffix,

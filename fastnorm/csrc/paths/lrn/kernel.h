@@ -11,7 +11,7 @@ enum {
     LRN_VECTORS = 4,
     CORRECTION_LENGTH = sizeof *CORRECTION_TERMS / sizeof(float)
 };
-enum { SQUARES, LEFTOVERS, FACTORS, FEEDBACK };
+enum { SQUARES, LEFTOVERS, DIRECT_TERMS, CROSS_TERMS };
 
 /* Where a panel lies in a scratch buffer, in reals. */
 typedef struct {
@@ -28,43 +28,44 @@ typedef struct {
 } windows;
 
 typedef struct {
-    fn_lrn_panel panel;
+    fn_lrn_tile tile;
     layout layout;
-    real k, scale, feedback;
+    real k, scale, cross_scale;
     split_exponent exponent, quarter_exponent;
-    real band;    /* see lrn_variant */
+    real scaling; /* see lrn_variant */
     int quarters; /* in beta, or 0 if inverse_quarters cannot take it */
     const float *correction;
     const real *channel_numbers; /* i modulo the period */
 } lrn_operands;
 
 INLINE real *buffer(const lrn_operands *o, int which) {
-    return (real *)o->panel.scratch + which * o->panel.capacity;
+    return (real *)o->tile.scratch + which * o->tile.capacity;
 }
 
 INLINE vec sum_taps(const real *values, int64_t taps, int64_t step) {
-    vec sum = get(values);
-    for (int64_t tap = 1; tap < taps; tap++) sum += get(values + tap * step);
+    vec sum = vload(values);
+    for (int64_t tap = 1; tap < taps; tap++) sum += vload(values + tap * step);
     return sum;
 }
 
 /* Replaces the values by sums of eight until few taps remain: a long window costs its logarithm. */
-OUTLINE windows prepare_windows(const lrn_operands *o, int which, int64_t before) {
-    const fastnorm_window *window = &o->panel.window;
+NOINLINE windows prepare_windows(const lrn_operands *o, int which, int64_t before) {
+    const fastnorm_window *window = &o->tile.window;
     const int64_t length = o->layout.length;
     real *values = buffer(o, which) + o->layout.margin - before * o->layout.step;
     real *leftovers = buffer(o, LEFTOVERS);
-    int64_t taps = window->before + window->after + 1, step = o->layout.step;
-    if (taps <= MOST_TAPS || o->panel.period) return (windows){values, NULL, taps, step, before};
+    int64_t taps = window->before + window->after + 1;
+    int64_t step = o->layout.step;
+    if (taps <= MOST_TAPS || o->tile.period) return (windows){values, NULL, taps, step, before};
     memset(leftovers, 0, (length + LANES) * sizeof(real));
     for (; taps > MOST_TAPS; taps /= MOST_TAPS, step *= MOST_TAPS) {
         const int64_t odd = taps % MOST_TAPS;
         for (int64_t i = 0; odd && i < length; i += LANES)
-            put(leftovers + i, get(leftovers + i) + sum_taps(values + i, odd, step));
+            vstore(leftovers + i, vload(leftovers + i) + sum_taps(values + i, odd, step));
         values += odd * step;
         const int64_t needed = length + (taps - odd - MOST_TAPS) * step;
         for (int64_t i = 0; i < needed; i += LANES)
-            put(values + i, sum_taps(values + i, MOST_TAPS, step));
+            vstore(values + i, sum_taps(values + i, MOST_TAPS, step));
     }
     return (windows){values, leftovers, taps, step, before};
 }
@@ -78,40 +79,41 @@ OUTLINE windows prepare_windows(const lrn_operands *o, int which, int64_t before
 
 /* One position in every array of a pass. */
 typedef struct {
-    place x, dy, y, values, leftovers, direct, padded;
+    address x, dy, y, values, leftovers, direct, padded;
 } lrn_cursor;
 
-INLINE vec get_at(place at, int offset) { return get((const real *)at + offset); }
+INLINE vec load_scratch(address at, int offset) { return vload((const real *)at + offset); }
 
 INLINE void sum_windows(vec *sums, const windows *w, const lrn_cursor *c, int vectors) {
-    place taps[] = {c[0].values, c[1].values};
+    address taps[] = {c[0].values, c[1].values};
     const int64_t step = w->step * (int64_t)sizeof(real);
-    EACH_VECTOR(i) sums[i] = get_at(taps[ROW(i)], OFFSET(i));
+    EACH_VECTOR(i) sums[i] = load_scratch(taps[ROW(i)], OFFSET(i));
     for (int64_t left = w->taps - 1; left; left--) {
-        taps[0] = stepped(taps[0], step), taps[1] = stepped(taps[1], step);
-        EACH_VECTOR(i) sums[i] += get_at(taps[ROW(i)], OFFSET(i));
+        taps[0] = add_bytes(taps[0], step);
+        taps[1] = add_bytes(taps[1], step);
+        EACH_VECTOR(i) sums[i] += load_scratch(taps[ROW(i)], OFFSET(i));
     }
     if (w->leftovers)
-        EACH_VECTOR(i) sums[i] += get_at(c[ROW(i)].leftovers, OFFSET(i));
+        EACH_VECTOR(i) sums[i] += load_scratch(c[ROW(i)].leftovers, OFFSET(i));
 }
 
 /* For a row of many short runs of channels, with no zeros between them. */
-OUTLINE vec sum_within_run(const lrn_operands *o, const real *values, int64_t taps, int64_t before,
-                           uint32_t column) {
-    vec channel = get(o->channel_numbers + column % (uint32_t)o->panel.period) - (real)before,
-        sum = {0};
+NOINLINE vec sum_within_run(const lrn_operands *o, const real *values, int64_t taps, int64_t before,
+                            uint32_t column) {
+    vec channel = vload(o->channel_numbers + column % (uint32_t)o->tile.period) - (real)before;
+    vec sum = {0};
     for (int64_t tap = 0; tap < taps; tap++, channel += 1)
-        sum += only((channel >= 0) & (channel < (real)o->panel.period), get(values + tap));
+        sum += zero_unless((channel >= 0) & (channel < (real)o->tile.period), vload(values + tap));
     return sum;
 }
 
 /* a^-beta in float32, for 2, 3 or 4 quarters. The exponent's bits give q near a^(-1/4), and a
  * polynomial in 1 - a q^4 corrects its power. That beats the roots. */
 INLINE void inverse_quarters(const lrn_operands *o, vec *q, const vec *a, int vectors) {
-    vec square[LRN_VECTORS], miss[LRN_VECTORS], sum[LRN_VECTORS];
+    vec square[LRN_VECTORS], error[LRN_VECTORS], sum[LRN_VECTORS];
     EACH_VECTOR(i) q[i] = (vec)(0x4f58cae5 - ((bits)a[i] >> 2));
     EACH_VECTOR(i) square[i] = q[i] * q[i];
-    EACH_VECTOR(i) miss[i] = fused(-(a[i] * square[i]), square[i], splat(1));
+    EACH_VECTOR(i) error[i] = vfma(-(a[i] * square[i]), square[i], splat(1));
     if (o->quarters == 3) {
         EACH_VECTOR(i) q[i] *= square[i];
     } else {
@@ -119,50 +121,53 @@ INLINE void inverse_quarters(const lrn_operands *o, vec *q, const vec *a, int ve
     }
     EACH_VECTOR(i) sum[i] = splat(o->correction[0]);
     UNROLL for (int k = 1; k < CORRECTION_LENGTH; k++) EACH_VECTOR(i) sum[i] =
-        fused(sum[i], miss[i], splat(o->correction[k]));
-    EACH_VECTOR(i) q[i] = fused(q[i] * miss[i], sum[i], q[i]);
+        vfma(sum[i], error[i], splat(o->correction[k]));
+    EACH_VECTOR(i) q[i] = vfma(q[i] * error[i], sum[i], q[i]);
 }
 
 /* value * base^-beta. Only float64 meets a base that is zero or out of range, or a power that is.
  */
-OUTLINE vec times_any_factor(const lrn_operands *o, vec value, vec squares, vec base) {
-    const double beta = o->panel.window.beta;
-    const vec factor = beta == 0.75  ? 1 / (root(base) * root(root(base)))
-                       : beta == 0.5 ? 1 / root(base)
+NOINLINE vec times_any_factor(const lrn_operands *o, vec value, vec squares, vec base) {
+    const double beta = o->tile.window.beta;
+    const vec factor = beta == 0.75  ? 1 / (vsqrt(base) * vsqrt(vsqrt(base)))
+                       : beta == 0.5 ? 1 / vsqrt(base)
                        : beta == 1   ? 1 / base
                                      : power(base, o->exponent);
     if (REAL_BITS == 32) return value * factor;
     const mask usual = (base >= (real)0x1p-1020) & is_finite(base);
     const mask beyond = usual & ~((factor >= (real)0x1p-1020) & is_finite(factor));
-    vec product = value * pick(usual, factor, only((squares != 0) | (base != 0), splat(NAN)));
+    vec product =
+        value * vselect(usual, factor, zero_unless((squares != 0) | (base != 0), splat(NAN)));
     if (any(beyond)) {
-        const vec quarter = smaller(splat((real)DBL_MAX), power(base, o->quarter_exponent));
-        product = pick(beyond, value * quarter * quarter * quarter * quarter, product);
+        const vec quarter = vmin(splat((real)DBL_MAX), power(base, o->quarter_exponent));
+        product = vselect(beyond, value * quarter * quarter * quarter * quarter, product);
     }
     return product;
 }
 
 /* A term of the feedback is direct * x / base. In float64 it may leave the range though x times it
  * does not. Such terms are summed in two more passes, with x / base times the square of a band. */
-static const real SMALL_BAND = BY_PRECISION(1, 0x1p320), LARGE_BAND = BY_PRECISION(1, 0x1p-320);
+static const real SCALE_UP = BY_PRECISION(1, 0x1p320);
+static const real SCALE_DOWN = BY_PRECISION(1, 0x1p-320);
 
-INLINE vec band_of(vec direct, vec x, vec base) {
-    const vec ratio = x / base, size = magnitude(direct * ratio);
+INLINE vec scaling_for(vec direct, vec x, vec base) {
+    const vec ratio = x / base;
+    const vec size = vabs(direct * ratio);
     const mask counts = (direct != 0) & (x != 0) & is_finite(direct);
-    const mask small = smaller(size, magnitude(ratio)) < (real)0x1p-900;
-    return pick(counts & small, splat(SMALL_BAND),
-                pick(counts & (size > (real)0x1p900), splat(LARGE_BAND), splat(1)));
+    const mask small = vmin(size, vabs(ratio)) < (real)0x1p-900;
+    return vselect(counts & small, splat(SCALE_UP),
+                   vselect(counts & (size > (real)0x1p900), splat(SCALE_DOWN), splat(1)));
 }
 
-typedef enum { SQUARE, RESPOND, WEIGH, DIFFERENTIATE } lrn_pass;
+typedef enum { SQUARE, FORWARD, BACKWARD_TERMS, BACKWARD_SUM } lrn_pass;
 
 typedef struct {
     lrn_pass pass;
     bool by_quarters;
-    bool banded; /* takes the terms of one band. Any but the last adds to the direct ones. */
+    bool rescaled; /* takes the terms of one band. Any but the last adds to the direct ones. */
 } lrn_variant;
 
-INLINE void put_first(place to, int offset, vec a, int count) {
+INLINE void store_first_reals(address to, int offset, vec a, int count) {
     store_float(REAL_TYPE, (char *)((real *)to + offset), a, count);
 }
 
@@ -171,92 +176,96 @@ INLINE void put_first(place to, int offset, vec a, int count) {
 INLINE vec lrn_vectors(lrn_variant v, const lrn_operands *o, const lrn_operands *shared,
                        const windows *w, vec largest, const lrn_cursor *c, int vectors,
                        int64_t column, int count) {
-    const fn_lrn_panel *p = &o->panel;
+    const fn_lrn_tile *p = &o->tile;
     vec sums[LRN_VECTORS], base[LRN_VECTORS], factor[LRN_VECTORS];
 #define LOAD(array, i) load_at(REAL_TYPE, c[ROW(i)].array, OFFSET(i), count)
     if (v.pass == SQUARE) {
         EACH_VECTOR(i) {
-            const vec x = LOAD(x, i), square = fused(x, x, x - x); /* NaN for infinity */
+            const vec x = LOAD(x, i);
+            const vec square = vfma(x, x, x - x); /* NaN for infinity */
             sums[i] = REAL_BITS == 64 ? mark_nonzero(square, x != 0) : square;
-            factor[i] = i ? larger(square, factor[i - 1]) : larger(square, splat(0));
+            factor[i] = i ? vmax(square, factor[i - 1]) : vmax(square, splat(0));
         }
-        largest = larger(factor[vectors - 1], largest);
-        EACH_VECTOR(i) put_first(c[ROW(i)].padded, OFFSET(i), sums[i], count);
+        largest = vmax(factor[vectors - 1], largest);
+        EACH_VECTOR(i) store_first_reals(c[ROW(i)].padded, OFFSET(i), sums[i], count);
         return largest;
     }
     if (vectors == 1 && p->period)
         sums[0] = sum_within_run(shared, (real *)c->values, w->taps, w->before, (uint32_t)column);
     else
         sum_windows(sums, w, c, vectors);
-    if (v.pass == DIFFERENTIATE) {
-        const real back = v.banded ? 1 / o->band : 1;
+    if (v.pass == BACKWARD_SUM) {
+        const real back = v.rescaled ? 1 / o->scaling : 1;
         EACH_VECTOR(i) {
-            const vec pull = LOAD(x, i) * o->feedback, direct = get_at(c[ROW(i)].direct, OFFSET(i));
-            sums[i] = back == 1 ? fused(pull, sums[i], direct)
-                                : pick(sums[i] == 0, direct,
-                                       fused(pull * back * sums[i], splat(back), direct));
+            const vec cross = LOAD(x, i) * o->cross_scale;
+            const vec direct = load_scratch(c[ROW(i)].direct, OFFSET(i));
+            sums[i] = back == 1 ? vfma(cross, sums[i], direct)
+                                : vselect(sums[i] == 0, direct,
+                                          vfma(cross * back * sums[i], splat(back), direct));
         }
         EACH_VECTOR(i)
-            put_first(back != 1 ? c[ROW(i)].direct : c[ROW(i)].y, OFFSET(i), sums[i], count);
+            store_first_reals(back != 1 ? c[ROW(i)].direct : c[ROW(i)].y, OFFSET(i), sums[i],
+                              count);
         return largest;
     }
-    EACH_VECTOR(i) base[i] = fused(sums[i], splat(o->scale), splat(o->k));
+    EACH_VECTOR(i) base[i] = vfma(sums[i], splat(o->scale), splat(o->k));
     if (v.by_quarters) inverse_quarters(o, factor, base, vectors);
     EACH_VECTOR(i) {
         const int64_t bytes = OFFSET(i) * (int64_t)sizeof(real);
-        if (bytes % 64 == 0) prefetch(c[ROW(i)].x + bytes + p->ahead);
-        if (bytes % 64 == 0 && v.pass == WEIGH) prefetch(c[ROW(i)].dy + bytes + p->ahead);
-        if (bytes % 64 == 0 && p->fetches_y)
-            prefetch(c[ROW(i)].y + bytes + (v.pass == WEIGH ? 0 : p->ahead));
-        const vec value = v.pass == RESPOND ? LOAD(x, i) : LOAD(dy, i);
+        if (bytes % 64 == 0) prefetch_l2(c[ROW(i)].x + bytes + p->ahead);
+        if (bytes % 64 == 0 && v.pass == BACKWARD_TERMS)
+            prefetch_l2(c[ROW(i)].dy + bytes + p->ahead);
+        if (bytes % 64 == 0 && p->prefetches_y)
+            prefetch_l2(c[ROW(i)].y + bytes + (v.pass == BACKWARD_TERMS ? 0 : p->ahead));
+        const vec value = v.pass == FORWARD ? LOAD(x, i) : LOAD(dy, i);
         factor[i] =
             v.by_quarters ? factor[i] * value : times_any_factor(shared, value, sums[i], base[i]);
     }
     EACH_VECTOR(i) {
-        if (v.pass == RESPOND) {
-            put_first(c[ROW(i)].y, OFFSET(i), factor[i], count);
+        if (v.pass == FORWARD) {
+            store_first_reals(c[ROW(i)].y, OFFSET(i), factor[i], count);
             continue;
         }
         const vec x = LOAD(x, i);
-        const real up = v.banded ? o->band : 1;
+        const real up = v.rescaled ? o->scaling : 1;
         vec ratio = x * up / base[i] * up;
         if (REAL_BITS == 64) {
-            const vec band = band_of(factor[i], x, base[i]);
-            ratio = only((base[i] != 0) & (band == up), ratio);
-            largest = larger(only(band != 1, splat(1)), largest);
+            const vec scaling = scaling_for(factor[i], x, base[i]);
+            ratio = zero_unless((base[i] != 0) & (scaling == up), ratio);
+            largest = vmax(zero_unless(scaling != 1, splat(1)), largest);
         }
-        if (!v.banded) put_first(c[ROW(i)].direct, OFFSET(i), factor[i], count);
-        put_first(c[ROW(i)].padded, OFFSET(i), factor[i] * ratio, count);
+        if (!v.rescaled) store_first_reals(c[ROW(i)].direct, OFFSET(i), factor[i], count);
+        store_first_reals(c[ROW(i)].padded, OFFSET(i), factor[i] * ratio, count);
     }
     return largest;
 }
 
 INLINE lrn_cursor lrn_cursor_at(lrn_variant v, const lrn_operands *o, const windows *w, int64_t row,
                                 int64_t column) {
-    const fn_lrn_panel *p = &o->panel;
+    const fn_lrn_tile *p = &o->tile;
     const int64_t bytes = (row * o->layout.pitch + column) * (int64_t)sizeof(real);
-    const real *padded = buffer(o, v.pass == SQUARE ? SQUARES : FEEDBACK) + o->layout.margin;
-    return (lrn_cursor){place_in(REAL_TYPE, &p->x, row, column),
-                        place_in(REAL_TYPE, &p->dy, row, column),
-                        place_in(REAL_TYPE, &p->y, row, column),
-                        (place)w->values + bytes,
-                        (place)w->leftovers + bytes,
-                        (place)buffer(o, FACTORS) + bytes,
-                        (place)padded + bytes};
+    const real *padded = buffer(o, v.pass == SQUARE ? SQUARES : CROSS_TERMS) + o->layout.margin;
+    return (lrn_cursor){address_in(REAL_TYPE, &p->x, row, column),
+                        address_in(REAL_TYPE, &p->dy, row, column),
+                        address_in(REAL_TYPE, &p->y, row, column),
+                        (address)w->values + bytes,
+                        (address)w->leftovers + bytes,
+                        (address)buffer(o, DIRECT_TERMS) + bytes,
+                        (address)padded + bytes};
 }
 
 INLINE void lrn_move(lrn_cursor *c, int64_t columns) {
     const int64_t bytes = columns * (int64_t)sizeof(real);
-    *c = (lrn_cursor){stepped(c->x, bytes),         stepped(c->dy, bytes),
-                      stepped(c->y, bytes),         stepped(c->values, bytes),
-                      stepped(c->leftovers, bytes), stepped(c->direct, bytes),
-                      stepped(c->padded, bytes)};
+    *c = (lrn_cursor){add_bytes(c->x, bytes),         add_bytes(c->dy, bytes),
+                      add_bytes(c->y, bytes),         add_bytes(c->values, bytes),
+                      add_bytes(c->leftovers, bytes), add_bytes(c->direct, bytes),
+                      add_bytes(c->padded, bytes)};
 }
 
-INLINE vec lrn_sweep(lrn_pass pass, lrn_variant v, const lrn_operands *shared, windows w) {
+INLINE vec run_lrn_pass(lrn_pass pass, lrn_variant v, const lrn_operands *shared, windows w) {
     const lrn_operands o = *shared; /* which no store can alias */
-    const fn_lrn_panel *p = &o.panel;
-    const int64_t paired_rows = v.banded || p->period ? 0 : p->rows & -2;
+    const fn_lrn_tile *p = &o.tile;
+    const int64_t paired_rows = v.rescaled || p->period ? 0 : p->rows & -2;
     const int64_t paired_width = p->width & -(2 * LANES);
     vec largest = {0};
     v.pass = pass;
@@ -264,7 +273,8 @@ INLINE vec lrn_sweep(lrn_pass pass, lrn_variant v, const lrn_operands *shared, w
         lrn_cursor c[] = {lrn_cursor_at(v, &o, &w, row, 0), lrn_cursor_at(v, &o, &w, row + 1, 0)};
         for (int64_t left = paired_width; left; left -= 2 * LANES) {
             largest = lrn_vectors(v, &o, shared, &w, largest, c, LRN_VECTORS, 0, LANES);
-            lrn_move(c, 2 * LANES), lrn_move(c + 1, 2 * LANES);
+            lrn_move(c, 2 * LANES);
+            lrn_move(c + 1, 2 * LANES);
         }
     }
     for (int64_t row = paired_width == p->width ? paired_rows : 0; row < p->rows; row++) {
@@ -278,32 +288,33 @@ INLINE vec lrn_sweep(lrn_pass pass, lrn_variant v, const lrn_operands *shared, w
     return largest;
 }
 
-OUTLINE void clear_margins(const lrn_operands *o, int which) {
+NOINLINE void clear_margins(const lrn_operands *o, int which) {
     const layout l = o->layout;
     real *values = buffer(o, which);
     memset(values, 0, l.margin * sizeof(real));
     memset(values + l.margin + l.length, 0, (l.margin + 2 * LANES) * sizeof(real));
     /* Whole vectors may run into the next row, which is written afterwards. */
-    for (int64_t row = 0; o->panel.by_row && row < o->panel.rows; row++)
-        for (int64_t column = o->panel.width; column < l.pitch; column += LANES)
-            put(values + l.margin + row * l.pitch + column, splat(0));
+    for (int64_t row = 0; o->tile.by_row && row < o->tile.rows; row++)
+        for (int64_t column = o->tile.width; column < l.pitch; column += LANES)
+            vstore(values + l.margin + row * l.pitch + column, splat(0));
 }
 
-OUTLINE void differentiate_in_bands(const lrn_operands *shared) {
-    const lrn_variant v = {.banded = true};
-    const real bands[] = {SMALL_BAND, LARGE_BAND, 1};
+NOINLINE void differentiate_rescaled(const lrn_operands *shared) {
+    const lrn_variant v = {.rescaled = true};
+    const real scalings[] = {SCALE_UP, SCALE_DOWN, 1};
     lrn_operands o = *shared;
     for (int i = 0; i < 3; i++) {
-        o.band = bands[i];
-        clear_margins(&o, SQUARES), clear_margins(&o, FEEDBACK);
-        lrn_sweep(SQUARE, v, &o, (windows){0});
-        lrn_sweep(WEIGH, v, &o, prepare_windows(&o, SQUARES, o.panel.window.before));
-        lrn_sweep(DIFFERENTIATE, v, &o, prepare_windows(&o, FEEDBACK, o.panel.window.after));
+        o.scaling = scalings[i];
+        clear_margins(&o, SQUARES);
+        clear_margins(&o, CROSS_TERMS);
+        run_lrn_pass(SQUARE, v, &o, (windows){0});
+        run_lrn_pass(BACKWARD_TERMS, v, &o, prepare_windows(&o, SQUARES, o.tile.window.before));
+        run_lrn_pass(BACKWARD_SUM, v, &o, prepare_windows(&o, CROSS_TERMS, o.tile.window.after));
     }
 }
 
-OUTLINE void find_positions_beyond_limit(const lrn_operands *o) {
-    const fn_lrn_panel *p = &o->panel;
+NOINLINE void find_positions_beyond_limit(const lrn_operands *o) {
+    const fn_lrn_tile *p = &o->tile;
     const real *squares = buffer(o, SQUARES) + o->layout.margin;
     const int64_t channels = !p->by_row ? p->rows : p->period ? p->period : p->width;
     memset(p->exceeds_limit, false, p->rows * p->width / channels);
@@ -314,29 +325,29 @@ OUTLINE void find_positions_beyond_limit(const lrn_operands *o) {
 }
 
 INLINE bool lrn_with(lrn_variant v, const lrn_operands *o) {
-    const fastnorm_window *window = &o->panel.window;
+    const fastnorm_window *window = &o->tile.window;
     clear_margins(o, SQUARES);
-    const vec largest = lrn_sweep(SQUARE, v, o, (windows){0});
-    if (REAL_BITS == 32 && any(largest > (real)o->panel.square_limit)) {
+    const vec largest = run_lrn_pass(SQUARE, v, o, (windows){0});
+    if (REAL_BITS == 32 && any(largest > (real)o->tile.square_limit)) {
         find_positions_beyond_limit(o);
         return false;
     }
     const windows squares = prepare_windows(o, SQUARES, window->before);
-    if (!o->panel.backward) {
-        lrn_sweep(RESPOND, v, o, squares);
+    if (!o->tile.backward) {
+        run_lrn_pass(FORWARD, v, o, squares);
         return true;
     }
-    clear_margins(o, FEEDBACK);
-    if (any(lrn_sweep(WEIGH, v, o, squares) != 0) && REAL_BITS == 64) {
-        differentiate_in_bands(o);
+    clear_margins(o, CROSS_TERMS);
+    if (any(run_lrn_pass(BACKWARD_TERMS, v, o, squares) != 0) && REAL_BITS == 64) {
+        differentiate_rescaled(o);
         return true;
     }
     /* A channel feeds the windows of its neighbours on the opposite sides. */
-    lrn_sweep(DIFFERENTIATE, v, o, prepare_windows(o, FEEDBACK, window->after));
+    run_lrn_pass(BACKWARD_SUM, v, o, prepare_windows(o, CROSS_TERMS, window->after));
     return true;
 }
 
-bool KERNEL(lrn)(const fn_lrn_panel *p) {
+bool KERNEL(lrn)(const fn_lrn_tile *p) {
     const fastnorm_window *w = &p->window;
     FN_ASSERT(p->rows > 0 && p->width > 0 && p->x.data && p->y.data && p->scratch);
     FN_ASSERT(p->backward == (p->dy.data != NULL));
@@ -347,7 +358,8 @@ bool KERNEL(lrn)(const fn_lrn_panel *p) {
     /* All but short rows start on a whole vector. */
     const int64_t used = p->width + (p->by_row ? reach : 0);
     const int64_t pitch = used < 4 * LANES ? used : (used + LANES - 1) & -LANES;
-    const int64_t step = p->by_row ? 1 : pitch, margin = (reach * step + LANES - 1) & -LANES;
+    const int64_t step = p->by_row ? 1 : pitch;
+    const int64_t margin = (reach * step + LANES - 1) & -LANES;
     FN_ASSERT(2 * margin + p->rows * pitch + 2 * LANES <= p->capacity);
     real channel_numbers[2 * FN_LRN_SHORT_RUN];
     for (int i = 0; p->period && i < 2 * FN_LRN_SHORT_RUN; i++)

@@ -42,7 +42,7 @@ INLINE void split_vector(fastnorm_type type, const fn_pixels *p, const pixel_ter
     EACH_OF(FN_MOST_PIXEL_BYTES, c) {
         if (c == p->channels) break;
         const vec x = from_small((i32v)shuffle_bytes(pieces, t->indices[c]));
-        const vec z = fused(x - t->centre[c], t->scale[c], t->shift[c]);
+        const vec z = vfma(x - t->centre[c], t->scale[c], t->shift[c]);
         if (streams)
             stream(y + c * p->plane_stride, (raw)z);
         else
@@ -51,13 +51,14 @@ INLINE void split_vector(fastnorm_type type, const fn_pixels *p, const pixel_ter
 }
 
 /* The pieces would reach beyond these pixels, so they are read from a copy. */
-OUTLINE void split_few(const fn_pixels *p, const pixel_terms *t, const char *pixel, char *y,
-                       int64_t count) {
+NOINLINE void split_few(const fn_pixels *p, const pixel_terms *t, const char *pixel, char *y,
+                        int64_t count) {
     enum { REACH = LANES * FN_MOST_PIXEL_BYTES + PIECE_BYTES };
     char copy[2 * REACH] = {0};
     for (int n; count; count -= n, pixel += n * p->step, y += n * fn_type_size(p->y.type)) {
         n = (int)at_most(count, LANES);
-        const int64_t across = (n - 1) * p->step, lowest = across < 0 ? across : 0;
+        const int64_t across = (n - 1) * p->step;
+        const int64_t lowest = across < 0 ? across : 0;
         memcpy(copy + REACH + lowest, pixel + lowest, (across < 0 ? -across : across) + t->used);
         split_vector(p->y.type, p, t, copy + REACH, y, n, false);
     }
@@ -65,8 +66,10 @@ OUTLINE void split_few(const fn_pixels *p, const pixel_terms *t, const char *pix
 
 INLINE int split_rows(fastnorm_type type, const fn_pixels *given) {
     const fn_pixels p = *given;
-    const pixel_terms shared = terms_of_pixels(&p), t = shared;
-    const int64_t size = fn_type_size(type), step = p.step < 0 ? -p.step : p.step;
+    const pixel_terms shared = terms_of_pixels(&p);
+    const pixel_terms t = shared;
+    const int64_t size = fn_type_size(type);
+    const int64_t step = p.step < 0 ? -p.step : p.step;
     /* This many pixels must follow the first of a vector. */
     const int64_t reach = LANES - PIECE_PIXELS + (PIECE_BYTES - t.used + step - 1) / step;
     const bool aligns = p.width * size >= FN_PAGE_BYTES;
@@ -76,7 +79,7 @@ INLINE int split_rows(fastnorm_type type, const fn_pixels *given) {
         int64_t i = aligns ? (int64_t)(-(uintptr_t)y % 64) / size : 0;
         if (i) split_few(given, &shared, pixel, y, i);
         const bool streams =
-            type == REAL_TYPE && p.traffic == FN_STREAM && aligns && p.plane_stride % 64 == 0;
+            type == REAL_TYPE && p.cache_policy == FN_STREAM && aligns && p.plane_stride % 64 == 0;
         fn_note_streaming(streams);
         for (; i + reach < p.width; i += LANES)
             split_vector(type, &p, &t, pixel + i * p.step, y + i * size, LANES, streams);
@@ -90,7 +93,7 @@ void KERNEL(split_pixels)(const fn_pixels *p) {
               p->width > 0);
     FN_ASSERT(p->step && p->step >= -FN_MOST_PIXEL_BYTES && p->step <= FN_MOST_PIXEL_BYTES &&
               is_native(p->y.type));
-    EACH_FLOAT(split_rows, p->y.type, p);
+    WITH_CONSTANT_TYPE(split_rows, p->y.type, p);
 }
 
 #endif

@@ -30,7 +30,7 @@ static void arrange(batch *b, const fastnorm_array *a, int32_t layout) {
                                        [FASTNORM_NHWC] = {0, 3, 1, 2}};
     for (int i = 0; i < AXES; i++) {
         const int32_t axis = places[layout][i] - (AXES - a->rank);
-        b->shape[i] = axis < 0 ? 1 : a->shape[axis],
+        b->shape[i] = axis < 0 ? 1 : a->shape[axis];
         b->strides[i] = axis < 0 ? 0 : fn_stride(a, axis);
     }
     b->array = (fastnorm_array){a->data, a->type, AXES, b->shape, b->strides};
@@ -61,7 +61,8 @@ static bool check_result(fn_call *call, image_call *c, const batch *x, int32_t l
     if (layout != FASTNORM_NCHW && layout != FASTNORM_NHWC)
         return fn_fail(call, FASTNORM_ERROR_VALUE, "result_layout must be 0 or 1, got %d", layout);
     if (!fn_check_array(call, y, "y", FN_DATA_RESULT)) return false;
-    const int64_t *s = x->shape, samples = s[SAMPLE] * c->count;
+    const int64_t *s = x->shape;
+    const int64_t samples = s[SAMPLE] * c->count;
     const int64_t shapes[][AXES] = {{samples, s[CHANNEL], s[HEIGHT], s[WIDTH]},
                                     {samples, s[HEIGHT], s[WIDTH], s[CHANNEL]}};
     const bool single = c->count == 1 && c->images->rank == 3 && y->rank == 3;
@@ -84,19 +85,19 @@ static bool check_statistic(fn_call *call, batch *b, const fastnorm_array *a, co
 
 /* ---- Interleaved bytes ----------------------------------------------------------------------- */
 
-enum { PITCH = FN_MOST_PIXEL_BYTES + FN_SPARE };
+enum { PITCH = FN_MOST_PIXEL_BYTES + FN_PADDING };
 
 typedef struct {
     const image_call *call;
     const fn_kernels *kernels;
     float coefficients[FN_COEFFICIENTS][PITCH];
-    fn_traffic traffic;
+    fn_cache_policy cache_policy;
     fn_queue queue;
 } pixel_job;
 
 static bool is_interleaved(const batch *x) {
-    const int64_t step = llabs(x->strides[WIDTH]),
-                  reach = llabs(x->strides[CHANNEL]) * (x->shape[CHANNEL] - 1);
+    const int64_t step = llabs(x->strides[WIDTH]);
+    const int64_t reach = llabs(x->strides[CHANNEL]) * (x->shape[CHANNEL] - 1);
     return x->array.type == FASTNORM_U8 && x->shape[CHANNEL] <= FN_MOST_PIXEL_BYTES &&
            reach < step && step <= FN_MOST_PIXEL_BYTES;
 }
@@ -111,7 +112,7 @@ static bool has_planes(const fn_kernels *kernels, const batch *y) {
 /* False if the kernel does not take the call. */
 static bool plan_pixels(const fn_call *call, pixel_job *job) {
     const image_call *c = job->call;
-    job->kernels = &call->target->narrow->panels;
+    job->kernels = &call->target->f32->data;
     if (!job->kernels->split_pixels || !fn_element_count(&c->y.array) ||
         !has_planes(job->kernels, &c->y))
         return false;
@@ -124,20 +125,21 @@ static bool plan_pixels(const fn_call *call, pixel_job *job) {
 }
 
 /* False if float32 cannot hold them. */
-static bool set_coefficients(const fn_table *wide, pixel_job *job) {
+static bool set_coefficients(const fn_table *f64, pixel_job *job) {
     const image_call *c = job->call;
     const int64_t channels = c->y.shape[CHANNEL];
-    double mean[PITCH] = {0}, mean_low[PITCH] = {0}, gain[PITCH] = {0};
-    int64_t unfit[PITCH];
-    wide->panels.gather(mean, c->mean.array.data, c->mean.strides[CHANNEL], c->mean.array.type,
-                        channels);
-    wide->panels.gather(gain, c->std.array.data, c->std.strides[CHANNEL], c->std.array.type,
-                        channels);
-    fn_standard_lines(&wide->slices, mean, mean_low, gain, c->standard.unit, channels);
-    const fn_lines lines = {
+    double mean[PITCH] = {0};
+    double mean_low[PITCH] = {0};
+    double gain[PITCH] = {0};
+    int64_t needs_f64[PITCH];
+    f64->data.gather(mean, c->mean.array.data, c->mean.strides[CHANNEL], c->mean.array.type,
+                     channels);
+    f64->data.gather(gain, c->std.array.data, c->std.strides[CHANNEL], c->std.array.type, channels);
+    fn_standard_coefficients(&f64->slices, mean, mean_low, gain, c->standard.unit, channels);
+    const fn_coefficient_inputs coefficients = {
         .mean = mean, .mean_low = mean_low, .gain = gain, .operation = FN_APPLY};
-    return !wide->slices.coefficients((char *)job->coefficients, sizeof *job->coefficients, unfit,
-                                      FASTNORM_F32, &lines, channels);
+    return !f64->slices.coefficients((char *)job->coefficients, sizeof *job->coefficients,
+                                     needs_f64, FASTNORM_F32, &coefficients, channels);
 }
 
 static void split_rows(const pixel_job *job, int64_t sample, int64_t first, int64_t end) {
@@ -159,33 +161,36 @@ static void split_rows(const pixel_job *job, int64_t sample, int64_t first, int6
         .plane_stride = y->strides[CHANNEL],
         .coefficients = (const char *)job->coefficients,
         .pitch = sizeof *job->coefficients,
-        .traffic = job->traffic};
+        .cache_policy = job->cache_policy};
     for (int i = 0; i < p.channels; i++) p.places[i] = (int)(i * x.strides[CHANNEL] - lowest);
-    if (p.stride == p.width * p.step && p.y.stride == p.width * y->strides[WIDTH])
-        p.width *= p.rows, p.rows = 1;
+    if (p.stride == p.width * p.step && p.y.stride == p.width * y->strides[WIDTH]) {
+        p.width *= p.rows;
+        p.rows = 1;
+    }
     job->kernels->split_pixels(&p);
 }
 
 static void split_task(void *shared, int32_t task) {
     const pixel_job *job = shared;
     const int64_t height = job->call->y.shape[HEIGHT];
-    fn_turn turn = {.queue = &job->queue, .task = task};
-    while (fn_next_run(&turn))
-        for (int64_t row = turn.next, end; row < turn.end; row = end) {
+    fn_queue_reader reader = {.queue = &job->queue, .task = task};
+    while (fn_next_run(&reader))
+        for (int64_t row = reader.next, end; row < reader.end; row = end) {
             const int64_t sample = row / height;
-            end = fn_min(turn.end, (sample + 1) * height);
+            end = fn_min(reader.end, (sample + 1) * height);
             split_rows(job, sample, row - sample * height, end - sample * height);
         }
-    if (job->traffic == FN_STREAM) job->kernels->finish_streaming();
+    if (job->cache_policy == FN_STREAM) job->kernels->finish_streaming();
 }
 
 static void run_pixels(fn_call *call, pixel_job *job, int32_t tasks, char *workspace) {
     const image_call *c = job->call;
     const fn_arrays arrays = {{[FN_X] = c->images, [FN_Y] = &c->y.array}, NULL};
-    const int64_t elements = fn_element_count(&c->y.array),
-                  rows = c->y.shape[SAMPLE] * c->y.shape[HEIGHT];
+    const int64_t elements = fn_element_count(&c->y.array);
+    const int64_t rows = c->y.shape[SAMPLE] * c->y.shape[HEIGHT];
     const bool may_fit = elements * fn_type_size(c->y.array.type) < FN_STREAMED_PLANE_BYTES;
-    job->traffic = may_fit ? FN_PLAIN : fn_choose_traffic(call->target, &arrays, elements, tasks);
+    job->cache_policy =
+        may_fit ? FN_NO_PREFETCH : fn_choose_cache_policy(call->target, &arrays, elements, tasks);
     job->queue = fn_new_queue((fn_cursor *)workspace, tasks, rows, false);
     if (tasks > 1) job->queue.run = fn_max(job->queue.run, FN_LEAST_ROW_RUN / (elements / rows));
     fn_run_tasks(call, split_task, job, tasks);
@@ -202,7 +207,8 @@ typedef struct {
 static int64_t prepare_image(fn_call *call, const image_call *c, int64_t index, engine_job *e) {
     static const char *const names[FN_ARRAYS] = {[FN_X] = "images", [FN_Y] = "y"};
     const fn_arrays arrays = {{[FN_X] = &e->x.array, [FN_Y] = &e->y.array}, names};
-    arrange(&e->x, &c->images[index], c->layout), arrange(&e->y, &c->y.array, FASTNORM_NCHW);
+    arrange(&e->x, &c->images[index], c->layout);
+    arrange(&e->y, &c->y.array, FASTNORM_NCHW);
     e->y.shape[SAMPLE] = e->x.shape[SAMPLE];
     if (index) e->y.array.data = (char *)e->y.array.data + index * e->y.strides[SAMPLE];
     fn_describe_standardizing(call, &e->job, &arrays, &c->standard);
@@ -211,14 +217,15 @@ static int64_t prepare_image(fn_call *call, const image_call *c, int64_t index, 
 }
 
 static void run(fn_call *call, const image_call *c) {
-    const int64_t elements = fn_element_count(&c->y.array), jobs = elements ? c->count : 0;
+    const int64_t elements = fn_element_count(&c->y.array);
+    const int64_t jobs = elements ? c->count : 0;
     pixel_job pixels = {.call = c};
     engine_job e;
     const bool interleaved = plan_pixels(call, &pixels);
     const int32_t tasks = fn_task_count(call, c->y.shape[SAMPLE] * c->y.shape[HEIGHT], elements);
     /* A workspace must do for any values of the statistics. */
     const bool splits = interleaved && !call->options.workspace_query &&
-                        set_coefficients(call->target->wide, &pixels);
+                        set_coefficients(call->target->f64, &pixels);
     int64_t bytes = tasks * (int64_t)sizeof(fn_cursor);
     for (int64_t i = 0; (!splits || call->options.workspace) && i < jobs; i++)
         bytes = fn_max(bytes, prepare_image(call, c, i, &e));

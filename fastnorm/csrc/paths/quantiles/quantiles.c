@@ -22,7 +22,8 @@ static int64_t partition(double *values, int64_t count, double limit) {
     int64_t below = 0;
     for (int64_t i = 0; i < count; i++) {
         const double value = values[i];
-        values[i] = values[below], values[below] = value;
+        values[i] = values[below];
+        values[below] = value;
         below += value < limit;
     }
     return below;
@@ -39,7 +40,8 @@ static double pivot_near(const double *values, int64_t count, int64_t rank, uint
     }
     sort_few(sample, sampled);
     /* Toward the middle, so that the rank falls into the smaller part. */
-    const int place = (int)(rank * sampled / count), margin = sampled / 8 + 1;
+    const int place = (int)(rank * sampled / count);
+    const int margin = sampled / 8 + 1;
     return sample[2 * rank < count ? fn_min(place + margin, sampled / 2)
                                    : fn_max(place - margin, sampled / 2)];
 }
@@ -63,7 +65,9 @@ static void select_ranks(double *values, int64_t first, int64_t end, const int64
             continue;
         }
         if (cut > first) select_ranks(values, first, cut, ranks, before, state);
-        first = rest, ranks += before, count -= before;
+        first = rest;
+        ranks += before;
+        count -= before;
     }
     if (count) sort_few(values + first, end - first);
 }
@@ -74,7 +78,7 @@ typedef struct {
     const fn_quantiles *wanted;
     const fn_sparse *sparse; /* or else: */
     const fastnorm_array *x;
-    const fn_table *wide;
+    const fn_table *f64;
     int64_t rows, columns, pitch; /* the last is the doubles of a task's scratch */
     double *scratch;
     atomic_llong next_column;
@@ -92,36 +96,41 @@ typedef struct {
 } column;
 
 FN_INLINE void append(column *c, double value) {
-    c->values[c->count] = value, c->count += !isnan(value);
+    c->values[c->count] = value;
+    c->count += !isnan(value);
     c->has_infinity |= fabs(value) == INFINITY;
 }
 
 static column read_dense(const quantile_job *job, int64_t index, double *scratch) {
     const fastnorm_array *x = job->x;
-    const int64_t size = fn_type_size(x->type), step = fn_stride(x, 0);
-    column c = {.values = scratch + PIECE + FN_SPARE};
+    const int64_t size = fn_type_size(x->type);
+    const int64_t step = fn_stride(x, 0);
+    column c = {.values = scratch + PIECE + FN_PADDING};
     for (int64_t row = 0; row < job->rows; row += PIECE) {
         const int64_t count = fn_min(PIECE, job->rows - row);
-        const fn_sheet sheet = {(char *)x->data + index * fn_stride(x, 1) + row * step,
-                                size,
-                                count,
-                                step,
-                                1,
-                                0,
-                                x->type & FASTNORM_SWAPPED};
+        const fn_strided_rows sheet = {(char *)x->data + index * fn_stride(x, 1) + row * step,
+                                       size,
+                                       count,
+                                       step,
+                                       1,
+                                       0,
+                                       x->type & FASTNORM_SWAPPED};
         double *const piece = c.values + c.count;
-        job->wide->moves->pack((char *)scratch, &sheet);
-        job->wide->panels.gather(piece, (char *)scratch, size, fn_type_of(x), count);
+        job->f64->copies->pack((char *)scratch, &sheet);
+        job->f64->data.gather(piece, (char *)scratch, size, fn_type_of(x), count);
         for (int64_t i = 0; i < count; i++) append(&c, piece[i]);
     }
     return c;
 }
 
 static column read_sparse(const fn_sparse *m, int64_t index, double *scratch) {
-    const int64_t first = fn_start(m, index), end = fn_start(m, index + 1);
+    const int64_t first = fn_start(m, index);
+    const int64_t end = fn_start(m, index + 1);
     column c = {.values = scratch, .zeros = m->rows - (end - first)};
-    for (int64_t entry = first; entry < end; entry++)
-        append(&c, fn_value(m, entry)), c.negatives += fn_value(m, entry) < 0;
+    for (int64_t entry = first; entry < end; entry++) {
+        append(&c, fn_value(m, entry));
+        c.negatives += fn_value(m, entry) < 0;
+    }
     return c;
 }
 
@@ -148,9 +157,10 @@ static void find_quantiles(const quantile_job *job, int64_t index, const column 
         double *const to = &q->values[i * job->columns + index];
         *to = NAN;
         if (last < 0) continue;
-        const double position = q->shares[i] * (double)last, t = position - floor(position);
-        const double a = places[2 * i] < 0 ? 0 : c->values[places[2 * i]],
-                     b = places[2 * i + 1] < 0 ? 0 : c->values[places[2 * i + 1]];
+        const double position = q->shares[i] * (double)last;
+        const double t = position - floor(position);
+        const double a = places[2 * i] < 0 ? 0 : c->values[places[2 * i]];
+        const double b = places[2 * i + 1] < 0 ? 0 : c->values[places[2 * i + 1]];
         *to = isinf(b - a) ? a * (1 - t) + b * t
               : t < 0.5    ? a + (b - a) * t
                            : b - (b - a) * (1 - t);
@@ -183,7 +193,8 @@ static void run(fn_call *call, quantile_job *job, int64_t elements, int64_t long
             return;
         }
     const int32_t tasks = fn_task_count(call, job->columns, elements);
-    job->wide = call->target->wide, job->pitch = fn_round_up(longest + PIECE + 2 * FN_SPARE, 8);
+    job->f64 = call->target->f64;
+    job->pitch = fn_round_up(longest + PIECE + 2 * FN_PADDING, 8);
     if (!fn_reserve(call, tasks * job->pitch * (int64_t)sizeof(double))) return;
     job->scratch = (double *)call->workspace;
     fn_run_tasks(call, run_task, job, tasks);

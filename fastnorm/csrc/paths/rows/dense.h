@@ -38,7 +38,8 @@ static inline bool fn_find_dense_shape(fn_dense_shape *found, const fastnorm_arr
         return false;
     const int32_t kept = __builtin_ctzll(reduced_axes);
     if (reduced_axes != fn_all_axes(x) >> kept << kept) return false;
-    int64_t count = 1, width = 1;
+    int64_t count = 1;
+    int64_t width = 1;
     for (int32_t i = 0; i < x->rank; i++) {
         const int64_t extent = x->shape[i];
         if (extent < 1 || extent > MOST_ROWS) return false;

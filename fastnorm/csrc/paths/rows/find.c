@@ -6,23 +6,28 @@
 /* ---- Dense arrays ---------------------------------------------------------------------------- */
 
 bool fn_find_dense_rows(fn_row_job *job, uint64_t reduced_axes) {
-    const fastnorm_array *const *a = job->arrays->array, *x = a[FN_X];
+    const fastnorm_array *const *a = job->arrays->array;
+    const fastnorm_array *x = a[FN_X];
     fn_dense_shape shape;
-    if (job->norm.backward || (job->norm.by_length && a[FN_WEIGHT]) ||
+    if (job->norm.backward || (job->norm.is_vector_norm && a[FN_WEIGHT]) ||
         !fn_find_dense_shape(&shape, x, reduced_axes) || !fn_is_dense_like(a[FN_Y], x) ||
         (job->norm.adds_residual &&
          !(fn_is_dense_like(a[FN_RESIDUAL], x) && fn_is_dense_like(a[FN_SUM], x))) ||
         !fn_is_dense_parameter(a[FN_WEIGHT], x, shape) ||
         !fn_is_dense_parameter(a[FN_BIAS], x, shape))
         return false;
-    job->count = job->single.extent = shape.count, job->along.extent = shape.width;
+    job->count = job->single.extent = shape.count;
+    job->along.extent = shape.width;
     for (int k = 0; k < FN_ARRAYS; k++) {
         const int64_t size = a[k] ? fn_type_size(a[k]->type) : 0;
-        job->along.stride[k] = size,
+        job->along.stride[k] = size;
         job->single.stride[k] = k < FN_DATA_OPERANDS ? size * shape.width : 0;
     }
-    job->single.stride[FN_SLICE] = 1, job->narrow = x->type != FASTNORM_F64;
-    job->axes = &job->single, job->rank = 1, job->view = NULL;
+    job->single.stride[FN_SLICE] = 1;
+    job->f32 = x->type != FASTNORM_F64;
+    job->axes = &job->single;
+    job->rank = 1;
+    job->view = NULL;
     return true;
 }
 
@@ -36,17 +41,21 @@ bool fn_find_rows(fn_row_job *job, fn_view *view) {
     const fn_axis *along = &view->axes[0];
     if (!along->reduced || along->extent != view->length) return false;
     for (int k = FN_WEIGHT; k <= FN_BIAS; k++)
-        if (fn_has(view, k) && !along->stride[k] && !job->norm.by_length && !must) return false;
+        if (fn_has(view, k) && !along->stride[k] && !job->norm.is_vector_norm && !must)
+            return false;
     /* `where` must take or leave whole rows. */
-    const fn_source *where = &view->sources[FN_WHERE];
+    const fn_strided *where = &view->sources[FN_WHERE];
     if (fn_has(view, FN_WHERE) && (where->axes[0].stride || where->axes[0].extent % view->length))
         return false;
     /* A weight that is the same along a row may still have a gradient for each position. */
     if (!along->stride[FN_WEIGHT] && along->stride[FN_DWEIGHT]) return false;
-    job->count = view->slices, job->narrow = fn_is_narrow(view);
-    job->along = *along, job->single = (fn_axis){1, {[FN_SLICE] = 1}, false};
+    job->count = view->slices;
+    job->f32 = fn_fits_f32(view);
+    job->along = *along;
+    job->single = (fn_axis){1, {[FN_SLICE] = 1}, false};
     job->axes = view->rank > 1 ? view->axes + 1 : &job->single;
     job->rank = view->rank > 1 ? view->rank - 1 : 1;
-    job->view = view, job->arrays = &view->arrays;
+    job->view = view;
+    job->arrays = &view->arrays;
     return true;
 }

@@ -11,7 +11,8 @@ enum {
 };
 
 INLINE void set_pivots(forward_state *f, int i, const double *samples, int step, int count) {
-    put_few(f->pivot + i, to_reals(pick_doubles(samples, step, count) * (1.0 / STEP)));
+    store_row_reals(f->pivot + i,
+                    to_reals(gather_row_doubles(samples, step, count) * (1.0 / STEP)));
 }
 
 typedef struct {
@@ -25,23 +26,26 @@ typedef struct {
 /* From the i-th row of the bundle that was summed on. */
 INLINE row_moments moments_of_rows(row_variant v, const forward_state *f, int i, int count) {
     const fn_rows *r = f->rows;
-    const int kinds = sums_of_a_row(v);
-    const double *sums = &f->sums.joined[i * kinds];
+    const int sums_per_row = sums_of_a_row(v);
+    const double *sums = &f->sums.reduced[i * sums_per_row];
     row_moments m;
-    m.squares = pick_doubles(sums + SQUARE_SUM, kinds, count), m.var = m.squares * r->share;
-    m.pivot = (reals){0}, m.offset = (doubles){0}, m.good_pivot = ~(flags){0};
+    m.squares = gather_row_doubles(sums + SQUARE_SUM, sums_per_row, count);
+    m.var = m.squares * r->share;
+    m.pivot = (reals){0};
+    m.offset = (doubles){0};
+    m.good_pivot = ~(flags){0};
     if (is_centred(v)) {
-        m.pivot = get_few(f->pivot + i);
-        m.offset = pick_doubles(sums + DEVIATION_SUM, kinds, count) * r->share;
+        m.pivot = load_row_reals(f->pivot + i);
+        m.offset = gather_row_doubles(sums + DEVIATION_SUM, sums_per_row, count) * r->share;
         m.good_pivot = 5 * (m.offset * m.offset) < m.var;
         m.var -= m.offset * m.offset;
     }
-    m.rstd = 1 / (v.moments == FN_MAGNITUDES ? m.var : root_of(m.var + r->eps));
-    m.gain = times_factors(v, r, m.rstd, f->walk.summed + i, count);
+    m.rstd = 1 / (v.moments == FN_MAGNITUDES ? m.var : sqrt_of(m.var + r->eps));
+    m.gain = times_factors(v, r, m.rstd, f->layout.summed + i, count);
     m.in_range =
         (m.squares >= TINY_SQUARE * (double)r->width) & (m.rstd >= BY_PRECISION(FLT_MIN, DBL_MIN));
     if (!is_centred(v) && r->factors)
-        m.in_range &= product_fits(m.gain, m.rstd, factors_of(v, r, f->walk.summed + i, count));
+        m.in_range &= product_fits(m.gain, m.rstd, factors_of(v, r, f->layout.summed + i, count));
     return m;
 }
 
@@ -53,26 +57,29 @@ INLINE flags are_negligible(const fn_rows *r, const row_moments *m) {
 
 typedef struct {
     reals centre, scale, shift;
-} row_lines;
+} row_coefficients;
 
 /* What the centre lacks of the mean goes into the shift, where it costs nothing. */
-INLINE row_lines lines_of_rows(row_variant v, const fn_rows *r, const row_moments *m) {
-    const reals offset = to_reals(m->offset), gain = to_reals(m->gain);
+INLINE row_coefficients coefficients_of_rows(row_variant v, const fn_rows *r,
+                                             const row_moments *m) {
+    const reals offset = to_reals(m->offset);
+    const reals gain = to_reals(m->gain);
     reals centre = m->pivot - offset;
     if (is_centred(v) && r->x.type != REAL_TYPE) {
         const reals deviations = centre * gain;
         centre = (reals)((lane_flags)centre & ~(deviations * deviations < FAR_CENTRE * FAR_CENTRE));
     }
-    return (row_lines){centre, is_centred(v) || r->activation ? -gain : gain,
-                       ((centre - m->pivot) + offset) * gain};
+    return (row_coefficients){centre, is_centred(v) || r->activation ? -gain : gain,
+                              ((centre - m->pivot) + offset) * gain};
 }
 
 INLINE bool has_stats(const fn_row_stats *s) { return s->mean || s->mean_low || s->var || s->rstd; }
 
 INLINE void report_rows(const fn_row_stats *to, int64_t row, const row_moments *m, int count) {
-    const doubles pivot = to_doubles(m->pivot), mean = pivot - m->offset;
-    if (to->mean) put_first_doubles(to->mean + row, mean, count);
-    if (to->mean_low) put_first_doubles(to->mean_low + row, (pivot - mean) - m->offset, count);
-    if (to->var) put_first_doubles(to->var + row, m->var, count);
-    if (to->rstd) put_first_doubles(to->rstd + row, m->rstd, count);
+    const doubles pivot = to_doubles(m->pivot);
+    const doubles mean = pivot - m->offset;
+    if (to->mean) store_row_doubles(to->mean + row, mean, count);
+    if (to->mean_low) store_row_doubles(to->mean_low + row, (pivot - mean) - m->offset, count);
+    if (to->var) store_row_doubles(to->var + row, m->var, count);
+    if (to->rstd) store_row_doubles(to->rstd + row, m->rstd, count);
 }

@@ -13,7 +13,7 @@
 
 typedef struct {
     _Alignas(64) fn_row_layout layout;
-    int64_t group_rows, shards;
+    int64_t group_rows, chunks;
     int64_t branch,
         depth; /* shards in a branch, and the copies of its own that a task needs for it */
     fn_queue queue;
@@ -38,21 +38,24 @@ static void plan_groups(row_schedule *s, fn_row_job *job) {
     const int64_t copies = fn_affordable_copies(job->arrays, job->count * job->along.extent);
     const int64_t shared =
         s->group_rows == job->count &&
-                job->count * job->along.extent >= FN_WANTED_SHARDS * FN_PARALLEL_ELEMENTS
-            ? fn_min(job->count / FN_LEAST_SHARD_ROWS, FN_WANTED_SHARDS)
+                job->count * job->along.extent >= FN_WANTED_CHUNKS * FN_PARALLEL_ELEMENTS
+            ? fn_min(job->count / FN_LEAST_CHUNK_ROWS, FN_WANTED_CHUNKS)
             : 1;
-    s->shards = fn_round_down_to_power(
-        fn_min(fn_min(fn_max(copies, shared), FN_MOST_SHARDS), s->group_rows));
+    s->chunks = fn_round_down_to_power(
+        fn_min(fn_min(fn_max(copies, shared), FN_MOST_CHUNKS), s->group_rows));
 }
 
 /* Then a task clears the copies that it fills. */
 static bool has_branches(const row_schedule *s) {
-    return s->shards > 1 && s->group_rows == s->layout.job->count;
+    return s->chunks > 1 && s->group_rows == s->layout.job->count;
 }
 
 static void plan_branches(row_schedule *s, int32_t tasks) {
     const int64_t wanted = tasks == 1 ? 1 : 4 * tasks;
-    while (has_branches(s) && s->shards / (2 * s->branch) >= wanted) s->branch *= 2, s->depth++;
+    while (has_branches(s) && s->chunks / (2 * s->branch) >= wanted) {
+        s->branch *= 2;
+        s->depth++;
+    }
 }
 
 /* Returns how many rows follow along the innermost axis, this one included. */
@@ -82,9 +85,11 @@ static void run_range(const row_schedule *s, fn_row_worker *w, int64_t row, int6
         if (l->copies.pitch) {
             double *to[2];
             fn_locate_gradients(job->arrays, copy, to);
-            to[0] += offset[FN_DWEIGHT], to[1] += offset[FN_DBIAS];
+            to[0] += offset[FN_DWEIGHT];
+            to[1] += offset[FN_DBIAS];
             if (to[0] != open[0] || to[1] != open[1]) fn_flush_row_gradients(w, open);
-            open[0] = to[0], open[1] = to[1];
+            open[0] = to[0];
+            open[1] = to[1];
         }
         fn_run_row_block(w, offset, count, open[0]);
     }
@@ -92,28 +97,33 @@ static void run_range(const row_schedule *s, fn_row_worker *w, int64_t row, int6
 }
 
 static void set_up_worker(fn_row_worker *w, const row_schedule *s, int32_t task) {
-    w->layout = &s->layout, w->scratch = s->scratch + task * s->layout.scratch_bytes;
-    w->stage = s->layout.stage, w->stage.scratch = w->scratch + s->layout.stage_at;
-    for (int i = 0; i < 2; i++)
-        w->states[i].sources[0] = w->states[i].sources[1] = NULL, w->states[i].has_sums = false;
+    w->layout = &s->layout;
+    w->scratch = s->scratch + task * s->layout.scratch_bytes;
+    w->stage = s->layout.stage;
+    w->stage.scratch = w->scratch + s->layout.stage_at;
+    for (int i = 0; i < 2; i++) {
+        w->states[i].sources[0] = w->states[i].sources[1] = NULL;
+        w->states[i].has_sums = false;
+    }
 }
 
-static void run_shard(const row_schedule *s, fn_row_worker *w, int64_t index, double *copy) {
-    const int64_t first = index / s->shards * s->group_rows, shard = index % s->shards;
-    run_range(s, w, first + fn_share(s->group_rows, s->shards, shard),
-              first + fn_share(s->group_rows, s->shards, shard + 1), copy);
+static void run_chunk(const row_schedule *s, fn_row_worker *w, int64_t index, double *copy) {
+    const int64_t first = index / s->chunks * s->group_rows;
+    const int64_t chunk = index % s->chunks;
+    run_range(s, w, first + fn_share(s->group_rows, s->chunks, chunk),
+              first + fn_share(s->group_rows, s->chunks, chunk + 1), copy);
 }
 
 /* The unfinished sums are a stack, whose bottom is the branch's own copy. */
 static void run_branch(const row_schedule *s, fn_row_worker *w, int32_t task, int64_t branch) {
     const fn_copies *c = &s->layout.copies;
-    double *stack[FN_MOST_SHARDS] = {s->gradients + branch * c->pitch};
+    double *stack[FN_MOST_CHUNKS] = {s->gradients + branch * c->pitch};
     for (int64_t i = 0; i < s->depth; i++)
         stack[i + 1] = s->own_gradients + (task * s->depth + i) * c->pitch;
     for (int64_t i = 0; i < s->branch; i++) {
         int top = __builtin_popcountll(i);
         memset(stack[top], 0, c->pitch * sizeof(double));
-        run_shard(s, w, branch * s->branch + i, stack[top]);
+        run_chunk(s, w, branch * s->branch + i, stack[top]);
         for (int64_t pairs = i; pairs & 1; pairs /= 2, top--)
             fn_add_copy(c, stack[top - 1], stack[top]);
     }
@@ -123,33 +133,34 @@ static void run_task(void *shared, int32_t task) {
     const row_schedule *s = shared;
     fn_row_worker w;
     set_up_worker(&w, s, task);
-    fn_turn turn = {.queue = &s->queue, .task = task};
-    while (fn_next_run(&turn)) {
-        if (s->shards == 1)
-            run_range(s, &w, turn.next * s->group_rows, turn.end * s->group_rows, s->gradients);
-        for (int64_t unit = turn.next; s->shards > 1 && unit < turn.end; unit++) {
+    fn_queue_reader reader = {.queue = &s->queue, .task = task};
+    while (fn_next_run(&reader)) {
+        if (s->chunks == 1)
+            run_range(s, &w, reader.next * s->group_rows, reader.end * s->group_rows, s->gradients);
+        for (int64_t unit = reader.next; s->chunks > 1 && unit < reader.end; unit++) {
             if (has_branches(s))
                 run_branch(s, &w, task, unit);
             else
-                run_shard(s, &w, unit, s->gradients + unit % s->shards * s->layout.copies.pitch);
+                run_chunk(s, &w, unit, s->gradients + unit % s->chunks * s->layout.copies.pitch);
         }
     }
-    if (s->layout.traffic == FN_STREAM) s->layout.kernels->finish_streaming();
+    if (s->layout.cache_policy == FN_STREAM) s->layout.kernels->finish_streaming();
 }
 
 void fn_run_rows(fn_call *call, fn_row_job *job) {
     _Alignas(64) char small[FN_STACK_SCRATCH_BYTES];
     row_schedule s;
-    s.group_rows = s.shards = s.branch = 1, s.depth = 0;
+    s.group_rows = s.chunks = s.branch = 1;
+    s.depth = 0;
     const bool has_gradients = job->arrays->array[FN_DWEIGHT] || job->arrays->array[FN_DBIAS];
     if (has_gradients) plan_groups(&s, job);
-    int64_t units = has_gradients ? job->count / s.group_rows * s.shards : job->count;
+    int64_t units = has_gradients ? job->count / s.group_rows * s.chunks : job->count;
     const int64_t elements = job->count * job->along.extent;
     const int32_t tasks = fn_task_count(call, units, elements);
     fn_lay_out_rows(&s.layout, job, call->target, tasks);
     const fn_copies *c = &s.layout.copies;
     plan_branches(&s, tasks);
-    const int64_t copies = s.shards >> s.depth;
+    const int64_t copies = s.chunks >> s.depth;
     units >>= s.depth;
     const int64_t bytes = tasks * ((int64_t)sizeof(fn_cursor) + s.layout.scratch_bytes) +
                           (copies + tasks * s.depth) * c->pitch * (int64_t)sizeof(double);

@@ -13,7 +13,7 @@ typedef struct {
     fn_slice_norm norm;
     /* Set by fn_find_dense_rows or fn_find_rows. */
     int64_t count;
-    bool narrow;
+    bool f32;
     fn_axis along;       /* a row */
     fn_axis *axes;       /* from row to row, innermost first */
     int32_t rank;        /* of those, at least 1 */
@@ -23,9 +23,9 @@ typedef struct {
 
 /* Layer or RMS norm of one dense row. False, with nothing written, for any other call, for an
  * error, and for an unusual row. */
-bool fn_run_token(fn_operation moments, const fastnorm_array *x, uint64_t reduced_axes,
-                  const fastnorm_array *weight, const fastnorm_array *bias, double eps,
-                  const fastnorm_array *y, const fastnorm_stats *, const fastnorm_options *);
+bool fn_run_one_row(fn_operation moments, const fastnorm_array *x, uint64_t reduced_axes,
+                    const fastnorm_array *weight, const fastnorm_array *bias, double eps,
+                    const fastnorm_array *y, const fastnorm_stats *, const fastnorm_options *);
 
 /* For a forward call on dense arrays of one type, over their last axes: it checks no more than it
  * must. False says nothing about the arguments. */
@@ -43,9 +43,9 @@ static inline fn_row_stats fn_row_stats_of(const fastnorm_stats *optional) {
 
 /* For dense parameters, this many bytes into their arrays. False if the token kernel cannot take
  * them where they lie. */
-static inline bool fn_set_token_parameters(fn_rows *r, fastnorm_type real,
-                                           const fastnorm_array *weight, int64_t weight_offset,
-                                           const fastnorm_array *bias, int64_t bias_offset) {
+static inline bool fn_set_one_row_parameters(fn_rows *r, fastnorm_type real,
+                                             const fastnorm_array *weight, int64_t weight_offset,
+                                             const fastnorm_array *bias, int64_t bias_offset) {
     r->parameter_type = weight ? weight->type : real;
     r->weight = weight ? (const char *)weight->data + weight_offset : NULL;
     r->bias = bias ? (const char *)bias->data + bias_offset : NULL;

@@ -13,7 +13,7 @@ static fn_matrix matrix(const fn_row_job *job, const int64_t *offset, int operan
 static int64_t rows_alike(const fn_row_job *job, const int64_t *offset, int64_t count,
                           bool *selected) {
     const fn_matrix where = matrix(job, offset, FN_WHERE);
-    fn_sheet bools;
+    fn_strided_rows bools;
     const int64_t found = fn_find_sheet(&where, count, 1, &bools);
     int64_t alike = 1;
     *selected = bools.data[0];
@@ -43,30 +43,30 @@ static int64_t run_some(fn_row_worker *w, const int64_t *offset, int64_t count, 
     bool selected = true;
     if (fn_has(job->view, FN_WHERE)) count = rows_alike(job, offset, count, &selected);
     for (int k = 0; k < FN_DATA_OPERANDS; k++) {
-        fn_sheet sheet;
+        fn_strided_rows sheet;
         data[k] = given[k] = matrix(job, offset, k);
-        if (!given[k].source || l->brought >> k & 1) continue;
+        if (!given[k].strided || l->packed >> k & 1) continue;
         count = fn_find_sheet(&given[k], count, width, &sheet);
         data[k] = (fn_matrix){sheet.data, sheet.stride, given[k].type, NULL};
     }
     for (int k = 0; k < FN_DATA_OPERANDS; k++) {
-        if (!(l->brought >> k & 1)) continue;
+        if (!(l->packed >> k & 1)) continue;
         data[k] = fn_adjoining(fn_buffer(&w->stage, k), width, given[k].type);
         if (selected && k != FN_Y && k != FN_SUM)
-            fn_bring(w->stage.moves, &given[k], count, width, data[k].data);
+            fn_bring(w->stage.copies, &given[k], count, width, data[k].data);
     }
     if (selected)
         fn_run_readable_rows(w, offset, data, count, dfactors);
     else
         leave_out(job, offset, data[FN_Y], count);
     for (int k = FN_Y; k <= FN_SUM; k++)
-        if (l->brought >> k & 1) fn_send(w->stage.moves, &given[k], count, width, data[k].data);
+        if (l->packed >> k & 1) fn_send(w->stage.copies, &given[k], count, width, data[k].data);
     return count;
 }
 
 void fn_run_row_block(fn_row_worker *w, const int64_t *offset, int64_t count, double *dfactors) {
     const fn_row_job *job = w->layout->job;
-    if (!job->view || !job->view->sourced) {
+    if (!job->view || !job->view->strided) {
         fn_matrix data[FN_DATA_OPERANDS];
         for (int k = 0; k < FN_DATA_OPERANDS; k++) data[k] = matrix(job, offset, k);
         fn_run_readable_rows(w, offset, data, count, dfactors);

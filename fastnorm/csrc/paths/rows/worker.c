@@ -9,7 +9,7 @@
 #include "../../kernels/rescaling.h"
 
 typedef enum { MEASURE, FORWARD, BACKWARD } pass;
-enum { OWN, WIDE }; /* the job's kernels, and those for the rows handed back */
+enum { OWN, RETRY }; /* the job's kernels, and those for the rows handed back */
 enum { MEAN, MEAN_LOW, VAR, RSTD, FACTORS, DOTS, PER_ROW_ARRAYS };
 
 /* ---- Scratch --------------------------------------------------------------------------------- */
@@ -23,15 +23,15 @@ static bool has_one_type(const fn_row_job *job) {
 
 static bool is_reordered(const fn_row_job *job) { return job->view && job->view->kept_rank; }
 
-static unsigned find_brought(const fn_row_job *job) {
-    unsigned brought = 0;
+static unsigned find_packed(const fn_row_job *job) {
+    unsigned packed = 0;
     for (int k = 0; job->view && k < FN_DATA_OPERANDS; k++) {
-        const fn_source *s = &job->view->sources[k];
-        if (job->view->sourced >> k & 1 &&
+        const fn_strided *s = &job->view->sources[k];
+        if (job->view->strided >> k & 1 &&
             (!s->is_readable || s->axes[0].extent % job->along.extent))
-            brought |= 1u << k;
+            packed |= 1u << k;
     }
-    return brought;
+    return packed;
 }
 
 static int64_t rows_within(const fn_row_job *job, int64_t elements) {
@@ -44,22 +44,25 @@ static int64_t rows_within(const fn_row_job *job, int64_t elements) {
 /* Rows that were handed back sum their gradients apart, so that the order of a sum does not depend
  * on where a block ends. */
 static int precision_of_retries(const fn_row_layout *l) {
-    return l->job->narrow || l->has_gradients ? WIDE : OWN;
+    return l->job->f32 || l->has_gradients ? RETRY : OWN;
 }
 
 static int64_t per_row_pitch(const fn_row_layout *l) {
-    return fn_round_up(l->block_rows, 8) + FN_SPARE;
+    return fn_round_up(l->block_rows, 8) + FN_PADDING;
 }
 
 void fn_lay_out_rows(fn_row_layout *l, const fn_row_job *job, const fn_target *target,
                      int32_t tasks) {
     const fastnorm_array *const *a = job->arrays->array;
-    l->job = job, l->wide = &target->wide->panels, l->slices = &target->wide->slices;
-    l->kernels = job->narrow ? &target->narrow->panels : l->wide;
-    l->traffic = fn_choose_traffic(target, job->arrays, job->count * job->along.extent, tasks);
+    l->job = job;
+    l->f64 = &target->f64->data;
+    l->slices = &target->f64->slices;
+    l->kernels = job->f32 ? &target->f32->data : l->f64;
+    l->cache_policy =
+        fn_choose_cache_policy(target, job->arrays, job->count * job->along.extent, tasks);
     l->copies =
-        job->norm.backward ? fn_lay_out_copies(target, job->arrays, job->narrow) : (fn_copies){0};
-    l->has_factors = job->norm.by_length && a[FN_WEIGHT] && !job->along.stride[FN_WEIGHT];
+        job->norm.backward ? fn_lay_out_copies(target, job->arrays, job->f32) : (fn_copies){0};
+    l->has_factors = job->norm.is_vector_norm && a[FN_WEIGHT] && !job->along.stride[FN_WEIGHT];
     l->has_gradients = !l->has_factors && (a[FN_DWEIGHT] || a[FN_DBIAS]);
     l->measures = job->norm.backward && !job->norm.stats;
     l->keeps_stats =
@@ -70,23 +73,25 @@ void fn_lay_out_rows(fn_row_layout *l, const fn_row_job *job, const fn_target *t
     l->adds_in_kernel = job->norm.adds_residual && !stages && job->count > 1 &&
                         fn_type_of(a[FN_X]) == fn_type_of(a[FN_Y]) &&
                         fn_type_of(a[FN_RESIDUAL]) == fn_type_of(a[FN_Y]);
-    l->brought = find_brought(job);
-    if (l->brought & 1 << FN_Y) l->traffic = fn_into_scratch(l->traffic);
+    l->packed = find_packed(job);
+    if (l->packed & 1 << FN_Y) l->cache_policy = fn_into_scratch(l->cache_policy);
     l->staged_rows = stages ? rows_within(job, FN_STAGED_ELEMENTS) : 1;
-    l->block_rows = stages || l->brought || (job->norm.adds_residual && !l->adds_in_kernel)
+    l->block_rows = stages || l->packed || (job->norm.adds_residual && !l->adds_in_kernel)
                         ? rows_within(job, FN_STAGED_ELEMENTS)
                     : l->measures ? rows_within(job, FN_MEASURED_ELEMENTS)
                                   : fn_min(job->count, FN_MOST_BLOCK_ROWS);
     const int64_t parameters = l->has_factors ? 0 : a[FN_BIAS] ? 2 : a[FN_WEIGHT] != NULL;
     int64_t bytes = 0;
     for (int precision = OWN; precision <= precision_of_retries(l); precision++) {
-        const int64_t row = (l->pitch + 2 * FN_SPARE) * (job->narrow && precision == OWN ? 4 : 8);
-        l->parameters_at[precision] = bytes, bytes += parameters * row;
-        l->gradients_at[precision] = bytes, bytes += l->has_gradients * 4 * row;
+        const int64_t row = (l->pitch + 2 * FN_PADDING) * (job->f32 && precision == OWN ? 4 : 8);
+        l->parameters_at[precision] = bytes;
+        bytes += parameters * row;
+        l->gradients_at[precision] = bytes;
+        bytes += l->has_gradients * 4 * row;
     }
     l->stage_at = bytes;
     l->stage = fn_plan_stage(target, job->arrays, job->view, l->staged_rows * l->pitch,
-                             l->brought ? l->block_rows * job->along.extent : 0);
+                             l->packed ? l->block_rows * job->along.extent : 0);
     bytes += l->stage.bytes;
     l->per_row_at = bytes;
     l->scratch_bytes =
@@ -94,11 +99,11 @@ void fn_lay_out_rows(fn_row_layout *l, const fn_row_job *job, const fn_target *t
 }
 
 static const fn_kernels *kernels_of(const fn_row_worker *w, int precision) {
-    return precision == OWN ? w->layout->kernels : w->layout->wide;
+    return precision == OWN ? w->layout->kernels : w->layout->f64;
 }
 
 static int64_t row_bytes(const fn_row_worker *w, int precision) {
-    return (w->layout->pitch + 2 * FN_SPARE) * fn_type_size(kernels_of(w, precision)->real);
+    return (w->layout->pitch + 2 * FN_PADDING) * fn_type_size(kernels_of(w, precision)->real);
 }
 
 static double *per_row(const fn_row_worker *w, int which) {
@@ -112,7 +117,8 @@ static void set_parameters(fn_row_worker *w, int precision, const int64_t *offse
     const fn_row_job *job = w->layout->job;
     const fn_kernels *kernels = kernels_of(w, precision);
     const void **to[] = {&r->weight, &r->bias};
-    r->weight = r->bias = NULL, r->parameter_type = kernels->real;
+    r->weight = r->bias = NULL;
+    r->parameter_type = kernels->real;
     if (w->layout->has_factors) return;
     const bool few = job->axes->extent < FN_FEW_ROWS || job->axes->stride[FN_WEIGHT] ||
                      job->axes->stride[FN_BIAS];
@@ -131,7 +137,8 @@ static void set_parameters(fn_row_worker *w, int precision, const int64_t *offse
             char *copy = w->scratch + w->layout->parameters_at[precision] +
                          i * row_bytes(w, precision) + skew;
             kernels->gather(copy, source, job->along.stride[operand], a->type, r->width);
-            state->sources[i] = source, state->parameters[i] = copy;
+            state->sources[i] = source;
+            state->parameters[i] = copy;
         }
         *to[i] = state->parameters[i];
     }
@@ -141,14 +148,15 @@ static fn_row_gradients *open_gradients(fn_row_worker *w, int precision, const f
     fn_row_state *state = &w->states[precision];
     if (state->has_sums) return &state->gradients;
     const fn_row_job *job = w->layout->job;
-    const int64_t bytes = row_bytes(w, precision),
-                  size = fn_type_size(kernels_of(w, precision)->real);
+    const int64_t bytes = row_bytes(w, precision);
+    const int64_t size = fn_type_size(kernels_of(w, precision)->real);
     const int64_t skew = -fn_row_head(r->y.data, r->width, fn_type_size(r->x.type)) * size & 63;
     char *start = w->scratch + w->layout->gradients_at[precision];
-    state->has_sums = true, state->gradients = (fn_row_gradients){0};
+    state->has_sums = true;
+    state->gradients = (fn_row_gradients){0};
     for (int i = 0; i < (job->norm.moments == FN_DEVIATIONS ? 2 : 1); i++, start += 2 * bytes) {
         memset(start, 0, 2 * bytes);
-        state->gradients.chains[i] = start + skew;
+        state->gradients.subtotals[i] = start + skew;
         if (job->arrays->array[i ? FN_DBIAS : FN_DWEIGHT])
             state->gradients.totals[i] = start + bytes + skew;
     }
@@ -158,17 +166,17 @@ static fn_row_gradients *open_gradients(fn_row_worker *w, int precision, const f
 void fn_flush_row_gradients(fn_row_worker *w, double *const *to) {
     const fn_row_layout *l = w->layout;
     const fn_axis *along = &l->job->along;
-    for (int precision = OWN; precision <= WIDE; precision++) {
+    for (int precision = OWN; precision <= RETRY; precision++) {
         fn_row_state *state = &w->states[precision];
         if (!state->has_sums) continue;
         const fn_kernels *kernels = kernels_of(w, precision);
         state->has_sums = false;
-        if (state->gradients.chained)
-            kernels->settle_row_gradients(&state->gradients, along->extent);
+        if (state->gradients.pending_rows)
+            kernels->accumulate_row_gradients(&state->gradients, along->extent);
         for (int i = 0; i < 2; i++) {
             if (!state->gradients.totals[i]) continue;
             fn_add_reals(&l->copies, to[i], along->stride[i ? FN_DBIAS : FN_DWEIGHT],
-                         l->copies.to_excess, kernels->real, state->gradients.totals[i],
+                         l->copies.to_compensation, kernels->real, state->gradients.totals[i],
                          along->extent);
         }
     }
@@ -188,13 +196,14 @@ static fn_matrix as_reals(const fn_row_worker *w, const fn_kernels *kernels, int
     return to;
 }
 
-static void unstage(const fn_kernels *kernels, const fn_rows *r, int64_t handed_back,
-                    fn_matrix to) {
-    for (int64_t i = 0, row = 0, end; i <= handed_back; i++, row = end + 1) {
-        fn_matrix into = to, reals = r->y;
-        end = i < handed_back ? r->handed_back[i] : r->count;
+static void unstage(const fn_kernels *kernels, const fn_rows *r, int64_t to_retry, fn_matrix to) {
+    for (int64_t i = 0, row = 0, end; i <= to_retry; i++, row = end + 1) {
+        fn_matrix into = to;
+        fn_matrix reals = r->y;
+        end = i < to_retry ? r->to_retry[i] : r->count;
         if (end <= row) continue;
-        into.data += row * to.stride, reals.data += row * reals.stride;
+        into.data += row * to.stride;
+        reals.data += row * reals.stride;
         fn_from_reals(kernels, into, reals, end - row, r->width);
     }
 }
@@ -204,19 +213,25 @@ static void unstage(const fn_kernels *kernels, const fn_rows *r, int64_t handed_
 static int64_t run_kernel(fn_row_worker *w, int precision, pass now, const int64_t *offset,
                           fn_rows *r, double factor) {
     const fn_kernels *kernels = kernels_of(w, precision);
-    const fn_matrix x = r->x, dy = r->dy, y = r->y;
+    const fn_matrix x = r->x;
+    const fn_matrix dy = r->dy;
+    const fn_matrix y = r->y;
     const bool weighs = now == BACKWARD && r->activation;
     const bool stages = weighs || !fn_is_native(kernels, x.type) ||
                         (now != MEASURE && y.type != x.type) ||
                         (now == BACKWARD && dy.type != x.type);
-    const fn_traffic traffic = r->traffic;
+    const fn_cache_policy cache_policy = r->cache_policy;
     const bool unstages = stages && now != MEASURE && y.type != kernels->real;
     if (stages) r->x = as_reals(w, kernels, FN_REAL_X, r, x);
     if (stages && now == BACKWARD) r->dy = as_reals(w, kernels, FN_REAL_OTHER, r, dy);
-    if (unstages) r->y = stage(w, kernels, FN_REAL_X), r->traffic = fn_into_scratch(traffic);
-    if (now == MEASURE)
-        r->y.data = NULL, r->parameter_type = kernels->real;
-    else
+    if (unstages) {
+        r->y = stage(w, kernels, FN_REAL_X);
+        r->cache_policy = fn_into_scratch(cache_policy);
+    }
+    if (now == MEASURE) {
+        r->y.data = NULL;
+        r->parameter_type = kernels->real;
+    } else
         set_parameters(w, precision, offset, r);
     if (weighs) {
         fn_rows slopes = *r;
@@ -225,13 +240,15 @@ static int64_t run_kernel(fn_row_worker *w, int precision, pass now, const int64
     }
     r->gradients =
         now == BACKWARD && w->layout->has_gradients ? open_gradients(w, precision, r) : NULL;
-    const int64_t handed_back =
-        (now == BACKWARD ? kernels->rows_backward : kernels->rows_forward)(r);
+    const int64_t to_retry = (now == BACKWARD ? kernels->rows_backward : kernels->rows_forward)(r);
     if (now == BACKWARD && factor != 1)
         kernels->multiply(r->y.data, r->y.data, &factor, 0, r->width);
-    if (unstages) unstage(kernels, r, handed_back, y);
-    r->x = x, r->dy = dy, r->y = y, r->traffic = traffic;
-    return handed_back;
+    if (unstages) unstage(kernels, r, to_retry, y);
+    r->x = x;
+    r->dy = dy;
+    r->y = y;
+    r->cache_policy = cache_policy;
+    return to_retry;
 }
 
 /* ---- A block --------------------------------------------------------------------------------- */
@@ -245,31 +262,34 @@ static fn_row_stats stats_from(fn_row_stats s, int64_t row) {
                           entry(s.rstd, row)};
 }
 
-static double factor_for_row(const fn_kernels *wide, const fn_rows *r) {
-    static const fn_formula none;
-    double least[FN_SPARE], most[FN_SPARE];
-    wide->sums(&(fn_panel){.operation = FN_EXTREMES,
-                           .by_row = true,
-                           .rows = 1,
-                           .width = r->width,
-                           .x = r->x,
-                           .formula = &none,
-                           .first = least,
-                           .second = most});
+static double factor_for_row(const fn_kernels *f64, const fn_rows *r) {
+    static const fn_transform none;
+    double least[FN_PADDING], most[FN_PADDING];
+    f64->sums(&(fn_tile){.operation = FN_EXTREMES,
+                         .by_row = true,
+                         .rows = 1,
+                         .width = r->width,
+                         .x = r->x,
+                         .transform = &none,
+                         .first = least,
+                         .second = most});
     return fn_factor_for_values(*least, *most, r->eps);
 }
 
 /* One row that is out of float64's range: see range.h. */
 static void run_rescaled(fn_row_worker *w, pass now, const int64_t *offset, fn_rows *r) {
-    const fn_kernels *wide = w->layout->wide;
+    const fn_kernels *f64 = w->layout->f64;
     const fn_row_stats callers = r->stats;
-    const fn_matrix scaled = stage(w, wide, FN_REAL_X);
+    const fn_matrix scaled = stage(w, f64, FN_REAL_X);
     const double eps = r->eps;
-    r->x = as_reals(w, wide, FN_REAL_X, r, r->x);
+    r->x = as_reals(w, f64, FN_REAL_X, r, r->x);
     const double factor =
-        now == BACKWARD ? fn_factor_for(1 / *callers.rstd) : factor_for_row(wide, r);
-    wide->multiply(scaled.data, r->x.data, &factor, 0, r->width);
-    double mean = 0, mean_low = 0, var = 0, rstd = 0;
+        now == BACKWARD ? fn_factor_for(1 / *callers.rstd) : factor_for_row(f64, r);
+    f64->multiply(scaled.data, r->x.data, &factor, 0, r->width);
+    double mean = 0;
+    double mean_low = 0;
+    double var = 0;
+    double rstd = 0;
     if (now == BACKWARD) {
         if (callers.mean) mean = *callers.mean * factor;
         if (callers.mean_low) mean_low = *callers.mean_low * factor;
@@ -290,55 +310,62 @@ static void run_rescaled(fn_row_worker *w, pass now, const int64_t *offset, fn_r
 static __attribute__((noinline)) void run_again(fn_row_worker *w, pass now, const int64_t *offset,
                                                 const fn_rows *block, int64_t row) {
     fn_rows r = *block;
-    r.count = 1, r.traffic = FN_PLAIN, r.addends[0].data = NULL, r.stats = stats_from(r.stats, row);
-    r.factors = entry(r.factors, row), r.dots = entry(r.dots, row);
-    r.x.data += row * r.x.stride, r.y.data += row * r.y.stride;
+    r.count = 1;
+    r.cache_policy = FN_NO_PREFETCH;
+    r.addends[0].data = NULL;
+    r.stats = stats_from(r.stats, row);
+    r.factors = entry(r.factors, row);
+    r.dots = entry(r.dots, row);
+    r.x.data += row * r.x.stride;
+    r.y.data += row * r.y.stride;
     if (now == BACKWARD) r.dy.data += row * r.dy.stride;
     r.takes_all = true;
-    if (w->layout->job->narrow)
-        run_kernel(w, WIDE, now, offset, &r, 1);
+    if (w->layout->job->f32)
+        run_kernel(w, RETRY, now, offset, &r, 1);
     else
         run_rescaled(w, now, offset, &r);
 }
 
 /* False if the rows are not one that the token kernel takes. */
-static bool run_token(const fn_row_layout *l, const int64_t *offset, fn_rows *r) {
+static bool run_one_row(const fn_row_layout *l, const int64_t *offset, fn_rows *r) {
     const fn_row_job *job = l->job;
     const fastnorm_array *const *a = job->arrays->array;
     if (r->count > 1 || l->adds_in_kernel || job->norm.backward || job->norm.activation ||
-        job->norm.by_length || r->x.type != r->y.type || !fn_is_native(l->kernels, r->x.type))
+        job->norm.is_vector_norm || r->x.type != r->y.type || !fn_is_native(l->kernels, r->x.type))
         return false;
     for (int k = FN_WEIGHT; k <= FN_BIAS; k++)
         if (a[k] && job->along.stride[k] != fn_type_size(a[k]->type)) return false;
-    return fn_set_token_parameters(r, l->kernels->real, a[FN_WEIGHT], offset[FN_WEIGHT], a[FN_BIAS],
-                                   offset[FN_BIAS]) &&
-           l->kernels->token(r);
+    return fn_set_one_row_parameters(r, l->kernels->real, a[FN_WEIGHT], offset[FN_WEIGHT],
+                                     a[FN_BIAS], offset[FN_BIAS]) &&
+           l->kernels->one_row(r);
 }
 
 static void run_pass(fn_row_worker *w, pass now, const int64_t *offset, fn_rows *r) {
-    const int64_t handed_back = run_kernel(w, OWN, now, offset, r, 1);
-    for (int64_t i = 0; i < handed_back; i++) run_again(w, now, offset, r, r->handed_back[i]);
+    const int64_t to_retry = run_kernel(w, OWN, now, offset, r, 1);
+    for (int64_t i = 0; i < to_retry; i++) run_again(w, now, offset, r, r->to_retry[i]);
 }
 
 /* Puts the sum in place of x. */
 static void add_residual(const fn_row_worker *w, const fn_matrix *data, fn_rows *r) {
     const fn_row_layout *l = w->layout;
-    static const fn_formula none;
-    const fn_matrix x = r->x, residual = data[FN_RESIDUAL];
+    static const fn_transform none;
+    const fn_matrix x = r->x;
+    const fn_matrix residual = data[FN_RESIDUAL];
     r->x = data[FN_SUM];
     if (l->adds_in_kernel) {
-        r->addends[0] = x, r->addends[1] = residual;
+        r->addends[0] = x;
+        r->addends[1] = residual;
         return;
     }
-    const fn_panel p = {.operation = FN_ADD,
-                        .by_row = true,
-                        .rows = r->count,
-                        .width = r->width,
-                        .x = x,
-                        .residual = residual,
-                        .y = r->x,
-                        .formula = &none};
-    fn_run_panel(l->kernels, &p, &w->stage);
+    const fn_tile p = {.operation = FN_ADD,
+                       .by_row = true,
+                       .rows = r->count,
+                       .width = r->width,
+                       .x = x,
+                       .residual = residual,
+                       .y = r->x,
+                       .transform = &none};
+    fn_run_tile(l->kernels, &p, &w->stage);
 }
 
 /* Between scratch and the caller's arrays. */
@@ -366,16 +393,22 @@ void fn_run_readable_rows(fn_row_worker *w, const int64_t *offset, const fn_matr
     const fn_row_job *job = l->job;
     const fastnorm_stats *s = job->norm.stats;
     const fn_row_stats callers = fn_row_stats_of(s);
-    int32_t handed_back[FN_MOST_BLOCK_ROWS];
+    int32_t to_retry[FN_MOST_BLOCK_ROWS];
     fn_rows r;
-    r.moments = job->norm.moments, r.activation = job->norm.activation, r.count = count,
+    r.moments = job->norm.moments;
+    r.activation = job->norm.activation;
+    r.count = count;
     r.width = job->along.extent;
-    r.x = data[FN_X], r.dy = data[FN_DY], r.y = data[FN_Y],
+    r.x = data[FN_X];
+    r.dy = data[FN_DY];
+    r.y = data[FN_Y];
     r.negative_slope = job->norm.negative_slope;
-    r.weight = r.bias = r.factors = r.dots = NULL, r.handed_back = handed_back;
+    r.weight = r.bias = r.factors = r.dots = NULL;
+    r.to_retry = to_retry;
     r.addends[0].data = NULL;
     r.takes_all = false;
-    r.traffic = l->traffic, r.share = job->norm.by_length ? 1 : 1 / (double)r.width,
+    r.cache_policy = l->cache_policy;
+    r.share = job->norm.is_vector_norm ? 1 : 1 / (double)r.width;
     r.eps = job->norm.eps;
     r.stats = l->keeps_stats ? (fn_row_stats){per_row(w, MEAN), per_row(w, MEAN_LOW),
                                               per_row(w, VAR), per_row(w, RSTD)}
@@ -386,12 +419,14 @@ void fn_run_readable_rows(fn_row_worker *w, const int64_t *offset, const fn_matr
     if (l->has_factors) {
         const fn_matrix factors = fn_matrix_in(job->arrays, NULL, FN_WEIGHT, offset[FN_WEIGHT],
                                                job->axes->stride[FN_WEIGHT]);
-        l->wide->gather(per_row(w, FACTORS), factors.data, factors.stride, factors.type, count);
-        r.factors = per_row(w, FACTORS), r.dots = dfactors ? per_row(w, DOTS) : NULL;
+        l->f64->gather(per_row(w, FACTORS), factors.data, factors.stride, factors.type, count);
+        r.factors = per_row(w, FACTORS);
+        r.dots = dfactors ? per_row(w, DOTS) : NULL;
     }
-    if (!run_token(l, offset, &r)) run_pass(w, job->norm.backward ? BACKWARD : FORWARD, offset, &r);
+    if (!run_one_row(l, offset, &r))
+        run_pass(w, job->norm.backward ? BACKWARD : FORWARD, offset, &r);
     if (l->keeps_stats && !job->norm.backward) copy_stats(w, callers, offset[FN_SLICE], count);
     if (r.dots)
-        l->slices->accumulate(dfactors, job->axes->stride[FN_DWEIGHT], l->copies.to_excess, r.dots,
-                              count);
+        l->slices->accumulate(dfactors, job->axes->stride[FN_DWEIGHT], l->copies.to_compensation,
+                              r.dots, count);
 }

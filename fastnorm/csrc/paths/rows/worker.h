@@ -8,9 +8,9 @@
 /* What the tasks share, and none changes. */
 typedef struct {
     const fn_row_job *job;
-    const fn_kernels *kernels, *wide; /* the first is the one that the job computes with */
-    const fn_slice_kernels *slices;
-    fn_traffic traffic;
+    const fn_kernels *kernels, *f64; /* the first is the one that the job computes with */
+    const fn_statistics_kernels *slices;
+    fn_cache_policy cache_policy;
     fn_copies copies;
     bool has_factors, has_gradients;
     bool adds_in_kernel; /* a residual, with all arrays of one type */
@@ -18,9 +18,9 @@ typedef struct {
     bool keeps_stats;    /* in scratch, not in the caller's arrays */
     int64_t pitch;       /* elements of a row in scratch */
     int64_t block_rows, staged_rows;
-    unsigned brought; /* a bit for each array whose rows the kernels cannot take where they lie */
+    unsigned packed; /* a bit for each array whose rows the kernels cannot take where they lie */
     fn_stage stage;
-    /* Where each array starts in a task's scratch. The pairs are for `kernels` and `wide`. */
+    /* Where each array starts in a task's scratch. The pairs are for `kernels` and `f64`. */
     int64_t parameters_at[2], gradients_at[2], stage_at, per_row_at, scratch_bytes;
 } fn_row_layout;
 

@@ -9,97 +9,116 @@
 /* Below this mean square, the roundings of subnormal squares would show. */
 static const real LEAST_VARIANCE = BY_PRECISION(0x1p-110, 0x1p-1020);
 
-INLINE vec at_lane(const void *reals, int64_t index) { return get((const real *)reals + index); }
-INLINE void set_lane(void *reals, int64_t index, vec a) { put((real *)reals + index, a); }
+INLINE vec load_lanes(const void *reals, int64_t index) {
+    return vload((const real *)reals + index);
+}
+INLINE void store_lanes(void *reals, int64_t index, vec a) { vstore((real *)reals + index, a); }
 
-INLINE void fetch_for(const fn_shorts *s, place array, int64_t index) {
-    prefetch(array + index * s->fetched_bytes);
+INLINE void prefetch_element(const fn_short_slices *s, address array, int64_t index) {
+    prefetch_l2(array + index * s->prefetched_bytes);
 }
 
 INLINE mask is_subnormal(vec a, mask nonzero) {
-    return (magnitude(a) < BY_PRECISION(FLT_MIN, DBL_MIN)) & nonzero;
+    return (vabs(a) < BY_PRECISION(FLT_MIN, DBL_MIN)) & nonzero;
 }
 
 /* Returns them again, without the lanes beyond the last slice. */
-INLINE mask mark_unfit(const fn_shorts *s, int64_t lane, mask unfit) {
+INLINE mask flag_lanes_for_f64(const fn_short_slices *s, int64_t lane, mask needs_f64) {
     if (REAL_BITS == 64) return (mask){0};
-    unfit = (unfit | (mask)at_lane(s->unfit, lane)) & first_lanes(s->count - lane);
-    set_lane(s->unfit, lane, (vec)unfit);
-    return unfit;
+    needs_f64 = (needs_f64 | (mask)load_lanes(s->needs_f64, lane)) & first_lanes(s->count - lane);
+    store_lanes(s->needs_f64, lane, (vec)needs_f64);
+    return needs_f64;
 }
 
 /* A sum takes four terms in pairs, and adds them to a compensated total. */
 typedef struct {
-    vec total, excess;
+    vec total, compensation;
 } lane_sum;
 
 INLINE void add_terms(lane_sum *sum, const vec *terms, int count) {
-    add_compensated(&sum->total, &sum->excess,
+    add_compensated(&sum->total, &sum->compensation,
                     count == 1 ? terms[0] : (terms[0] + terms[1]) + (terms[2] + terms[3]));
 }
 
 /* Calls `step` for each group of positions, and then for each one left. */
 #define EACH_POSITION(s, lane, step, ...)                                                          \
     do {                                                                                           \
-        int64_t at_ = lane, left_ = (s)->length;                                                   \
-        for (; left_ >= GROUP; left_ -= GROUP, at_ += GROUP * (s)->pitch)                          \
-            step(s, at_, GROUP, __VA_ARGS__);                                                      \
+        int64_t at_ = lane;                                                                        \
+        int64_t left_ = (s)->length;                                                               \
+        for (; left_ >= UNROLLED; left_ -= UNROLLED, at_ += UNROLLED * (s)->pitch)                 \
+            step(s, at_, UNROLLED, __VA_ARGS__);                                                   \
         for (; left_; left_--, at_ += (s)->pitch) step(s, at_, 1, __VA_ARGS__);                    \
     } while (0)
 
-/* ---- Measuring ------------------------------------------------------------------------------- */
+/* ---- Measuring
+ * ------------------------------------------------------------------------------- */
 
-INLINE void add_distances(const fn_shorts *s, int64_t at, int count, vec from, vec *sum) {
-    vec d[GROUP];
-    EACH_OF(count, i) d[i] = at_lane(s->x, at + i * s->pitch) - from;
+INLINE void add_distances(const fn_short_slices *s, int64_t at, int count, vec from, vec *sum) {
+    vec d[UNROLLED];
+    EACH_OF(count, i) d[i] = load_lanes(s->x, at + i * s->pitch) - from;
     *sum += count == 1 ? d[0] : (d[0] + d[1]) + (d[2] + d[3]);
 }
 
-INLINE void add_moments(const fn_shorts *s, int64_t at, int count, vec pivot, lane_sum *sums,
+INLINE void add_moments(const fn_short_slices *s, int64_t at, int count, vec pivot, lane_sum *sums,
                         mask *seen) {
-    vec d[GROUP], squares[GROUP];
-    EACH_OF(count, i) d[i] = at_lane(s->x, at + i * s->pitch) - pivot, *seen |= (mask)d[i];
-    EACH_OF(count, i) squares[i] = d[i] * d[i], fetch_for(s, s->fetched_y, at + i * s->pitch);
+    vec d[UNROLLED], squares[UNROLLED];
+    EACH_OF(count, i) {
+        d[i] = load_lanes(s->x, at + i * s->pitch) - pivot;
+        *seen |= (mask)d[i];
+    }
+    EACH_OF(count, i) {
+        squares[i] = d[i] * d[i];
+        prefetch_element(s, s->prefetched_y, at + i * s->pitch);
+    }
     if (s->moments == FN_MAGNITUDES)
-        EACH_OF(count, i) squares[i] = magnitude(d[i]);
-    add_terms(&sums[0], d, count), add_terms(&sums[1], squares, count);
+        EACH_OF(count, i) squares[i] = vabs(d[i]);
+    add_terms(&sums[0], d, count);
+    add_terms(&sums[1], squares, count);
 }
 
-bool KERNEL(measure_shorts)(const fn_shorts *given) {
-    const fn_shorts copy = *given, *s = &copy; /* which no store can alias */
+bool KERNEL(measure_shorts)(const fn_short_slices *given) {
+    const fn_short_slices copy = *given;
+    const fn_short_slices *s = &copy; /* which no store can alias */
     FN_ASSERT(s->length > 0 && s->count > 0 && s->count <= s->pitch && s->pitch % 16 == 0);
-    const real share = (real)s->share, eps = (real)s->eps;
+    const real share = (real)s->share;
+    const real eps = (real)s->eps;
     const bool centred = s->moments == FN_DEVIATIONS;
-    mask any_unfit = {0};
+    mask any_needs_f64 = {0};
     /* The pivot is the mean, but for its roundings. */
     for (int64_t lane = 0; lane < s->count; lane += LANES) {
-        const vec first = centred ? at_lane(s->x, lane) : splat(0);
+        const vec first = centred ? load_lanes(s->x, lane) : splat(0);
         vec sum = {0};
         if (centred) EACH_POSITION(s, lane, add_distances, first, &sum);
-        set_lane(s->centre, lane, fused(sum, splat(share), first));
+        store_lanes(s->centre, lane, vfma(sum, splat(share), first));
     }
     for (int64_t lane = 0; lane < s->count; lane += LANES) {
-        const vec pivot = at_lane(s->centre, lane);
+        const vec pivot = load_lanes(s->centre, lane);
         lane_sum sums[2] = {{splat(0), splat(0)}, {splat(0), splat(0)}};
         mask seen = {0};
         EACH_POSITION(s, lane, add_moments, pivot, sums, &seen);
-        const vec offset = centred ? sums[0].total * share : splat(0), centre = pivot + offset;
-        const vec var = fused(-offset, sums[0].total, sums[1].total) * share;
-        set_lane(s->centre, lane, centre), set_lane(s->rest, lane, offset - (centre - pivot));
-        set_lane(s->var, lane, pick(is_finite(var), mark_nonzero(var, (vec)seen != 0), splat(NAN)));
+        const vec offset = centred ? sums[0].total * share : splat(0);
+        const vec centre = pivot + offset;
+        const vec var = vfma(-offset, sums[0].total, sums[1].total) * share;
+        store_lanes(s->centre, lane, centre);
+        store_lanes(s->rest, lane, offset - (centre - pivot));
+        store_lanes(s->var, lane,
+                    vselect(is_finite(var), mark_nonzero(var, (vec)seen != 0), splat(NAN)));
     }
     for (int64_t lane = 0; lane < s->count; lane += LANES) {
-        const vec factor = s->factors ? at_lane(s->factors, lane) : splat(1);
-        const vec var = at_lane(s->var, lane), spread = var + eps * factor * factor;
-        const mask flat = s->eps == 0 ? var == 0 : (mask){0};
-        const mask usual =
-            ((spread >= LEAST_VARIANCE) & (spread < BY_PRECISION(0x1p126f, INFINITY))) | flat;
-        const vec rstd = 1 / (s->moments == FN_MAGNITUDES ? spread : root(spread));
-        set_lane(s->rstd, lane, pick(usual, only(~flat, rstd), splat(NAN)));
-        if (REAL_BITS == 64) any_unfit |= ~usual & first_lanes(s->count - lane);
-        any_unfit |= mark_unfit(s, lane, ~usual | ((var < LEAST_VARIANCE) & (var > 0)));
+        const vec factor = s->factors ? load_lanes(s->factors, lane) : splat(1);
+        const vec var = load_lanes(s->var, lane);
+        const vec under_root = var + eps * factor * factor;
+        const mask constant = s->eps == 0 ? var == 0 : (mask){0};
+        const mask ordinary =
+            ((under_root >= LEAST_VARIANCE) & (under_root < BY_PRECISION(0x1p126f, INFINITY))) |
+            constant;
+        const vec rstd = 1 / (s->moments == FN_MAGNITUDES ? under_root : vsqrt(under_root));
+        store_lanes(s->rstd, lane, vselect(ordinary, zero_unless(~constant, rstd), splat(NAN)));
+        if (REAL_BITS == 64) any_needs_f64 |= ~ordinary & first_lanes(s->count - lane);
+        any_needs_f64 |=
+            flag_lanes_for_f64(s, lane, ~ordinary | ((var < LEAST_VARIANCE) & (var > 0)));
     }
-    return any(any_unfit);
+    return any(any_needs_f64);
 }
 
 /* ---- Forward --------------------------------------------------------------------------------- */
@@ -108,70 +127,74 @@ typedef struct {
     vec centre, rstd, shift;
 } standardizer;
 
-INLINE standardizer standardizer_of(const fn_shorts *s, int64_t lane) {
-    const vec rstd = at_lane(s->rstd, lane);
-    return (standardizer){at_lane(s->centre, lane), rstd, -at_lane(s->rest, lane) * rstd};
+INLINE standardizer standardizer_of(const fn_short_slices *s, int64_t lane) {
+    const vec rstd = load_lanes(s->rstd, lane);
+    return (standardizer){load_lanes(s->centre, lane), rstd, -load_lanes(s->rest, lane) * rstd};
 }
 
-INLINE vec standardized(const fn_shorts *s, int64_t at, standardizer by) {
-    return fused(at_lane(s->x, at) - by.centre, by.rstd, by.shift);
+INLINE vec standardized(const fn_short_slices *s, int64_t at, standardizer by) {
+    return vfma(load_lanes(s->x, at) - by.centre, by.rstd, by.shift);
 }
 
-INLINE vec weight_at(const fn_shorts *s, int64_t at) {
-    return s->weight ? at_lane(s->weight, at) : splat(1);
+INLINE vec weight_at(const fn_short_slices *s, int64_t at) {
+    return s->weight ? load_lanes(s->weight, at) : splat(1);
 }
 
-INLINE vec affine_at(const fn_shorts *s, int64_t at, vec z) {
-    return fused(z, weight_at(s, at), s->bias ? at_lane(s->bias, at) : splat(-0.0));
+INLINE vec affine_at(const fn_short_slices *s, int64_t at, vec z) {
+    return vfma(z, weight_at(s, at), s->bias ? load_lanes(s->bias, at) : splat(-0.0));
 }
 
 /* A pass of its own over the whole matrix, whose vectors do not depend on each other. */
-INLINE void activate_shorts(const fn_shorts *s) {
-    const fn_formula formula = {.curve = s->activation, .negative_slope = s->negative_slope};
+INLINE void activate_shorts(const fn_short_slices *s) {
+    const fn_transform transform = {.function = s->activation, .negative_slope = s->negative_slope};
     const int64_t elements = s->length * s->pitch;
     int64_t at = 0;
-    for (; s->activation == FASTNORM_SILU && at + GROUP * LANES <= elements; at += GROUP * LANES) {
-        vec z[GROUP];
-        EACH_IN_GROUP(i) z[i] = at_lane(s->y, at + i * LANES);
-        apply_silu(z, GROUP);
-        EACH_IN_GROUP(i) set_lane(s->y, at + i * LANES, z[i]);
+    for (; s->activation == FASTNORM_SILU && at + UNROLLED * LANES <= elements;
+         at += UNROLLED * LANES) {
+        vec z[UNROLLED];
+        EACH_UNROLLED(i) z[i] = load_lanes(s->y, at + i * LANES);
+        apply_silu(z, UNROLLED);
+        EACH_UNROLLED(i) store_lanes(s->y, at + i * LANES, z[i]);
     }
     for (; at < elements; at += LANES) {
-        const vec z = at_lane(s->y, at);
-        set_lane(s->y, at,
-                 s->activation == FASTNORM_RELU ? larger(splat(0), z)
-                                                : curve_at(&formula, z, z, z));
+        const vec z = load_lanes(s->y, at);
+        store_lanes(s->y, at,
+                    s->activation == FASTNORM_RELU ? vmax(splat(0), z)
+                                                   : apply_transform(&transform, z, z, z));
     }
 }
 
-bool KERNEL(shorts_forward)(const fn_shorts *given) {
-    const fn_shorts copy = *given, *s = &copy;
-    FN_ASSERT(fn_is_activation(s->activation) && (!s->by_length || !s->bias));
+bool KERNEL(shorts_forward)(const fn_short_slices *given) {
+    const fn_short_slices copy = *given;
+    const fn_short_slices *s = &copy;
+    FN_ASSERT(fn_is_activation(s->activation) && (!s->is_vector_norm || !s->bias));
     const int64_t end = s->length * s->pitch;
-    mask any_unfit = {0};
+    mask any_needs_f64 = {0};
     for (int64_t lane = 0; lane < s->count; lane += LANES) {
         const standardizer by = standardizer_of(s, lane);
-        if (!s->by_length) {
-            for (int64_t at = lane; at < end; at += s->pitch)
-                set_lane(s->y, at, affine_at(s, at, standardized(s, at, by))),
-                    fetch_for(s, s->fetched_x, at);
+        if (!s->is_vector_norm) {
+            for (int64_t at = lane; at < end; at += s->pitch) {
+                store_lanes(s->y, at, affine_at(s, at, standardized(s, at, by)));
+                prefetch_element(s, s->prefetched_x, at);
+            }
             continue;
         }
-        mask unfit = {0};
+        mask needs_f64 = {0};
         for (int64_t at = lane; at < end; at += s->pitch) {
-            const vec weight = weight_at(s, at), gain = by.rstd * weight;
+            const vec weight = weight_at(s, at);
+            const vec gain = by.rstd * weight;
             const mask lost = ~is_finite(gain) | is_subnormal(gain, (weight != 0) & (by.rstd != 0));
-            const vec x = at_lane(s->x, at);
+            const vec x = load_lanes(s->x, at);
             /* Float64 has no wider type to turn to, so it takes the products in another order. */
-            set_lane(s->y, at,
-                     REAL_BITS == 32 ? x * gain : pick(lost, x * by.rstd * weight, x * gain));
-            fetch_for(s, s->fetched_x, at);
-            unfit |= lost;
+            store_lanes(s->y, at,
+                        REAL_BITS == 32 ? x * gain : vselect(lost, x * by.rstd * weight, x * gain));
+            prefetch_element(s, s->prefetched_x, at);
+            needs_f64 |= lost;
         }
-        any_unfit |= mark_unfit(s, lane, unfit);
+        any_needs_f64 |= flag_lanes_for_f64(s, lane, needs_f64);
     }
     if (s->activation) activate_shorts(s);
-    return any(any_unfit);
+    return any(any_needs_f64);
 }
 
 /* ---- Backward -------------------------------------------------------------------------------- */
@@ -179,62 +202,71 @@ bool KERNEL(shorts_forward)(const fn_shorts *given) {
 typedef struct {
     lane_sum sum, dot; /* of g = dy * weight, and of g * z */
     vec largest;       /* of dy */
-    mask unfit;
+    mask needs_f64;
 } gradient_sums;
 
 /* Leaves z in place of x, and in dy the gradient with respect to the activation's input. */
-INLINE void add_gradients(const fn_shorts *s, int64_t at, int count, standardizer by,
+INLINE void add_gradients(const fn_short_slices *s, int64_t at, int count, standardizer by,
                           gradient_sums *sums) {
-    vec z[GROUP], before_curve[GROUP], dy[GROUP], g[GROUP];
-    EACH_OF(count, i)
-        z[i] = standardized(s, at + i * s->pitch, by), dy[i] = at_lane(s->dy, at + i * s->pitch);
-    if (s->by_length)
+    vec z[UNROLLED], before_activation[UNROLLED], dy[UNROLLED], g[UNROLLED];
+    EACH_OF(count, i) {
+        z[i] = standardized(s, at + i * s->pitch, by);
+        dy[i] = load_lanes(s->dy, at + i * s->pitch);
+    }
+    if (s->is_vector_norm)
         EACH_OF(count, i)
-            sums->unfit |=
-                is_subnormal(z[i], (at_lane(s->x, at + i * s->pitch) != 0) & (by.rstd != 0));
+            sums->needs_f64 |=
+                is_subnormal(z[i], (load_lanes(s->x, at + i * s->pitch) != 0) & (by.rstd != 0));
     /* The 1-norm's gradient needs the sign of z, also where z underflows. */
     if (REAL_BITS == 64 && s->moments == FN_MAGNITUDES)
         EACH_OF(count, i) {
-            const vec x = at_lane(s->x, at + i * s->pitch);
-            z[i] = with_sign_of(x, mark_nonzero(magnitude(z[i]), x != 0));
+            const vec x = load_lanes(s->x, at + i * s->pitch);
+            z[i] = with_sign_of(x, mark_nonzero(vabs(z[i]), x != 0));
         }
     if (s->activation) {
-        EACH_OF(count, i) before_curve[i] = affine_at(s, at + i * s->pitch, z[i]);
-        through_activation(s->activation, s->negative_slope, before_curve, dy, count);
-        EACH_OF(count, i) set_lane(s->dy, at + i * s->pitch, dy[i]);
+        EACH_OF(count, i) before_activation[i] = affine_at(s, at + i * s->pitch, z[i]);
+        through_activation(s->activation, s->negative_slope, before_activation, dy, count);
+        EACH_OF(count, i) store_lanes(s->dy, at + i * s->pitch, dy[i]);
     }
     EACH_OF(count, i) {
-        set_lane(s->x, at + i * s->pitch, z[i]),
-            sums->largest = larger(magnitude(dy[i]), sums->largest);
-        g[i] = dy[i] * weight_at(s, at + i * s->pitch), z[i] *= g[i];
-        fetch_for(s, s->fetched_dy, at + i * s->pitch);
+        store_lanes(s->x, at + i * s->pitch, z[i]);
+        sums->largest = vmax(vabs(dy[i]), sums->largest);
+        g[i] = dy[i] * weight_at(s, at + i * s->pitch);
+        z[i] *= g[i];
+        prefetch_element(s, s->prefetched_dy, at + i * s->pitch);
     }
-    add_terms(&sums->sum, g, count), add_terms(&sums->dot, z, count);
+    add_terms(&sums->sum, g, count);
+    add_terms(&sums->dot, z, count);
 }
 
-bool KERNEL(shorts_backward)(const fn_shorts *given) {
-    const fn_shorts copy = *given, *s = &copy;
+bool KERNEL(shorts_backward)(const fn_short_slices *given) {
+    const fn_short_slices copy = *given;
+    const fn_short_slices *s = &copy;
     FN_ASSERT(s->dy && fn_is_activation(s->activation));
     const int64_t end = s->length * s->pitch;
-    mask any_unfit = {0};
+    mask any_needs_f64 = {0};
     for (int64_t lane = 0; lane < s->count; lane += LANES) {
         const standardizer by = standardizer_of(s, lane);
         gradient_sums sums = {{splat(0), splat(0)}, {splat(0), splat(0)}, splat(0), {0}};
         EACH_POSITION(s, lane, add_gradients, by, &sums);
         const vec sum = s->moments == FN_DEVIATIONS ? sums.sum.total : splat(0);
-        const vec slope = sums.dot.total * (real)-s->share, intercept = sum * (real)-s->share;
+        const vec slope = sums.dot.total * (real)-s->share;
+        const vec intercept = sum * (real)-s->share;
         for (int64_t at = lane; at < end; at += s->pitch) {
-            const vec z = at_lane(s->x, at), dy = at_lane(s->dy, at);
-            const vec pull =
-                s->moments == FN_MAGNITUDES ? only(z != 0, with_sign_of(z, splat(1))) : z;
-            set_lane(s->y, at,
-                     fused(dy, weight_at(s, at), fused(pull, slope, intercept)) * by.rstd);
-            set_lane(s->x, at, dy * z), fetch_for(s, s->fetched_x, at);
+            const vec z = load_lanes(s->x, at);
+            const vec dy = load_lanes(s->dy, at);
+            const vec direction =
+                s->moments == FN_MAGNITUDES ? zero_unless(z != 0, with_sign_of(z, splat(1))) : z;
+            store_lanes(s->y, at,
+                        vfma(dy, weight_at(s, at), vfma(direction, slope, intercept)) * by.rstd);
+            store_lanes(s->x, at, dy * z);
+            prefetch_element(s, s->prefetched_x, at);
         }
         /* With larger terms, one of them may overflow though the results do not. */
-        const vec size = magnitude(slope) + magnitude(sums.sum.total) + sums.largest;
-        const mask underflows = s->by_length ? (size < (real)0x1p-60) & (size > 0) : (mask){0};
-        any_unfit |= mark_unfit(s, lane, sums.unfit | underflows | ~(size < (real)0x1p90));
+        const vec size = vabs(slope) + vabs(sums.sum.total) + sums.largest;
+        const mask underflows = s->is_vector_norm ? (size < (real)0x1p-60) & (size > 0) : (mask){0};
+        any_needs_f64 |=
+            flag_lanes_for_f64(s, lane, sums.needs_f64 | underflows | ~(size < (real)0x1p90));
     }
-    return any(any_unfit);
+    return any(any_needs_f64);
 }

@@ -5,7 +5,7 @@
 
 typedef struct {
     fn_short_job job;
-    int64_t blocks, shards;
+    int64_t blocks, chunks;
     fn_queue queue;
     double *scratch, *gradients;
 } short_schedule;
@@ -23,17 +23,18 @@ static void plan_blocks(short_schedule *s, fn_view *view) {
         lanes /= job->piece[k];
     }
     job->pitch = fn_round_up(job->piece[0] * job->piece[1], 16);
-    s->shards = s->blocks;
+    s->chunks = s->blocks;
     if (job->copies.pitch) {
         const int64_t copies = fn_affordable_copies(&view->arrays, view->slices * view->length);
-        s->shards = fn_round_down_to_power(
-            fn_min(fn_min(copies, FN_MOST_SHARDS), fn_divide_up(s->blocks, FN_SHARD_BLOCKS)));
+        s->chunks = fn_round_down_to_power(
+            fn_min(fn_min(copies, FN_MOST_CHUNKS), fn_divide_up(s->blocks, FN_CHUNK_BLOCKS)));
     }
 }
 
 static void list_positions(fn_short_job *job, int operand, int64_t *offsets) {
     const fn_view *view = job->view;
-    int64_t listed = 1, run = 1;
+    int64_t listed = 1;
+    int64_t run = 1;
     offsets[0] = 0;
     for (const fn_axis *axis = view->axes; axis < view->axes + view->rank; axis++) {
         if (!axis->reduced) continue;
@@ -44,7 +45,8 @@ static void list_positions(fn_short_job *job, int operand, int64_t *offsets) {
             offsets[i] = offsets[i - listed] + stride;
         listed *= axis->extent;
     }
-    job->positions[operand] = offsets, job->runs[operand] = run;
+    job->positions[operand] = offsets;
+    job->runs[operand] = run;
 }
 
 /* The outer axis of the grid changes first, since its blocks tend to share their parameters. */
@@ -62,11 +64,11 @@ static void run_task(void *shared, int32_t task) {
     const short_schedule *s = shared;
     fn_short_worker w = {.job = &s->job,
                          .scratch = s->scratch + task * fn_short_worker_doubles(&s->job)};
-    fn_turn turn = {.queue = &s->queue, .task = task};
-    for (int64_t shard; fn_next_unit(&turn, &shard);) {
-        w.copy = s->gradients + shard * s->job.copies.pitch;
-        const int64_t end = fn_share(s->blocks, s->shards, shard + 1);
-        for (int64_t i = fn_share(s->blocks, s->shards, shard); i < end; i++) {
+    fn_queue_reader reader = {.queue = &s->queue, .task = task};
+    for (int64_t chunk; fn_next_unit(&reader, &chunk);) {
+        w.copy = s->gradients + chunk * s->job.copies.pitch;
+        const int64_t end = fn_share(s->blocks, s->chunks, chunk + 1);
+        for (int64_t i = fn_share(s->blocks, s->chunks, chunk); i < end; i++) {
             fn_short_block block;
             locate_block(&s->job, i, &block);
             fn_run_short_block(&w, &block);
@@ -79,15 +81,17 @@ void fn_run_shorts(fn_call *call, const fn_slice_norm *norm, fn_view *view) {
     _Alignas(64) char small[FN_STACK_SCRATCH_BYTES];
     short_schedule s;
     fn_short_job *job = &s.job;
-    const bool narrow = fn_is_narrow(view);
-    job->norm = norm, job->view = view, job->wide = &call->target->wide->panels;
-    job->moves = call->target->wide->moves;
-    job->kernels = narrow ? &call->target->narrow->panels : job->wide;
-    job->copies = fn_lay_out_copies(call->target, &view->arrays, narrow);
+    const bool f32 = fn_fits_f32(view);
+    job->norm = norm;
+    job->view = view;
+    job->f64 = &call->target->f64->data;
+    job->copy_kernels = call->target->f64->copies;
+    job->kernels = f32 ? &call->target->f32->data : job->f64;
+    job->copies = fn_lay_out_copies(call->target, &view->arrays, f32);
     fn_view_simplify(view);
     plan_blocks(&s, view);
-    const int32_t tasks = fn_task_count(call, s.shards, view->slices * view->length);
-    const int64_t doubles = tasks * fn_short_worker_doubles(job) + s.shards * job->copies.pitch;
+    const int32_t tasks = fn_task_count(call, s.chunks, view->slices * view->length);
+    const int64_t doubles = tasks * fn_short_worker_doubles(job) + s.chunks * job->copies.pitch;
     char *workspace = fn_reserve_or_use(
         call, tasks * (int64_t)sizeof(fn_cursor) + 8 * (doubles + FN_ARRAYS * view->length), small,
         sizeof small);
@@ -97,8 +101,8 @@ void fn_run_shorts(fn_call *call, const fn_slice_norm *norm, fn_view *view) {
     for (int k = 0; k < FN_ARRAYS; k++)
         if (fn_has(view, k))
             list_positions(job, k, (int64_t *)(s.scratch + doubles) + k * view->length);
-    if (job->copies.pitch) fn_clear_copies(call, &job->copies, s.gradients, s.shards, tasks);
-    s.queue = fn_new_queue((fn_cursor *)workspace, tasks, s.shards, false);
+    if (job->copies.pitch) fn_clear_copies(call, &job->copies, s.gradients, s.chunks, tasks);
+    s.queue = fn_new_queue((fn_cursor *)workspace, tasks, s.chunks, false);
     fn_run_tasks(call, run_task, &s, tasks);
-    if (job->copies.pitch) fn_store_gradients(call, &job->copies, s.gradients, s.shards, tasks);
+    if (job->copies.pitch) fn_store_gradients(call, &job->copies, s.gradients, s.chunks, tasks);
 }

@@ -9,8 +9,8 @@
 typedef struct {
     const fn_slice_norm *norm;
     const fn_view *view;
-    const fn_kernels *kernels, *wide;
-    const fn_moves *moves;
+    const fn_kernels *kernels, *f64;
+    const fn_copy_kernels *copy_kernels;
     fn_copies copies;
     /* A block is a grid on the two innermost kept axes, which are taken out of the view. */
     fn_axis grid[2];

@@ -11,5 +11,5 @@ enum {
     FN_SHORT_BLOCK = 2048,
     FN_MOST_SHORT_SLICES = 512,
     /* This many blocks repay adding their gradients to a copy. */
-    FN_SHARD_BLOCKS = 32
+    FN_CHUNK_BLOCKS = 32
 };

@@ -18,7 +18,7 @@ enum {
     X,
     RAW,
     RESULTS,
-    BROUGHT,
+    PACKED,
     WEIGHT,
     BIAS,
     DY,
@@ -29,7 +29,7 @@ enum {
 };
 
 static int64_t elements_of(const fn_short_job *job) { return job->view->length * job->pitch; }
-static int64_t matrix_doubles(const fn_short_job *job) { return elements_of(job) + FN_SPARE; }
+static int64_t matrix_doubles(const fn_short_job *job) { return elements_of(job) + FN_PADDING; }
 
 int64_t fn_short_worker_doubles(const fn_short_job *job) {
     const int matrices = job->copies.pitch                                 ? MATRICES
@@ -74,12 +74,12 @@ static void move_block(const fn_short_worker *w, bool inwards, const fn_short_bl
                        int operand, char *columns) {
     const fn_short_job *job = w->job;
     const fn_slice_grid g = grid_of(job, block, operand);
-    if (!(job->view->sourced >> operand & 1)) {
+    if (!(job->view->strided >> operand & 1)) {
         inwards ? fn_to_columns(&g, columns, job->pitch) : fn_from_columns(&g, columns, job->pitch);
         return;
     }
     const fn_slice_grid runs = {
-        (char *)matrix(w, BROUGHT),  g.element_bytes, NULL, g.run, g.run, {g.counts[0], 1},
+        (char *)matrix(w, PACKED),   g.element_bytes, NULL, g.run, g.run, {g.counts[0], 1},
         {g.run * g.element_bytes, 0}};
     for (int64_t outer = 0; outer < g.counts[1]; outer++)
         for (int64_t start = 0; start < g.length; start += g.run) {
@@ -88,12 +88,13 @@ static void move_block(const fn_short_worker *w, bool inwards, const fn_short_bl
             const fn_matrix m =
                 fn_matrix_in(&job->view->arrays, job->view, operand, offset, g.strides[0]);
             char *const at = columns + (start * job->pitch + outer * g.counts[0]) * g.element_bytes;
-            if (inwards)
-                fn_bring(job->moves, &m, g.counts[0], g.run, runs.data),
-                    fn_to_columns(&runs, at, job->pitch);
-            else
-                fn_from_columns(&runs, at, job->pitch),
-                    fn_send(job->moves, &m, g.counts[0], g.run, runs.data);
+            if (inwards) {
+                fn_bring(job->copy_kernels, &m, g.counts[0], g.run, runs.data);
+                fn_to_columns(&runs, at, job->pitch);
+            } else {
+                fn_from_columns(&runs, at, job->pitch);
+                fn_send(job->copy_kernels, &m, g.counts[0], g.run, runs.data);
+            }
         }
 }
 
@@ -124,20 +125,22 @@ static void round_into(const fn_short_worker *w, const fn_kernels *kernels, int 
 }
 
 static void add_residual(const fn_short_worker *w, const fn_short_block *block) {
-    static const fn_formula none;
+    static const fn_transform none;
     const fn_kernels *kernels = w->job->kernels;
-    const fn_matrix x = fn_adjoining((char *)matrix(w, X), 0, kernels->real),
-                    residual = fn_adjoining((char *)matrix(w, DY), 0, kernels->real);
-    load(w, kernels, block, FN_X, X), load(w, kernels, block, FN_RESIDUAL, DY);
-    kernels->map(&(fn_panel){.operation = FN_ADD,
-                             .by_row = true,
-                             .rows = 1,
-                             .width = elements_of(w->job),
-                             .x = x,
-                             .residual = residual,
-                             .y = x,
-                             .formula = &none});
-    round_into(w, kernels, FN_SUM, RESULTS, x.data), store(w, block, FN_SUM);
+    const fn_matrix x = fn_adjoining((char *)matrix(w, X), 0, kernels->real);
+    const fn_matrix residual = fn_adjoining((char *)matrix(w, DY), 0, kernels->real);
+    load(w, kernels, block, FN_X, X);
+    load(w, kernels, block, FN_RESIDUAL, DY);
+    kernels->map(&(fn_tile){.operation = FN_ADD,
+                            .by_row = true,
+                            .rows = 1,
+                            .width = elements_of(w->job),
+                            .x = x,
+                            .residual = residual,
+                            .y = x,
+                            .transform = &none});
+    round_into(w, kernels, FN_SUM, RESULTS, x.data);
+    store(w, block, FN_SUM);
 }
 
 static bool agree_in(const fn_short_block *a, const fn_short_block *b, int first, int second) {
@@ -146,7 +149,7 @@ static bool agree_in(const fn_short_block *a, const fn_short_block *b, int first
 }
 
 static void load_parameters(fn_short_worker *w, const fn_kernels *kernels,
-                            const fn_short_block *block, fn_shorts *s) {
+                            const fn_short_block *block, fn_short_slices *s) {
     const fn_view *view = w->job->view;
     const bool own = kernels == w->job->kernels;
     s->weight = fn_has(view, FN_WEIGHT) ? matrix(w, WEIGHT) : NULL;
@@ -172,38 +175,41 @@ static int64_t slice_in(const fn_short_job *job, const fn_short_block *block, in
 
 /* True if float32 cannot hold some of them. */
 static bool read_stats(const fn_short_job *job, const fn_kernels *kernels,
-                       const fn_short_block *block, const fn_shorts *s) {
+                       const fn_short_block *block, const fn_short_slices *s) {
     const fastnorm_stats *stats = job->norm->stats;
     const bool centred = s->moments == FN_DEVIATIONS;
-    bool any_unfit = false;
+    bool any_needs_f64 = false;
     memset(s->centre, 0, UNFIT * job->pitch * sizeof(double));
     EACH_SLICE(block, lane, inner, outer) {
         const int64_t slice = slice_in(job, block, inner, outer);
-        const double mean = centred ? stats->mean[slice] : 0,
-                     low = centred && stats->saved ? stats->saved[slice] : 0,
-                     rstd = stats->rstd[slice];
+        const double mean = centred ? stats->mean[slice] : 0;
+        const double low = centred && stats->saved ? stats->saved[slice] : 0;
+        const double rstd = stats->rstd[slice];
         if (kernels->real == FASTNORM_F64) {
-            ((double *)s->centre)[lane] = mean, ((double *)s->rest)[lane] = low,
-                     ((double *)s->rstd)[lane] = rstd;
+            ((double *)s->centre)[lane] = mean;
+            ((double *)s->rest)[lane] = low;
+            ((double *)s->rstd)[lane] = rstd;
         } else if (fabs(mean) < 0x1p102 && (rstd == 0 || (rstd > 0x1p-64 && rstd < 0x1p56))) {
             const float centre = ((float *)s->centre)[lane] = (float)mean;
-            ((float *)s->rest)[lane] = (float)((mean - centre) + low),
-                    ((float *)s->rstd)[lane] = (float)rstd;
+            ((float *)s->rest)[lane] = (float)((mean - centre) + low);
+            ((float *)s->rstd)[lane] = (float)rstd;
         } else {
-            memset((float *)s->unfit + lane, 0xff, sizeof(float)), any_unfit = true;
+            memset((float *)s->needs_f64 + lane, 0xff, sizeof(float));
+            any_needs_f64 = true;
         }
     }
-    return any_unfit;
+    return any_needs_f64;
 }
 
 static void write_stats(const fn_short_worker *w, const fn_kernels *kernels,
-                        const fn_short_block *block, const fn_shorts *s) {
+                        const fn_short_block *block, const fn_short_slices *s) {
     const fastnorm_stats *stats = w->job->norm->stats;
     EACH_SLICE(block, lane, inner, outer) {
         if (kernels != w->job->kernels && !is_unfit(w, lane)) continue;
         const int64_t slice = slice_in(w->job, block, inner, outer);
-        const double centre = real_at(kernels, s->centre, lane),
-                     rest = real_at(kernels, s->rest, lane), mean = centre + rest;
+        const double centre = real_at(kernels, s->centre, lane);
+        const double rest = real_at(kernels, s->rest, lane);
+        const double mean = centre + rest;
         const double factor = s->factors ? per_slice(w, FACTORS)[lane] : 1;
         const double inverse = s->factors ? 1 / factor : 1;
         if (stats->mean) stats->mean[slice] = mean * inverse;
@@ -213,31 +219,32 @@ static void write_stats(const fn_short_worker *w, const fn_kernels *kernels,
     }
 }
 
-static void multiply_slices(const fn_kernels *wide, const fn_shorts *s, double *values) {
+static void multiply_slices(const fn_kernels *f64, const fn_short_slices *s, double *values) {
     for (double *row = values; row < values + s->length * s->pitch; row += s->pitch)
-        wide->multiply(row, row, s->factors, 1, s->count);
+        f64->multiply(row, row, s->factors, 1, s->count);
 }
 
 /* Measures again, with a factor for each slice that is out of float64's range: see range.h. */
-static void measure_rescaled(const fn_short_worker *w, fn_shorts *s) {
-    static const fn_formula none;
-    const fn_kernels *wide = w->job->wide;
-    double *least = per_slice(w, CENTRE), *most = per_slice(w, REST);
+static void measure_rescaled(const fn_short_worker *w, fn_short_slices *s) {
+    static const fn_transform none;
+    const fn_kernels *f64 = w->job->f64;
+    double *least = per_slice(w, CENTRE);
+    double *most = per_slice(w, REST);
     double *factors = per_slice(w, FACTORS);
-    wide->sums(&(fn_panel){.operation = FN_EXTREMES,
-                           .rows = s->length,
-                           .width = s->count,
-                           .x = fn_adjoining(s->x, s->pitch, FASTNORM_F64),
-                           .formula = &none,
-                           .first = least,
-                           .second = most});
+    f64->sums(&(fn_tile){.operation = FN_EXTREMES,
+                         .rows = s->length,
+                         .width = s->count,
+                         .x = fn_adjoining(s->x, s->pitch, FASTNORM_F64),
+                         .transform = &none,
+                         .first = least,
+                         .second = most});
     for (int64_t i = 0; i < s->pitch; i++) {
         const bool is_beyond = i < s->count && isnan(per_slice(w, RSTD)[i]);
         factors[i] = is_beyond ? fn_factor_for_values(least[i], most[i], s->eps) : 1;
     }
     s->factors = factors;
-    multiply_slices(wide, s, s->x);
-    wide->measure_shorts(s);
+    multiply_slices(f64, s, s->x);
+    f64->measure_shorts(s);
 }
 
 /* ---- Gradients of the parameters ------------------------------------------------------------- */
@@ -251,10 +258,10 @@ void fn_flush_short_gradients(fn_short_worker *w) {
     for (int k = FN_DWEIGHT; k <= FN_DBIAS; k++)
         for (int64_t position = 0; fn_has(job->view, k) && position < job->view->length; position++)
             for (int64_t outer = 0; outer < block->counts[1]; outer++)
-                job->copies.wide->slices.accumulate(
+                job->copies.f64->slices.accumulate(
                     starts[k == FN_DBIAS] + block->offset[k] + job->positions[k][position] +
                         outer * job->grid[1].stride[k],
-                    job->grid[0].stride[k], job->copies.to_excess,
+                    job->grid[0].stride[k], job->copies.to_compensation,
                     matrix(w, k == FN_DBIAS ? DBIAS : DWEIGHT) + position * job->pitch +
                         outer * block->counts[0],
                     block->counts[0]);
@@ -266,19 +273,23 @@ static void add_terms(fn_short_worker *w, const fn_kernels *kernels, const fn_sh
                       bool has_unfit) {
     const fn_short_job *job = w->job;
     const bool opens = !agree_in(&w->gradients_of, block, FN_DWEIGHT, FN_DBIAS);
-    if (opens) fn_flush_short_gradients(w), w->gradients_of = *block;
+    if (opens) {
+        fn_flush_short_gradients(w);
+        w->gradients_of = *block;
+    }
     for (int k = FN_DWEIGHT; k <= FN_DBIAS; k++) {
         if (!fn_has(job->view, k)) continue;
-        double *terms = matrix(w, k == FN_DBIAS ? DY : X), *const sums = matrix(
-                                                               w, k == FN_DBIAS ? DBIAS : DWEIGHT);
-        const int64_t to_excess = job->copies.to_excess ? matrix_doubles(job) : 0;
-        if (opens) memset(sums, 0, (to_excess + elements_of(job)) * sizeof(double));
+        double *terms = matrix(w, k == FN_DBIAS ? DY : X);
+        double *const sums = matrix(w, k == FN_DBIAS ? DBIAS : DWEIGHT);
+        const int64_t to_compensation = job->copies.to_compensation ? matrix_doubles(job) : 0;
+        if (opens) memset(sums, 0, (to_compensation + elements_of(job)) * sizeof(double));
         const int64_t size = fn_type_size(kernels->real);
         for (int64_t lane = 0; has_unfit && lane < job->pitch; lane++)
             if (is_unfit(w, lane) == (kernels == job->kernels))
                 for (int64_t at = lane; at < elements_of(job); at += job->pitch)
                     memset((char *)terms + at * size, 0, size);
-        fn_add_reals(&job->copies, sums, 1, to_excess, kernels->real, terms, elements_of(job));
+        fn_add_reals(&job->copies, sums, 1, to_compensation, kernels->real, terms,
+                     elements_of(job));
     }
 }
 
@@ -297,36 +308,36 @@ static bool run_kernels(fn_short_worker *w, const fn_kernels *kernels,
     const fn_short_job *job = w->job;
     const fn_slice_norm *norm = job->norm;
     const bool own = kernels == job->kernels;
-    fn_shorts s = {.moments = norm->moments,
-                   .activation = norm->activation,
-                   .negative_slope = norm->negative_slope,
-                   .by_length = norm->by_length,
-                   .share = norm->by_length ? 1 : 1 / (double)job->view->length,
-                   .eps = norm->eps,
-                   .length = job->view->length,
-                   .count = block->counts[0] * block->counts[1],
-                   .pitch = job->pitch,
-                   .x = matrix(w, X),
-                   .dy = norm->backward ? matrix(w, DY) : NULL,
-                   .y = matrix(w, own && type_of(job, FN_Y) == kernels->real ? RESULTS
-                                  : norm->backward                           ? DX
-                                                                             : X),
-                   .centre = per_slice(w, CENTRE),
-                   .rest = per_slice(w, REST),
-                   .var = per_slice(w, VAR),
-                   .rstd = per_slice(w, RSTD),
-                   .unfit = per_slice(w, UNFIT),
-                   .fetched_y = address_of(job, block, FN_Y, 0),
-                   .fetched_x = address_of(job, block, FN_X, 1),
-                   .fetched_dy = norm->backward ? address_of(job, block, FN_DY, 1) : 0,
-                   .fetched_bytes = fn_type_size(type_of(job, FN_X))};
-    if (own) memset(s.unfit, 0, job->pitch * sizeof(float));
+    fn_short_slices s = {.moments = norm->moments,
+                         .activation = norm->activation,
+                         .negative_slope = norm->negative_slope,
+                         .is_vector_norm = norm->is_vector_norm,
+                         .share = norm->is_vector_norm ? 1 : 1 / (double)job->view->length,
+                         .eps = norm->eps,
+                         .length = job->view->length,
+                         .count = block->counts[0] * block->counts[1],
+                         .pitch = job->pitch,
+                         .x = matrix(w, X),
+                         .dy = norm->backward ? matrix(w, DY) : NULL,
+                         .y = matrix(w, own && type_of(job, FN_Y) == kernels->real ? RESULTS
+                                        : norm->backward                           ? DX
+                                                                                   : X),
+                         .centre = per_slice(w, CENTRE),
+                         .rest = per_slice(w, REST),
+                         .var = per_slice(w, VAR),
+                         .rstd = per_slice(w, RSTD),
+                         .needs_f64 = per_slice(w, UNFIT),
+                         .prefetched_y = address_of(job, block, FN_Y, 0),
+                         .prefetched_x = address_of(job, block, FN_X, 1),
+                         .prefetched_dy = norm->backward ? address_of(job, block, FN_DY, 1) : 0,
+                         .prefetched_bytes = fn_type_size(type_of(job, FN_X))};
+    if (own) memset(s.needs_f64, 0, job->pitch * sizeof(float));
     load(w, kernels, block, norm->adds_residual ? FN_SUM : FN_X, X);
     if (norm->backward) load(w, kernels, block, FN_DY, DY);
     load_parameters(w, kernels, block, &s);
     bool has_unfit = norm->backward && norm->stats ? read_stats(job, kernels, block, &s)
                                                    : kernels->measure_shorts(&s);
-    if (has_unfit && kernels == job->wide) {
+    if (has_unfit && kernels == job->f64) {
         if (own) measure_rescaled(w, &s);
         has_unfit = false;
     }
@@ -342,7 +353,7 @@ void fn_run_short_block(fn_short_worker *w, const fn_short_block *block) {
     const fn_short_job *job = w->job;
     if (job->norm->adds_residual) add_residual(w, block);
     if (run_kernels(w, job->kernels, block)) {
-        run_kernels(w, job->wide, block);
+        run_kernels(w, job->f64, block);
         const int64_t size = fn_type_size(type_of(job, FN_Y));
         for (int64_t lane = 0; lane < job->pitch; lane++)
             for (int64_t at = lane; is_unfit(w, lane) && at < elements_of(job); at += job->pitch)

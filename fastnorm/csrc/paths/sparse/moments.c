@@ -34,7 +34,7 @@ typedef struct {
     const fastnorm_moments *moments;
     const double *factors; /* of each column, in a second run: see range.h */
     tally *tallies;
-    int64_t shards;
+    int64_t chunks;
     int32_t tasks;
 } tally_job;
 
@@ -98,11 +98,14 @@ static tally merged(tally a, tally b) {
     tally t = a.weight < b.weight ? b : a;
     const tally *less = a.weight < b.weight ? &a : &b;
     if (less->weight > 0) {
-        const double d = (less->pivot - t.pivot) + (less->mean - t.mean),
-                     step = d * (less->weight / (a.weight + b.weight));
-        t.m2 += less->m2 + t.weight * d * step, t.mean += step, t.weight += less->weight;
+        const double d = (less->pivot - t.pivot) + (less->mean - t.mean);
+        const double step = d * (less->weight / (a.weight + b.weight));
+        t.m2 += less->m2 + t.weight * d * step;
+        t.mean += step;
+        t.weight += less->weight;
     }
-    t.min = a.min < b.min ? a.min : b.min, t.max = a.max > b.max ? a.max : b.max;
+    t.min = a.min < b.min ? a.min : b.min;
+    t.max = a.max > b.max ? a.max : b.max;
     t.stored = sum_of(a.stored, b.stored);
     return t;
 }
@@ -146,7 +149,8 @@ FN_INLINE void tally_columns(const fn_sparse *m, const tally_job *job, int32_t t
     const int64_t end = fn_first_segment(job->matrix, job->tasks, task + 1);
     for (int64_t column = fn_first_segment(job->matrix, job->tasks, task); column < end; column++) {
         tally t = EMPTY;
-        const int64_t first = fn_start(m, column), last = fn_start(m, column + 1);
+        const int64_t first = fn_start(m, column);
+        const int64_t last = fn_start(m, column + 1);
         if (!job->weights)
             for (int64_t entry = first; entry < last; entry++)
                 add_entry(&t, scaled_value(m, job, entry, column));
@@ -160,13 +164,13 @@ FN_INLINE void tally_columns(const fn_sparse *m, const tally_job *job, int32_t t
     }
 }
 
-FN_INLINE void tally_rows(const fn_sparse *m, const tally_job *job, int64_t shard, bool weighted) {
+FN_INLINE void tally_rows(const fn_sparse *m, const tally_job *job, int64_t chunk, bool weighted) {
     enum { AHEAD = 16 };
-    tally *const tallies = job->tallies + shard * m->columns;
-    const int64_t end = fn_first_segment(job->matrix, job->shards, shard + 1),
-                  entries = fn_entries(m);
+    tally *const tallies = job->tallies + chunk * m->columns;
+    const int64_t end = fn_first_segment(job->matrix, job->chunks, chunk + 1);
+    const int64_t entries = fn_entries(m);
     for (int64_t column = 0; column < m->columns; column++) tallies[column] = EMPTY;
-    for (int64_t row = fn_first_segment(job->matrix, job->shards, shard); row < end; row++) {
+    for (int64_t row = fn_first_segment(job->matrix, job->chunks, chunk); row < end; row++) {
         const double weight = weighted ? job->weights[row] : 1;
         const split parts = split_weight(job->rounders, weight);
         for (int64_t entry = fn_start(m, row), last = fn_start(m, row + 1); entry < last; entry++) {
@@ -184,20 +188,21 @@ FN_INLINE void tally_rows(const fn_sparse *m, const tally_job *job, int64_t shar
 static void tally_task(void *shared, int32_t task) {
     const tally_job *job = shared;
     if (!job->matrix->by_row) FN_WITH_TYPES(job->matrix, tally_columns, job, task);
-    for (int64_t shard = task; shard < job->shards; shard += job->tasks)
+    for (int64_t chunk = task; chunk < job->chunks; chunk += job->tasks)
         if (job->weights)
-            FN_WITH_TYPES(job->matrix, tally_rows, job, shard, true);
+            FN_WITH_TYPES(job->matrix, tally_rows, job, chunk, true);
         else
-            FN_WITH_TYPES(job->matrix, tally_rows, job, shard, false);
+            FN_WITH_TYPES(job->matrix, tally_rows, job, chunk, false);
 }
 
 static void merge_task(void *shared, int32_t task) {
     const tally_job *job = shared;
-    const int64_t columns = job->matrix->columns, end = fn_share(columns, job->tasks, task + 1);
+    const int64_t columns = job->matrix->columns;
+    const int64_t end = fn_share(columns, job->tasks, task + 1);
     for (int64_t column = fn_share(columns, job->tasks, task); column < end; column++) {
         tally t = job->tallies[column];
-        for (int64_t shard = 1; shard < job->shards; shard++)
-            t = merged(t, job->tallies[shard * columns + column]);
+        for (int64_t chunk = 1; chunk < job->chunks; chunk++)
+            t = merged(t, job->tallies[chunk * columns + column]);
         report(job, column, t);
     }
 }
@@ -229,7 +234,7 @@ static void run(fn_call *call, tally_job *job, int32_t tally_tasks) {
     const fn_sparse *m = job->matrix;
     job->tasks = tally_tasks;
     fn_run_tasks(call, tally_task, job, job->tasks);
-    job->tasks = fn_task_count(call, m->columns, job->shards * m->columns);
+    job->tasks = fn_task_count(call, m->columns, job->chunks * m->columns);
     if (m->by_row) fn_run_tasks(call, merge_task, job, job->tasks);
 }
 
@@ -262,10 +267,10 @@ fastnorm_status fn_sparse_moments(const fn_sparse *m, bool has_nan, const double
     if (!fn_begin(&call, options, FN_TAKES_NONE) || !add_weights(&call, &job)) return fn_end(&call);
     const int64_t affordable =
         fn_entries(m) / fn_max(FN_ENTRIES_PER_TALLY * m->columns, FN_PARALLEL_ELEMENTS);
-    job.shards =
-        m->by_row ? fn_round_down_to_power(fn_min(fn_max(affordable, 1), FN_MOST_SHARDS)) : 0;
-    const int32_t tasks = fn_task_count(&call, m->by_row ? job.shards : m->columns, fn_entries(m));
-    if (!fn_reserve(&call, job.shards * m->columns * (int64_t)sizeof(tally))) return fn_end(&call);
+    job.chunks =
+        m->by_row ? fn_round_down_to_power(fn_min(fn_max(affordable, 1), FN_MOST_CHUNKS)) : 0;
+    const int32_t tasks = fn_task_count(&call, m->by_row ? job.chunks : m->columns, fn_entries(m));
+    if (!fn_reserve(&call, job.chunks * m->columns * (int64_t)sizeof(tally))) return fn_end(&call);
     job.tallies = (tally *)call.workspace;
     run(&call, &job, tasks);
     int64_t column = 0;

@@ -7,7 +7,8 @@
 
 int64_t fn_first_segment(const fn_sparse *m, int64_t parts, int64_t index) {
     const int64_t entry = fn_share(fn_entries(m), parts, index);
-    int64_t low = 0, high = fn_segments(m);
+    int64_t low = 0;
+    int64_t high = fn_segments(m);
     while (index < parts && low < high) {
         const int64_t middle = (low + high) / 2;
         if (fn_start(m, middle) < entry)
@@ -61,12 +62,14 @@ FN_INLINE void survey_segments(const fn_sparse *m, survey *s, int32_t task) {
     const uint64_t limit = m->by_row ? m->columns : m->rows;
     int findings = 0;
     EACH_SEGMENT(s->matrix, s->tasks, task, segment) {
-        const int64_t first = fn_start(m, segment), end = fn_start(m, segment + 1);
+        const int64_t first = fn_start(m, segment);
+        const int64_t end = fn_start(m, segment + 1);
         bool ascends = true;
         for (int64_t entry = first, previous = -1; entry < end; entry++) {
             const int64_t index = fn_index(m, entry);
             const double value = fn_value(m, entry);
-            ascends &= index > previous, previous = index;
+            ascends &= index > previous;
+            previous = index;
             if (__builtin_expect((uint64_t)index >= limit, false)) findings |= OUT_OF_RANGE;
             if (__builtin_expect(!isfinite(value), false))
                 findings |= isnan(value) ? FN_HAS_NAN : FN_HAS_INFINITY;
@@ -126,43 +129,49 @@ FN_INLINE void store(const fn_sparse *m, void *to, int64_t entry, double value) 
 
 FN_INLINE void scale_segments(const fn_sparse *m, const scaling s, int32_t task) {
     EACH_SEGMENT(s.matrix, s.tasks, task, segment)
-    for (int64_t entry = fn_start(m, segment), end = fn_start(m, segment + 1); entry < end;
-         entry++) {
-        const double x = fn_value(m, entry),
-                     scale = s.scales[m->by_row ? fn_index(m, entry) : segment];
-        double y = s.multiplies ? x * scale : x / scale;
-        y = y > s.limit ? s.limit : y;
-        store(m, s.to.values, entry, y < -s.limit ? -s.limit : y);
-    }
+        for (int64_t entry = fn_start(m, segment), end = fn_start(m, segment + 1); entry < end;
+             entry++) {
+            const double x = fn_value(m, entry);
+            const double scale = s.scales[m->by_row ? fn_index(m, entry) : segment];
+            double y = s.multiplies ? x * scale : x / scale;
+            y = y > s.limit ? s.limit : y;
+            store(m, s.to.values, entry, y < -s.limit ? -s.limit : y);
+        }
 }
 
 /* Of the entries times `unit`. Short chains keep the error of a long segment small. */
 FN_INLINE double sum_of_powers(const fn_sparse *m, int64_t first, int64_t end, int32_t p,
                                double unit) {
     enum { CHAIN = 16 };
-    double total = 0, excess = 0;
+    double total = 0;
+    double compensation = 0;
     for (; first < end; first += CHAIN) {
-        double chain = -excess;
+        double chain = -compensation;
         for (int64_t entry = first; entry < fn_min(first + CHAIN, end); entry++) {
             const double size = fabs(fn_value(m, entry)) * unit;
             chain += p == 2 ? size * size : size;
         }
         const double next = total + chain;
-        excess = (next - total) - chain, total = next;
+        compensation = (next - total) - chain;
+        total = next;
     }
     return total;
 }
 
 FN_INLINE void normalize_segments(const fn_sparse *m, const scaling s, int32_t task) {
     EACH_SEGMENT(s.matrix, s.tasks, task, segment) {
-        const int64_t first = fn_start(m, segment), end = fn_start(m, segment + 1);
-        double norm = 0, unit = 1;
+        const int64_t first = fn_start(m, segment);
+        const int64_t end = fn_start(m, segment + 1);
+        double norm = 0;
+        double unit = 1;
         if (s.p) norm = sum_of_powers(m, first, end, s.p, 1);
         for (int64_t entry = first; !s.p && entry < end; entry++)
             norm = fabs(fn_value(m, entry)) > norm ? fabs(fn_value(m, entry)) : norm;
         /* The squares left float64's range. */
-        if (s.p && !(norm > 0x1p-900 && norm < 0x1p900))
-            unit = norm < 1 ? 0x1p600 : 0x1p-600, norm = sum_of_powers(m, first, end, s.p, unit);
+        if (s.p && !(norm > 0x1p-900 && norm < 0x1p900)) {
+            unit = norm < 1 ? 0x1p600 : 0x1p-600;
+            norm = sum_of_powers(m, first, end, s.p, unit);
+        }
         norm = norm == 0 ? 1 : s.p == 2 ? sqrt(norm) : norm;
         /* A small entry of a huge row would underflow if it shrank before the division. */
         if (unit < 1)
@@ -176,9 +185,10 @@ FN_INLINE void normalize_segments(const fn_sparse *m, const scaling s, int32_t t
 
 static void scale_task(void *shared, int32_t task) {
     const scaling *s = shared;
-    const int64_t size = s->matrix->has_short_indices ? 4 : 8, entries = fn_entries(s->matrix);
-    const int64_t first = fn_share(entries, s->tasks, task) * size,
-                  end = fn_share(entries, s->tasks, task + 1) * size;
+    const int64_t size = s->matrix->has_short_indices ? 4 : 8;
+    const int64_t entries = fn_entries(s->matrix);
+    const int64_t first = fn_share(entries, s->tasks, task) * size;
+    const int64_t end = fn_share(entries, s->tasks, task + 1) * size;
     if (s->to.indices && end > first)
         memcpy((char *)s->to.indices + first, (const char *)s->matrix->indices + first,
                end - first);

@@ -4,13 +4,13 @@
 
 #include "../../kernels/load_store.h"
 
-bool KERNEL(planes_forward)(const fn_panel *summed, const fn_panel *stored);
-bool KERNEL(planes_backward)(const fn_panel *summed, const fn_panel *stored);
+bool KERNEL(planes_forward)(const fn_tile *summed, const fn_tile *stored);
+bool KERNEL(planes_backward)(const fn_tile *summed, const fn_tile *stored);
 
 enum { MIXED_TYPES = -1 };
 
 /* Of the matrices that the operation uses. */
-INLINE int panel_type(const fn_panel *p) {
+INLINE int tile_type(const fn_tile *p) {
     const fn_matrix *other = p->operation == FN_ADD      ? &p->residual
                              : fn_reads_dy(p->operation) ? &p->dy
                                                          : &p->x;
@@ -20,30 +20,31 @@ INLINE int panel_type(const fn_panel *p) {
 }
 
 /* Whether the sweeps know the formula. */
-INLINE bool is_swept(const fn_panel *p) {
-    const fn_formula *f = p->formula;
+INLINE bool is_swept(const fn_tile *p) {
+    const fn_transform *f = p->transform;
     switch (p->operation) {
     case FN_DEVIATIONS:
     case FN_SQUARES:
     case FN_MAGNITUDES: return p->by_row;
-    case FN_APPLY: return p->by_row && fn_is_activation(f->curve);
-    case FN_GRADIENTS: return p->by_row && f->curve == FASTNORM_IDENTITY && !p->weights.data;
-    case FN_DX: return p->by_row && f->curve == FASTNORM_IDENTITY && f->feedback == FN_BY_DEVIATION;
+    case FN_APPLY: return p->by_row && fn_is_activation(f->function);
+    case FN_GRADIENTS: return p->by_row && f->function == FASTNORM_IDENTITY && !p->weights.data;
+    case FN_DX:
+        return p->by_row && f->function == FASTNORM_IDENTITY && f->dx_term == FN_DX_BY_DEVIATION;
     default: return false;
     }
 }
 
-INLINE bool takes_planes(const fn_panel *summed, const fn_panel *stored) {
+INLINE bool takes_planes(const fn_tile *summed, const fn_tile *stored) {
     FN_ASSERT(summed || stored);
     FN_ASSERT(!summed || !stored || (!stored->weight && !stored->bias));
     if (summed && stored &&
         (summed->width != stored->width || summed->x.stride != stored->x.stride ||
          summed->dy.stride != stored->dy.stride))
         return false;
-    return (!summed || (is_swept(summed) && is_native(panel_type(summed)))) &&
-           (!stored || (is_swept(stored) && is_native(panel_type(stored))));
+    return (!summed || (is_swept(summed) && is_native(tile_type(summed)))) &&
+           (!stored || (is_swept(stored) && is_native(tile_type(stored))));
 }
 
-INLINE real coefficient(const fn_panel *p, int which, int64_t row) {
+INLINE real coefficient(const fn_tile *p, int which, int64_t row) {
     return ((const real *)(p->coefficients + which * p->pitch))[row];
 }

@@ -9,26 +9,26 @@ typedef struct {
     fn_operation operation;
     fastnorm_type type;
     bool by_row;
-    bool crossed;  /* there is a weight or bias that varies along the cells */
-    bool weighted; /* a matrix has a real for each element */
-    bool curved;   /* the formula is consulted at run time */
+    bool elementwise; /* there is a weight or bias that varies along the cells */
+    bool weighted;    /* a matrix has a real for each element */
+    bool transformed; /* the formula is consulted at run time */
 } variant;
 
-INLINE bool may_keep_upstream(variant v) {
-    return v.operation == FN_GRADIENTS && v.curved && !v.weighted && v.type == REAL_TYPE;
+INLINE bool may_save_activation_gradient(variant v) {
+    return v.operation == FN_GRADIENTS && v.transformed && !v.weighted && v.type == REAL_TYPE;
 }
 
 /* A private copy of the panel, which no store can alias. An absent parameter has a step of 0. */
 typedef struct {
-    fn_panel panel;
-    fn_formula formula;
+    fn_tile tile;
+    fn_transform transform;
     const real *weight, *bias;
     int64_t weight_step, bias_step; /* in bytes */
 } operands;
 
-INLINE operands operands_of(const fn_panel *p) {
+INLINE operands operands_of(const fn_tile *p) {
     return (operands){*p,
-                      *p->formula,
+                      *p->transform,
                       p->weight ? p->weight : ONES,
                       p->bias ? p->bias : ZEROS,
                       p->weight ? sizeof(real) : 0,
@@ -38,69 +38,73 @@ INLINE operands operands_of(const fn_panel *p) {
 /* One position in every operand. What a variant does not use is dropped by the compiler, here and
  * in `terms`. */
 typedef struct {
-    place x, dy, residual, y, weights, weight, bias;
-    place centre, scale, shift, scale2, shift2;
+    address x, dy, residual, y, weights, weight, bias;
+    address centre, scale, shift, scale2, shift2;
 } cursor;
 
-INLINE cursor moved(variant v, const operands *o, cursor c, int64_t rows, int64_t columns) {
-    const fn_panel *p = &o->panel;
+INLINE cursor advance_cursor(variant v, const operands *o, cursor c, int64_t rows,
+                             int64_t columns) {
+    const fn_tile *p = &o->tile;
     const int64_t along = v.by_row ? columns : rows;
-    const int64_t cell_bytes = (v.by_row ? rows : columns) * (int64_t)sizeof(real);
-    c.x = stepped(c.x, rows * p->x.stride + columns * fn_type_size(v.type));
+    const int64_t segment_bytes = (v.by_row ? rows : columns) * (int64_t)sizeof(real);
+    c.x = add_bytes(c.x, rows * p->x.stride + columns * fn_type_size(v.type));
     if (fn_reads_dy(v.operation))
-        c.dy = stepped(c.dy, rows * p->dy.stride + columns * fn_type_size(v.type));
+        c.dy = add_bytes(c.dy, rows * p->dy.stride + columns * fn_type_size(v.type));
     if (v.operation == FN_ADD)
         c.residual =
-            stepped(c.residual, rows * p->residual.stride + columns * fn_type_size(v.type));
+            add_bytes(c.residual, rows * p->residual.stride + columns * fn_type_size(v.type));
     if (v.weighted)
-        c.weights = stepped(c.weights, rows * p->weights.stride + columns * (int64_t)sizeof(real));
-    if (fn_stores(v.operation) || may_keep_upstream(v))
-        c.y = stepped(c.y, rows * p->y.stride + columns * fn_type_size(v.type));
+        c.weights =
+            add_bytes(c.weights, rows * p->weights.stride + columns * (int64_t)sizeof(real));
+    if (fn_stores(v.operation) || may_save_activation_gradient(v))
+        c.y = add_bytes(c.y, rows * p->y.stride + columns * fn_type_size(v.type));
     if (!__builtin_constant_p(along) || along) {
-        c.weight = stepped(c.weight, along * o->weight_step);
-        c.bias = stepped(c.bias, along * o->bias_step);
+        c.weight = add_bytes(c.weight, along * o->weight_step);
+        c.bias = add_bytes(c.bias, along * o->bias_step);
     }
-    if (!__builtin_constant_p(cell_bytes) || cell_bytes) {
-        c.centre = stepped(c.centre, cell_bytes), c.scale = stepped(c.scale, cell_bytes);
-        c.shift = stepped(c.shift, cell_bytes), c.scale2 = stepped(c.scale2, cell_bytes);
-        c.shift2 = stepped(c.shift2, cell_bytes);
+    if (!__builtin_constant_p(segment_bytes) || segment_bytes) {
+        c.centre = add_bytes(c.centre, segment_bytes);
+        c.scale = add_bytes(c.scale, segment_bytes);
+        c.shift = add_bytes(c.shift, segment_bytes);
+        c.scale2 = add_bytes(c.scale2, segment_bytes);
+        c.shift2 = add_bytes(c.shift2, segment_bytes);
     }
     return c;
 }
 
 INLINE cursor cursor_at(variant v, const operands *o, int64_t row, int64_t column) {
-    const fn_panel *p = &o->panel;
-    const place first = (place)p->coefficients;
-    const cursor origin = {(place)p->x.data,
-                           (place)p->dy.data,
-                           (place)p->residual.data,
-                           (place)p->y.data,
-                           (place)p->weights.data,
-                           (place)o->weight,
-                           (place)o->bias,
+    const fn_tile *p = &o->tile;
+    const address first = (address)p->coefficients;
+    const cursor origin = {(address)p->x.data,
+                           (address)p->dy.data,
+                           (address)p->residual.data,
+                           (address)p->y.data,
+                           (address)p->weights.data,
+                           (address)o->weight,
+                           (address)o->bias,
                            first + FN_CENTRE * p->pitch,
                            first + FN_SCALE * p->pitch,
                            first + FN_SHIFT * p->pitch,
                            first + FN_SCALE2 * p->pitch,
                            first + FN_SHIFT2 * p->pitch};
-    return moved(v, o, origin, row, column);
+    return advance_cursor(v, o, origin, row, column);
 }
 
-INLINE void prefetch_inputs(variant v, cursor c, int64_t bytes) {
-    prefetch(c.x + bytes);
-    if (v.operation == FN_GRADIENTS || v.operation == FN_DX) prefetch(c.dy + bytes);
+INLINE void prefetch_inputs_l2(variant v, cursor c, int64_t bytes) {
+    prefetch_l2(c.x + bytes);
+    if (v.operation == FN_GRADIENTS || v.operation == FN_DX) prefetch_l2(c.dy + bytes);
 }
 
-INLINE void fetch_inputs(variant v, cursor c, int64_t bytes) {
-    fetch(c.x + bytes);
-    if (v.operation == FN_DX) fetch(c.dy + bytes);
+INLINE void prefetch_inputs_l1(variant v, cursor c, int64_t bytes) {
+    prefetch_l1(c.x + bytes);
+    if (v.operation == FN_DX) prefetch_l1(c.dy + bytes);
 }
 
 /* Bytes from a place in a row to where a walk along the rows comes a little later. */
-INLINE int64_t later_in_walk(variant v, const fn_panel *p, const fn_matrix *m) {
+INLINE int64_t prefetch_distance(variant v, const fn_tile *p, const fn_matrix *m) {
     const int64_t bytes = p->width * fn_type_size(v.type);
-    if (m->stride == bytes || bytes > FN_PAGE_BYTES * 2) return FN_AHEAD_BYTES;
-    return m->stride * (bytes >= FN_AHEAD_BYTES ? 1 : FN_AHEAD_BYTES / (uint32_t)bytes + 1);
+    if (m->stride == bytes || bytes > FN_PAGE_BYTES * 2) return FN_PREFETCH_BYTES;
+    return m->stride * (bytes >= FN_PREFETCH_BYTES ? 1 : FN_PREFETCH_BYTES / (uint32_t)bytes + 1);
 }
 
 typedef struct {
@@ -108,7 +112,7 @@ typedef struct {
 } terms;
 
 /* One value for a whole row, or one for each column. */
-INLINE vec term(bool of_row, place at, int offset, int count) {
+INLINE vec term(bool of_row, address at, int offset, int count) {
     const real *from = (const real *)at + offset;
     return of_row ? splat(*from) : load_float(REAL_TYPE, (const char *)from, count);
 }
@@ -116,14 +120,15 @@ INLINE vec term(bool of_row, place at, int offset, int count) {
 /* Loads the terms that follow the rows, or those that follow the columns, `offset` on from `c`. */
 INLINE terms with_terms(variant v, terms t, bool of_row, cursor c, int offset, int count) {
     if (of_row != v.by_row) {
-        if (v.crossed) t.weight = term(of_row, c.weight, offset, count);
-        if (v.crossed) t.bias = term(of_row, c.bias, offset, count);
+        if (v.elementwise) t.weight = term(of_row, c.weight, offset, count);
+        if (v.elementwise) t.bias = term(of_row, c.bias, offset, count);
         return t;
     }
     if (v.operation == FN_TOTALS || v.operation == FN_EXTREMES || v.operation == FN_ADD) return t;
     if (v.operation == FN_SQUARES || v.operation == FN_MAGNITUDES) return t;
     t.centre = term(of_row, c.centre, offset, LANES);
-    if (v.operation == FN_DEVIATIONS || v.operation == FN_PRESENT || v.operation == FN_WEIGHTED)
+    if (v.operation == FN_DEVIATIONS || v.operation == FN_DEVIATIONS_OMIT_NAN ||
+        v.operation == FN_WEIGHTED)
         return t;
     t.scale = term(of_row, c.scale, offset, LANES);
     t.shift = term(of_row, c.shift, offset, LANES);
@@ -140,32 +145,32 @@ INLINE terms with_columns(variant v, terms t, cursor c, int offset, int count) {
 }
 
 INLINE vec affine(variant v, terms t, vec deviation) {
-    const vec z = fused(deviation, t.scale, t.shift);
-    return v.crossed ? fused(z, t.weight, t.bias) : z;
+    const vec z = vfma(deviation, t.scale, t.shift);
+    return v.elementwise ? vfma(z, t.weight, t.bias) : z;
 }
 
 /* Turns dy into the gradient with respect to the activation's input, for one vector or a group. */
-INLINE void upstream(variant v, const operands *o, const terms *t, const vec *deviations, vec *dy,
-                     int vectors) {
-    vec z[GROUP];
-    if (!v.curved) return;
+INLINE void activation_gradient(variant v, const operands *o, const terms *t, const vec *deviations,
+                                vec *dy, int vectors) {
+    vec z[UNROLLED];
+    if (!v.transformed) return;
     EACH_OF(vectors, i) z[i] = affine(v, t[i], deviations[i]);
-    through_activation(o->formula.curve, o->formula.negative_slope, z, dy, vectors);
+    through_activation(o->transform.function, o->transform.negative_slope, z, dy, vectors);
 }
 
 /* Compiles `loop` as a function for each of some types, into an array `name` that the type indexes.
  */
-typedef void (*const panel_loops[FASTNORM_BF16 + 1])(const fn_panel *);
+typedef void (*const tile_loops[FASTNORM_BF16 + 1])(const fn_tile *);
 #define LOOPS(name, types, loop, ...)                                                              \
-    types(ONE_LOOP, name, loop, __VA_ARGS__) static panel_loops name = {types(LOOP_ENTRY, name)}
+    types(ONE_LOOP, name, loop, __VA_ARGS__) static tile_loops name = {types(LOOP_ENTRY, name)}
 #define ONE_LOOP(suffix, constant, name, loop, ...)                                                \
-    OUTLINE void name##_##suffix(const fn_panel *p) {                                              \
+    NOINLINE void name##_##suffix(const fn_tile *p) {                                              \
         loop((variant){.type = constant, __VA_ARGS__}, p);                                         \
     }
 #define LOOP_ENTRY(suffix, constant, name) [constant] = name##_##suffix,
 
-INLINE bool run_loop(panel_loops loops, const fn_panel *p) {
-    const int type = panel_type(p);
+INLINE bool run_loop(tile_loops loops, const fn_tile *p) {
+    const int type = tile_type(p);
     if (!fn_is_float(type) || !loops[type]) return false;
     loops[type](p);
     return true;

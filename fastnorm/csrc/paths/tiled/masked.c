@@ -17,26 +17,26 @@ static void fill(double *to, double value, int64_t count) {
     for (int64_t i = 0; i < count; i++) to[i] = value;
 }
 
-static int64_t count_sums(const fn_panel *p) {
-    return p->by_row != (p->operation == FN_PARAMETERS) ? p->rows : p->width;
+static int64_t count_sums(const fn_tile *p) {
+    return p->by_row != (p->operation == FN_PARAMETER_GRADIENTS) ? p->rows : p->width;
 }
 
 /* ---- All true, or all false ------------------------------------------------------------------ */
 
-static void run_plain(const fn_kernels *kernels, fn_panel *p, const fn_stage *stage) {
+static void run_plain(const fn_kernels *kernels, fn_tile *p, const fn_stage *stage) {
     p->where = (fn_matrix){0};
-    fn_run_panel(kernels, p, stage);
-    if (is_counted(p->operation) && p->operation != FN_PRESENT)
+    fn_run_tile(kernels, p, stage);
+    if (is_counted(p->operation) && p->operation != FN_DEVIATIONS_OMIT_NAN)
         fill(p->count, (double)(p->by_row ? p->width : p->rows), count_sums(p));
 }
 
-static void send_zeros(const fn_kernels *kernels, fn_panel *p, const fn_stage *stage) {
+static void send_zeros(const fn_kernels *kernels, fn_tile *p, const fn_stage *stage) {
     (void)kernels;
     memset(fn_buffer(stage, FN_Y), 0, p->rows * p->width * fn_type_size(p->y.type));
-    fn_send(stage->moves, &p->y, p->rows, p->width, fn_buffer(stage, FN_Y));
+    fn_send(stage->copies, &p->y, p->rows, p->width, fn_buffer(stage, FN_Y));
 }
 
-static void run_empty(const fn_kernels *kernels, fn_panel *p, const fn_stage *stage) {
+static void run_empty(const fn_kernels *kernels, fn_tile *p, const fn_stage *stage) {
     const int64_t bytes = p->width * fn_type_size(p->y.type);
     if (!fn_stores(p->operation)) {
         const bool extremes = p->operation == FN_EXTREMES;
@@ -44,7 +44,7 @@ static void run_empty(const fn_kernels *kernels, fn_panel *p, const fn_stage *st
         fill(p->second, extremes ? -INFINITY : 0, count_sums(p));
         if (is_counted(p->operation)) fill(p->count, 0, count_sums(p));
     } else if (!fn_resolve(&p->y, p->rows, p->width)) {
-        fn_run_pieces(kernels, p, stage, stage->brought, send_zeros);
+        fn_run_pieces(kernels, p, stage, stage->packed, send_zeros);
     } else if (p->y.stride == bytes) {
         memset(p->y.data, 0, p->rows * bytes);
     } else {
@@ -54,18 +54,18 @@ static void run_empty(const fn_kernels *kernels, fn_panel *p, const fn_stage *st
 
 /* How many rows from the start of `where` on have the bools of the first, by its strides. */
 static int64_t rows_that_repeat(const fn_matrix *where, int64_t rows, int64_t width) {
-    fn_sheet sheet;
+    fn_strided_rows sheet;
     const int64_t found = rows > 1 ? fn_find_sheet(where, rows, width, &sheet) : 0;
     return found && !sheet.stride ? found : 1;
 }
 
-static bool is_all(const fn_moves *moves, const fn_panel *p, bool value) {
+static bool is_all(const fn_copy_kernels *copies, const fn_tile *p, bool value) {
     fn_matrix where = p->where;
     const bool adjoin = where.stride == p->width;
     const int64_t width = adjoin ? p->rows * p->width : p->width;
     for (int64_t rows = adjoin ? 1 : p->rows, same; rows;
          rows -= same, where.data += same * where.stride) {
-        if (fn_span(moves, &where, width, value) < width) return false;
+        if (fn_span(copies, &where, width, value) < width) return false;
         same = rows_that_repeat(&where, rows, width);
     }
     return true;
@@ -73,17 +73,17 @@ static bool is_all(const fn_moves *moves, const fn_panel *p, bool value) {
 
 /* Whether weights of 1 give the plain kernel's bits. Rows have other loops, and so have the
  * gradients of a half type. */
-static bool has_plain_bits(const fn_kernels *kernels, const fn_panel *p) {
+static bool has_plain_bits(const fn_kernels *kernels, const fn_tile *p) {
     if (p->operation == FN_GRADIENTS) return !p->by_row && p->x.type == kernels->real;
     return p->operation == FN_DEVIATIONS ? !p->by_row : !is_counted(p->operation);
 }
 
 /* False, with nothing done, if the panel's bools differ, or the plain kernel has other bits. */
-static bool run_uniform(const fn_kernels *kernels, fn_panel *p, const fn_stage *stage) {
-    if (!p->where.source) return false;
-    if (has_plain_bits(kernels, p) && !p->weights.source && is_all(stage->moves, p, true))
+static bool run_uniform(const fn_kernels *kernels, fn_tile *p, const fn_stage *stage) {
+    if (!p->where.strided) return false;
+    if (has_plain_bits(kernels, p) && !p->weights.strided && is_all(stage->copies, p, true))
         run_plain(kernels, p, stage);
-    else if (is_all(stage->moves, p, false))
+    else if (is_all(stage->copies, p, false))
         run_empty(kernels, p, stage);
     else
         return false;
@@ -92,44 +92,45 @@ static bool run_uniform(const fn_kernels *kernels, fn_panel *p, const fn_stage *
 
 /* ---- Element by element ---------------------------------------------------------------------- */
 
-static void weigh(const fn_kernels *kernels, fn_panel *p, const fn_stage *stage,
+static void weigh(const fn_kernels *kernels, fn_tile *p, const fn_stage *stage,
                   const fn_matrix *bools) {
     const fn_matrix reals =
         fn_adjoining(fn_buffer(stage, FN_REAL_WEIGHTS), p->width, kernels->real);
     fn_matrix given = p->weights;
-    if (!given.source) {
+    if (!given.strided) {
         fn_to_reals(kernels, reals, *bools, p->rows, p->width);
     } else if (given.type == kernels->real) {
-        fn_bring(stage->moves, &given, p->rows, p->width, reals.data);
+        fn_bring(stage->copies, &given, p->rows, p->width, reals.data);
     } else {
-        given = fn_bring(stage->moves, &given, p->rows, p->width, fn_buffer(stage, FN_FREQUENCIES));
+        given =
+            fn_bring(stage->copies, &given, p->rows, p->width, fn_buffer(stage, FN_FREQUENCIES));
         fn_to_reals(kernels, reals, given, p->rows, p->width);
     }
     if (given.data && bools->data)
-        stage->moves->keep(reals.data, fn_type_size(reals.type), bools->data, p->rows * p->width);
+        stage->copies->keep(reals.data, fn_type_size(reals.type), bools->data, p->rows * p->width);
     p->weights = reals;
     if (is_counted(p->operation)) p->operation = FN_WEIGHTED;
 }
 
-static void run_mixed(const fn_kernels *kernels, fn_panel *p, const fn_stage *stage) {
-    const fn_moves *moves = stage->moves;
+static void run_mixed(const fn_kernels *kernels, fn_tile *p, const fn_stage *stage) {
+    const fn_copy_kernels *copies = stage->copies;
     const int64_t count = p->rows * p->width;
     if (fn_stores(p->operation) && run_uniform(kernels, p, stage)) return;
-    const fn_matrix y = p->y, bools = p->where.source
-                                          ? fn_bring(moves, &p->where, p->rows, p->width,
-                                                     fn_buffer(stage, FN_WHERE))
-                                          : p->where;
+    const fn_matrix y = p->y;
+    const fn_matrix bools = p->where.strided ? fn_bring(copies, &p->where, p->rows, p->width,
+                                                        fn_buffer(stage, FN_WHERE))
+                                             : p->where;
     p->where = (fn_matrix){0};
     if (fn_stores(p->operation)) {
-        p->y = fn_adjoining(fn_buffer(stage, FN_Y), p->width, y.type),
-        p->traffic = fn_into_scratch(p->traffic);
+        p->y = fn_adjoining(fn_buffer(stage, FN_Y), p->width, y.type);
+        p->cache_policy = fn_into_scratch(p->cache_policy);
     } else {
         weigh(kernels, p, stage, &bools);
     }
-    fn_run_panel(kernels, p, stage);
+    fn_run_tile(kernels, p, stage);
     if (!fn_stores(p->operation)) return;
-    moves->keep(p->y.data, fn_type_size(y.type), bools.data, count);
-    fn_send(moves, &y, p->rows, p->width, p->y.data);
+    copies->keep(p->y.data, fn_type_size(y.type), bools.data, count);
+    fn_send(copies, &y, p->rows, p->width, p->y.data);
 }
 
 /* ---- Rows with one true run, as in a padded batch -------------------------------------------- */
@@ -140,86 +141,92 @@ typedef struct {
 
 static const true_run BROKEN = {-1, -1};
 
-static true_run find_true_run(const fn_moves *moves, fn_matrix where, int64_t width) {
-    const int64_t first = fn_span(moves, &where, width, false);
+static true_run find_true_run(const fn_copy_kernels *copies, fn_matrix where, int64_t width) {
+    const int64_t first = fn_span(copies, &where, width, false);
     where.data += first;
-    const int64_t end = first + fn_span(moves, &where, width - first, true);
+    const int64_t end = first + fn_span(copies, &where, width - first, true);
     where.data += end - first;
-    return fn_span(moves, &where, width - end, false) < width - end ? BROKEN
-                                                                    : (true_run){first, end};
+    return fn_span(copies, &where, width - end, false) < width - end ? BROKEN
+                                                                     : (true_run){first, end};
 }
 
-static void zero_around(const fn_kernels *kernels, const fn_panel *rows, true_run run,
+static void zero_around(const fn_kernels *kernels, const fn_tile *rows, true_run run,
                         const fn_stage *stage) {
-    fn_panel p;
-    if (run.first > 0)
-        fn_cut_piece(&p, kernels, rows, 0, 0, rows->rows, run.first), run_empty(kernels, &p, stage);
-    if (run.end < rows->width)
-        fn_cut_piece(&p, kernels, rows, 0, run.end, rows->rows, rows->width - run.end),
-            run_empty(kernels, &p, stage);
+    fn_tile p;
+    if (run.first > 0) {
+        fn_cut_piece(&p, kernels, rows, 0, 0, rows->rows, run.first);
+        run_empty(kernels, &p, stage);
+    }
+    if (run.end < rows->width) {
+        fn_cut_piece(&p, kernels, rows, 0, run.end, rows->rows, rows->width - run.end);
+        run_empty(kernels, &p, stage);
+    }
 }
 
-static void run_trimmed(const fn_kernels *kernels, fn_panel *rows, true_run run,
+static void run_trimmed(const fn_kernels *kernels, fn_tile *rows, true_run run,
                         const fn_stage *stage) {
-    if (run.first == BROKEN.first || (rows->weights.source && run.first < run.end)) {
-        fn_run_pieces(kernels, rows, stage, stage->brought, run_mixed);
+    if (run.first == BROKEN.first || (rows->weights.strided && run.first < run.end)) {
+        fn_run_pieces(kernels, rows, stage, stage->packed, run_mixed);
     } else if (run.first == run.end) {
         run_empty(kernels, rows, stage);
     } else {
-        fn_panel p;
+        fn_tile p;
         fn_cut_piece(&p, kernels, rows, 0, run.first, rows->rows, run.end - run.first);
         run_plain(kernels, &p, stage);
         if (fn_stores(p.operation)) zero_around(kernels, rows, run, stage);
     }
 }
 
-static bool is_trimmed(const fn_panel *p) {
-    return p->where.source && p->by_row && p->operation != FN_PARAMETERS &&
+static bool is_trimmed(const fn_tile *p) {
+    return p->where.strided && p->by_row && p->operation != FN_PARAMETER_GRADIENTS &&
            p->width >= FN_SHORTEST_ROW;
 }
 
-bool fn_trim_panel(const fn_kernels *kernels, const fn_panel *p, const fn_stage *stage,
-                   fn_panel *trimmed) {
+bool fn_trim_tile(const fn_kernels *kernels, const fn_tile *p, const fn_stage *stage,
+                  fn_tile *trimmed) {
     true_run run = {0, p->width};
-    if (p->weights.source) return false;
-    if (p->where.source) {
+    if (p->weights.strided) return false;
+    if (p->where.strided) {
         if (!is_trimmed(p) || rows_that_repeat(&p->where, p->rows, p->width) < p->rows)
             return false;
-        run = find_true_run(stage->moves, p->where, p->width);
+        run = find_true_run(stage->copies, p->where, p->width);
     }
     if (run.first == run.end) return false;
     fn_cut_piece(trimmed, kernels, p, 0, run.first, p->rows, run.end - run.first);
     return true;
 }
 
-void fn_finish_trimmed(const fn_kernels *kernels, const fn_panel *whole, const fn_panel *trimmed,
+void fn_finish_trimmed(const fn_kernels *kernels, const fn_tile *whole, const fn_tile *trimmed,
                        const fn_stage *stage) {
-    if (!whole->where.source) return;
+    if (!whole->where.strided) return;
     const int64_t first = trimmed->where.data - whole->where.data;
     if (is_counted(whole->operation)) fill(whole->count, (double)trimmed->width, whole->rows);
     if (fn_stores(whole->operation))
         zero_around(kernels, whole, (true_run){first, first + trimmed->width}, stage);
 }
 
-static void run_rows(const fn_kernels *kernels, const fn_panel *p, const fn_stage *stage) {
+static void run_rows(const fn_kernels *kernels, const fn_tile *p, const fn_stage *stage) {
     fn_matrix where = p->where;
     true_run run = BROKEN;
     for (int64_t start = 0, row = 0; start < p->rows;) {
-        const true_run next = row < p->rows ? find_true_run(stage->moves, where, p->width) : run;
+        const true_run next = row < p->rows ? find_true_run(stage->copies, where, p->width) : run;
         if (row == p->rows || (row > start && (next.first != run.first || next.end != run.end))) {
-            fn_panel alike;
+            fn_tile alike;
             fn_cut_piece(&alike, kernels, p, start, 0, row - start, p->width);
-            run_trimmed(kernels, &alike, run, stage), start = row;
+            run_trimmed(kernels, &alike, run, stage);
+            start = row;
         }
         const int64_t same = rows_that_repeat(&where, p->rows - row, p->width);
-        run = next, row += same, where.data += same * where.stride;
+        run = next;
+        row += same;
+        where.data += same * where.stride;
     }
 }
 
-void fn_run_selected(const fn_kernels *kernels, const fn_panel *whole, const fn_stage *stage) {
-    fn_panel p = *whole;
+void fn_run_selected(const fn_kernels *kernels, const fn_tile *whole, const fn_stage *stage) {
+    fn_tile p = *whole;
     if (is_trimmed(&p))
         run_rows(kernels, &p, stage);
     else if (!run_uniform(kernels, &p, stage))
-        fn_run_pieces(kernels, &p, stage, stage->brought, run_mixed);
+        fn_run_pieces(kernels, &p, stage, stage->packed, run_mixed);
 }

@@ -9,9 +9,9 @@
 #include "../../core/queue.h"
 #include "worker.h"
 
-typedef enum { MEASURE, SUM_GRADIENTS, EMIT } stage;
+typedef enum { MEASURE, SUM_GRADIENTS, EMIT } pass;
 enum { REDUCTIONS = 2 };
-static const stage REDUCTION[REDUCTIONS] = {MEASURE, SUM_GRADIENTS};
+static const pass REDUCTION[REDUCTIONS] = {MEASURE, SUM_GRADIENTS};
 
 /* What the tasks of one job share. */
 typedef struct {
@@ -20,24 +20,24 @@ typedef struct {
     fn_cursor *cursors;
     atomic_llong *done; /* phased: for each shard, the parts of each group, and then its groups */
     fn_queue queue;
-    stage stage;
+    pass pass;
     atomic_int warning;
 } schedule;
 
 /* ---- Steps ----------------------------------------------------------------------------------- */
 
-static int contents_of(const fn_job *job, stage now) {
-    return now == MEASURE ? job->recipe.measures : job->recipe.sums_gradients * FN_HAS_GRADIENTS;
+static int contents_of(const fn_job *job, pass now) {
+    return now == MEASURE ? job->passes.measures : job->passes.sums_gradients * FN_HAS_GRADIENTS;
 }
 
 /* Emits the same part of the optional `earlier` block meanwhile. */
-static void sweep_part(fn_worker *w, const schedule *s, stage now, const fn_block *block,
-                       const fn_block *earlier, int64_t shard, int64_t part,
-                       const fn_record *record) {
+static void sweep_part(fn_worker *w, const schedule *s, pass now, const fn_block *block,
+                       const fn_block *earlier, int64_t chunk, int64_t part,
+                       const fn_slice_stats *record) {
     const fn_job *job = w->job;
     const fn_plan *plan = &job->plan;
     if (now == SUM_GRADIENTS) {
-        const int64_t copy = shard / plan->strands % plan->shard_copies * plan->part_copies +
+        const int64_t copy = chunk / plan->strands % plan->chunk_copies * plan->part_copies +
                              part % plan->part_copies;
         fn_locate_gradients(&job->view.arrays, s->gradients + copy * job->copies.pitch,
                             w->gradients);
@@ -45,20 +45,23 @@ static void sweep_part(fn_worker *w, const schedule *s, stage now, const fn_bloc
     fn_sweep *sweep = now == MEASURE ? fn_measure_tile : fn_sum_tile_gradients;
     const int64_t first = fn_share(plan->tiles, plan->parts, part);
     for (int64_t i = first, end = fn_share(plan->tiles, plan->parts, part + 1); i < end; i++) {
-        fn_tile tile;
-        if (earlier) fn_locate_tile(job, earlier, i, &tile), fn_emit_tile(w, &tile, true);
-        fn_locate_tile(job, block, i, &tile);
-        sweep(w, &tile, i > first ? record : NULL, i > first ? &w->tile_record : record);
+        fn_tile_place place;
+        if (earlier) {
+            fn_locate_tile(job, earlier, i, &place);
+            fn_emit_tile(w, &place, true);
+        }
+        fn_locate_tile(job, block, i, &place);
+        sweep(w, &place, i > first ? record : NULL, i > first ? &w->tile_record : record);
         if (i > first)
             job->slices->merge(record, &w->tile_record, contents_of(job, now), block->slices);
     }
 }
 
-static void conclude(schedule *s, stage now, fn_block *block) {
-    const fn_recipe *recipe = &s->job->recipe;
-    fn_conclusion *conclusion = now == MEASURE ? recipe->conclude : recipe->conclude_gradients;
-    if (conclusion) conclusion(s->job, block);
-    if (now == MEASURE && recipe->sums_gradients)
+static void finalize(schedule *s, pass now, fn_block *block) {
+    const fn_passes *passes = &s->job->passes;
+    fn_finalizer *finalizer = now == MEASURE ? passes->finalize : passes->finalize_gradients;
+    if (finalizer) finalizer(s->job, block);
+    if (now == MEASURE && passes->sums_gradients)
         memset((void *)block->overflowed, false, block->slices * sizeof *block->overflowed);
     if (block->warning) s->warning = block->warning;
 }
@@ -68,21 +71,21 @@ static void emit_part(fn_worker *w, const fn_block *block, int64_t part) {
     const fn_plan *plan = &w->job->plan;
     const int64_t first = fn_share(plan->tiles, plan->parts, part);
     for (int64_t i = fn_share(plan->tiles, plan->parts, part + 1); i-- > first;) {
-        fn_tile tile;
-        fn_locate_tile(w->job, block, i, &tile);
-        fn_emit_tile(w, &tile, false);
+        fn_tile_place place;
+        fn_locate_tile(w->job, block, i, &place);
+        fn_emit_tile(w, &place, false);
     }
 }
 
-static int64_t first_block(const fn_plan *plan, int64_t shard) {
-    if (plan->shards == plan->blocks) return shard;
+static int64_t first_block(const fn_plan *plan, int64_t chunk) {
+    if (plan->chunks == plan->blocks) return chunk;
     const int64_t n = plan->strands;
-    return fn_share(plan->blocks / n, plan->shards / n, shard / n) * n + shard % n;
+    return fn_share(plan->blocks / n, plan->chunks / n, chunk / n) * n + chunk % n;
 }
 
-#define EACH_BLOCK(plan, shard, i)                                                                 \
-    for (int64_t i = first_block(plan, shard),                                                     \
-                 end_ = first_block(plan, (shard) + (plan)->strands);                              \
+#define EACH_BLOCK(plan, chunk, i)                                                                 \
+    for (int64_t i = first_block(plan, chunk),                                                     \
+                 end_ = first_block(plan, (chunk) + (plan)->strands);                              \
          i < end_; i += (plan)->strands)
 
 static int64_t end_of_group(const fn_plan *plan, int64_t first_part) {
@@ -93,35 +96,35 @@ static int64_t count_groups(const fn_plan *plan) {
 }
 
 static void run_units(const fn_call *call, schedule *s, fastnorm_task task, int64_t units) {
-    s->queue = fn_new_queue(s->cursors, s->job->tasks, units, s->stage == EMIT);
+    s->queue = fn_new_queue(s->cursors, s->job->tasks, units, s->pass == EMIT);
     fn_run_tasks(call, task, s, s->job->tasks);
 }
 
 /* ---- Fused ----------------------------------------------------------------------------------- */
 
-static void reduce_block(fn_worker *w, schedule *s, int64_t shard, fn_block *block,
+static void reduce_block(fn_worker *w, schedule *s, int64_t chunk, fn_block *block,
                          const fn_block *earlier) {
     const fn_job *job = w->job;
-    const stage overlapped = job->recipe.sums_gradients ? SUM_GRADIENTS : MEASURE;
+    const pass overlapped = job->passes.sums_gradients ? SUM_GRADIENTS : MEASURE;
     for (int step = 0; step < REDUCTIONS; step++) {
-        const stage now = REDUCTION[step];
+        const pass now = REDUCTION[step];
         const int contents = contents_of(job, now);
         for (int64_t first = 0; contents && first < job->plan.parts; first += FN_GROUPED_PARTS) {
-            const fn_record *group = first ? &w->group_record : &block->record;
+            const fn_slice_stats *group = first ? &w->group_record : &block->record;
             for (int64_t part = first; part < end_of_group(&job->plan, first); part++) {
-                sweep_part(w, s, now, block, now == overlapped ? earlier : NULL, shard, part,
+                sweep_part(w, s, now, block, now == overlapped ? earlier : NULL, chunk, part,
                            part > first ? &w->part_record : group);
                 if (part > first)
                     job->slices->merge(group, &w->part_record, contents, block->slices);
             }
             if (first) job->slices->merge(&block->record, group, contents, block->slices);
         }
-        conclude(s, now, block);
+        finalize(s, now, block);
     }
 }
 
 static void emit_block(fn_worker *w, const fn_block *block) {
-    for (int64_t part = w->job->plan.parts; w->job->recipe.emits != FN_EMITS_NOTHING && part--;)
+    for (int64_t part = w->job->plan.parts; w->job->passes.emits != FN_EMITS_NOTHING && part--;)
         emit_part(w, block, part);
 }
 
@@ -131,21 +134,22 @@ static void run_fused(void *shared, int32_t task) {
     const fn_plan *plan = &job->plan;
     fn_worker w;
     fn_set_up_worker(&w, job, s->scratch + task * fn_worker_doubles(job));
-    fn_turn turn = {.queue = &s->queue, .task = task};
-    fn_block blocks[2], *earlier = NULL;
-    for (int64_t shard; fn_next_unit(&turn, &shard);)
-        EACH_BLOCK(plan, shard, i) {
+    fn_queue_reader reader = {.queue = &s->queue, .task = task};
+    fn_block blocks[2];
+    fn_block *earlier = NULL;
+    for (int64_t chunk; fn_next_unit(&reader, &chunk);)
+        EACH_BLOCK(plan, chunk, i) {
             const int side = earlier == blocks;
             fn_locate_block(job, i, w.block_rows + side * FN_BLOCK_ROWS * job->slice_pitch,
                             &blocks[side]);
-            reduce_block(&w, s, shard, &blocks[side], earlier);
+            reduce_block(&w, s, chunk, &blocks[side], earlier);
             if (job->overlaps)
                 earlier = &blocks[side];
             else
                 emit_block(&w, &blocks[side]);
         }
     if (earlier) emit_block(&w, earlier);
-    if (job->traffic == FN_STREAM) job->kernels->finish_streaming();
+    if (job->cache_policy == FN_STREAM) job->kernels->finish_streaming();
 }
 
 /* ---- Phased ---------------------------------------------------------------------------------- */
@@ -155,49 +159,53 @@ static void locate_shared_block(const schedule *s, int64_t index, fn_block *bloc
                     block);
 }
 
-static fn_record shared_part_record(const schedule *s, int64_t block, int64_t part) {
-    const int64_t pitch = s->job->slice_pitch, index = block * s->job->plan.parts + part;
-    return fn_record_at(s->part_rows + index * FASTNORM_MOMENT_ROWS * pitch, pitch);
+static fn_slice_stats shared_part_record(const schedule *s, int64_t block, int64_t part) {
+    const int64_t pitch = s->job->slice_pitch;
+    const int64_t index = block * s->job->plan.parts + part;
+    return fn_slice_stats_at(s->part_rows + index * FASTNORM_MOMENT_ROWS * pitch, pitch);
 }
 
 /* In each of the shard's blocks, merges the parts that are `step` apart into the first. */
-static void merge_parts(const schedule *s, int64_t shard, int64_t first, int64_t end,
+static void merge_parts(const schedule *s, int64_t chunk, int64_t first, int64_t end,
                         int64_t step) {
     const fn_job *job = s->job;
-    EACH_BLOCK(&job->plan, shard, i) {
+    EACH_BLOCK(&job->plan, chunk, i) {
         fn_block block;
         locate_shared_block(s, i, &block);
-        const fn_record into = first ? shared_part_record(s, i, first) : block.record;
+        const fn_slice_stats into = first ? shared_part_record(s, i, first) : block.record;
         for (int64_t part = first + step; part < end; part += step) {
-            const fn_record record = shared_part_record(s, i, part);
-            job->slices->merge(&into, &record, contents_of(job, s->stage), block.slices);
+            const fn_slice_stats record = shared_part_record(s, i, part);
+            job->slices->merge(&into, &record, contents_of(job, s->pass), block.slices);
         }
     }
 }
 
-static void conclude_shard(schedule *s, int64_t shard) {
-    EACH_BLOCK(&s->job->plan, shard, i) {
+static void finalize_chunk(schedule *s, int64_t chunk) {
+    EACH_BLOCK(&s->job->plan, chunk, i) {
         fn_block block;
         locate_shared_block(s, i, &block);
-        conclude(s, s->stage, &block);
+        finalize(s, s->pass, &block);
     }
 }
 
 /* The task that ends a group's last part merges the group, and the one that ends the last group
  * merges those. So none waits. */
-static void hand_in_part(schedule *s, int64_t shard, int64_t part) {
+static void hand_in_part(schedule *s, int64_t chunk, int64_t part) {
     const fn_plan *plan = &s->job->plan;
-    const int64_t groups = count_groups(plan), group = part / FN_GROUPED_PARTS;
-    const int64_t first = group * FN_GROUPED_PARTS, end = end_of_group(plan, first);
-    atomic_llong *done = s->done + shard * (groups + 1);
+    const int64_t groups = count_groups(plan);
+    const int64_t group = part / FN_GROUPED_PARTS;
+    const int64_t first = group * FN_GROUPED_PARTS;
+    const int64_t end = end_of_group(plan, first);
+    atomic_llong *done = s->done + chunk * (groups + 1);
     if (++done[group] < end - first) return;
-    merge_parts(s, shard, first, end, 1);
+    merge_parts(s, chunk, first, end, 1);
     if (++done[groups] < groups) return;
-    merge_parts(s, shard, 0, plan->parts, FN_GROUPED_PARTS), conclude_shard(s, shard);
+    merge_parts(s, chunk, 0, plan->parts, FN_GROUPED_PARTS);
+    finalize_chunk(s, chunk);
 }
 
 static int64_t counters(const fn_job *job) {
-    return job->phased ? job->plan.shards * (count_groups(&job->plan) + 1) : 0;
+    return job->phased ? job->plan.chunks * (count_groups(&job->plan) + 1) : 0;
 }
 
 static void run_phase(void *shared, int32_t task) {
@@ -206,36 +214,37 @@ static void run_phase(void *shared, int32_t task) {
     const fn_plan *plan = &job->plan;
     fn_worker w;
     fn_set_up_worker(&w, job, s->scratch + task * fn_worker_doubles(job));
-    fn_turn turn = {.queue = &s->queue, .task = task};
-    for (int64_t unit; fn_next_unit(&turn, &unit);) {
-        const int64_t shard = unit / plan->parts, part = unit % plan->parts;
-        EACH_BLOCK(plan, shard, i) {
+    fn_queue_reader reader = {.queue = &s->queue, .task = task};
+    for (int64_t unit; fn_next_unit(&reader, &unit);) {
+        const int64_t chunk = unit / plan->parts;
+        const int64_t part = unit % plan->parts;
+        EACH_BLOCK(plan, chunk, i) {
             fn_block block;
             locate_shared_block(s, i, &block);
-            const fn_record record = part ? shared_part_record(s, i, part) : block.record;
-            if (s->stage == EMIT)
+            const fn_slice_stats record = part ? shared_part_record(s, i, part) : block.record;
+            if (s->pass == EMIT)
                 emit_part(&w, &block, part);
             else
-                sweep_part(&w, s, s->stage, &block, NULL, shard, part, &record);
+                sweep_part(&w, s, s->pass, &block, NULL, chunk, part, &record);
         }
-        if (s->stage != EMIT) hand_in_part(s, shard, part);
+        if (s->pass != EMIT) hand_in_part(s, chunk, part);
     }
-    if (job->traffic == FN_STREAM) job->kernels->finish_streaming();
+    if (job->cache_policy == FN_STREAM) job->kernels->finish_streaming();
 }
 
 static void run_phased(const fn_call *call, schedule *s) {
     const fn_job *job = s->job;
-    const int64_t units = job->plan.shards * job->plan.parts;
+    const int64_t units = job->plan.chunks * job->plan.parts;
     for (int step = 0; step < REDUCTIONS; step++) {
-        s->stage = REDUCTION[step];
-        const int contents = contents_of(job, s->stage);
+        s->pass = REDUCTION[step];
+        const int contents = contents_of(job, s->pass);
         for (int64_t i = 0; i < counters(job); i++) atomic_init(&s->done[i], 0);
         if (contents) run_units(call, s, run_phase, units);
-        for (int64_t shard = 0; !contents && shard < job->plan.shards; shard++)
-            conclude_shard(s, shard);
+        for (int64_t chunk = 0; !contents && chunk < job->plan.chunks; chunk++)
+            finalize_chunk(s, chunk);
     }
-    s->stage = EMIT;
-    if (job->recipe.emits != FN_EMITS_NOTHING) run_units(call, s, run_phase, units);
+    s->pass = EMIT;
+    if (job->passes.emits != FN_EMITS_NOTHING) run_units(call, s, run_phase, units);
 }
 
 /* ---- Jobs ------------------------------------------------------------------------------------ */
@@ -248,12 +257,12 @@ static void report_empty_slices(schedule *s) {
         fn_locate_block(job, i, s->scratch, &block);
         fn_fill(s->scratch, NAN, FN_BLOCK_ROWS * job->slice_pitch);
         fn_fill(block.record.count, 0, block.slices);
-        conclude(s, MEASURE, &block);
+        finalize(s, MEASURE, &block);
     }
 }
 
 static int64_t gradient_copies(const fn_job *job) {
-    return job->plan.shard_copies * job->plan.part_copies;
+    return job->plan.chunk_copies * job->plan.part_copies;
 }
 
 static int64_t gradient_doubles(const fn_job *job) {
@@ -276,19 +285,19 @@ int64_t fn_workspace_bytes(const fn_job *job) {
 void fn_run(fn_call *call, const fn_job *job, char *workspace) {
     schedule s = {.job = job, .cursors = (fn_cursor *)workspace};
     double *next = (double *)(s.cursors + job->tasks);
-    s.scratch = fn_carve(&next, job->tasks * fn_worker_doubles(job));
-    s.gradients = fn_carve(&next, gradient_doubles(job));
-    s.done = (atomic_llong *)fn_carve(&next, fn_round_up(counters(job), 8));
-    s.block_rows = fn_carve(&next, FN_BLOCK_ROWS * shared_row_doubles(job));
+    s.scratch = fn_carve_doubles(&next, job->tasks * fn_worker_doubles(job));
+    s.gradients = fn_carve_doubles(&next, gradient_doubles(job));
+    s.done = (atomic_llong *)fn_carve_doubles(&next, fn_round_up(counters(job), 8));
+    s.block_rows = fn_carve_doubles(&next, FN_BLOCK_ROWS * shared_row_doubles(job));
     s.part_rows = next;
     if (job->copies.pitch)
         fn_clear_copies(call, &job->copies, s.gradients, gradient_copies(job), job->tasks);
     if (job->view.length == 0) {
-        if (job->recipe.reports) report_empty_slices(&s);
+        if (job->passes.reports) report_empty_slices(&s);
     } else if (job->phased)
         run_phased(call, &s);
     else
-        run_units(call, &s, run_fused, job->plan.shards);
+        run_units(call, &s, run_fused, job->plan.chunks);
     if (job->copies.pitch)
         fn_store_gradients(call, &job->copies, s.gradients, gradient_copies(job), job->tasks);
     if (s.warning) call->status = s.warning;

@@ -4,7 +4,7 @@
 enum {
     /* ---- The general engine, both ways (order) ---- */
     /* A tile's coefficients stay in the first-level cache. */
-    FN_MOST_CELLS = 1024,
+    FN_MOST_SEGMENTS = 1024,
     /* Parts are merged in groups, and then the groups on one thread. */
     FN_MOST_PARTS = 256,
     FN_GROUPED_PARTS = 8,
@@ -18,11 +18,11 @@ enum {
     /* Order: a tile stays in the second-level cache, and so do crossed parameters in scratch. */
     FN_TILE_ELEMENTS = 65536,
     FN_LONGEST_TILE_ROW = 16384,
-    FN_LONGEST_CROSSED_ROW = 8192,
+    FN_LONGEST_ELEMENTWISE_ROW = 8192,
     /* Order: enough work for a merge and a turn in the queue to vanish beside it. */
     FN_PART_ELEMENTS = 32768,
     /* Order: with a kept axis between its rows, a smaller slice shares panels with others. */
-    FN_LEAST_OWN_PANEL = 4096,
+    FN_LEAST_OWN_TILE = 4096,
     /* A plane of inference batch norm repays working out its line again for each sample. */
     FN_LEAST_OWN_PLANE = 512,
     /* Larger blocks spread their fixed cost, but there must be enough to share out. */
@@ -30,7 +30,7 @@ enum {
     FN_MOST_BLOCK = 32768,
     FN_WANTED_BLOCKS = 16,
     /* Rows share the loads of crossed parameters, whose gradients are summed down the block. */
-    FN_LEAST_CROSSED_ROWS = 4,
+    FN_LEAST_ELEMENTWISE_ROWS = 4,
     FN_LEAST_GRADIENT_ROWS = 16,
 
     /* ---- The general engine, by columns ---- */
@@ -55,9 +55,9 @@ enum {
     /* Working out a slice's lines takes as long as this many of its elements. */
     FN_ELEMENTS_PER_SLICE = 16,
     /* With fewer shards for each task, an uneven share costs more than the phases do. */
-    FN_FUSED_SHARDS = 4,
+    FN_FUSED_CHUNKS = 4,
     /* Processors do not foresee stores to shorter rows that lie apart. */
     FN_FORESEEN_ROW_BYTES = 2048,
     /* While a block of up to this many elements is stored, the cache takes the next. */
-    FN_FETCHED_BLOCK = 65536
+    FN_PREFETCHED_BLOCK = 65536
 };

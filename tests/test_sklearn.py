@@ -13,7 +13,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
 import fastnorm
-from fastnorm import _transformer
 from fastnorm.sklearn import (
     ArctanScaler,
     LogisticScaler,
@@ -23,6 +22,7 @@ from fastnorm.sklearn import (
     Normalizer,
     RobustScaler,
     StandardScaler,
+    _transformer,
 )
 
 FUNCTIONS = {

@@ -13,13 +13,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
-from fastnorm import _core, _moments, _tables
-from fastnorm._moments import Moments
+from fastnorm import _core, _moments
 from fastnorm._scaling import arctan_scale, minmax_scale
-from fastnorm._tables import Sparse, Table
-from fastnorm._transformer import Recipe, Scaler, StreamingScaler, Transformer
 from fastnorm._types import Array, Entries
+from fastnorm.sklearn import _tables
+from fastnorm.sklearn._recipes import Recipe, by_line, by_moments, floats, in_turn
+from fastnorm.sklearn._spreads import check_spread, is_constant, same
+from fastnorm.sklearn._standardizer import Standardizer
+from fastnorm.sklearn._streaming import SizeScaler, StreamingScaler
+from fastnorm.sklearn._tables import Sparse, Table
+from fastnorm.sklearn._transformer import Scaler, Transformer
 
+# These are defined here because pickles name a class's `__module__`, which must be public, and
+# `inspect.getsource` looks for the class in that module's file.
 __all__ = [
     "ArctanScaler",
     "LogScaler",
@@ -34,68 +40,6 @@ __all__ = [
 
 _COMPRESSED = ("csr", "csc")
 _NORM_ORDERS = {"l1": 1, "l2": 2, "max": 0}
-_EPS = 2.0**-52
-_BELOW_1 = math.nextafter(1, 0)
-
-
-def _is_constant(least: Any, most: Any, samples: int = 1) -> Any:
-    """Whether values between these differ by rounding alone.
-
-    The steps of a grid, and the like, carry the rounding of numbers `samples` times their size.
-    That allowance ends at 1e-9, or it would cover real data with a large offset and many rows.
-    """
-    with np.errstate(all="ignore"):
-        rounding = 8 * _EPS * np.maximum(abs(least), abs(most))
-        return most - least <= np.maximum(rounding, np.minimum(samples * rounding, 1e-9))
-
-
-def _check_spread(spread: Array) -> None:
-    """Dividing by infinity would turn a whole feature into zeros."""
-    if (infinite := np.isinf(spread)).any():
-        raise ValueError(f"feature {infinite.argmax()} of X has a spread too large for float64")
-
-
-def _has_square(scale: Any) -> bool:
-    """Whether each scale is the root of its square in float64."""
-    return not np.any((scale < 2.0**-500) | (scale > 2.0**500))
-
-
-def _same(a: Array, b: Array) -> Any:
-    return (a == b) | (np.isnan(a) & np.isnan(b))
-
-
-def _floats(values: Any) -> Array:
-    """A copy, since a recipe must not follow later changes."""
-    return np.array(values, np.float64)
-
-
-def _by_moments(
-    method: str, values: dict[int, Any] | None, inverse: bool, **options: Any
-) -> Recipe:
-    """Scales as if each feature had one value, with the given rows."""
-    rows = None
-    if values is not None:
-        rows = np.zeros((_moments.ROWS, *np.broadcast(*values.values()).shape))
-        for row, value in (values | {_moments.COUNT: 1}).items():
-            rows[row] = value
-    return lambda x, out: _core.scale(
-        x, method, 0, rows, "propagate", None, out, inverse=inverse, **options
-    )
-
-
-def _by_line(centre: Any, scale: Any, inverse: bool) -> Recipe:
-    centre, scale = _floats(centre), _floats(scale)
-    function = _core.unstandardize if inverse else _core.standardize
-    return lambda x, out: function(x, centre, scale, out=out)
-
-
-def _sparse_by_scale(x: Sparse, scale: Any, inverse: bool, in_place: bool) -> Entries:
-    """As in the dense kernels, a scale of 0 counts as 1."""
-    return x.table.scaled(np.where(np.equal(scale, 0), 1, scale), inverse, math.inf, in_place)
-
-
-def _in_turn(first: Recipe, second: Recipe) -> Recipe:
-    return lambda x, out: second(between := first(x, out), between)
 
 
 def _needed(value: Any, wanted: bool, otherwise: float, flag: str) -> Any:
@@ -104,113 +48,7 @@ def _needed(value: Any, wanted: bool, otherwise: float, flag: str) -> Any:
     return value if wanted else otherwise
 
 
-class _Standardizer(StreamingScaler):
-    _recipe_attributes = ("mean_", "scale_", "with_mean", "with_std", "_moments")
-    _statistics = ("mean_", "var_")
-
-    mean_: Array | None
-    var_: Array | None
-    scale_: Array | None
-
-    def _publish(self) -> None:
-        counts = self._moments._rows[_moments.COUNT]
-        whole = (np.rint(counts) == counts).all() and counts.max() < 2**53
-        counts = counts.astype(np.int64 if whole else np.float64)
-        self.n_samples_seen_ = counts[0] if (counts == counts[0]).all() else counts
-        self.mean_, self.var_ = (mean := self._moments.mean), self._moments.var()
-        std = self._moments.std()
-        _check_spread(std)
-        # A deviation up to the mean's rounding, once for each row, is taken for noise, which
-        # dividing by it would magnify. One of 1 or more magnifies nothing, and may well be real,
-        # as that of timestamps is, so it is kept.
-        with np.errstate(under="ignore"):
-            rounding = _EPS * abs(mean)
-            constant = std <= np.maximum(rounding, np.minimum(self._samples * rounding, _BELOW_1))
-        constant |= _is_constant(self._moments.min, self._moments.max)
-        self.scale_ = np.where(constant, 1, std)
-
-    def _own_moments(self, shape: tuple[int, ...]) -> Moments | None:
-        """The fitted moments, unless attributes of another shape have taken their place."""
-        moments: Moments | None = getattr(self, "_moments", None)
-        return moments if moments is not None and moments._rows.shape[1:] == shape else None
-
-    def _history(self) -> tuple[Moments, int]:
-        # The fitted moments have more digits than the attributes, so they serve for each feature
-        # whose attributes are still theirs.
-        counts = self._counts()
-        own = self._own_moments(counts.shape)
-        if own is None:
-            return self._stated_moments(counts, None), math.ceil(counts.max())
-        kept = own._rows[_moments.COUNT] == counts
-        samples = self._samples if kept.all() else math.ceil(counts.max())
-        if not (had := own._rows[_moments.COUNT] > 0).all():
-            # The variance of a feature without values would warn again, though it is not used.
-            own = _tables.column_moments(own._rows.copy())
-            own._rows[_moments.COUNT, ~had] = 1
-            kept &= had
-        if getattr(self, "mean_", None) is not None:
-            kept &= _same(self._statistic("mean_"), own.mean)
-        if getattr(self, "var_", None) is not None:
-            kept &= _same(self._statistic("var_"), own.var())
-        if kept.all():
-            return own, samples
-        stated = self._stated_moments(counts, own)
-        return _tables.column_moments(np.where(kept, own._rows, stated._rows)), samples
-
-    def _stated_moments(self, counts: Array, own: Moments | None) -> Moments:
-        """The moments that the attributes describe, with NaN for what is unknown and not needed."""
-        with_mean, with_std = (getattr(self, name, True) for name in ("with_mean", "with_std"))
-        mean = std = np.full(counts.shape, np.nan)
-        if own is not None:
-            mean, std = own.mean, own.std()
-        if getattr(self, "mean_", None) is not None or (own is None and (with_mean or with_std)):
-            mean = self._statistic("mean_")
-        if getattr(self, "var_", None) is not None or (own is None and with_std):
-            std = self._stated_deviation()
-        # Two values have this deviation, and the kernels square it without leaving their range.
-        rows = Moments().update([-std, std], weights=counts[None] / 2)._rows
-        rows[_moments.COUNT], rows[_moments.MEAN], rows[_moments.MEAN_LOW] = counts, mean, 0
-        rows[_moments.MIN], rows[_moments.MAX] = mean - std, mean + std
-        return _tables.column_moments(rows)
-
-    def _stated_deviation(self) -> Array:
-        var = self._statistic("var_")
-        if (var < 0).any():
-            raise ValueError(f"var_ must not be negative, got {np.nanmin(var)}")
-        if getattr(self, "scale_", None) is None:
-            return np.sqrt(var)
-        # Where the variance has left float64's range, only the scale still tells the deviation.
-        scale = self._statistic("scale_")
-        lost = ((var < 2.0**-1000) & (scale < 2.0**-500)) | np.isinf(var)
-        return np.where(lost, scale, np.sqrt(var))
-
-    def _line(self) -> tuple[Any, Any]:
-        return self.mean_, self.scale_
-
-    def _mean_low(self, mean: Any, scale: Any) -> Any:
-        """What rounding took from a mean that is still the fitted one."""
-        own = self._own_moments(np.shape(mean))
-        if own is None or not _has_square(_floats(scale)):
-            return 0
-        return np.where(mean == own.mean, own._rows[_moments.MEAN_LOW], 0)
-
-    def _standardizing(self, method: str, inverse: bool) -> Recipe:
-        mean, scale = map(_floats, self._line())
-        if _has_square(scale) and mean.ndim + scale.ndim:
-            low = self._mean_low(mean, scale)
-            rows = {_moments.MEAN: mean, _moments.MEAN_LOW: low, _moments.M2: np.square(scale)}
-            return _by_moments(method, rows, inverse)
-        # A scale that is not the root of its square.
-        line = _by_line(mean, scale, inverse)
-        if method == "zscore":
-            return line
-        curve = _by_moments(
-            method, {_moments.M2: np.ones(np.broadcast(mean, scale).shape)}, inverse
-        )
-        return _in_turn(curve, line) if inverse else _in_turn(line, curve)
-
-
-class StandardScaler(_Standardizer):
+class StandardScaler(Standardizer):
     """Give each feature a mean of 0 and a variance of 1: `fastnorm.zscore`.
 
     Parameters
@@ -285,10 +123,10 @@ class StandardScaler(_Standardizer):
         return self._standardizing("zscore", inverse)
 
     def _sparse_entries(self, x: Sparse, inverse: bool, in_place: bool) -> Entries:
-        return _sparse_by_scale(x, self._line()[1], inverse, in_place)
+        return _tables.sparse_by_scale(x, self._line()[1], inverse, in_place)
 
 
-class LogisticScaler(_Standardizer):
+class LogisticScaler(Standardizer):
     """Squash each feature's z-score into [0, 1]: `fastnorm.logistic_scale`.
 
     Attributes
@@ -370,7 +208,7 @@ class MinMaxScaler(StreamingScaler):
         low, high = self.feature_range
         with np.errstate(all="ignore"):  # a tiny range has no finite slope, yet scales well
             slope = (high - low) / np.where(
-                _is_constant(least, most, self._samples), 1, most - least
+                is_constant(least, most, self._samples), 1, most - least
             )
             return np.array([slope, low - least * slope])
 
@@ -380,7 +218,7 @@ class MinMaxScaler(StreamingScaler):
         self.data_min_, self.data_max_ = self._moments.min, self._moments.max
         with np.errstate(over="ignore"):
             self.data_range_ = self.data_max_ - self.data_min_
-        _check_spread(self.data_range_)
+        check_spread(self.data_range_)
         self.scale_, self.min_ = self._line_between(self.data_min_, self.data_max_)
 
     def _extremes(self) -> tuple[Array, Array]:
@@ -397,39 +235,27 @@ class MinMaxScaler(StreamingScaler):
         if not hasattr(self, "_moments"):
             return None
         fitted = self._line_between(self._moments.min, self._moments.max)
-        line = _floats([self.scale_, self.min_])
-        if line.shape != fitted.shape or not _same(line, fitted).all():
+        line = floats([self.scale_, self.min_])
+        if line.shape != fitted.shape or not same(line, fitted).all():
             return None
-        least, most = _floats(self.data_min_), _floats(self.data_max_)
-        return least, np.where(_is_constant(least, most, self._samples), least, most)
+        least, most = floats(self.data_min_), floats(self.data_max_)
+        return least, np.where(is_constant(least, most, self._samples), least, most)
 
     def _recipe(self, inverse: bool) -> Recipe:
         if (ends := self._ends()) is not None:
             rows = {_moments.MIN: ends[0], _moments.MAX: ends[1]}
-            return _by_moments(
+            return by_moments(
                 "minmax", rows, inverse, feature_range=tuple(self.feature_range), clip=self.clip
             )
         # A slope of 0 is not a spread, and must not count as 1.
         slope = np.where(np.equal(self.scale_, 0), math.ulp(0), self.scale_)
-        line, (low, high) = _by_line(self.min_, slope, not inverse), self.feature_range
+        line, (low, high) = by_line(self.min_, slope, not inverse), self.feature_range
         if inverse or not self.clip:
             return line
-        return _in_turn(line, lambda x, out: _core.divide(x, 1, low, high, out))
+        return in_turn(line, lambda x, out: _core.divide(x, 1, low, high, out))
 
 
-class _SizeScaler(StreamingScaler):
-    _statistics = ("max_abs_",)
-
-    def _extremes(self) -> tuple[Array, Array]:
-        largest = abs(self._statistic("max_abs_"))
-        return -largest, largest
-
-    def _publish(self) -> None:
-        super()._publish()
-        self.max_abs_ = np.maximum(abs(self._moments.min), abs(self._moments.max))
-
-
-class MaxAbsScaler(_SizeScaler):
+class MaxAbsScaler(SizeScaler):
     """Divide each feature by its largest size, which maps to exactly 1. Zeros stay zeros.
 
     Parameters
@@ -474,9 +300,9 @@ class MaxAbsScaler(_SizeScaler):
         return 1 if self.clip and not inverse else math.inf
 
     def _recipe(self, inverse: bool) -> Recipe:
-        scale, limit = _floats(self.scale_), self._limit(inverse)
+        scale, limit = floats(self.scale_), self._limit(inverse)
         if inverse:
-            return _by_line(0, scale, inverse)
+            return by_line(0, scale, inverse)
         return lambda x, out: _core.divide(x, scale, -limit, limit, out)
 
     def _sparse_entries(self, x: Sparse, inverse: bool, in_place: bool) -> Entries:
@@ -558,20 +384,20 @@ class RobustScaler(Scaler):
         if self.with_scaling:
             least, most = found[-2:]
             with np.errstate(over="ignore"):
-                self.scale_ = np.where(_is_constant(least, most, x.shape[0]), 1, most - least)
+                self.scale_ = np.where(is_constant(least, most, x.shape[0]), 1, most - least)
                 if self.unit_variance:
                     self.scale_ /= normal_spread
-            _check_spread(self.scale_)
+            check_spread(self.scale_)
 
     def _line(self) -> tuple[Any, Any]:
         centre = _needed(getattr(self, "center_", None), self.with_centering, 0, "with_centering")
         return centre, _needed(getattr(self, "scale_", None), self.with_scaling, 1, "with_scaling")
 
     def _recipe(self, inverse: bool) -> Recipe:
-        return _by_line(*self._line(), inverse)
+        return by_line(*self._line(), inverse)
 
     def _sparse_entries(self, x: Sparse, inverse: bool, in_place: bool) -> Entries:
-        return _sparse_by_scale(x, self._line()[1], inverse, in_place)
+        return _tables.sparse_by_scale(x, self._line()[1], inverse, in_place)
 
 
 class Normalizer(Transformer):
@@ -633,7 +459,7 @@ class Normalizer(Transformer):
         return x.table.normalized(self._order(), in_place)
 
 
-class LogScaler(_SizeScaler):
+class LogScaler(SizeScaler):
     """Compress each feature logarithmically into [-1, 1]: `fastnorm.log_scale`.
 
     Attributes
@@ -657,7 +483,7 @@ class LogScaler(_SizeScaler):
     _recipe_attributes = ("max_abs_",)
 
     def _recipe(self, inverse: bool) -> Recipe:
-        return _by_moments("log", {_moments.MAX: self.max_abs_}, inverse)
+        return by_moments("log", {_moments.MAX: self.max_abs_}, inverse)
 
 
 class ArctanScaler(StreamingScaler):
@@ -694,7 +520,7 @@ class ArctanScaler(StreamingScaler):
         arctan_scale([0], self.scale)  # refuses a bad scale
 
     def _recipe(self, inverse: bool) -> Recipe:
-        return _by_moments("arctan", None, inverse, width=self.scale)
+        return by_moments("arctan", None, inverse, width=self.scale)
 
 
 def register_onnx_converters() -> None:
@@ -712,6 +538,17 @@ def register_onnx_converters() -> None:
     >>> [result.name for result in skl2onnx.to_onnx(RobustScaler().fit(x), x).graph.output]
     ['variable']
     """
-    from fastnorm import _onnx
+    from fastnorm.sklearn import _onnx, _onnx_formulas  # here, since skl2onnx is optional
 
-    _onnx.register()
+    _onnx.register(
+        {
+            StandardScaler: _onnx_formulas.standard,
+            RobustScaler: _onnx_formulas.line,
+            LogisticScaler: _onnx_formulas.logistic,
+            MinMaxScaler: _onnx_formulas.minmax,
+            MaxAbsScaler: _onnx_formulas.maxabs,
+            LogScaler: _onnx_formulas.log,
+            ArctanScaler: _onnx_formulas.arctan,
+            Normalizer: _onnx_formulas.normalizer,
+        }
+    )

@@ -10,10 +10,11 @@ from scipy import sparse
 from sklearn import config_context
 from sklearn.utils.validation import check_array, validate_data
 
-from fastnorm import _core, _frames, _inputs, _sparse_structure
+from fastnorm import _core, _frames, _inputs
 from fastnorm._labels import Agreement, Labels
 from fastnorm._moments import Moments
 from fastnorm._types import Array, Entries
+from fastnorm.sklearn import _sparse_structure
 
 # Validation converts other types to the first; the kernels read these as they are.
 _TYPES = [np.dtype(code) for code in "dfe?bBhHiIlLqQ"]
@@ -134,3 +135,8 @@ def measured(x: Table, weights: Array | None) -> Moments:
     if np.isinf([moments.min, moments.max]).any():
         raise ValueError(INFINITY)
     return moments
+
+
+def sparse_by_scale(x: Sparse, scale: Any, inverse: bool, in_place: bool) -> Entries:
+    """As in the dense kernels, a scale of 0 counts as 1."""
+    return x.table.scaled(np.where(np.equal(scale, 0), 1, scale), inverse, math.inf, in_place)

@@ -1,0 +1,32 @@
+"""Telling a feature's real spread from rounding noise, and from overflow."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from fastnorm._types import Array
+
+EPS = 2.0**-52
+
+
+def is_constant(least: Any, most: Any, samples: int = 1) -> Any:
+    """Whether values between these differ by rounding alone.
+
+    The steps of a grid, and the like, carry the rounding of numbers `samples` times their size.
+    That allowance ends at 1e-9, or it would cover real data with a large offset and many rows.
+    """
+    with np.errstate(all="ignore"):
+        rounding = 8 * EPS * np.maximum(abs(least), abs(most))
+        return most - least <= np.maximum(rounding, np.minimum(samples * rounding, 1e-9))
+
+
+def check_spread(spread: Array) -> None:
+    """Dividing by infinity would turn a whole feature into zeros."""
+    if (infinite := np.isinf(spread)).any():
+        raise ValueError(f"feature {infinite.argmax()} of X has a spread too large for float64")
+
+
+def same(a: Array, b: Array) -> Any:
+    return (a == b) | (np.isnan(a) & np.isnan(b))

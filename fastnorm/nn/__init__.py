@@ -13,9 +13,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from fastnorm import _core, _layer, _statistics
+from fastnorm import _core, _statistics
 from fastnorm._types import Activation, Array, Axis, Layout
+from fastnorm.nn._layer import Layer, converted
+from fastnorm.nn._norms import ChannelNorm, MaskableNorm, Norm, TrailingNorm
+from fastnorm.nn._parameters import affine_parameters, checked_length, checked_shape
+from fastnorm.nn._running import RunningNorm
 
+# These are defined here because pickles name a class's `__module__`, which must be public, and
+# `inspect.getsource` looks for the class in that module's file.
 __all__ = [
     "BatchNorm",
     "GroupNorm",
@@ -28,34 +34,7 @@ __all__ = [
 ]
 
 
-def _length(value: object, name: str) -> int:
-    if isinstance(value, bool) or not isinstance(value, int | np.integer):
-        raise TypeError(f"{name} must be an integer, got {value!r}")
-    if value < 1:
-        raise ValueError(f"{name} must be positive, got {value}")
-    return int(value)
-
-
-def _shape(value: int | Sequence[int]) -> tuple[int, ...]:
-    lengths = np.atleast_1d(np.array(value, object))
-    if not lengths.size:
-        raise ValueError(f"normalized_shape must have at least one axis, got {value}")
-    return tuple(_length(length, "normalized_shape") for length in lengths)
-
-
-def _affine(
-    shape: int | tuple[int, ...], dtype: DTypeLike, weight: bool, bias: bool = True
-) -> dict[str, Array]:
-    dtype = _core.float_type(dtype)
-    params: dict[str, Array] = {}
-    if weight:
-        params["weight"] = np.ones(shape, dtype)
-    if weight and bias:
-        params["bias"] = np.zeros(shape, dtype)
-    return params
-
-
-class BatchNorm(_layer._RunningNorm, _layer._MaskableNorm):
+class BatchNorm(RunningNorm, MaskableNorm):
     """`fastnorm.batch_norm` with a weight, a bias and running statistics.
 
     Parameters
@@ -101,8 +80,8 @@ class BatchNorm(_layer._RunningNorm, _layer._MaskableNorm):
         negative_slope: float = 0.01,
         dtype: DTypeLike = np.float32,
     ) -> None:
-        channels = _length(num_features, "num_features")
-        params = _affine(channels, dtype, affine)
+        channels = checked_length(num_features, "num_features")
+        params = affine_parameters(channels, dtype, affine)
         super().__init__(
             channels,
             params,
@@ -114,7 +93,7 @@ class BatchNorm(_layer._RunningNorm, _layer._MaskableNorm):
         self._track(momentum, _core.float_type(dtype))
 
 
-class InstanceNorm(_layer._ChannelNorm, _layer._MaskableNorm):
+class InstanceNorm(ChannelNorm, MaskableNorm):
     """`fastnorm.instance_norm` as a layer. It keeps no running statistics.
 
     Parameters
@@ -153,8 +132,8 @@ class InstanceNorm(_layer._ChannelNorm, _layer._MaskableNorm):
         negative_slope: float = 0.01,
         dtype: DTypeLike = np.float32,
     ) -> None:
-        channels = _length(num_features, "num_features")
-        params = _affine(channels, dtype, affine)
+        channels = checked_length(num_features, "num_features")
+        params = affine_parameters(channels, dtype, affine)
         super().__init__(
             channels,
             params,
@@ -165,7 +144,7 @@ class InstanceNorm(_layer._ChannelNorm, _layer._MaskableNorm):
         )
 
 
-class GroupNorm(_layer._ChannelNorm, _layer._MaskableNorm):
+class GroupNorm(ChannelNorm, MaskableNorm):
     """`fastnorm.group_norm` with a weight and a bias for each channel.
 
     Parameters
@@ -205,8 +184,8 @@ class GroupNorm(_layer._ChannelNorm, _layer._MaskableNorm):
         negative_slope: float = 0.01,
         dtype: DTypeLike = np.float32,
     ) -> None:
-        channels = _length(num_channels, "num_channels")
-        params = _affine(channels, dtype, affine)
+        channels = checked_length(num_channels, "num_channels")
+        params = affine_parameters(channels, dtype, affine)
         super().__init__(
             channels,
             params,
@@ -218,7 +197,7 @@ class GroupNorm(_layer._ChannelNorm, _layer._MaskableNorm):
         )
 
 
-class SwitchableNorm(_layer._RunningNorm):
+class SwitchableNorm(RunningNorm):
     """`fastnorm.switchable_norm` with a weight, a bias and logits that start equal.
 
     Parameters
@@ -266,8 +245,8 @@ class SwitchableNorm(_layer._RunningNorm):
         negative_slope: float = 0.01,
         dtype: DTypeLike = np.float32,
     ) -> None:
-        channels = _length(num_features, "num_features")
-        params = _affine(channels, dtype, True)
+        channels = checked_length(num_features, "num_features")
+        params = affine_parameters(channels, dtype, True)
         for key in ("mean_logits", "var_logits"):
             params[key] = np.ones(3 if use_batch else 2, params["weight"].dtype)
         super().__init__(
@@ -283,7 +262,7 @@ class SwitchableNorm(_layer._RunningNorm):
             self._track(momentum, params["weight"].dtype)
 
 
-class LayerNorm(_layer._TrailingNorm):
+class LayerNorm(TrailingNorm):
     """`fastnorm.layer_norm` over the trailing axes, with a weight and a bias of their shape.
 
     Parameters
@@ -320,11 +299,11 @@ class LayerNorm(_layer._TrailingNorm):
         *,
         dtype: DTypeLike = np.float32,
     ) -> None:
-        shape = _shape(normalized_shape)
-        super().__init__(shape, _affine(shape, dtype, elementwise_affine, bias), eps)
+        shape = checked_shape(normalized_shape)
+        super().__init__(shape, affine_parameters(shape, dtype, elementwise_affine, bias), eps)
 
 
-class RMSNorm(_layer._TrailingNorm):
+class RMSNorm(TrailingNorm):
     """`fastnorm.rms_norm` over the trailing axes, with a weight of their shape.
 
     Parameters
@@ -354,8 +333,10 @@ class RMSNorm(_layer._TrailingNorm):
         *,
         dtype: DTypeLike = np.float32,
     ) -> None:
-        shape = _shape(normalized_shape)
-        super().__init__(shape, _affine(shape, dtype, elementwise_affine, bias=False), eps)
+        shape = checked_shape(normalized_shape)
+        super().__init__(
+            shape, affine_parameters(shape, dtype, elementwise_affine, bias=False), eps
+        )
 
     def _arguments(self, x: Array) -> dict[str, Any]:
         arguments = super()._arguments(x)
@@ -365,7 +346,7 @@ class RMSNorm(_layer._TrailingNorm):
         return arguments
 
 
-class LocalResponseNorm(_layer._Norm):
+class LocalResponseNorm(Norm):
     """`fastnorm.local_response_norm` as a layer. It has no parameters.
 
     Parameters
@@ -406,7 +387,7 @@ class LocalResponseNorm(_layer._Norm):
         return self._functions[0](**arguments), {}
 
 
-class WeightNorm(_layer._Layer):
+class WeightNorm(Layer):
     """A weight that is trained as a length ``g`` and a direction ``v``: `fastnorm.weight_norm`.
 
     Parameters
@@ -432,7 +413,7 @@ class WeightNorm(_layer._Layer):
         # The gradient of g is the sum of dw * v / norm(v), which for dw = v is the norm.
         wide, ones = v.astype(np.float64), np.ones([v.shape[axis] for axis in kept])
         norms = _core.weight_norm_backward(wide, wide, ones, channel_axis=channel_axis).dg
-        g = _layer.converted(norms, dtype, "the norm of v")
+        g = converted(norms, dtype, "the norm of v")
         super().__init__({"g": g, "v": v.astype(dtype)})
         self._channel_axis = channel_axis
         self._pytorch_shape = np.expand_dims(norms, others).shape
@@ -481,7 +462,7 @@ class WeightNorm(_layer._Layer):
         if not np.isfinite(std).all():
             raise ValueError("preactivations must be finite, got NaN or infinity")
         std = np.where(std > 0, std, 1)
-        bias = _layer.converted(-mean / std, g.dtype, "the bias")
+        bias = converted(-mean / std, g.dtype, "the bias")
         self._store({"g": g.astype(np.float64) / std})
         return bias
 

@@ -1,9 +1,18 @@
+"""Settings and fixtures for all tests. The helpers that they share are in support/."""
+
 import os
+import sys
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 import fastnorm
+
+# pytest puts this folder on the path, where torch/ would pass for PyTorch if that is not installed.
+# It does so again for any test file that lies here, so each belongs in a subfolder.
+TESTS = Path(__file__).resolve().parent
+sys.path[:] = [str(TESTS / "support"), *(p for p in sys.path if Path(p).resolve() != TESTS)]
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 

@@ -83,7 +83,7 @@ def main() -> None:
     parser.add_argument("--isa", choices=ISAS, default="avx2")
     parser.add_argument(
         "--tests",
-        default="test_rows.py",
+        default="paths/test_rows.py",
         help="pytest's arguments, within tests/; '' for none",
     )
     parser.add_argument("--keep", action="store_true", help="compare later builds with this one")

@@ -13,9 +13,10 @@ def run_kernel_tests(isa):
     assert run_script("print(fastnorm.info()['isa'])", FASTNORM_ISA=isa) == isa
     marked = [
         path
-        for path in TESTS.glob("test_*.py")
-        if "pytestmark = " in path.read_text() and path != Path(__file__)
+        for path in TESTS.rglob("test_*.py")
+        if "pytestmark = " in path.read_text() and path != Path(__file__).resolve()
     ]
+    assert marked
     options = "-qx", "-m", "kernels", "-p", "no:cacheprovider"
     # Passive, since these processes share the cores.
     run_python("-m", "pytest", *options, *marked, FASTNORM_ISA=isa, OMP_WAIT_POLICY="passive")

@@ -6,10 +6,12 @@ import sys
 import textwrap
 from pathlib import Path
 
-TESTS = Path(__file__).parent
+# A script that runs here can import the helpers, and no folder of tests hides a package.
+SUPPORT = Path(__file__).resolve().parent
+TESTS = SUPPORT.parent
 
 
-def run_python(*arguments, check=True, cwd=TESTS, **environment):
+def run_python(*arguments, check=True, cwd=SUPPORT, **environment):
     inherited = {key: value for key, value in os.environ.items() if key != "OMP_NUM_THREADS"}
     done = subprocess.run(
         [sys.executable, *map(str, arguments)],

@@ -1,21 +1,21 @@
-"""What a release stored must load in every later one. Add files to stored/; never rewrite one.
+"""What a release stored must load in later ones. Add files to tests/stored/; never rewrite one.
 
 The Moments and the scalers have seen TABLE, and the layers BATCH.
 """
 
 import pickle
 import pickletools
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
+from processes import TESTS
 
 from fastnorm import nn
 
-STORED = Path(__file__).parent / "stored"
+STORED = TESTS / "stored"
 TABLE = pd.DataFrame({"a": [1, 3, 5], "b": [-9, np.nan, 99]})
 BATCH = np.array([[[0, 4], [1, 7]]], float)
 

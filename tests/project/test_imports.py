@@ -5,9 +5,11 @@ import graphlib
 import importlib
 import inspect
 import re
+import sys
+from pathlib import Path
 
 import pytest
-from processes import TESTS
+from processes import TESTS, run_script
 
 SOURCE = TESTS.parent / "fastnorm"
 
@@ -78,3 +80,9 @@ def test_pickle_and_inspect_find_public_names_in_their_public_module(name):
     for key in module.__all__:
         assert getattr(module, key).__module__ == name
         assert re.match(rf"(class|def) {key}\(", inspect.getsource(getattr(module, key)))
+
+
+def test_no_folder_of_tests_can_pass_for_a_package():
+    """With tests/ on the path, `import torch` would succeed where PyTorch is not installed."""
+    in_subprocess = run_script("import sys; print(*map(os.path.abspath, sys.path), sep='\\n')")
+    assert TESTS not in {Path(path).resolve() for path in (*sys.path, *in_subprocess.splitlines())}

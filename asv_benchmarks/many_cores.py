@@ -5,6 +5,9 @@ longest task of each parallel loop, and the speed-up is the time of all those pi
 It ignores memory bandwidth, traffic between caches, and the time to wake a team. The last column
 shows what cutting the work up costs: the pieces for 32 cores, over the time on one thread.
 
+simulated_team.c takes the place of GCC's OpenMP runtime, so fastnorm must be built with GCC. It is
+imported only after that library is loaded, since its symbols are bound at import.
+
 Usage: python -m asv_benchmarks.many_cores [PART_OF_A_NAME]
 """
 
@@ -20,20 +23,27 @@ from pathlib import Path
 import ml_dtypes  # noqa: F401 (gives NumPy the name "bfloat16")
 import numpy as np
 
-from fastnorm import _core
-from fastnorm._bench.catalogue import WORKLOADS
-
 CORES = (8, 32, 64)
 LEAST_BYTES = 4_000_000
 ROUNDS = 15
 HERE = Path(__file__).resolve().parent
 
 
-def build_team(folder: str) -> ctypes.CDLL:
+def load_team(folder: str) -> ctypes.CDLL:
     library = f"{folder}/team.so"
-    flags = ["-O2", "-shared", "-fPIC", f"-I{HERE.parent / 'include'}", "-o", library]
+    flags = ["-O2", "-shared", "-fPIC", "-o", library]
     subprocess.run([os.environ.get("CC", "cc"), *flags, HERE / "simulated_team.c"], check=True)
-    return ctypes.CDLL(library)
+    return ctypes.CDLL(library, ctypes.RTLD_GLOBAL)
+
+
+def check_team(team: ctypes.CDLL) -> None:
+    """On the real runtime, every speed-up would come out as 1."""
+    import fastnorm
+
+    fastnorm.set_num_threads(2)
+    run_tasks(team, lambda: fastnorm.rms_norm(np.ones((1024, 1024), np.float32)), 2)
+    if not ctypes.c_int.in_dll(team, "loops").value:
+        sys.exit("fastnorm never called the simulated team; it must be built with GCC and OpenMP")
 
 
 def run_tasks(team: ctypes.CDLL, call: Callable[[], object], most: int) -> tuple[float, np.ndarray]:
@@ -53,13 +63,12 @@ def time_pieces(
     team: ctypes.CDLL, call: Callable[[], object], cores: int
 ) -> tuple[float, np.ndarray]:
     """Each piece counts with its median, which leaves out interrupts."""
-    _core.simulate_team(cores, ctypes.cast(team.run_in_turn, ctypes.c_void_p).value or 0)
-    try:
-        # The calling thread would run one task of each loop. After all, its caches would be cold.
-        serial = np.median([run_tasks(team, call, 1)[0] for _ in range(ROUNDS)])
-        tasks = np.median([run_tasks(team, call, cores)[1] for _ in range(ROUNDS)], axis=0)
-    finally:
-        _core.simulate_team(0, 0)
+    import fastnorm
+
+    fastnorm.set_num_threads(cores)
+    # The calling thread would run one task of each loop. After all, its caches would be cold.
+    serial = np.median([run_tasks(team, call, 1)[0] for _ in range(ROUNDS)])
+    tasks = np.median([run_tasks(team, call, cores)[1] for _ in range(ROUNDS)], axis=0)
     return float(serial), tasks
 
 
@@ -78,7 +87,10 @@ def main() -> None:
         + f"{'work':>10}"
     )
     with tempfile.TemporaryDirectory() as folder:
-        team = build_team(folder)
+        team = load_team(folder)
+        check_team(team)
+        from fastnorm._bench.catalogue import WORKLOADS
+
         for w in WORKLOADS:
             if wanted in str(w) and w.moved_bytes >= LEAST_BYTES:
                 row = figures(team, w.call(w.inputs(), reuse_output=True))

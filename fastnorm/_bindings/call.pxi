@@ -4,7 +4,7 @@ cimport cython
 cimport numpy as cnp
 from cpython.pystate cimport PyThreadState
 from cpython.ref cimport Py_INCREF
-from libc.stdint cimport int32_t, int64_t, uint64_t, uintptr_t
+from libc.stdint cimport int64_t, uint64_t
 
 from fastnorm cimport _capi as c
 
@@ -21,18 +21,10 @@ cdef extern from "Python.h":
     PyThreadState *PyEval_SaveThread()
     void PyEval_RestoreThread(PyThreadState *)
 
-cdef extern from "_bindings/borrowed_threads.h":
-    ctypedef struct borrowed_team:
-        uintptr_t entry
-        int32_t threads
-
-    void use_borrowed_team(c.Options *, borrowed_team *)
-
 cdef enum:
     MOST_ARRAYS = 16
     TINY = 1 << 13  # elements; fewer take less time than handing over the GIL can
 
-cdef borrowed_team simulated_team  # all zeros, unless a benchmark has set it
 cdef object OWN_TYPE = object()  # a gradient has the type of x, whatever `out` has
 
 
@@ -296,7 +288,6 @@ cdef class Call:
         """Nothing between this and `leave` may touch Python."""
         self.options.detail = self.detail
         if self.x is not None and cnp.PyArray_SIZE(self.x) >= TINY:
-            use_borrowed_team(&self.options, &simulated_team)
             self.released = PyEval_SaveThread()
         return &self.options
 

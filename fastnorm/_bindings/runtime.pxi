@@ -1,6 +1,6 @@
 # Threads and the instruction set.
 
-from libc.stdint cimport int32_t, int64_t, uintptr_t
+from libc.stdint cimport int64_t
 
 from fastnorm cimport _capi as c
 
@@ -50,11 +50,6 @@ def get_num_threads():
     True
     """
     return c.fastnorm_get_num_threads()
-
-
-def simulate_team(int32_t threads, uintptr_t entry):
-    """Until called with zeros, calls on arrays use `threads`, and GOMP_parallel at `entry`."""
-    simulated_team.threads, simulated_team.entry = threads, entry
 
 
 def has_streamed():

@@ -10,6 +10,13 @@ from libc.string cimport memset
 from fastnorm cimport _capi as c
 
 
+cdef extern from "_bindings/borrowed_threads.h":
+    ctypedef struct borrowed_team:
+        uintptr_t entry
+        int32_t threads
+
+    void use_borrowed_team(c.Options *, borrowed_team *)
+
 cdef extern from "_bindings/dlpack.h":
     enum:
         DL_MAJOR_VERSION

@@ -1,9 +1,10 @@
-/* Moves values between the caller's arrays and scratch. */
+/* Small kernels that fill and empty scratch arrays: conversion between reals and any type at any
+ * stride, repetition, and scaling. table.h has their contracts. */
 #pragma once
 
 #include "load_store.h"
 
-/* These two take the whole vectors of adjacent elements, and return how many elements that is. */
+/* These two convert adjacent elements in whole vectors only, and return how many they converted. */
 INLINE int64_t gather_vectors(fastnorm_type type, real *to, const char *from, int64_t count) {
     for (int64_t i = 0; i + LANES <= count; i += LANES) {
         prefetch_l2((address)from + i * fn_type_size(type) + FN_FAR_PREFETCH_BYTES);
@@ -12,7 +13,7 @@ INLINE int64_t gather_vectors(fastnorm_type type, real *to, const char *from, in
     return count & -LANES;
 }
 
-INLINE int64_t scatter_floats(fastnorm_type type, char *to, const real *from, int64_t count) {
+INLINE int64_t scatter_vectors(fastnorm_type type, char *to, const real *from, int64_t count) {
     for (int64_t i = 0; i + 2 * LANES <= count; i += 2 * LANES) {
         prefetch_l2((address)to + i * fn_type_size(type) + FN_FAR_PREFETCH_BYTES);
         store_two_floats(type, to + i * fn_type_size(type),
@@ -21,6 +22,8 @@ INLINE int64_t scatter_floats(fastnorm_type type, char *to, const real *from, in
     return count & -(2 * LANES);
 }
 
+/* Makes the type a constant, so that each case compiles to its own loop. Returns 0 for a type that
+ * has no such loop. */
 INLINE int64_t gather_adjacent(fastnorm_type type, real *to, const char *from, int64_t count) {
     switch (type) {
     case FASTNORM_U8: return gather_vectors(FASTNORM_U8, to, from, count);
@@ -50,7 +53,7 @@ static void gather(void *to, const char *from, int64_t stride, fastnorm_type typ
 static void scatter(char *to, int64_t stride, fastnorm_type type, const void *from, int64_t count) {
     const int64_t step = stride == fn_type_size(type) ? LANES : 1;
     FN_ASSERT(fn_is_float(type) && (REAL_BITS == 64 || type != FASTNORM_F64));
-    const int64_t done = step == 1 ? 0 : WITH_CONSTANT_TYPE(scatter_floats, type, to, from, count);
+    const int64_t done = step == 1 ? 0 : WITH_CONSTANT_TYPE(scatter_vectors, type, to, from, count);
     for (int64_t i = done; i < count; i += step) {
         const int lanes = (int)at_most(count - i, step);
         const vec a = load_float(REAL_TYPE, (const char *)((const real *)from + i), lanes);
@@ -69,6 +72,7 @@ static void spread(void *to, const void *from, int64_t count, int64_t repeats,
             const vec value = splat(values[i]);
             for (int64_t j = 0; j < repeats; j += LANES) vstore(segments + i * repeats + j, value);
         }
+    /* Each copy doubles the part that is filled. */
     const int64_t total = count * repeats * concatenated;
     for (int64_t done = count * repeats; done < total; done *= 2)
         memcpy(segments + done, segments, at_most(done, total - done) * sizeof(real));

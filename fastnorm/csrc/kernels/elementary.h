@@ -1,4 +1,8 @@
-/* exp, log, arctan and their relatives on whole vectors. NaN passes through each. */
+/* exp, log, arctan and their relatives on whole vectors. NaN passes through each.
+ *
+ * Each function reduces its argument to a small interval, and evaluates a polynomial there by
+ * Horner's rule. The C library's functions are not used, because their last bits differ between
+ * machines. */
 #pragma once
 
 #include "polynomials.h"
@@ -12,19 +16,23 @@ INLINE vec horner(const real *terms, int count, vec a) {
 
 static const real LOG2_E = 1.4426950408889634;
 static const real LN_2 = 0.6931471805599453;
-/* LN_2 in two pieces. The first is short enough that its product with an exponent is exact. */
+/* LN_2 in two parts, for Cody-Waite reduction. The first has so few bits that its product with an
+ * exponent is exact. */
 static const real LN_2_HIGH = 0.693359375;
 static const real LN_2_LOW = -2.1219444005469058e-4;
-/* Adding this rounds to an integer, and leaves it in the low bits with the exponent's bias. */
+/* Adding this to a number rounds it to an integer n, and leaves n + EXPONENT_BIAS in the low bits
+ * of the sum. */
 static const real ROUNDER = BY_PRECISION(0x1.8p23, 0x1.8p52) + EXPONENT_BIAS;
-/* exp is 0 and infinite at these, where the exponent's bits are all clear and all set. */
+/* Arguments of exp are clamped to these. There the exponent field of 2^n is all zeros or all ones,
+ * so the result is 0 or infinity. */
 static const real EXP_FLOOR = BY_PRECISION(-88, -709);
 static const real EXP_CEILING = BY_PRECISION(89, 710);
 
 INLINE vec clamp(vec a, real low, real high) { return vmin(splat(high), vmax(splat(low), a)); }
+/* 2^n, where `rounded` is n + ROUNDER. */
 INLINE vec power_of_two(vec rounded) { return (vec)((bits)rounded << MANTISSA_BITS); }
-/* No square stands alone, here or in the curves: one that underflows takes Intel a hundred cycles.
- */
+/* exp(r) - 1 for |r| <= log(2) / 2. Here and in the activations, the products are ordered so that
+ * no tiny number is squared: a product that underflows costs Intel a hundred cycles. */
 INLINE vec small_expm1(vec r) { return vfma(POLYNOMIAL(EXP_TERMS, r) * r, r, r); }
 
 /* exp(a) = 2^n (1 + result), where *rounded = n + ROUNDER. */
@@ -42,10 +50,13 @@ INLINE vec exponential(vec a) {
     return (fraction + 1) * power_of_two(rounded);
 }
 
-/* exp(-u) = fraction * power, for u within -EXP_CEILING and -EXP_FLOOR. Its error grows a little
- * with u, where the logistic function is flat. One vector's steps depend on each other, and are too
- * many for the processor to look past, so those of a few go side by side. */
 enum { MAX_INTERLEAVED = 8 };
+
+/* exp(-u) = fraction * power, for u from -EXP_CEILING to -EXP_FLOOR. The reduction uses LN_2 in one
+ * part, so the error grows a little with u, but the logistic function is flat there.
+ *
+ * The steps of several vectors are interleaved, because those of one vector form a dependency chain
+ * too long for out-of-order execution to hide. */
 INLINE void exp_of_negated(vec *fraction, vec *power, const vec *u, int vectors) {
     vec r[MAX_INTERLEAVED];
     EACH_OF(vectors, i) power[i] = vfma(u[i], splat(-LOG2_E), splat(ROUNDER));
@@ -60,7 +71,7 @@ INLINE void exp_of_negated(vec *fraction, vec *power, const vec *u, int vectors)
     EACH_OF(vectors, i) power[i] = power_of_two(power[i]);
 }
 
-/* For a >= 0. */
+/* exp(a) - 1, for a >= 0. */
 INLINE vec exponential_minus_one(vec a) {
     vec rounded;
     const vec fraction = reduced_exp(a, &rounded);
@@ -68,7 +79,8 @@ INLINE vec exponential_minus_one(vec a) {
     return vfma(fraction, half, half - (real)0.5) * 2;
 }
 
-/* log(a) = *exponent * log(2) + result, for a positive normal number. */
+/* log(a) = *exponent * log(2) + result, for a positive normal number. The mantissa m is taken
+ * between sqrt(1/2) and sqrt(2), and log(m) = 2 atanh(s) with s = (m - 1) / (m + 1). */
 INLINE vec reduced_log(vec a, vec *exponent) {
     const bits one = (bits)splat(1);
     const bits low = (bits)splat(0.7071067811865476);
@@ -82,6 +94,7 @@ INLINE vec reduced_log(vec a, vec *exponent) {
     return vfma(s, vfma(square + square, POLYNOMIAL(ATANH_TERMS, square), -f), f);
 }
 
+/* exponent * log(2) + rest. */
 INLINE vec join_log(vec exponent, vec rest) {
     return vfma(exponent, splat(LN_2_HIGH), vfma(exponent, splat(LN_2_LOW), rest));
 }
@@ -91,10 +104,12 @@ INLINE vec logarithm(vec a) {
     vec exponent;
     const vec rest = reduced_log(vselect(small, a * (real)0x1p60, a), &exponent);
     const vec usual = join_log(exponent - zero_unless(small, splat(60)), rest);
+    /* The square root supplies the other special cases: infinity for infinity, and otherwise
+     * NaN. */
     return vselect((a > 0) & is_finite(a), usual, vselect(a == 0, splat(-INFINITY), vsqrt(a)));
 }
 
-/* For a >= 0. */
+/* log(1 + a), for a >= 0. `lost` corrects for the rounding of 1 + a. */
 INLINE vec log_one_plus(vec a) {
     const vec sum = a + 1;
     const vec lost = (a - (sum - 1)) / sum;
@@ -103,7 +118,8 @@ INLINE vec log_one_plus(vec a) {
     return vselect(is_finite(a), join_log(exponent, rest + lost), a);
 }
 
-/* An exponent whose high piece is short enough to multiply a binary exponent exactly. */
+/* An exponent `whole` = high + low. `high` has so few bits that its product with a binary exponent
+ * is exact. */
 typedef struct {
     real whole, high, low;
 } split_exponent;
@@ -125,11 +141,12 @@ INLINE vec power(vec a, split_exponent p) {
     const vec half = vfma(n, splat(0.5), splat(ROUNDER));
     const vec r = clamp(vfma((high - n) + low, splat(LN_2), rest), -1, 1);
     const vec fraction = small_expm1(r) + 1 + (a - a);
+    /* 2^n is applied as two factors, so that the result overflows and underflows correctly. */
     return fraction * power_of_two(half) * power_of_two(n - (half - ROUNDER) + ROUNDER);
 }
 
-/* 2/pi arctan(z). */
-INLINE vec quarter_arctan(vec z) {
+/* 2/pi arctan(z). The argument is reduced at tan(pi/8) and tan(3 pi/8). */
+INLINE vec scaled_arctan(vec z) {
     const vec a = vabs(z);
     const mask far = a > (real)2.414213562373095;
     const mask middle = a > (real)0.41421356237309503;
@@ -140,7 +157,7 @@ INLINE vec quarter_arctan(vec z) {
 }
 
 /* tan(pi/2 y), and NaN beyond [-1, 1]. */
-INLINE vec quarter_tan(vec y) {
+INLINE vec scaled_tan(vec y) {
     const vec a = vabs(y);
     const vec r = vmin(1 - a, a);
     const vec near = POLYNOMIAL(TAN_TERMS, r * r) * r;

@@ -1,8 +1,8 @@
-/* Sums in lanes, and from a pack for each of a few rows to a float64 for each.
+/* Kahan summation in vectors, and horizontal reductions.
  *
- * A pack is 64 bytes of reals: 16 lanes of float32, in as many vectors as that takes. Every sum
- * along a row runs in the lanes of a pack, so that it has the same bits on every instruction set.
- */
+ * Every sum along a row runs in the lanes of a 512-bit block: 16 of float32 or 8 of float64, in as
+ * many vectors as that takes. The lanes are then reduced in one fixed order. So the order of
+ * additions does not depend on the width of the instruction set's vectors. */
 #pragma once
 
 #include "vector.h"
@@ -10,20 +10,22 @@
 enum {
     VECTORS_IN_512 = 64 / VECTOR_BYTES,
     LANES_512 = VECTORS_IN_512 * LANES,
+    /* A reduction handles as many rows at once as there are reals in 128 bits. */
     ROWS_PER_REDUCTION = 16 / sizeof(real)
 };
 #define EACH_IN_512(k) UNROLL for (int k = 0; k < VECTORS_IN_512; k++)
 
+/* A 512-bit block. */
 typedef struct {
     vec part[VECTORS_IN_512];
 } vec512;
 
 typedef enum { BY_SUM, BY_MIN, BY_MAX } reduction;
 
-/* A float64 for each of the joined rows. */
+/* One 128-bit quarter of a block, widened to float64. It has a value for each row. */
 typedef double quarter __attribute__((vector_size(ROWS_PER_REDUCTION * sizeof(double))));
 
-/* `compensation` is what rounding has added so far. */
+/* One step of Kahan summation. `compensation` is the error that rounding has added to `sum`. */
 INLINE void add_compensated(vec *sum, vec *compensation, vec term) {
     const vec corrected = term - *compensation;
     const vec next = *sum + corrected;
@@ -31,6 +33,7 @@ INLINE void add_compensated(vec *sum, vec *compensation, vec term) {
     *sum = next;
 }
 
+/* Stores all LANES values as float64. */
 INLINE void store_doubles(double *to, vec a) {
     const f64v low = BY_PRECISION(widen_low(a), a);
     const f64v high = BY_PRECISION(widen_high(a), a);
@@ -38,12 +41,13 @@ INLINE void store_doubles(double *to, vec a) {
     if (REAL_BITS == 32) memcpy(to + LANES / 2, &high, sizeof high);
 }
 
-/* A NaN on either side stays. */
+/* A NaN in either operand gives NaN, also for a minimum or maximum. */
 INLINE vec combine_by(reduction how, vec a, vec b) {
     if (how == BY_SUM) return a + b;
     return (vec)((mask)(how == BY_MIN ? vmin(a, b) : vmax(a, b)) | (a != a));
 }
 
+/* Combines adjacent lanes within each 128 bits, as x86's horizontal add does. */
 INLINE vec reduce_pairs(reduction how, vec a, vec b) {
 #if REAL_BITS == 32
     return combine_by(how, SHUFFLE(mask, a, b, EVENS_32), SHUFFLE(mask, a, b, ODDS_32));
@@ -52,8 +56,9 @@ INLINE vec reduce_pairs(reduction how, vec a, vec b) {
 #endif
 }
 
-/* Shuffles within 16 bytes are cheap everywhere. They leave a value for each row in each such piece
- * of one vector. */
+/* Takes a vector from each of ROWS_PER_REDUCTION rows, and reduces each 128 bits of it to one
+ * value. Each 128 bits of the result have a value for each row. Shuffles that stay within 128 bits
+ * are cheap on every instruction set. */
 INLINE vec reduce_within_128(reduction how, const vec *rows) {
     vec joined = reduce_pairs(how, rows[0], rows[1]);
 #if REAL_BITS == 32
@@ -71,12 +76,13 @@ INLINE void combine_quarters(reduction how, quarter *into, const quarter *next) 
         how == BY_SUM ? a + b : (quarter)((stays & (quarter_mask)a) | (~stays & (quarter_mask)b));
 }
 
-/* Takes ROWS_PER_REDUCTION packs. Their pieces are joined in float64. */
-INLINE void reduce_lanes(reduction how, double *to, const vec512 *vec512s) {
+/* Reduces each of ROWS_PER_REDUCTION blocks to one float64. The lanes within a quarter are combined
+ * as reals, and the four quarters in float64. */
+INLINE void reduce_lanes(reduction how, double *to, const vec512 *blocks) {
     quarter quarters[4];
     EACH_IN_512(k) {
         vec parts[ROWS_PER_REDUCTION];
-        UNROLL for (int i = 0; i < ROWS_PER_REDUCTION; i++) parts[i] = vec512s[i].part[k];
+        UNROLL for (int i = 0; i < ROWS_PER_REDUCTION; i++) parts[i] = blocks[i].part[k];
         store_doubles((double *)quarters + k * LANES, reduce_within_128(how, parts));
     }
     combine_quarters(how, quarters, quarters + 2);

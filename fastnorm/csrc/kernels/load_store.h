@@ -1,10 +1,13 @@
-/* Loads and stores: the only place where element types differ. */
+/* Loads and stores that convert between each element type and `vec`, and helpers for addressing and
+ * prefetching. This is the only place where element types differ. A `count` argument is the number
+ * of lanes to move: LANES, or fewer at the end of a row. */
 #pragma once
 
 #include "vector.h"
 
-/* These call `define` for some types, each with a name for it: for `real`, and for all that have
- * loops of their own. The engine stages any other. */
+/* X-macros that call define(suffix, type, ...) for each of a list of types. FOR_REAL lists only
+ * `real`. FOR_FLOATS adds the half types where they have loops of their own. The driver converts
+ * any other type in scratch. */
 #if REAL_BITS == 32
 #define FOR_REAL(define, ...) define(f32, FASTNORM_F32, __VA_ARGS__)
 #else
@@ -20,6 +23,7 @@
 #define FOR_FLOATS FOR_REAL
 #endif
 
+/* Whether FOR_FLOATS lists the type. */
 INLINE bool is_native(int type) {
     return type == REAL_TYPE || (HAS_HALF_LOOPS && (type == FASTNORM_F16 || type == FASTNORM_BF16));
 }
@@ -31,7 +35,7 @@ INLINE raw load_whole(const char *from) {
 }
 INLINE void store_whole(char *to, raw a) { memcpy(to, &a, sizeof a); }
 
-/* `count` is LANES, or fewer at the end of a row. */
+/* These two move `count` elements of `size` bytes, and touch no memory beyond them. */
 INLINE raw load_bytes(const char *from, int size, int count) {
     if (count == LANES && size * LANES == VECTOR_BYTES) return load_whole(from);
     if (count == LANES && size * LANES == VECTOR_BYTES / 2) return load_half(from);
@@ -88,6 +92,7 @@ INLINE void store_float(fastnorm_type type, char *to, vec a, int count) {
         store_bytes(to, (raw)a, 8, count);
 }
 
+/* Stores two whole vectors, which some instruction sets convert to bfloat16 faster together. */
 INLINE void store_two_floats(fastnorm_type type, char *to, const vec *two) {
 #if defined(HAS_TWO_TO_BF16) && REAL_BITS == 32
     if (type == FASTNORM_BF16) {
@@ -99,7 +104,8 @@ INLINE void store_two_floats(fastnorm_type type, char *to, const vec *two) {
     store_float(type, to + LANES * fn_type_size(type), two[1], LANES);
 }
 
-/* Calls `loop` with the type made constant. 0 for one that load_float does not take. */
+/* Calls `loop` with the type as a compile-time constant, so that each type gets its own copy of it.
+ * The value is 0, with no call, for a type that load_float does not take. */
 #define WITH_CONSTANT_TYPE(loop, type, ...)                                                        \
     ((type) == REAL_TYPE       ? loop(REAL_TYPE, __VA_ARGS__)                                      \
      : (type) == FASTNORM_F32  ? loop(FASTNORM_F32, __VA_ARGS__)                                   \
@@ -120,6 +126,7 @@ INLINE void store_two_floats(fastnorm_type type, char *to, const vec *two) {
 /* Integers of one or two bytes are exact in float32. */
 INLINE vec from_small(i32v a) { return from_single(__builtin_convertvector(a, f32v)); }
 
+/* Loads any type. 16-bit integers borrow from_bf16, which moves 16 bits to the top of each lane. */
 INLINE vec load_number(fastnorm_type type, const char *from, int count) {
     switch (type) {
     case FASTNORM_U8: return from_small((i32v)widen_u8(load_bytes(from, 1, count)));
@@ -138,25 +145,27 @@ INLINE vec load_number(fastnorm_type type, const char *from, int count) {
     }
 }
 
+/* This and store_any are out of line, for a type that is known only at run time. */
 NOINLINE vec load_any(fastnorm_type type, const char *from, int count) {
     return load_number(type, from, count);
 }
 
-/* The narrow kernels never store float64. */
+/* The float32 kernels never store float64. */
 NOINLINE void store_any(fastnorm_type type, char *to, vec a, int count) {
     store_float(type == FASTNORM_F64 ? REAL_TYPE : type, to, a, count);
 }
 
-/* An address that steps through an array. As an integer it may pass the end, or start from NULL. */
+/* An address that steps through an array. Unlike a pointer, an integer may pass the array's end or
+ * start from NULL without undefined behaviour. */
 typedef uintptr_t address;
 
 INLINE address address_in(fastnorm_type type, const fn_matrix *m, int64_t row, int64_t column) {
     return (address)m->data + row * m->stride + column * fn_type_size(type);
 }
 
-/* The empty statement hides the sum, so that a loop keeps one register for each array and reaches
- * its vectors by constant offsets. Left alone, GCC derives more addresses than there are registers.
- */
+/* The empty asm hides the sum from the optimizer, so that a loop keeps one register for each array
+ * and reaches its vectors by constant offsets. Otherwise GCC derives more addresses than there are
+ * registers. */
 INLINE address add_bytes(address at, int64_t bytes) {
     at += bytes;
     __asm__("" : "+r"(at));
@@ -170,7 +179,7 @@ INLINE vec load_at(fastnorm_type type, address at, int64_t offset, int count) {
 
 #define EACH_CACHE_LINE(bytes, i) _Pragma("GCC unroll 16") for (int i = 0; i < (bytes); i += 64)
 
-/* Into the second-level cache, which can wait for many more loads at once than the first. */
+/* Prefetches into the L2 cache, which can have many more misses outstanding than L1. */
 INLINE void prefetch_l2(address at) { __builtin_prefetch((const char *)at, 0, 2); }
-/* Into the first, for what is used within a few hundred cycles. */
+/* Prefetches into the L1 cache, for data that is used within a few hundred cycles. */
 INLINE void prefetch_l1(address at) { __builtin_prefetch((const char *)at); }

@@ -1,9 +1,10 @@
-/* Float64 data whose squares would leave float64's range, as those of 1e-170 or 1e170 do.
+/* Support for float64 data whose squares would leave float64's range, as those of 1e-170 or 1e170
+ * do.
  *
- * Such a slice is multiplied by a power of two, which changes no digit, and goes through the usual
- * kernels again. Its sum of squared deviations still fits no double. So in place of that, `m2`
- * holds minus the root of their mean, which always fits. The functions here are scalar, since they
- * run once for each such slice. */
+ * Such a slice is multiplied by a power of two, which is exact, and goes through the usual kernels
+ * again. Its true sum of squared deviations, `m2`, still does not fit a double. So `m2` has a
+ * second form: a negative value is minus the biased standard deviation, which always fits. The
+ * functions here are scalar, since they run once for each such slice. */
 #pragma once
 
 #include <float.h>
@@ -12,11 +13,13 @@
 
 #include "../names.h"
 
-/* Between these, subnormal squares cannot show in a sum, nor can a few such sums overflow. */
+/* The safe range of a sum of squares. Above the lower limit, the rounding of subnormal squares is
+ * negligible. Below the upper one, a few such sums can be added without overflow. */
 #define FN_LEAST_SQUARES 0x1p-960
 #define FN_MOST_SQUARES 0x1p1000
 
-/* The count is a sum of weights, and may be of any size. The variance must be in range too. */
+/* Whether both m2 and the variance m2 / count are in the safe range. The count is a sum of weights,
+ * and may be of any size. */
 static inline bool fn_squares_fit(double m2, double count) {
     return m2 >= FN_LEAST_SQUARES * (count > 1 ? count : 1) &&
            m2 <= FN_MOST_SQUARES * (count < 1 ? count : 1);
@@ -27,19 +30,20 @@ static inline double fn_factor_for(double size) {
     return ldexp(1, -ilogb(fmin(fmax(size, DBL_MIN), 0x1p1022)));
 }
 
-/* For a slice with these extremes. NaN or infinity spoils it at any scale, so then it is 1. */
+/* The rescaling factor for a slice with this minimum and maximum. It is 1 if either is NaN or
+ * infinite, since no factor helps then. */
 static inline double fn_factor_for_values(double least, double most, double eps) {
     if (!isfinite(least) || !isfinite(most)) return 1;
     return fn_factor_for(fmax(fmax(-least, most), sqrt(eps)));
 }
 
-/* For finite extremes, and weights that sum to `count`. Its fourth root keeps both the sum of the
- * squares and their mean in range. */
+/* The rescaling factor for finite extremes, and weights that sum to `count`. Including the fourth
+ * root of the count keeps both the sum of the squares and their mean in range. */
 static inline double fn_factor_for_sums(double least, double most, double count) {
     return fn_factor_for(fmax(-least, most) * sqrt(sqrt(count)));
 }
 
-/* The hypot of C libraries differs in its last bit from one to another. */
+/* hypot for a, b >= 0. That of the C library differs in its last bit between systems. */
 static inline double fn_hypot(double a, double b) {
     const double factor = fn_factor_for(fmax(a, b));
     return sqrt((a * factor) * (a * factor) + (b * factor) * (b * factor)) / factor;
@@ -56,17 +60,17 @@ static inline double fn_std_of_m2(double m2, double count) {
     return m2 < 0 ? -m2 : sqrt(m2) / sqrt(count);
 }
 
-/* The sum of squares over `divisor`, which may overflow or underflow. */
+/* The sum of squared deviations divided by `divisor`. The result may overflow or underflow. */
 static inline double fn_variance_of_m2(double m2, double count, double divisor) {
     return m2 < 0 ? m2 * (count / divisor) * m2 : m2 / divisor;
 }
 
-/* The root of that variance plus eps. */
+/* sqrt(variance + eps), computed without forming a variance that may be out of range. */
 static inline double fn_spread_of_m2(double m2, double count, double divisor, double eps) {
     return fn_hypot(fn_std_of_m2(m2, count) * sqrt(count / divisor), sqrt(eps));
 }
 
-/* NaN where the inverse would overflow, or be a subnormal number with too few digits. */
+/* 1 / spread, or NaN if the spread is infinite or so small that its inverse would overflow. */
 static inline double fn_invert_spread(double spread) {
     return spread > 0x1p-1024 && spread <= DBL_MAX ? 1 / spread : NAN;
 }

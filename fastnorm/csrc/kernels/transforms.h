@@ -1,5 +1,5 @@
-/* What follows the affine step: activations with their slopes, and the curves of feature scaling.
- */
+/* The functions that are applied to each element after it is normalized: the activations with their
+ * derivatives, and the transforms of feature scaling with their inverses. */
 #pragma once
 
 #include "elementary.h"
@@ -28,17 +28,22 @@ INLINE bool is_range(int32_t function) {
     return function == FN_RANGE || function == FN_CLIPPED_RANGE || function == FN_RATIO;
 }
 
-/* z is x - min. Dividing by `span` gives exactly 1 at the maximum; its reciprocal would not. */
+/* Min-max scaling: maps z = x - min from [0, span] to [low, high]. Dividing by `span` gives exactly
+ * 1 at the maximum, which multiplying by its reciprocal would not. FN_RATIO only clamps z /
+ * span. */
 INLINE vec to_range(const fn_transform *f, vec z, vec span) {
     const vec low = splat((real)f->low);
     const vec high = splat((real)f->high);
     const vec t = z / span;
     if (f->function == FN_RATIO) return vmin(high, vmax(low, t));
     const vec y = vfma(t, splat((real)(f->high - f->low)), low);
+    /* The maximum gives exactly `high`, and rounding must not take a smaller value beyond it. */
     if (f->function == FN_CLIPPED_RANGE) return vselect(t >= 1, high, vmin(high, vmax(low, y)));
     return vselect(t == 1, high, vselect(t > 1, y, vmin(high, y)));
 }
 
+/* sign(z) * log(1 + |z|) / log(1 + largest). Its magnitude is exactly 1 at `largest`, and at most 1
+ * below it. */
 INLINE vec to_log(vec z, vec log_of_largest, vec largest) {
     const vec a = vabs(z);
     const vec t = log_one_plus(a) / log_of_largest;
@@ -46,6 +51,8 @@ INLINE vec to_log(vec z, vec log_of_largest, vec largest) {
         z, vselect(a == largest, splat(1), vselect(a > largest, t, vmin(splat(1), t))));
 }
 
+/* Applies any transform but ReLU and the identity, which callers handle inline. `scale2` and
+ * `shift2` are the slice's parameters for a scaling transform. Activations ignore them. */
 NOINLINE vec apply_transform(const fn_transform *f, vec z, vec scale2, vec shift2) {
     vec bell;
     switch (f->function) {
@@ -58,16 +65,16 @@ NOINLINE vec apply_transform(const fn_transform *f, vec z, vec scale2, vec shift
     case FASTNORM_GELU_TANH: return times_logistic(z, gelu_argument(z));
     case FN_LOG: return to_log(z, scale2, shift2);
     case FN_LOGISTIC: return times_logistic(splat(1), z);
-    case FN_ARCTAN: return quarter_arctan(z);
+    case FN_ARCTAN: return scaled_arctan(z);
     case FN_EXPM1: return with_sign_of(z, exponential_minus_one(vabs(z)));
     case FN_LOGIT: return vfma(logarithm(z / (1 - z)), scale2, shift2);
-    case FN_TAN: return quarter_tan(z) * scale2;
+    case FN_TAN: return scaled_tan(z) * scale2;
     default: return vfma(z, scale2, shift2);
     }
 }
 
-/* Of z * logistic(u). `slopes` starts as z times the slope of u. One exponential gives logistic(u)
- * and logistic(-u), with no cancellation in either. */
+/* The derivative of z * logistic(u) with respect to z. On entry `slopes` holds z * du/dz. One
+ * exponential gives logistic(u) and logistic(-u), with no cancellation in either. */
 INLINE void logistic_slopes(vec *slopes, const vec *u, int vectors) {
     vec size[UNROLLED], e[UNROLLED], big[UNROLLED];
     EACH_OF(vectors, i) size[i] = vmin(splat(-EXP_FLOOR), vabs(u[i]));
@@ -82,10 +89,11 @@ INLINE void logistic_slopes(vec *slopes, const vec *u, int vectors) {
     }
 }
 
+/* Replaces each value by the derivative there of SiLU or of either form of GELU. */
 INLINE void replace_by_slopes(int32_t function, vec *at, int vectors) {
     vec z[UNROLLED], u[UNROLLED], bell;
-    EACH_OF(vectors, i)
-        u[i] = z[i] = clamp(at[i], -100, 100); /* flat beyond, and no product overflows within */
+    /* The derivative is constant beyond these limits, and no product overflows within them. */
+    EACH_OF(vectors, i) u[i] = z[i] = clamp(at[i], -100, 100);
     if (function == FASTNORM_GELU) {
         EACH_OF(vectors, i) {
             u[i] = normal_cdf(z[i], &bell);
@@ -108,7 +116,8 @@ NOINLINE vec smooth_slope(int32_t function, vec z) {
 }
 NOINLINE void smooth_slopes(int32_t function, vec *z) { replace_by_slopes(function, z, UNROLLED); }
 
-/* Multiplies dy by the slope at z, for one vector or a group. */
+/* Backpropagates through the activation: multiplies dy by the derivative at z. `vectors` is 1 or
+ * UNROLLED. */
 INLINE void through_activation(int32_t function, double negative_slope, const vec *z, vec *dy,
                                int vectors) {
     if (function == FASTNORM_RELU) {

@@ -1,5 +1,9 @@
-/* The sweep of the backward row kernel, with g = dy * weight. It goes as the forward one does.
- * A row joins dweight and dbias when it is stored, by when its sums have shown that it fits. */
+/* The backward sweep: one loop that sums a row of one group while it stores dx for a row of
+ * another. It has the structure of forward.h, but needs no pivots, since the statistics are given.
+ *
+ * Here z is the normalized x, and g = dy * weight. A row is added to dweight and dbias when it is
+ * stored, not when it is summed. By then its sums have shown whether it must be retried in float64,
+ * so a retried row is never counted twice. */
 #pragma once
 
 #include "layout.h"
@@ -20,7 +24,8 @@ typedef struct {
     double centre_error[MAX_GROUP_ROWS]; /* of the summed rows: centre - mean */
     /* dx = g * scale + d * slope + intercept. */
     real scale[MAX_GROUP_ROWS], slope[MAX_GROUP_ROWS], intercept[MAX_GROUP_ROWS];
-    vec overflow; /* NaN once that of some summed row has gone off */
+    /* Becomes NaN once check_overflow has found a huge dy in any row of the summed group. */
+    vec overflow;
     group_sums sums;
     boundary_line boundary_line;
 } backward_state;
@@ -67,6 +72,8 @@ INLINE bool checks_overflow(row_variant v) {
     return v.gradients && REAL_BITS == 32 && v.type != FASTNORM_F16;
 }
 
+/* Scales dy up and sums it, so that one FMA detects values from about 2^80 on. Float16 has no such
+ * values. */
 INLINE void check_overflow(row_variant v, gradient_summing *s, vec dy) {
     if (checks_overflow(v)) s->overflow = vfma(dy, splat(0x1p48), s->overflow);
 }
@@ -85,7 +92,7 @@ INLINE void sum_gradient_steps(row_variant v, gradient_summing *s, int steps) {
     move_inputs(v, &s->in, steps * STEP);
 }
 
-/* Less than a step. */
+/* Sums the end of a row, where `left` is less than a step. */
 INLINE void sum_gradient_rest(row_variant v, gradient_summing *s, int64_t left) {
     vec512 sum = {0};
     vec512 dot = {0};
@@ -112,6 +119,7 @@ typedef struct {
     vec scale, slope, intercept;
 } gradient_storing;
 
+/* One vector of dx. For the 1-norm, the sign of x takes the place of d. */
 INLINE vec input_gradient(row_variant v, const gradient_storing *s, row_terms t) {
     if (is_centred(v)) return vfma(t.g, s->scale, vfma(t.d, s->slope, s->intercept));
     const vec direction =
@@ -119,6 +127,7 @@ INLINE vec input_gradient(row_variant v, const gradient_storing *s, row_terms t)
     return vfma(t.g, s->scale, direction * s->slope);
 }
 
+/* Adds dy * z to the subtotal of dweight, and dy to that of dbias. */
 INLINE void add_to_subtotals(row_variant v, const gradient_storing *s, row_terms t, int offset,
                              int count) {
     if (!v.gradients) return;
@@ -136,16 +145,16 @@ INLINE void move_gradients(row_variant v, gradient_storing *s, int64_t elements)
     if (v.gradients && is_centred(v)) s->dbias = advanced(REAL_TYPE, s->dbias, elements);
 }
 
-INLINE void store_gradient_vec512s(row_variant v, gradient_storing *s, int vec512s,
+INLINE void store_gradient_vec512s(row_variant v, gradient_storing *s, int blocks,
                                    fn_cache_policy cache_policy) {
     vec dx[MOST_VECTORS];
-    EACH_OF(vec512s *VECTORS_IN_512, i) {
+    EACH_OF(blocks *VECTORS_IN_512, i) {
         const row_terms t = terms_at(v, &s->in, i * LANES, LANES);
         dx[i] = input_gradient(v, s, t);
         add_to_subtotals(v, s, t, i * LANES, LANES);
     }
-    store_vectors(v, s->dx, dx, vec512s * VECTORS_IN_512, cache_policy);
-    move_gradients(v, s, vec512s * LANES_512);
+    store_vectors(v, s->dx, dx, blocks * VECTORS_IN_512, cache_policy);
+    move_gradients(v, s, blocks * LANES_512);
 }
 
 INLINE void store_gradient_vector(row_variant v, gradient_storing *s, int count) {
@@ -168,7 +177,7 @@ INLINE void store_gradient_head(row_variant v, gradient_storing *t, int64_t head
     t->dx = aligned;
 }
 
-/* Less than a step. */
+/* Stores the end of a row, where `left` is less than a step. */
 INLINE void store_gradient_tail(row_variant v, gradient_storing *t, int64_t left,
                                 fn_cache_policy cache_policy, boundary_line *s) {
     if (UNLIKELY(streams(v, cache_policy))) {
@@ -181,7 +190,7 @@ INLINE void store_gradient_tail(row_variant v, gradient_storing *t, int64_t left
     store_gradient_remainder(v, t, left);
 }
 
-/* ---- Both at once ---------------------------------------------------------------------------- */
+/* ---- Summing and storing in one loop --------------------------------------------------------- */
 
 INLINE void take_gradient_steps(row_variant v, gradient_summing *s, gradient_storing *t, int steps,
                                 fn_cache_policy cache_policy) {
@@ -195,21 +204,22 @@ INLINE void take_gradient_steps(row_variant v, gradient_summing *s, gradient_sto
     if (v.stores) store_gradient_vec512s(v, t, 2 * steps, cache_policy);
 }
 
-/* Where a pack is several vectors, centred sums and stores would not fit the registers together.
- * They then take turns, a band at a time. */
-INLINE void take_gradient_run(row_variant v, gradient_summing *s, gradient_storing *t,
-                              int64_t steps, int reduced, fn_cache_policy cache_policy) {
+/* Takes the steps of one subtotal, `unrolled` in each iteration. Where a 512-bit block is several
+ * vectors, the centred sums and the stores do not fit in the registers together. The loop is then
+ * split in two: the first sums these steps, and the second stores them. */
+INLINE void take_gradient_subtotal(row_variant v, gradient_summing *s, gradient_storing *t,
+                                   int64_t steps, int unrolled, fn_cache_policy cache_policy) {
     row_variant rest = v;
     if (VECTORS_IN_512 > 1 && is_centred(v) && v.sums && v.stores) {
         v.stores = rest.sums = false;
-        ROLLED for (int64_t left = steps; left; left -= reduced)
-            take_gradient_steps(v, s, t, reduced, cache_policy);
+        ROLLED for (int64_t left = steps; left; left -= unrolled)
+            take_gradient_steps(v, s, t, unrolled, cache_policy);
     }
-    ROLLED for (int64_t left = steps; left; left -= reduced)
-        take_gradient_steps(rest, s, t, reduced, cache_policy);
+    ROLLED for (int64_t left = steps; left; left -= unrolled)
+        take_gradient_steps(rest, s, t, unrolled, cache_policy);
 }
 
-/* Takes the i-th row of both bundles. */
+/* Sums row i of the summed group and stores row i of the stored group, as far as `v` does each. */
 INLINE void sweep_gradient_row(row_variant v, backward_state *b, int i) {
     const fn_rows *r = b->rows;
     const sweep_layout *w = &b->layout;
@@ -229,17 +239,18 @@ INLINE void sweep_gradient_row(row_variant v, backward_state *b, int i) {
     t.intercept = splat(b->intercept[i]);
     t.dweight = v.gradients ? (address)r->gradients->subtotals[0] : 0;
     t.dbias = v.gradients ? (address)r->gradients->subtotals[1] : 0;
+    /* As in sweep_row, the stores run `head` elements ahead, and the loop may stop a step early. */
     const int64_t head = head_of(v, w, t.dx);
     const int64_t rest = w->rest;
     const int64_t unstored = head > rest;
     if (v.stores && !v.short_rows && (head | rest))
         store_gradient_head(v, &t, head, cache_policy, &b->boundary_line);
     for (int64_t subtotals = w->subtotals; subtotals; subtotals--) {
-        take_gradient_run(v, &s, &t, STEPS_PER_SUBTOTAL, UNROLLED_STEPS, cache_policy);
+        take_gradient_subtotal(v, &s, &t, STEPS_PER_SUBTOTAL, UNROLLED_STEPS, cache_policy);
         if (v.sums && is_centred(v)) add_subtotal(&s.sum);
         if (v.sums) add_subtotal(&s.dot);
     }
-    take_gradient_run(v, &s, &t, w->steps - unstored, 1, cache_policy);
+    take_gradient_subtotal(v, &s, &t, w->steps - unstored, 1, cache_policy);
     if (head | rest) {
         if (v.stores)
             store_gradient_tail(v, &t, (rest - head) & (STEP - 1), cache_policy, &b->boundary_line);
@@ -247,7 +258,7 @@ INLINE void sweep_gradient_row(row_variant v, backward_state *b, int i) {
         if (v.sums && rest) sum_gradient_rest(v, &s, rest);
     }
     if (checks_overflow(v) && v.sums) b->overflow += s.overflow - s.overflow;
-    vec512 *sums = &b->sums.vec512s[i * gradient_sums_of_a_row(v)];
+    vec512 *sums = &b->sums.in_lanes[i * gradient_sums_of_a_row(v)];
     if (v.sums && is_centred(v)) finish_sum(&sums[GRADIENT_SUM], &s.sum);
     if (v.sums) finish_sum(&sums[DOT_SUM], &s.dot);
 }

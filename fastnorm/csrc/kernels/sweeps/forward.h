@@ -1,18 +1,24 @@
-/* The sweep of the forward row kernel, which sums one bundle's rows and stores another's. */
+/* The forward sweep: one loop that sums a row of one group while it stores a row of another.
+ *
+ * The variance comes from one pass over shifted data: the sweep sums the deviations from a pivot,
+ * and their squares. The pivot is the mean of a sample, the row's first step, which is taken while
+ * the group before is summed. So three groups are in flight: one is sampled, one is summed, and one
+ * is stored. A residual is added to the group that is sampled. */
 #pragma once
 
 #include "../transforms.h"
 #include "layout.h"
 
-/* A row's sums: of (pivot - x)^2, and if centred of pivot - x and of a later row's first step. */
+/* The sums of a centred row: of (pivot - x)^2, of pivot - x, and of the sample of the matching row
+ * in the next group. A row that is not centred has only the first, of x^2 or |x|. */
 enum { SQUARE_SUM, DEVIATION_SUM, SAMPLE_SUM };
 INLINE int sums_of_a_row(row_variant v) { return is_centred(v) ? 3 : 1; }
 
 typedef struct {
     const fn_rows *rows;
     sweep_layout layout;
-    real pivot[MAX_GROUP_ROWS + ROWS_PER_VECTOR];
-    /* z = (centre - x) * scale + shift, or if not centred x * scale. */
+    real pivot[MAX_GROUP_ROWS + ROWS_PER_VECTOR]; /* of the summed rows */
+    /* Of the stored rows: z = (centre - x) * scale + shift, or x * scale if not centred. */
     real centre[MAX_GROUP_ROWS], scale[MAX_GROUP_ROWS], shift[MAX_GROUP_ROWS];
     group_sums sums;
     boundary_line boundary_line;
@@ -34,7 +40,8 @@ INLINE void start_summing(summing *s, address x, real pivot) {
     start_sum(&s->squares);
 }
 
-/* Differences are taken from a constant, so that x86 loads x within the subtraction. */
+/* pivot - x, or x if not centred. With x as the second operand, x86 folds its load into the
+ * subtraction. */
 INLINE vec deviation(row_variant v, address at, vec pivot, int offset, int count) {
     const vec x = load_at(v.type, at, offset, count);
     return is_centred(v) ? zero_unless(first_lanes(count), pivot - x) : x;
@@ -55,7 +62,7 @@ INLINE void sum_steps(row_variant v, summing *s, int steps) {
         }
 }
 
-/* Less than a step. */
+/* Sums the end of a row, where `left` is less than a step. */
 INLINE void sum_rest(row_variant v, summing *s, int64_t left) {
     vec512 sum = {0};
     vec512 squares = {0};
@@ -74,7 +81,8 @@ INLINE void sum_rest(row_variant v, summing *s, int64_t left) {
     add_rest(&s->squares, &squares);
 }
 
-/* The mean of a row's first step is all but never half a deviation from that of the whole. */
+/* Sums a row's first step, whose mean becomes the pivot. That is almost always within half a
+ * standard deviation of the row's mean. */
 INLINE void sample_row(row_variant v, const fn_rows *r, int64_t row, vec512 *to) {
     const address x = row_of(&r->x, row);
     EACH_IN_512(k)
@@ -83,10 +91,10 @@ INLINE void sample_row(row_variant v, const fn_rows *r, int64_t row, vec512 *to)
 }
 
 INLINE void sample_rows(row_variant v, forward_state *f, int first, int end) {
-    for (int i = first; i < end; i++) sample_row(v, f->rows, i, &f->sums.vec512s[i]);
+    for (int i = first; i < end; i++) sample_row(v, f->rows, i, &f->sums.in_lanes[i]);
 }
 
-/* ---- Adding ---------------------------------------------------------------------------------- */
+/* ---- Adding a residual ----------------------------------------------------------------------- */
 
 typedef struct {
     address first, second, sum;
@@ -124,7 +132,8 @@ INLINE void add_remainder(row_variant v, adding *a, int64_t left) {
     if (left) store_float(v.type, (char *)a->sum, added(v, a, 0, (int)left), (int)left);
 }
 
-/* These rows count from the first of the call, not of a bundle. */
+/* Stores x = the sum of the addends. Here `first` and `end` count from the call's first row, not
+ * from that of a group. */
 INLINE void add_rows(row_variant v, forward_state *f, int first, int end) {
     const int64_t width = f->rows->width;
     for (int row = first; row < end; row++) {
@@ -144,11 +153,11 @@ typedef struct {
     real negative_slope;
 } storing;
 
-/* A half type has 13 bits to spare in float32, so most of its rows can do with a centre of 0. The
- * overlapping sweep takes only those. */
+/* Float32 has at least 13 more bits than a half type, so most rows of a half type can be stored
+ * with a centre of 0, which saves a subtraction. The overlapping sweep takes only such rows. */
 INLINE bool is_uncentred_half(row_variant v) { return v.type != REAL_TYPE && v.sums; }
 
-/* All but the activation. */
+/* One vector of the result, before the activation. */
 INLINE vec normalized(row_variant v, const storing *t, int offset, int count) {
     const vec x = load_at(v.type, t->x, offset, count);
     const vec weight = load_at(v.parameter_type, t->weight.at, offset, count);
@@ -173,26 +182,26 @@ INLINE void activate(row_variant v, const storing *t, vec *z, int vectors) {
     }
 }
 
-INLINE void move_on(row_variant v, storing *t, int64_t elements) {
+INLINE void advance_storing(row_variant v, storing *t, int64_t elements) {
     t->x = advanced(v.type, t->x, elements);
     t->y = advanced(v.type, t->y, elements);
     t->weight.at = add_bytes(t->weight.at, elements * t->weight.stride);
     if (is_centred(v)) t->bias.at = add_bytes(t->bias.at, elements * t->bias.stride);
 }
 
-INLINE void store_vec512s(row_variant v, storing *t, int vec512s, fn_cache_policy cache_policy) {
+INLINE void store_vec512s(row_variant v, storing *t, int blocks, fn_cache_policy cache_policy) {
     vec y[MOST_VECTORS];
-    EACH_OF(vec512s *VECTORS_IN_512, i) y[i] = normalized(v, t, i * LANES, LANES);
-    activate(v, t, y, vec512s * VECTORS_IN_512);
-    store_vectors(v, t->y, y, vec512s * VECTORS_IN_512, cache_policy);
-    move_on(v, t, vec512s * LANES_512);
+    EACH_OF(blocks *VECTORS_IN_512, i) y[i] = normalized(v, t, i * LANES, LANES);
+    activate(v, t, y, blocks * VECTORS_IN_512);
+    store_vectors(v, t->y, y, blocks * VECTORS_IN_512, cache_policy);
+    advance_storing(v, t, blocks * LANES_512);
 }
 
 INLINE void store_vector(row_variant v, storing *t, int count) {
     vec y = normalized(v, t, 0, count);
     activate(v, t, &y, 1);
     store_float(v.type, (char *)t->y, y, count);
-    move_on(v, t, count);
+    advance_storing(v, t, count);
 }
 
 INLINE void store_remainder(row_variant v, storing *t, int64_t left) {
@@ -208,7 +217,7 @@ INLINE void store_head(row_variant v, storing *t, int64_t head, fn_cache_policy 
     t->y = aligned;
 }
 
-/* Less than a step. */
+/* Stores the end of a row, where `left` is less than a step. */
 INLINE void store_tail(row_variant v, storing *t, int64_t left, fn_cache_policy cache_policy,
                        boundary_line *s) {
     if (UNLIKELY(streams(v, cache_policy))) {
@@ -221,12 +230,12 @@ INLINE void store_tail(row_variant v, storing *t, int64_t left, fn_cache_policy 
     store_remainder(v, t, left);
 }
 
-/* ---- Both at once ---------------------------------------------------------------------------- */
+/* ---- Summing and storing in one loop --------------------------------------------------------- */
 
 INLINE void take_steps(row_variant v, adding *a, summing *s, storing *t, int steps,
                        fn_cache_policy cache_policy) {
     if (v.adds) add_steps(v, a, steps, cache_policy);
-    /* An activation takes long enough to fetch the whole of the row that is summed after it. */
+    /* An activation is slow enough to hide a prefetch of the whole row that is summed next. */
     if (v.activated)
         prefetch_steps(v, s->x, steps);
     else if (v.sums && !v.adds && cache_policy != FN_NO_PREFETCH)
@@ -238,11 +247,11 @@ INLINE void take_steps(row_variant v, adding *a, summing *s, storing *t, int ste
     if (v.stores) store_vec512s(v, t, 2 * steps, cache_policy);
 }
 
-/* Takes the i-th row of both bundles. */
+/* Sums row i of the summed group and stores row i of the stored group, as far as `v` does each. */
 INLINE void sweep_row(row_variant v, const fn_rows *r, const sweep_layout *w, forward_state *f,
                       int i) {
     const fn_cache_policy cache_policy = w->cache_policy;
-    vec512 *sums = &f->sums.vec512s[i * sums_of_a_row(v)];
+    vec512 *sums = &f->sums.in_lanes[i * sums_of_a_row(v)];
     const int64_t sampled = at_most(w->summed + w->group_rows + i, r->count - 1);
     const bool samples_first = v.sums && is_centred(v) && !v.adds && w->samples;
     if (samples_first) sample_row(v, r, sampled, &sums[SAMPLE_SUM]);
@@ -261,7 +270,9 @@ INLINE void sweep_row(row_variant v, const fn_rows *r, const sweep_layout *w, fo
                  splat(f->shift[i]),
                  r->activation,
                  v.activated ? (real)r->negative_slope : 0};
-    /* The stores are ahead of the sums by the head, and may have to leave out the last step. */
+    /* The stores run `head` elements ahead of the sums. If that is more than `rest`, their last
+     * whole step would pass the row's end. The loop then stops a step early, and the sums catch up
+     * after it. */
     const int64_t head = head_of(v, w, t.y);
     const int64_t rest = w->rest;
     const int64_t unstored = head > rest;
@@ -292,9 +303,10 @@ INLINE void sweep_row(row_variant v, const fn_rows *r, const sweep_layout *w, fo
     if (v.sums) finish_sum(&sums[SQUARE_SUM], &s.squares);
 }
 
+/* Short rows get a loop of their own, without the code for heads and for full subtotals. */
 INLINE void sweep_rows(row_variant v, forward_state *f, int first, int end) {
     if (REAL_BITS == 32 && v.sums && v.stores && !v.adds && !f->layout.subtotals) {
-        const fn_rows r = *f->rows; /* which no store can alias */
+        const fn_rows r = *f->rows; /* a local copy, which no store can alias */
         const sweep_layout w = f->layout;
         v.short_rows = true;
         for (int i = first; i < end; i++) sweep_row(v, &r, &w, f, i);

@@ -1,5 +1,12 @@
-/* How the row kernels walk. One sweep sums a later row while it stores this one, so that reads
- * overlap writes. Short rows go in bundles, so that none waits for the statistics of the last. */
+/* What the forward and backward sweeps share: their variants, and how they walk through rows.
+ *
+ * A sweep is one loop that sums a later row while it stores an earlier one. This software
+ * pipelining makes reads overlap writes. Short rows are handled in groups: a sweep sums one group
+ * while it stores the one before, so that no row waits for the statistics of the row just summed.
+ *
+ * A long row is stored in three parts: a head up to the first cache line boundary of y, whole steps
+ * (see summation.h), and a tail. Its sums always start at the first element, so alignment changes
+ * no result. */
 #pragma once
 
 #include "../load_store.h"
@@ -8,25 +15,26 @@
 #include "summation.h"
 #include "write_combining.h"
 
-/* Constant in each sweep. */
+/* Compile-time constants. Each combination that is used compiles to its own loop. */
 typedef struct {
     fn_operation moments;
     fastnorm_type type, parameter_type;
-    bool sums, stores;
-    bool adds;       /* forward: makes x of the addends, in the bundle that is sampled */
-    bool short_rows; /* the rows are so short, and so have no head either */
-    bool activated;  /* forward: with an activation */
-    bool gradients;  /* backward: of the weight or the bias */
+    bool sums, stores; /* a sweep does either or both */
+    bool adds; /* forward: also stores x = the sum of the addends, a group ahead of the sums */
+    bool short_rows; /* each row is a single subtotal, and too short to have a head */
+    bool activated;  /* forward: applies an activation */
+    bool gradients;  /* backward: also accumulates dweight and dbias */
 } row_variant;
 
 enum {
     STEP_VECTORS = 2 * VECTORS_IN_512,
-    /* A band's loop takes at least four vectors at a time, which hides its own cost. */
+    /* Steps in one iteration, which takes at least four vectors to hide the loop's overhead. */
     UNROLLED_STEPS = STEP_VECTORS < 4 ? 3 : 1,
     MOST_VECTORS = UNROLLED_STEPS * STEP_VECTORS,
-    /* Two bundles and their results stay in the first-level cache. */
+    /* The limit on a group's inputs, so that two groups and their results stay in the L1 cache. */
     GROUP_BYTES = 6144,
-    /* Beyond the second-level cache: nothing is fetched while a bundle is concluded. */
+    /* The limit for arrays larger than the L2 cache. It is lower because no memory is fetched while
+     * a group's statistics are finalized. */
     STREAMED_GROUP_BYTES = 3072
 };
 _Static_assert(MOST_VECTORS *LANES <= ABSENT_ELEMENTS, "a loop would read past ONES");
@@ -35,9 +43,9 @@ _Static_assert(MOST_VECTORS *LANES <= ABSENT_ELEMENTS, "a loop would read past O
 
 INLINE bool is_centred(row_variant v) { return v.moments == FN_DEVIATIONS; }
 
-/* ---- What a call works out once -------------------------------------------------------------- */
+/* ---- What is computed once for each call ----------------------------------------------------- */
 
-/* An absent parameter is a few ones or zeros, and its stride is 0. */
+/* A weight or bias. An absent one points to ONES or ZEROS, with a stride of 0. */
 typedef struct {
     address at;
     int64_t stride; /* bytes from element to element */
@@ -45,15 +53,16 @@ typedef struct {
 
 typedef struct {
     row_parameter weight, bias;
-    /* A row is `subtotals` whole bands, then a last one of `steps`, then `rest` elements. */
+    /* A row is `subtotals` full subtotals, then a last one of `steps` steps, then `rest`
+     * elements. */
     int64_t subtotals, steps, rest;
-    uint64_t head_mask; /* 0 for short rows, which are stored wherever they start */
+    uint64_t head_mask; /* 63 if stores are aligned to cache lines, or 0 for short rows */
     fn_cache_policy cache_policy;
-    bool samples;           /* the sweep finds the pivots of later rows */
-    int64_t ahead;          /* bytes from the sums to what is fetched */
-    int group_rows;         /* of a bundle */
-    int64_t stored, summed; /* the first row of each bundle, which move on with each turn */
-    int64_t x_distance, dy_distance; /* bytes to the summed rows, where they are another panel's */
+    bool samples;           /* the sweep samples later rows for their pivots */
+    int64_t ahead;          /* the prefetch distance, in bytes from the element being summed */
+    int group_rows;         /* rows in a group */
+    int64_t stored, summed; /* the first rows of the groups being stored and summed */
+    int64_t x_distance, dy_distance; /* byte offsets to the summed rows, if in another tile */
 } sweep_layout;
 
 INLINE row_parameter parameter_or(const fn_rows *r, const void *given, const real *absent) {
@@ -61,6 +70,7 @@ INLINE row_parameter parameter_or(const fn_rows *r, const void *given, const rea
                            given ? fn_type_size(r->parameter_type) : 0};
 }
 
+/* `inputs` is the number of arrays that are read: 1 for x, or 2 for x and dy. */
 INLINE void lay_out_sweep(sweep_layout *w, const fn_rows *r, int inputs) {
     const uint64_t bytes = r->width * fn_type_size(r->x.type);
     const uint64_t steps = (uint64_t)r->width / STEP;
@@ -70,7 +80,7 @@ INLINE void lay_out_sweep(sweep_layout *w, const fn_rows *r, int inputs) {
     w->steps = steps - w->subtotals * STEPS_PER_SUBTOTAL;
     w->rest = (uint64_t)r->width % STEP;
     w->head_mask = bytes < FN_LONG_ROW_BYTES ? 0 : 63;
-    /* Streamed stores need whole cache lines. */
+    /* Non-temporal stores need whole cache lines. */
     const bool can_stream = r->x.type == REAL_TYPE &&
                             (w->head_mask || ((address)r->y.data | r->y.stride | bytes) % 64 == 0);
     w->cache_policy =
@@ -84,7 +94,7 @@ INLINE void lay_out_sweep(sweep_layout *w, const fn_rows *r, int inputs) {
     while (w->group_rows < MAX_GROUP_ROWS && w->group_rows < r->count &&
            2 * w->group_rows * inputs * bytes <= group_bytes)
         w->group_rows *= 2;
-    /* The samples of short rows are a bundle ahead of the sums. */
+    /* Sampling reads a group ahead of the sums, so for short rows the prefetch must lead that. */
     w->ahead = FN_PREFETCH_BYTES +
                (inputs == 1 && w->samples && !w->head_mask ? w->group_rows * bytes : 0);
 }
@@ -99,6 +109,7 @@ INLINE address advanced(fastnorm_type type, address at, int64_t elements) {
     return add_bytes(at, elements * fn_type_size(type));
 }
 
+/* How many elements of the row at `y` come before its aligned stores. */
 INLINE int64_t head_of(row_variant v, const sweep_layout *w, address y) {
     return v.stores && !v.short_rows ? (-y & w->head_mask) / fn_type_size(v.type) : 0;
 }
@@ -123,19 +134,20 @@ INLINE void store_vectors(row_variant v, address at, const vec *y, int vectors,
     }
 }
 
-/* Keeps GCC from loading a vector again for each use. */
+/* Keeps GCC from loading a vector from memory again for each use. */
 #if defined(__AVX__) && !defined(FN_EMULATED)
 #define KEEP_IN_REGISTER(a) __asm__("" : "+v"(a))
 #else
 #define KEEP_IN_REGISTER(a) ((void)0)
 #endif
 
-/* Keeps the compiler from working out before a loop all that it might need within, and then
- * spilling it. What lies behind the pointer is read where it is used. */
+/* Keeps the compiler from hoisting loads through `pointer` out of a loop. It would hoist more
+ * values than there are registers, and spill them. */
 #define PREVENT_HOISTING(pointer) __asm__ volatile("" : "+r"(pointer))
 
 /* ---- A value for each row -------------------------------------------------------------------- */
 
+/* Multiplies by each row's optional factor, such as the gain of weight norm. */
 INLINE doubles times_factors(row_variant v, const fn_rows *r, doubles a, int64_t row, int count) {
     return !is_centred(v) && r->factors ? a * gather_row_doubles(r->factors + row, 1, count) : a;
 }
@@ -144,7 +156,7 @@ INLINE doubles factors_of(row_variant v, const fn_rows *r, int64_t row, int coun
     return times_factors(v, r, 1 + (doubles){0}, row, count);
 }
 
-/* Lists a row for each bit, and returns how many. */
+/* Writes first + i for each set bit i, and returns how many it wrote. */
 INLINE int list_rows(int32_t *to, int64_t first, unsigned bits_of_rows) {
     int count = 0;
     for (unsigned left = bits_of_rows; UNLIKELY(left); left &= left - 1)
@@ -162,8 +174,10 @@ INLINE void check_rows(const fn_rows *r) {
     FN_ASSERT(r->parameter_type == REAL_TYPE && fn_is_activation(r->activation));
 }
 
-/* Compiles `loop` as a function for each type, into an array `name` that the type indexes. Inlined
- * into one kernel, the variants would spoil each other's use of registers. */
+/* Compiles `loop` as a function for each element type, and defines an array `name` of them, indexed
+ * by type. They are out of line, because inlined into one kernel the variants would spoil each
+ * other's register allocation. OVERLAPPING does the same for a sweep that both sums and stores.
+ * With FEW_LOOPS, its array holds only NULL. */
 #define SWEEPS(name, state, loop, ...)                                                             \
     FOR_FLOATS(ONE_SWEEP, name, state, loop, __VA_ARGS__)                                          \
     static void (*const name[])(state *, int, int) = {FOR_FLOATS(SWEEP_ENTRY, name)}

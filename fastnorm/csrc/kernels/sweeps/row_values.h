@@ -1,4 +1,6 @@
-/* A value for each of a few rows, in one short vector. */
+/* Short vectors with one lane for each of ROWS_PER_VECTOR rows. The row kernels use them to turn
+ * sums into statistics and coefficients for several rows at once. `flags` is the mask type of
+ * `doubles`, and `lane_flags` is that of `reals`. */
 #pragma once
 
 #include "../lanes.h"
@@ -13,7 +15,7 @@ typedef real reals __attribute__((vector_size(ROWS_PER_VECTOR * sizeof(real))));
 
 typedef integer lane_flags __attribute__((vector_size(sizeof(reals))));
 
-/* Values that are `step` apart. Lanes beyond `count` repeat an earlier one. */
+/* Loads `count` values that are `step` apart. Lanes beyond `count` repeat an earlier value. */
 INLINE doubles gather_row_doubles(const double *from, int step, int count) {
     doubles a = from[0] - (doubles){0};
     if (count == 1) return a;
@@ -42,7 +44,7 @@ INLINE void store_row_doubles(double *to, doubles a, int count) {
 
 INLINE reals to_reals(doubles a) { return __builtin_convertvector(a, reals); }
 
-/* The empty statement keeps GCC 12's vectorizer from dropping a rounding that came just before. */
+/* The empty asm keeps GCC 12's vectorizer from dropping a rounding to float32 just before this. */
 INLINE doubles to_doubles(reals a) {
     if (REAL_BITS == 32) __asm__("" : "+m"(a));
     return __builtin_convertvector(a, doubles);
@@ -55,19 +57,20 @@ INLINE doubles sqrt_of(doubles a) {
 
 INLINE doubles abs_of(doubles a) { return (doubles)((flags)a & INT64_MAX); }
 
-/* Whether a float32 holds `a` with all its digits. */
+/* Whether `a` is 0 or in float32's normal range. */
 INLINE flags fits_single(doubles a) {
     return (abs_of(a) <= FLT_MAX) & ((abs_of(a) >= FLT_MIN) | (a == 0));
 }
 
-/* Whether a real holds the product of a and b with all its digits. In float64 it may have
- * underflowed to 0 already. */
+/* Whether a real holds `product`, which is a * b, at full precision. In float64 the product may
+ * already have underflowed to 0, so the factors tell whether it is truly 0. */
 INLINE flags product_fits(doubles product, doubles a, doubles b) {
     if (REAL_BITS == 32) return fits_single(product);
     return ~((abs_of(product) < 0x1p-1000) | (abs_of(product) > 0x1p1000)) | (a == 0) | (b == 0);
 }
 
-/* Padding a short vector goes through the stack, where the load waits for all earlier stores. */
+/* A vector shorter than a register is tested lane by lane. Padding it would go through the stack,
+ * where the load would wait for all earlier stores. */
 INLINE bool all_of(flags a) {
     raw whole;
     int64_t all = -1;

@@ -1,17 +1,24 @@
 /* The backward row kernel. With g = dy * weight and z = (x - mean) * rstd,
  *
- *   dx = rstd * (g - share * sum(g) - z * share * sum(g * z)). */
+ *   dx = rstd * (g - share * sum(g) - z * share * sum(g * z)).
+ *
+ * It is a software pipeline over groups of rows. Each iteration runs a sweep (see
+ * kernels/sweeps/backward.h) that takes those two sums for one group and stores dx for the one
+ * before. A row out of range is not stored, but listed for the driver to retry. dweight and dbias
+ * use Kahan summation over subtotals of 8 rows, so that their error does not grow with the
+ * batch. */
 #pragma once
 
 #include "../../kernels/sweeps/backward_variants.h"
 #include "../../kernels/transforms.h"
 
-/* A chain of this many rows keeps its roundings within half the bound on dweight and dbias. */
+/* Adding this many rows plainly uses at most half of the error bound of dweight and dbias. */
 enum { ROWS_PER_SUBTOTAL = 8 };
 
-/* ---- The lines of a few rows ----------------------------------------------------------------- */
+/* ---- The coefficients of a few rows ---------------------------------------------------------- */
 
-/* These two start from the i-th row of the bundle that is summed. */
+/* Sets the coefficients that turn x into z, for up to ROWS_PER_VECTOR rows of the summed group from
+ * row i on. The centre is the mean rounded to a real, and the shift makes up for that rounding. */
 INLINE void set_z_coefficients(row_variant v, backward_state *b, int i, int count) {
     const fn_row_stats *stats = &b->rows->stats;
     const int64_t row = b->layout.summed + i;
@@ -27,7 +34,8 @@ INLINE void set_z_coefficients(row_variant v, backward_state *b, int i, int coun
     store_row_reals(b->of_summed.shift + i, to_reals(error * rstd));
 }
 
-/* Returns a bit for each row of the bundle that is handed back. */
+/* Turns the sums of the same rows into the coefficients of dx. Returns a mask in which bit n is set
+ * if row n of the group must be retried. */
 INLINE unsigned finalize_gradient_rows(row_variant v, backward_state *b, int i, int count) {
     const fn_rows *r = b->rows;
     const int sums_per_row = gradient_sums_of_a_row(v);
@@ -56,8 +64,8 @@ INLINE unsigned finalize_gradient_rows(row_variant v, backward_state *b, int i, 
     }
     flags ordinary = product_fits(slope, dot, scale);
     if (!is_centred(v)) ordinary &= product_fits(scale, rstd, factors_of(v, r, row, count));
-    /* With larger terms, one of them may overflow though dx does not. In float64 that takes a
-     * spread so large that x - mean may. */
+    /* Beyond these limits, a term of dx may overflow though dx itself does not. In float64 that
+     * needs a standard deviation so large that x - mean may overflow. */
     if (REAL_BITS == 32)
         ordinary &= (terms <= abs_of(scale) * 0x1p90) & (terms <= FLT_MAX) & fits_single(rstd);
     else
@@ -71,9 +79,10 @@ INLINE unsigned finalize_gradient_rows(row_variant v, backward_state *b, int i, 
     return to_retry;
 }
 
-/* The sweep's alarm adds up the lanes of one vector, so whether it goes off depends on that
- * vector's width. It therefore only says when to look at each value. Returns a bit for each row of
- * the bundle that has a dy which is sure to set it off. */
+/* Returns a bit for each row of the summed group with a dy large enough to overflow dweight or
+ * dbias. The sweep's check_overflow sums many values in each lane, so its verdict depends on the
+ * vector width, which must not affect results. It therefore only triggers this exact test, whose
+ * threshold is high enough to be sure of tripping it. */
 NOINLINE unsigned find_huge_gradients(const backward_state *b, int rows) {
     const fn_matrix *dy = &b->rows->dy;
     unsigned huge = 0;
@@ -89,7 +98,8 @@ NOINLINE unsigned find_huge_gradients(const backward_state *b, int rows) {
 
 /* ---- The kernels ----------------------------------------------------------------------------- */
 
-/* What the addition rounds away starts the next chain. */
+/* Adds the subtotals of dweight and dbias to their totals. As in Kahan summation, each addition's
+ * rounding error is kept: it becomes the start of the next subtotal. */
 void KERNEL(accumulate_row_gradients)(fn_row_gradients *g, int64_t width) {
     for (int k = 0; k < 2; k++) {
         real *subtotal = g->subtotals[k];
@@ -106,7 +116,8 @@ void KERNEL(accumulate_row_gradients)(fn_row_gradients *g, int64_t width) {
     g->pending_rows = 0;
 }
 
-/* Stores the rows from `first` to `end` with this sweep, and settles each chain that they fill. */
+/* Runs a sweep that stores the rows from `first` to `end`, and pauses it to accumulate the
+ * subtotals whenever they hold ROWS_PER_SUBTOTAL rows. */
 INLINE void store_and_accumulate(backward_sweep *sweep, backward_state *b, int first, int end) {
     fn_row_gradients *g = b->rows->gradients;
     for (int count; first < end; first += count) {
@@ -127,9 +138,9 @@ INLINE int64_t differentiate_rows(row_variant v, const fn_rows *r) {
     clear_padding_sums(&b.sums,
                        (int)at_most(r->count, b.layout.group_rows) * gradient_sums_of_a_row(v));
     int64_t to_retry = 0;
-    unsigned skipped = 0;
+    unsigned skipped = 0; /* a bit for each row of the stored group that is left for a retry */
     int stored = 0;
-    /* Each turn stores the bundle that the last one summed. */
+    /* Each iteration sums one group, and stores the group that the previous iteration summed. */
     for (b.layout.summed = 0;;
          b.layout.stored = b.layout.summed, b.layout.summed += b.layout.group_rows) {
         const int summed = (int)at_most(r->count - b.layout.summed, b.layout.group_rows);
@@ -137,6 +148,7 @@ INLINE int64_t differentiate_rows(row_variant v, const fn_rows *r) {
         b.overflow = splat(0);
         const int overlapped = sweeps.overlap && stored && !skipped && summed > 0 ? summed : 0;
         store_and_accumulate(sweeps.overlap, &b, 0, overlapped);
+        /* Stores what the overlapping sweep did not, in runs between the skipped rows. */
         for (int i = overlapped, end; i < stored; i = end + 1) {
             end = __builtin_ctz((skipped | 1u << stored) >> i) + i;
             store_and_accumulate(sweeps.store, &b, i, end);
@@ -169,7 +181,7 @@ int64_t KERNEL(rows_backward)(const fn_rows *r) {
     return differentiate_rows((row_variant){.moments = FN_MAGNITUDES}, r);
 }
 
-/* Stores one vector or a group, and moves past it. */
+/* Stores dy times the activation's derivative for 1 or UNROLLED vectors, and advances past them. */
 INLINE void store_activation_gradient(row_variant v, const fn_rows *r, row_inputs *in,
                                       row_parameter *bias, real **to, int vectors, int count) {
     vec z[UNROLLED], dy[UNROLLED];
@@ -186,6 +198,8 @@ INLINE void store_activation_gradient(row_variant v, const fn_rows *r, row_input
     *to += vectors * LANES;
 }
 
+/* Recomputes the activation's input from x, and backpropagates dy through the activation into
+ * scratch. The sweeps then take that as their dy. Meanwhile it prefetches the next call's rows. */
 INLINE void rows_through_activation(row_variant v, const fn_rows *r) {
     backward_state b;
     b.rows = r;

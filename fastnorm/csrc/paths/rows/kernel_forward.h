@@ -1,14 +1,22 @@
-/* The forward row kernel: y = activation((x - mean) * rstd * weight + bias). */
+/* The forward row kernel: y = activation((x - mean) * rstd * weight + bias).
+ *
+ * It is a software pipeline over groups of rows. Each iteration runs a sweep (see
+ * kernels/sweeps/forward.h) that sums one group and stores the one before, and then turns the new
+ * sums into coefficients. A row with a poor pivot is summed again. A row out of range is not
+ * stored, but listed for the driver to retry: in float64, or rescaled if this is the float64
+ * kernel. */
 #pragma once
 
 #include "../../kernels/sweeps/forward_variants.h"
 #include "kernel_moments.h"
 
+/* A row is summed at most this many times in search of a good pivot. */
 enum { MOST_PIVOTS = 4 };
 
 /* ---- Unusual rows ---------------------------------------------------------------------------- */
 
-/* Sums the squares again, with the deviations scaled up. */
+/* Corrects the reported `var` of a row whose squares underflowed, by summing them again with the
+ * deviations scaled up. */
 NOINLINE void report_tiny_variance(const forward_state *f, int i) {
     const fn_rows *r = f->rows;
     const row_variant v = {.moments = r->moments};
@@ -18,7 +26,8 @@ NOINLINE void report_tiny_variance(const forward_state *f, int i) {
     const real pivot = is_centred(v) ? f->pivot[i] : 0;
     running_sum sum;
     start_sum(&sum);
-    /* In whole packs, since adding 0 to a compensated sum can change it. */
+    /* Adding 0 can change a Kahan sum. So the loop runs to the end of a 512-bit block, and every
+     * instruction set adds the same zeros. */
     for (int64_t column = 0; column < r->width || column % LANES_512; column += LANES) {
         const int count = (int)at_most(r->width - column, LANES);
         const int k = column / LANES % VECTORS_IN_512;
@@ -30,13 +39,13 @@ NOINLINE void report_tiny_variance(const forward_state *f, int i) {
         }
         add_compensated(&sum.total.part[k], &sum.compensation.part[k], d * d);
     }
-    const vec512 vec512s[ROWS_PER_REDUCTION] = {sum.total};
+    const vec512 blocks[ROWS_PER_REDUCTION] = {sum.total};
     double reduced[ROWS_PER_REDUCTION];
-    reduce_lanes(BY_SUM, reduced, vec512s);
+    reduce_lanes(BY_SUM, reduced, blocks);
     r->stats.var[row] = reduced[0] * r->share / (up * up);
 }
 
-/* Sums a row again while its pivot is poor. */
+/* While the row's pivot is poor, sums the row again with the mean just found as its pivot. */
 static void improve_pivot(row_variant v, forward_state *f, int i, row_moments *m) {
     for (int pivots = 1;; pivots++) {
         *m = moments_of_rows(v, f, i, 1);
@@ -49,7 +58,7 @@ static void improve_pivot(row_variant v, forward_state *f, int i, row_moments *m
     }
 }
 
-/* For the rows of a wide kernel. It stops at the first NaN or infinity. */
+/* For rows of the float64 kernel. It stops at the first NaN or infinity. */
 static bool is_all_finite(const char *x, int64_t width) {
     for (int64_t i = 0; i < width; i += LANES)
         if (any(~is_finite(load_float(REAL_TYPE, x + i * sizeof(real), at_most(width - i, LANES)))))
@@ -57,13 +66,15 @@ static bool is_all_finite(const char *x, int64_t width) {
     return true;
 }
 
-/* Takes any row. False if it is handed back. */
+/* The slow path of finalize_rows, for a row that has a poor pivot, is constant or is out of range.
+ * Returns false if the driver must retry the row. */
 NOINLINE bool finalize_unusual_row(forward_state *f, int i) {
     const fn_rows *r = f->rows;
     const row_variant v = {.moments = r->moments};
     const int64_t row = f->layout.summed + i;
     row_moments m;
     improve_pivot(v, f, i, &m);
+    /* A constant row normalizes to zeros, even where eps is 0. */
     if (m.squares[0] == 0 &&
         !WITH_CONSTANT_TYPE(differs_from, r->x.type, row_of(&r->x, row), r->width, m.pivot[0])) {
         if (r->eps == 0) m.rstd[0] = 0;
@@ -71,6 +82,7 @@ NOINLINE bool finalize_unusual_row(forward_state *f, int i) {
     } else if (REAL_BITS == 32) {
         if (!m.in_range[0]) return false;
     } else {
+        /* Rescaling helps only a row whose values are all finite. */
         const bool is_negligible = m.squares[0] < 1 && r->eps > 0x1p-900;
         if (!m.in_range[0] && !is_negligible && !r->takes_all &&
             is_all_finite((const char *)row_of(&r->x, row), r->width))
@@ -89,7 +101,8 @@ NOINLINE bool finalize_unusual_row(forward_state *f, int i) {
 
 /* ---- The kernel ------------------------------------------------------------------------------ */
 
-/* Sets the lines of the bundle that was summed. Returns a bit for each row that is handed back. */
+/* Turns the sums of the summed group into its coefficients and statistics, and sets the pivots of
+ * the next group. Returns a bit for each row that must be retried. */
 INLINE unsigned finalize_rows(row_variant v, forward_state *f, int count, bool reports) {
     unsigned to_retry = 0;
     reduce_sums(&f->sums, 0, count * sums_of_a_row(v));
@@ -116,7 +129,9 @@ INLINE unsigned finalize_rows(row_variant v, forward_state *f, int count, bool r
     return to_retry;
 }
 
-/* Sees to it that this turn adds the rows that it samples. Returns the sweep that overlaps it. */
+/* With a residual, the next group's x must be stored before this iteration samples it. If that
+ * group is full and `overlap` is not NULL, returns the variant of `overlap` that adds as it goes.
+ * Otherwise adds the rows now, and returns `overlap` itself. */
 INLINE forward_sweep *add_sampled_rows(row_variant v, forward_state *f, forward_sweep *overlap) {
     const fn_rows *r = f->rows;
     const int64_t first = f->layout.summed + f->layout.group_rows;
@@ -138,6 +153,7 @@ INLINE int64_t normalize_rows(row_variant v, const fn_rows *r) {
     int stored = 0;
     int summed = (int)at_most(r->count, f.layout.group_rows);
     const bool adds = r->addends[0].data;
+    /* The pipeline's prologue adds and samples the first group. */
     if (adds) add[r->x.type](&f, 0, summed);
     if (is_centred(v)) {
         clear_padding_sums(&f.sums, summed);
@@ -148,8 +164,8 @@ INLINE int64_t normalize_rows(row_variant v, const fn_rows *r) {
     }
     clear_padding_sums(&f.sums, summed * sums_of_a_row(v));
     int64_t to_retry = 0;
-    unsigned skipped = 0;
-    /* Each turn stores the bundle that the last one summed. */
+    unsigned skipped = 0; /* a bit for each row of the stored group that is left for a retry */
+    /* Each iteration sums one group, and stores the group that the previous iteration summed. */
     for (f.layout.summed = 0;;
          f.layout.stored = f.layout.summed, f.layout.summed += f.layout.group_rows) {
         summed = (int)at_most(r->count - f.layout.summed, f.layout.group_rows);
@@ -159,6 +175,7 @@ INLINE int64_t normalize_rows(row_variant v, const fn_rows *r) {
         forward_sweep *sweep = overlapped ? overlap : NULL;
         if (adds) sweep = add_sampled_rows(v, &f, sweep);
         if (sweep) sweep(&f, 0, overlapped);
+        /* Stores what the overlapping sweep did not, in runs between the skipped rows. */
         for (int i = overlapped, end; i < stored; i = end + 1) {
             end = __builtin_ctz((skipped | 1u << stored) >> i) + i;
             storing_sweep(v, r)(&f, i, end);

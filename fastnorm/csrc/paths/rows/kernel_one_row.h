@@ -1,5 +1,7 @@
-/* The forward kernel for a single row, as in decoding. It takes the same steps, with the same bits,
- * in one function that keeps all in registers. */
+/* The forward kernel for a single row, as when a language model decodes one token. It does the
+ * arithmetic of kernel_forward.h, with the same bits, but inlined into one function so that the
+ * state stays in registers. It returns false for an unusual row, which the driver then passes to
+ * the full kernel. */
 #pragma once
 
 #include "kernel_moments.h"
@@ -30,7 +32,7 @@ INLINE bool normalize_one_row(row_variant v, const fn_rows *given) {
     f.layout.stored = f.layout.summed = 0;
     lay_out_sweep(&f.layout, &r, 1);
     if (is_centred(v)) {
-        sample_row(v, &r, 0, f.sums.vec512s);
+        sample_row(v, &r, 0, f.sums.in_lanes);
         clear_padding_sums(&f.sums, 1);
         reduce_sums(&f.sums, 0, 1);
         set_pivots(&f, 0, f.sums.reduced, 1, 1);
@@ -52,12 +54,15 @@ INLINE bool normalize_one_row(row_variant v, const fn_rows *given) {
     return true;
 }
 
+/* Defines the kernel for one type of x. A half type may have its weight and bias in that type too,
+ * which saves converting them first. */
 #define ONE_ROW(suffix, constant, name, ...)                                                       \
     NOINLINE bool name##_##suffix(const fn_rows *r) {                                              \
         const row_variant v = {.type = constant, .parameter_type = REAL_TYPE, __VA_ARGS__};        \
-        const row_variant by_halves = {.type = constant, .parameter_type = constant, __VA_ARGS__}; \
+        const row_variant half_weight = {                                                          \
+            .type = constant, .parameter_type = constant, __VA_ARGS__};                            \
         if (v.type != REAL_TYPE && r->parameter_type != REAL_TYPE)                                 \
-            return normalize_one_row(by_halves, r);                                                \
+            return normalize_one_row(half_weight, r);                                              \
         return normalize_one_row(v, r);                                                            \
     }
 FOR_FLOATS(ONE_ROW, centred_one_row, .moments = FN_DEVIATIONS)

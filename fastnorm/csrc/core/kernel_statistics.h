@@ -1,4 +1,9 @@
-/* Arithmetic on one float64 value for each slice, which matters when slices are short. */
+/* Arithmetic on the statistics of slices, vectorized with one slice in each float64 lane. Its speed
+ * matters when slices are short. table.h has the contracts, in fn_statistics_kernels.
+ *
+ * A tile's sums about a pivot (shifted data) become a count, a mean and m2, the sum of squared
+ * deviations. Those of different tiles are combined by Chan's merge, in double-double arithmetic.
+ * The merged statistics then become the coefficients that the tile kernels apply. */
 #pragma once
 
 #include "../kernels/elementary.h"
@@ -10,6 +15,7 @@ typedef struct {
     vec high, low;
 } double_double;
 
+/* Knuth's two-sum: `high` is the rounded sum, and `low` is exactly its rounding error. */
 INLINE double_double two_sum(vec a, vec b) {
     const vec high = a + b;
     const vec from_b = high - a;
@@ -52,7 +58,7 @@ static int find_moments(const fn_slice_stats *tile, const fn_tile_sums *sums,
     FN_ASSERT(sums->second && sums->beyond && (!sums->first || sums->pivots));
     const fn_tile_sums s = *sums;
     const fn_slice_stats r = *tile;
-    /* Below this mean square, float32's subnormal roundings would show. */
+    /* Below a mean square of 2^-110, the rounding of float32's subnormal squares would matter. */
     const double tiny = 0x1p-110 * s.count;
     mask any_poor = {0};
     mask any_beyond = {0};
@@ -69,7 +75,8 @@ static int find_moments(const fn_slice_stats *tile, const fn_tile_sums *sums,
             mean = two_sum(pivot, offset);
             if (s.counts) mean.high = vselect(is_finite(n), mean.high, splat(NAN));
             m2 = mark_nonzero(vmax(splat(0), squares - sum * offset), squares > 0);
-            /* Poor: the pivot's distance from the mean makes up a fifth of all squares so far. */
+            /* A pivot is poor if its distance from the mean accounts for a fifth or more of all the
+             * squares so far, and rounding the mean gives a different one. */
             const vec all_n = before ? n + vload(before->count + i) : n;
             const vec earlier = before ? vload(before->m2 + i) : splat(0);
             const mask poor = ~(5 * sum * sum < (squares + earlier) * all_n) & live &
@@ -92,8 +99,9 @@ static int find_moments(const fn_slice_stats *tile, const fn_tile_sums *sums,
     return any(any_poor) * FN_POOR_PIVOT | any(any_beyond) * FN_OUT_OF_RANGE;
 }
 
-/* Chan's formula on standard deviations, for an m2 that is out of range. The side with more values
- * takes a small step, whose rounding goes into the low part, so that many merges do not drift. */
+/* Chan's merge on standard deviations, for an m2 that is out of range (see rescaling.h). The result
+ * is that of the side with more values plus a small step. The step's rounding error goes into the
+ * low part, so that many merges do not drift. */
 NOINLINE void merge_deviations(double *m2, double *m2_low, const fn_slice_stats *a,
                                const fn_slice_stats *b, int64_t i, double delta) {
     const fn_slice_stats *more = b->count[i] > a->count[i] ? b : a;
@@ -123,7 +131,7 @@ NOINLINE void merge_deviations(double *m2, double *m2_low, const fn_slice_stats 
     *m2_low = *m2 < 0 ? -std.low[0] / factor : 0;
 }
 
-/* Chan's formula in double-double, so that many small merges do not drift. */
+/* Merges b into a by Chan's formula, in double-double so that many small merges do not drift. */
 INLINE void merge_moments(const fn_slice_stats *a, const fn_slice_stats *b, int64_t i, mask live) {
     const vec na = vload(a->count + i);
     const vec nb = vload(b->count + i);
@@ -154,7 +162,7 @@ INLINE void merge_moments(const fn_slice_stats *a, const fn_slice_stats *b, int6
         m2 = (double_double){vload(high), vload(low)};
     }
     const mask finite = is_finite(mean.high);
-    /* Weights whose sum has overflowed give no shares. */
+    /* If the sum of the weights has overflowed, the shares are meaningless, so the mean is NaN. */
     const vec merged_mean =
         vselect(is_finite(n), vselect(finite, mean.high, infinite_mean), splat(NAN));
     vstore(a->count + i, n);
@@ -164,6 +172,7 @@ INLINE void merge_moments(const fn_slice_stats *a, const fn_slice_stats *b, int6
     vstore(a->m2_low + i, m2.low);
 }
 
+/* Adds one double-double number to another. */
 INLINE void merge_sums(double *high, double *low, vec other_high, vec other_low) {
     const double_double large = two_sum(vload(high), other_high);
     const double_double sum =
@@ -222,38 +231,38 @@ static bool find_coefficients(char *to, int64_t pitch, int64_t *flags, fastnorm_
               !coefficients->gain2 == !coefficients->bias2);
     FN_ASSERT(count * fn_type_size(type) <= pitch &&
               (coefficients->gain2 || coefficients->operation != FN_DX));
-    const fn_coefficient_inputs l = *coefficients;
+    const fn_coefficient_inputs in = *coefficients;
     const bool f32 = type == FASTNORM_F32;
-    const bool backward = fn_reads_dy(l.operation);
+    const bool backward = fn_reads_dy(in.operation);
     mask any_needs_f64 = {0};
     for (int64_t i = 0; i < count; i += LANES) {
-        const vec mean = vload(l.mean + i);
-        const vec gain = vload(l.gain + i);
+        const vec mean = vload(in.mean + i);
+        const vec gain = vload(in.gain + i);
         const vec centre = rounded_to(type, mean);
-        /* What the rounded centre lacks goes into the shift, where it costs nothing. */
-        const vec rest = zero_unless(is_finite(mean), (centre - mean) - vload(l.mean_low + i));
-        const vec weight = load_or(l.weight, i, 1);
+        /* The centre's rounding error goes into the shift, where it costs no extra instruction. */
+        const vec rest = zero_unless(is_finite(mean), (centre - mean) - vload(in.mean_low + i));
+        const vec weight = load_or(in.weight, i, 1);
         const vec scale = gain * weight;
         /* The loops differ in the sign that they give to a deviation of 0. Adding 0 turns a shift
          * of -0 into +0, which hides that sign. */
-        const vec shift = vfma(rest, scale, load_or(l.bias, i, 0)) + 0;
-        /* With a smaller centre, x - centre cannot overflow. */
+        const vec shift = vfma(rest, scale, load_or(in.bias, i, 0)) + 0;
+        /* The limits on the mean ensure that x - centre cannot overflow. */
         mask needs_f64 = f32 ? exceeds_f32(scale, shift) | (vabs(mean) > 0x1p102)
                              : leaves_range(scale, gain, weight) | (vabs(mean) > 0x1p960);
         store_reals(type, to + FN_SCALE * pitch, i, scale);
         store_reals(type, to + FN_SHIFT * pitch, i, shift);
-        if (l.gain2 || backward) {
-            vec slope = l.gain2 ? vload(l.gain2 + i) : gain;
-            vec intercept = load_or(l.bias2, i, 0);
-            if (l.operation == FN_DX) {
+        if (in.gain2 || backward) {
+            vec slope = in.gain2 ? vload(in.gain2 + i) : gain;
+            vec intercept = load_or(in.bias2, i, 0);
+            if (in.operation == FN_DX) {
                 const vec given = slope;
-                slope = l.dx_term == FN_DX_BY_SIGN ? given * gain : given * gain * gain;
+                slope = in.dx_term == FN_DX_BY_SIGN ? given * gain : given * gain * gain;
                 intercept *= gain;
                 if (!f32) needs_f64 |= leaves_range(slope, given, gain);
             }
             intercept = vfma(rest, slope, intercept) + 0;
-            /* With larger terms, dy * weight or a curve's product may overflow though no result
-             * does. */
+            /* Beyond the limits below, dy * weight or a product within a transform may overflow
+             * though no result does. */
             const vec unit = backward ? gain : splat(1);
             if (f32)
                 needs_f64 |= exceeds_f32(slope, intercept) | (vabs(intercept) > unit * 0x1p90) |
@@ -276,7 +285,9 @@ static bool all_finite(const double *a, const double *b, int64_t count) {
     return !any(spoiled);
 }
 
-INLINE void accumulate_exactly(double *to, int64_t to_compensation, const double *from, int count) {
+/* One step of Kahan summation. The compensation lies `to_compensation` elements after the sum. */
+INLINE void accumulate_compensated(double *to, int64_t to_compensation, const double *from,
+                                   int count) {
     char *const at = (char *)to;
     char *const compensation_at = (char *)(to + to_compensation);
     vec sum = load_float(REAL_TYPE, at, count);
@@ -292,8 +303,8 @@ static void accumulate(double *to, int64_t step, int64_t to_compensation, const 
     int64_t i = 0;
     if (to_compensation) {
         for (; step == 1 && i + LANES <= count; i += LANES)
-            accumulate_exactly(to + i, to_compensation, from + i, LANES);
-        for (; i < count; i++) accumulate_exactly(to + i * step, to_compensation, from + i, 1);
+            accumulate_compensated(to + i, to_compensation, from + i, LANES);
+        for (; i < count; i++) accumulate_compensated(to + i * step, to_compensation, from + i, 1);
         return;
     }
     for (; step == 1 && i + LANES <= count; i += LANES)
@@ -334,7 +345,7 @@ static bool find_spreads(double *var, double *std, const fn_slice_stats *r, doub
     return !any(too_few);
 }
 
-/* Dividing by a spread of 0, or multiplying by it, would erase data that departs from the mean. */
+/* A spread of 0 counts as 1. Scaling by 0 would destroy new data that differs from the mean. */
 INLINE vec one_for_zero(vec spread) { return vselect(spread == 0, splat(1), spread); }
 
 static void zeros_to_ones(double *spreads, int64_t count) {

@@ -1,4 +1,6 @@
-/* Runs of float32 to int8, each by its own scale or a fixed one. */
+/* Symmetric quantization of float32 to int8: q = round(y / scale), with saturation. Each run of
+ * elements has the scale max|y| / 127, unless a fixed scale is given. A run that contains NaN gets
+ * a scale of NaN. */
 #pragma once
 
 #include "../kernels/lanes.h"
@@ -6,7 +8,8 @@
 
 #if REAL_BITS == 32
 
-/* The largest size in each lane. A sum of sizes keeps a NaN, which a maximum would drop. */
+/* The largest magnitude in each lane, or NaN if the lane met one. vmax drops a NaN, so a sum of the
+ * magnitudes is kept to detect it. */
 INLINE vec largest_in_lanes(const float *y, int64_t count) {
     vec largest[UNROLLED] = {{0}};
     vec sum[UNROLLED] = {{0}};
@@ -31,6 +34,7 @@ INLINE raw quantized(const float *y, vec scale) {
     return to_i8(vmin(vload(y) / scale, splat(127)));
 }
 
+/* A scale that is 0, infinite or NaN gives zeros. */
 INLINE void quantize_run(int8_t *q, const float *y, int64_t count, float scale) {
     if (!(scale > 0 && scale <= FLT_MAX)) {
         memset(q, 0, count);

@@ -1,6 +1,14 @@
-/* Local response norm. Squares go into scratch with zeros around each run of channels, so that
- * every window is the same few loads, in either layout. Each window is summed outright: a running
- * sum would never recover from a spike. */
+/* The local response norm kernel. With sums over each channel's window,
+ *
+ *   base = k + scale * sum(x^2),  y = x * base^-beta.
+ *
+ * Backward, with a sum over the mirrored window,
+ *
+ *   direct = dy * base^-beta,  dx = direct - 2 * scale * beta * x * sum(direct * x / base).
+ *
+ * The terms of a sum go into scratch with zero padding around the channels, so that every window is
+ * the same few loads, whether the channels lie along rows or down columns. Each window is summed
+ * afresh, because a running sum would keep the rounding error of one huge value. */
 #pragma once
 
 #include "../../kernels/elementary.h"
@@ -11,9 +19,10 @@ enum {
     LRN_VECTORS = 4,
     CORRECTION_LENGTH = sizeof *CORRECTION_TERMS / sizeof(float)
 };
+/* The scratch buffers. The cross terms are direct * x / base. */
 enum { SQUARES, LEFTOVERS, DIRECT_TERMS, CROSS_TERMS };
 
-/* Where a panel lies in a scratch buffer, in reals. */
+/* Where a tile lies in a scratch buffer, counted in reals. */
 typedef struct {
     int64_t step;   /* from channel to channel */
     int64_t pitch;  /* from row to row */
@@ -21,7 +30,8 @@ typedef struct {
     int64_t length;
 } layout;
 
-/* The window at position i is leftovers[i] plus `taps` values, `step` apart, from values[i]. */
+/* The sum of the window at position i is leftovers[i], if there are leftovers, plus `taps` values
+ * that are `step` apart, starting at values[i]. */
 typedef struct {
     const real *values, *leftovers;
     int64_t taps, step, before;
@@ -32,8 +42,8 @@ typedef struct {
     layout layout;
     real k, scale, cross_scale;
     split_exponent exponent, quarter_exponent;
-    real scaling; /* see lrn_variant */
-    int quarters; /* in beta, or 0 if inverse_quarters cannot take it */
+    real scaling; /* of the cross terms in this round of differentiate_rescaled */
+    int quarters; /* 4 * beta, or 0 if inverse_quarters does not handle this beta */
     const float *correction;
     const real *channel_numbers; /* i modulo the period */
 } lrn_operands;
@@ -48,7 +58,9 @@ INLINE vec sum_taps(const real *values, int64_t taps, int64_t step) {
     return sum;
 }
 
-/* Replaces the values by sums of eight until few taps remain: a long window costs its logarithm. */
+/* Shortens a long window. It replaces each value by the sum of eight, repeatedly, until at most
+ * eight taps remain, so the cost is logarithmic in the window's length. Taps that do not fill a sum
+ * of eight are added to `leftovers`. */
 NOINLINE windows prepare_windows(const lrn_operands *o, int which, int64_t before) {
     const fastnorm_window *window = &o->tile.window;
     const int64_t length = o->layout.length;
@@ -70,9 +82,9 @@ NOINLINE windows prepare_windows(const lrn_operands *o, int which, int64_t befor
     return (windows){values, leftovers, taps, step, before};
 }
 
-/* The functions below take a few vectors at once, step by step. One vector's steps depend on each
- * other, and are too many for the processor to look past. They are one vector, or two of each of
- * two rows. */
+/* The functions below take one vector, or two from each of two rows. They interleave the vectors'
+ * steps, because those of one vector form a dependency chain too long for out-of-order execution to
+ * hide. */
 #define EACH_VECTOR(i) UNROLL for (int i = 0; i < vectors; i++)
 #define ROW(i) (i / 2)
 #define OFFSET(i) (i % 2 * LANES)
@@ -97,7 +109,8 @@ INLINE void sum_windows(vec *sums, const windows *w, const lrn_cursor *c, int ve
         EACH_VECTOR(i) sums[i] += load_scratch(c[ROW(i)].leftovers, OFFSET(i));
 }
 
-/* For a row of many short runs of channels, with no zeros between them. */
+/* Sums windows in a row that is many short runs of channels, with no padding between them. A mask
+ * leaves out the taps that fall in another run. */
 NOINLINE vec sum_within_run(const lrn_operands *o, const real *values, int64_t taps, int64_t before,
                             uint32_t column) {
     vec channel = vload(o->channel_numbers + column % (uint32_t)o->tile.period) - (real)before;
@@ -107,8 +120,9 @@ NOINLINE vec sum_within_run(const lrn_operands *o, const real *values, int64_t t
     return sum;
 }
 
-/* a^-beta in float32, for 2, 3 or 4 quarters. The exponent's bits give q near a^(-1/4), and a
- * polynomial in 1 - a q^4 corrects its power. That beats the roots. */
+/* a^-beta in float32, for a beta of 1/2, 3/4 or 1. As in the fast inverse square root, integer
+ * arithmetic on the bits gives q near a^(-1/4). A polynomial in the error 1 - a q^4 then corrects
+ * q^(4 beta). That is faster than square roots and a division. */
 INLINE void inverse_quarters(const lrn_operands *o, vec *q, const vec *a, int vectors) {
     vec square[LRN_VECTORS], error[LRN_VECTORS], sum[LRN_VECTORS];
     EACH_VECTOR(i) q[i] = (vec)(0x4f58cae5 - ((bits)a[i] >> 2));
@@ -125,8 +139,8 @@ INLINE void inverse_quarters(const lrn_operands *o, vec *q, const vec *a, int ve
     EACH_VECTOR(i) q[i] = vfma(q[i] * error[i], sum[i], q[i]);
 }
 
-/* value * base^-beta. Only float64 meets a base that is zero or out of range, or a power that is.
- */
+/* value * base^-beta, for any beta. Only the float64 kernel meets a base that is 0 or out of range,
+ * or a power that is out of range. It applies such a power as four equal factors. */
 NOINLINE vec times_any_factor(const lrn_operands *o, vec value, vec squares, vec base) {
     const double beta = o->tile.window.beta;
     const vec factor = beta == 0.75  ? 1 / (vsqrt(base) * vsqrt(vsqrt(base)))
@@ -145,11 +159,12 @@ NOINLINE vec times_any_factor(const lrn_operands *o, vec value, vec squares, vec
     return product;
 }
 
-/* A term of the feedback is direct * x / base. In float64 it may leave the range though x times it
- * does not. Such terms are summed in two more passes, with x / base times the square of a band. */
+/* In float64, a cross term may overflow or underflow though x times it does not. Such terms are
+ * summed apart, multiplied by the square of one of these factors. */
 static const real SCALE_UP = BY_PRECISION(1, 0x1p320);
 static const real SCALE_DOWN = BY_PRECISION(1, 0x1p-320);
 
+/* The factor that each lane's cross term needs: SCALE_UP, SCALE_DOWN or 1. */
 INLINE vec scaling_for(vec direct, vec x, vec base) {
     const vec ratio = x / base;
     const vec size = vabs(direct * ratio);
@@ -159,20 +174,25 @@ INLINE vec scaling_for(vec direct, vec x, vec base) {
                    vselect(counts & (size > (real)0x1p900), splat(SCALE_DOWN), splat(1)));
 }
 
+/* SQUARE fills SQUARES, and FORWARD stores y. BACKWARD_TERMS fills DIRECT_TERMS and CROSS_TERMS,
+ * and BACKWARD_SUM stores dx. */
 typedef enum { SQUARE, FORWARD, BACKWARD_TERMS, BACKWARD_SUM } lrn_pass;
 
 typedef struct {
     lrn_pass pass;
-    bool by_quarters;
-    bool rescaled; /* takes the terms of one band. Any but the last adds to the direct ones. */
+    bool by_quarters; /* uses inverse_quarters */
+    bool rescaled;    /* takes only the cross terms whose factor is `scaling` */
 } lrn_variant;
 
 INLINE void store_first_reals(address to, int offset, vec a, int count) {
     store_float(REAL_TYPE, (char *)((real *)to + offset), a, count);
 }
 
-/* Returns the larger of `largest` and the squares, or in WEIGH of it and 1 for a term of another
- * band. */
+/* Runs one pass on a few vectors, and returns `largest` updated. SQUARE raises it to the largest
+ * square. BACKWARD_TERMS in float64 raises it to 1 if a cross term needs scaling.
+ *
+ * `o` is a local copy of `shared`. Functions that are not inlined get `shared`, so that the copy's
+ * address does not escape. */
 INLINE vec lrn_vectors(lrn_variant v, const lrn_operands *o, const lrn_operands *shared,
                        const windows *w, vec largest, const lrn_cursor *c, int vectors,
                        int64_t column, int count) {
@@ -263,7 +283,7 @@ INLINE void lrn_move(lrn_cursor *c, int64_t columns) {
 }
 
 INLINE vec run_lrn_pass(lrn_pass pass, lrn_variant v, const lrn_operands *shared, windows w) {
-    const lrn_operands o = *shared; /* which no store can alias */
+    const lrn_operands o = *shared; /* a local copy, which no store can alias */
     const fn_lrn_tile *p = &o.tile;
     const int64_t paired_rows = v.rescaled || p->period ? 0 : p->rows & -2;
     const int64_t paired_width = p->width & -(2 * LANES);
@@ -288,6 +308,7 @@ INLINE vec run_lrn_pass(lrn_pass pass, lrn_variant v, const lrn_operands *shared
     return largest;
 }
 
+/* Writes the zero padding of a buffer. */
 NOINLINE void clear_margins(const lrn_operands *o, int which) {
     const layout l = o->layout;
     real *values = buffer(o, which);
@@ -299,6 +320,8 @@ NOINLINE void clear_margins(const lrn_operands *o, int which) {
             vstore(values + l.margin + row * l.pitch + column, splat(0));
 }
 
+/* The backward pass in three rounds, one for each scaling of the cross terms. The first two add
+ * their sums to the direct terms, and the last stores dx. */
 NOINLINE void differentiate_rescaled(const lrn_operands *shared) {
     const lrn_variant v = {.rescaled = true};
     const real scalings[] = {SCALE_UP, SCALE_DOWN, 1};
@@ -313,6 +336,7 @@ NOINLINE void differentiate_rescaled(const lrn_operands *shared) {
     }
 }
 
+/* Flags the positions that have a square too large for float32, which are retried in float64. */
 NOINLINE void find_positions_beyond_limit(const lrn_operands *o) {
     const fn_lrn_tile *p = &o->tile;
     const real *squares = buffer(o, SQUARES) + o->layout.margin;
@@ -342,7 +366,7 @@ INLINE bool lrn_with(lrn_variant v, const lrn_operands *o) {
         differentiate_rescaled(o);
         return true;
     }
-    /* A channel feeds the windows of its neighbours on the opposite sides. */
+    /* The channels whose windows contain a given channel form its mirrored window. */
     run_lrn_pass(BACKWARD_SUM, v, o, prepare_windows(o, CROSS_TERMS, window->after));
     return true;
 }
@@ -355,7 +379,7 @@ bool KERNEL(lrn)(const fn_lrn_tile *p) {
               (!p->backward || p->dy.type == REAL_TYPE));
     FN_ASSERT(p->period < FN_LRN_SHORT_RUN && (!p->period || p->by_row));
     const int64_t reach = w->before > w->after ? w->before : w->after;
-    /* All but short rows start on a whole vector. */
+    /* In scratch, rows start on a vector boundary unless they are short. */
     const int64_t used = p->width + (p->by_row ? reach : 0);
     const int64_t pitch = used < 4 * LANES ? used : (used + LANES - 1) & -LANES;
     const int64_t step = p->by_row ? 1 : pitch;

@@ -1,4 +1,9 @@
-/* The short-slice kernels: shorts.h has their contract. */
+/* The kernels for short slices. kernel_arguments.h has their contract.
+ *
+ * The driver transposes a block of slices into scratch, so that each slice has one lane, and a
+ * vector holds the same position of LANES slices. Sums, roots and parameters are then plain vector
+ * arithmetic, with no horizontal reduction. The variance comes from the corrected two-pass
+ * algorithm, with Kahan summation in the second pass. */
 #pragma once
 
 #include "../../kernels/lanes.h"
@@ -6,7 +11,7 @@
 #include "../../kernels/transforms.h"
 #include "kernel_arguments.h"
 
-/* Below this mean square, the roundings of subnormal squares would show. */
+/* Below this mean square, the rounding of subnormal squares would affect the result. */
 static const real LEAST_VARIANCE = BY_PRECISION(0x1p-110, 0x1p-1020);
 
 INLINE vec load_lanes(const void *reals, int64_t index) {
@@ -22,7 +27,8 @@ INLINE mask is_subnormal(vec a, mask nonzero) {
     return (vabs(a) < BY_PRECISION(FLT_MIN, DBL_MIN)) & nonzero;
 }
 
-/* Returns them again, without the lanes beyond the last slice. */
+/* Adds these lanes to the flags in s->needs_f64. Returns the updated flags, without the lanes
+ * beyond the last slice. The float64 kernels flag nothing. */
 INLINE mask flag_lanes_for_f64(const fn_short_slices *s, int64_t lane, mask needs_f64) {
     if (REAL_BITS == 64) return (mask){0};
     needs_f64 = (needs_f64 | (mask)load_lanes(s->needs_f64, lane)) & first_lanes(s->count - lane);
@@ -30,7 +36,7 @@ INLINE mask flag_lanes_for_f64(const fn_short_slices *s, int64_t lane, mask need
     return needs_f64;
 }
 
-/* A sum takes four terms in pairs, and adds them to a compensated total. */
+/* A Kahan sum. Four terms at a time are added pairwise before they go into it. */
 typedef struct {
     vec total, compensation;
 } lane_sum;
@@ -40,7 +46,7 @@ INLINE void add_terms(lane_sum *sum, const vec *terms, int count) {
                     count == 1 ? terms[0] : (terms[0] + terms[1]) + (terms[2] + terms[3]));
 }
 
-/* Calls `step` for each group of positions, and then for each one left. */
+/* Calls `step` for UNROLLED positions at a time, and then for each position that is left. */
 #define EACH_POSITION(s, lane, step, ...)                                                          \
     do {                                                                                           \
         int64_t at_ = lane;                                                                        \
@@ -50,8 +56,7 @@ INLINE void add_terms(lane_sum *sum, const vec *terms, int count) {
         for (; left_; left_--, at_ += (s)->pitch) step(s, at_, 1, __VA_ARGS__);                    \
     } while (0)
 
-/* ---- Measuring
- * ------------------------------------------------------------------------------- */
+/* ---- Measuring ------------------------------------------------------------------------------- */
 
 INLINE void add_distances(const fn_short_slices *s, int64_t at, int count, vec from, vec *sum) {
     vec d[UNROLLED];
@@ -78,19 +83,20 @@ INLINE void add_moments(const fn_short_slices *s, int64_t at, int count, vec piv
 
 bool KERNEL(measure_shorts)(const fn_short_slices *given) {
     const fn_short_slices copy = *given;
-    const fn_short_slices *s = &copy; /* which no store can alias */
+    const fn_short_slices *s = &copy; /* a local copy, which no store can alias */
     FN_ASSERT(s->length > 0 && s->count > 0 && s->count <= s->pitch && s->pitch % 16 == 0);
     const real share = (real)s->share;
     const real eps = (real)s->eps;
     const bool centred = s->moments == FN_DEVIATIONS;
     mask any_needs_f64 = {0};
-    /* The pivot is the mean, but for its roundings. */
+    /* The first pass finds the pivot, which is the mean except for rounding. */
     for (int64_t lane = 0; lane < s->count; lane += LANES) {
         const vec first = centred ? load_lanes(s->x, lane) : splat(0);
         vec sum = {0};
         if (centred) EACH_POSITION(s, lane, add_distances, first, &sum);
         store_lanes(s->centre, lane, vfma(sum, splat(share), first));
     }
+    /* The second pass sums the deviations and their squares, and corrects the mean and variance. */
     for (int64_t lane = 0; lane < s->count; lane += LANES) {
         const vec pivot = load_lanes(s->centre, lane);
         lane_sum sums[2] = {{splat(0), splat(0)}, {splat(0), splat(0)}};
@@ -104,6 +110,7 @@ bool KERNEL(measure_shorts)(const fn_short_slices *given) {
         store_lanes(s->var, lane,
                     vselect(is_finite(var), mark_nonzero(var, (vec)seen != 0), splat(NAN)));
     }
+    /* rstd is NaN for a slice out of range, and 0 for a constant slice if eps is 0. */
     for (int64_t lane = 0; lane < s->count; lane += LANES) {
         const vec factor = s->factors ? load_lanes(s->factors, lane) : splat(1);
         const vec var = load_lanes(s->var, lane);
@@ -144,8 +151,9 @@ INLINE vec affine_at(const fn_short_slices *s, int64_t at, vec z) {
     return vfma(z, weight_at(s, at), s->bias ? load_lanes(s->bias, at) : splat(-0.0));
 }
 
-/* A pass of its own over the whole matrix, whose vectors do not depend on each other. */
-INLINE void activate_shorts(const fn_short_slices *s) {
+/* The activation is a separate pass over the whole matrix, whose vectors are independent and so can
+ * be interleaved. */
+INLINE void apply_activation(const fn_short_slices *s) {
     const fn_transform transform = {.function = s->activation, .negative_slope = s->negative_slope};
     const int64_t elements = s->length * s->pitch;
     int64_t at = 0;
@@ -185,7 +193,7 @@ bool KERNEL(shorts_forward)(const fn_short_slices *given) {
             const vec gain = by.rstd * weight;
             const mask lost = ~is_finite(gain) | is_subnormal(gain, (weight != 0) & (by.rstd != 0));
             const vec x = load_lanes(s->x, at);
-            /* Float64 has no wider type to turn to, so it takes the products in another order. */
+            /* Float64 cannot be retried in a wider type, so it multiplies in another order. */
             store_lanes(s->y, at,
                         REAL_BITS == 32 ? x * gain : vselect(lost, x * by.rstd * weight, x * gain));
             prefetch_element(s, s->prefetched_x, at);
@@ -193,7 +201,7 @@ bool KERNEL(shorts_forward)(const fn_short_slices *given) {
         }
         any_needs_f64 |= flag_lanes_for_f64(s, lane, needs_f64);
     }
-    if (s->activation) activate_shorts(s);
+    if (s->activation) apply_activation(s);
     return any(any_needs_f64);
 }
 
@@ -201,7 +209,7 @@ bool KERNEL(shorts_forward)(const fn_short_slices *given) {
 
 typedef struct {
     lane_sum sum, dot; /* of g = dy * weight, and of g * z */
-    vec largest;       /* of dy */
+    vec largest;       /* the largest |dy| */
     mask needs_f64;
 } gradient_sums;
 
@@ -262,7 +270,7 @@ bool KERNEL(shorts_backward)(const fn_short_slices *given) {
             store_lanes(s->x, at, dy * z);
             prefetch_element(s, s->prefetched_x, at);
         }
-        /* With larger terms, one of them may overflow though the results do not. */
+        /* Beyond 2^90, a term may overflow though the results do not. */
         const vec size = vabs(slope) + vabs(sums.sum.total) + sums.largest;
         const mask underflows = s->is_vector_norm ? (size < (real)0x1p-60) & (size > 0) : (mask){0};
         any_needs_f64 |=

@@ -1,17 +1,24 @@
-/* The one loop that stores array data: results, input gradients and residual sums. */
+/* The kernel that stores a tile element by element: results, input gradients or residual sums.
+ *
+ * The main loop takes four vectors at a time. Where the coefficients vary by column, those are two
+ * vectors from each of two rows, which share the loads of the coefficients. Large results are
+ * written with non-temporal stores. The common operations on rows go to the plane kernels
+ * instead. */
 #pragma once
 
 #include "kernel_variants.h"
 
+/* From this length on, a row's stores are aligned to the cache lines of y. */
 enum { LONG_ROW_BYTES = 2048 };
 
-/* The input beside x, if there is one. */
+/* The input other than x, or x itself if there is none. */
 INLINE const fn_matrix *second_input(variant v, const fn_tile *p) {
     return v.operation == FN_ADD ? &p->residual : v.operation == FN_DX ? &p->dy : &p->x;
 }
 
-/* Turns dy into dx where the statistics are given. A slope can exceed 1, so dy times it may
- * overflow though dx does not. The products then go in the other order. */
+/* Turns dy into dx where the statistics are constants, as in inference. An activation's derivative
+ * can exceed 1, so dy times it may overflow though dx does not. Such lanes multiply in the other
+ * order. */
 INLINE void through_fixed_norm(variant v, const operands *o, vec *dy, const terms *t, const vec *d,
                                int vectors) {
     vec slopes[UNROLLED];
@@ -23,8 +30,8 @@ INLINE void through_fixed_norm(variant v, const operands *o, vec *dy, const term
     }
 }
 
-/* All but the curve of FN_APPLY, for one vector or a group. `side_by_side` of them are of one row.
- */
+/* Computes 1 or UNROLLED vectors of the result, except for the transform of FN_APPLY. Each
+ * `side_by_side` of them come from one row, which has its own cursor in `c`. */
 INLINE void mapped(variant v, const operands *o, vec *y, const terms *t, const cursor *c,
                    int vectors, int side_by_side, int count) {
     const fn_dx_term dx_term = v.transformed ? o->transform.dx_term : FN_DX_BY_DEVIATION;
@@ -56,19 +63,20 @@ INLINE void mapped(variant v, const operands *o, vec *y, const terms *t, const c
     }
 }
 
-/* What a loop fetches, in bytes from where it is. */
+/* How a loop accesses memory. */
 typedef struct {
-    int64_t far_inputs, inputs, y; /* 0 for nothing. The first goes into the second-level cache. */
+    /* Prefetch distances in bytes, or 0 for none. `far_inputs` goes into L2, the others into L1. */
+    int64_t far_inputs, inputs, y;
     bool streams, backwards;
-} map_prefetching;
+} access_plan;
 
-INLINE void map_vector(variant v, const operands *o, map_prefetching m, terms t, cursor c,
-                       int count) {
+INLINE void map_vector(variant v, const operands *o, access_plan m, terms t, cursor c, int count) {
     vec y;
     t = with_columns(v, t, c, 0, count);
     mapped(v, o, &y, &t, &c, 1, 1, count);
     if (v.operation == FN_APPLY && v.transformed)
         y = apply_transform(o->tile.transform, y, t.scale2, t.shift2);
+    /* Without v.transformed, the function is the identity or ReLU. */
     if (v.operation == FN_APPLY && !v.transformed && o->transform.function) y = vmax(splat(0), y);
     if (m.far_inputs) prefetch_inputs_l2(v, c, m.far_inputs);
     if (m.inputs) prefetch_inputs_l1(v, c, m.inputs);
@@ -76,21 +84,23 @@ INLINE void map_vector(variant v, const operands *o, map_prefetching m, terms t,
     store_float(v.type, (char *)c.y, y, count);
 }
 
-/* A group is two vectors of two rows, where that shares the loads of their columns' terms. */
+/* The rows in one iteration: two where that shares the loads of the columns' terms. */
 INLINE int unrolled_rows(variant v) {
     return (v.elementwise || !v.by_row) && v.operation != FN_ADD ? 2 : 1;
 }
 
-/* A call within the loop would cost it its registers, so only the short curves take groups. */
+/* Only transforms that are inlined take the unrolled loop. A function call in it would spill its
+ * registers. */
 INLINE bool unrolls(variant v, const operands *o) {
     const int32_t function = o->transform.function;
     return !v.transformed || v.operation == FN_DX || function == FASTNORM_SILU ||
            function == FASTNORM_LEAKY_RELU || (!v.elementwise && is_range(function));
 }
 
-/* Whole groups from `column` on; returns where they end. The two rows may be the same one. */
+/* Runs whole iterations from `column` on, and returns the column where they end. The two `rows` may
+ * be the same. */
 INLINE int64_t map_unrolled(variant v, const operands *o, const int64_t *rows, int64_t column,
-                            map_prefetching m) {
+                            access_plan m) {
     const int side_by_side = UNROLLED / unrolled_rows(v);
     const int64_t iterations = (uint64_t)(o->tile.width - column) / (side_by_side * LANES);
     const int64_t end = column + iterations * side_by_side * LANES;
@@ -142,8 +152,8 @@ INLINE int64_t map_unrolled(variant v, const operands *o, const int64_t *rows, i
     return end;
 }
 
-/* What the groups left of a row: before `head`, and from `tail` on. */
-INLINE void map_rest(variant v, const operands *o, map_prefetching m, int64_t row, int64_t head,
+/* Stores what map_unrolled left of a row: the columns before `head`, and those from `tail` on. */
+INLINE void map_rest(variant v, const operands *o, access_plan m, int64_t row, int64_t head,
                      int64_t tail) {
     for (int side = !head; side < 2; side++) {
         cursor c = cursor_at(v, o, row, side ? tail : 0);
@@ -155,8 +165,9 @@ INLINE void map_rest(variant v, const operands *o, map_prefetching m, int64_t ro
     }
 }
 
-/* A load waits for earlier stores whose addresses agree in the low 12 bits, and a streamed store
- * takes long. Arrays that were allocated one after the other often lie just so. */
+/* Whether b starts up to 512 bytes after a, modulo 4 KiB, as arrays allocated one after the other
+ * often do. That causes 4K aliasing: a load waits for earlier stores whose addresses agree in the
+ * low 12 bits, and a non-temporal store takes long. */
 INLINE bool is_just_before(const fn_matrix *a, const fn_matrix *b) {
     return a->data && b->data && ((address)b->data - (address)a->data - 1) % FN_PAGE_BYTES < 512;
 }
@@ -167,22 +178,26 @@ INLINE void map_tile(variant v, const fn_tile *tile) {
     /* Aligning y costs two partial vectors a row, and their cache lines cannot be streamed. */
     const bool aligns = v.type == REAL_TYPE && p->width * sizeof(real) >= LONG_ROW_BYTES;
     const fn_matrix *other = second_input(v, p);
+    /* Where y lies just after an input, walking backwards avoids the aliasing. If it also lies just
+     * before one, neither direction does, and the stores are not streamed. */
     const bool trails = is_just_before(&p->x, &p->y) || is_just_before(other, &p->y);
     const bool leads = is_just_before(&p->y, &p->x) || is_just_before(&p->y, other);
     const bool streams =
         v.type == REAL_TYPE && p->cache_policy == FN_STREAM && !(trails && leads) &&
         (aligns || ((uintptr_t)p->y.data | p->y.stride | p->width * sizeof(real)) % 64 == 0);
     fn_note_streaming(streams && unrolls(v, &o));
-    /* A curve leaves the caches idle. Beside plain cached stores, fetching may cost time. */
+    /* A transform is bound by arithmetic, so it always prefetches. In a plain loop over cached
+     * data, prefetching may cost time. */
     const bool prefetches = v.transformed || p->cache_policy != FN_NO_PREFETCH;
-    map_prefetching m = {.streams = streams, .backwards = streams && trails};
+    access_plan m = {.streams = streams, .backwards = streams && trails};
     if (prefetches && (p->next || streams))
         m.far_inputs = p->next ? p->next : FN_PAGE_BYTES;
     else if (prefetches)
         m.inputs = prefetch_distance(v, p, &p->x);
     if (p->cache_policy != FN_NO_PREFETCH && !streams) m.y = prefetch_distance(v, p, &p->y);
-    /* A group's rows come from the two halves of the panel, so that each half is walked in memory
-     * order. They stream together only if they start equally far from a cache line. */
+    /* The two rows of an iteration come from the two halves of the tile, so that each half is
+     * walked in memory order. To be streamed, both must start at the same offset in a cache line,
+     * which recurs every `period` rows. */
     const int64_t stride = p->y.stride | 64;
     const int64_t period = streams ? 64 / (stride & -stride) : 1;
     const int64_t apart = unrolled_rows(v) == 1 ? 0 : p->rows / 2 & -period;
@@ -195,7 +210,7 @@ INLINE void map_tile(variant v, const fn_tile *tile) {
     }
 }
 
-/* The half types have loops of their own for what image models call. */
+/* The half types have loops of their own only for the operations that image models use. */
 #define MAPS(name, types, ...) LOOPS(name, types, map_tile, __VA_ARGS__)
 #define APPLY .operation = FN_APPLY
 #define DX .operation = FN_DX

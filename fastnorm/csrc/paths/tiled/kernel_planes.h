@@ -1,5 +1,6 @@
-/* The plane kernels take the engine's panels of rows through the sweeps of the row kernels. The
- * engine has the pivots and the lines, since a slice may be many planes. */
+/* Which tiles the plane kernels take. Those kernels handle tiles whose segments are rows, such as
+ * the planes of an NCHW image, by reusing the sweeps of the row kernels. The driver supplies the
+ * pivots and the coefficients, since a slice may span many rows and many tiles. */
 #pragma once
 
 #include "../../kernels/load_store.h"
@@ -9,7 +10,7 @@ bool KERNEL(planes_backward)(const fn_tile *summed, const fn_tile *stored);
 
 enum { MIXED_TYPES = -1 };
 
-/* Of the matrices that the operation uses. */
+/* The type shared by the matrices that the operation uses, or MIXED_TYPES. */
 INLINE int tile_type(const fn_tile *p) {
     const fn_matrix *other = p->operation == FN_ADD      ? &p->residual
                              : fn_reads_dy(p->operation) ? &p->dy
@@ -19,7 +20,7 @@ INLINE int tile_type(const fn_tile *p) {
     return agree ? p->x.type : MIXED_TYPES;
 }
 
-/* Whether the sweeps know the formula. */
+/* Whether the sweeps implement the tile's operation and transform. */
 INLINE bool is_swept(const fn_tile *p) {
     const fn_transform *f = p->transform;
     switch (p->operation) {
@@ -34,6 +35,8 @@ INLINE bool is_swept(const fn_tile *p) {
     }
 }
 
+/* Whether the sweeps can take these tiles, either of which may be NULL. Two tiles must have the
+ * same width and strides. */
 INLINE bool takes_planes(const fn_tile *summed, const fn_tile *stored) {
     FN_ASSERT(summed || stored);
     FN_ASSERT(!summed || !stored || (!stored->weight && !stored->bias));

@@ -1,4 +1,6 @@
-/* The forward plane kernel: moments of one panel's rows, and FN_APPLY of another's. */
+/* The forward plane kernel. With the forward sweeps, it sums the moments of one tile's rows while
+ * it stores FN_APPLY of another's. The sweeps compute centre - x where a tile's contract has x -
+ * centre, so the scale and the sum of deviations change sign here. */
 #pragma once
 
 #include "../../kernels/sweeps/forward_variants.h"
@@ -22,6 +24,7 @@ INLINE void report_plane_sums(row_variant v, forward_state *f, const fn_tile *p,
         const double *sums = &f->sums.reduced[i * sums_per_row];
         if (is_centred(v)) p->first[row] = -sums[DEVIATION_SUM];
         p->second[row] = sums[SQUARE_SUM];
+        /* The contract allows a sum of squares of 0 only if every deviation is 0. */
         if (UNLIKELY(sums[SQUARE_SUM] == 0) &&
             WITH_CONSTANT_TYPE(differs_from, p->x.type, row_of(&p->x, row), p->width, f->pivot[i]))
             p->second[row] = BY_PRECISION(FLT_TRUE_MIN, DBL_TRUE_MIN);
@@ -35,9 +38,9 @@ bool KERNEL(planes_forward)(const fn_tile *summed, const fn_tile *stored) {
     fn_rows r;
     forward_state f;
     f.rows = &r;
-    /* No sweep writes the samples, which are joined with the sums. */
+    /* No sweep writes the samples here, but they are reduced along with the sums. */
     for (int i = 0; summed && i < at_most(summed->rows, MAX_GROUP_ROWS); i++)
-        f.sums.vec512s[i * MAX_SUMS_PER_ROW + SAMPLE_SUM] = (vec512){0};
+        f.sums.in_lanes[i * MAX_SUMS_PER_ROW + SAMPLE_SUM] = (vec512){0};
     plan_planes(&f.layout, &r, summed, stored);
     clear_boundary_line(&f.boundary_line);
     const row_variant centred = {.moments = FN_DEVIATIONS};

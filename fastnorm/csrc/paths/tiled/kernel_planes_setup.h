@@ -1,14 +1,17 @@
-/* How the plane kernels walk: a bundle of rows at a time, through both panels at once. */
+/* What the forward and backward plane kernels share. Each walks two tiles at once, a group of rows
+ * at a time: it sums the rows of one tile while it stores those of the other. */
 #pragma once
 
 #include "../../kernels/sweeps/layout.h"
 #include "kernel_planes.h"
 
-/* The sweeps see the stored panel's rows, and reach the summed one's by a distance. */
+/* Describes the tiles in the form that the sweeps expect. `r` has the stored tile's rows, and the
+ * summed tile's are at a fixed byte offset from them. With no summed tile, x_distance leads to the
+ * data that is summed next, which a sweep with an activation prefetches. */
 INLINE void plan_planes(sweep_layout *w, fn_rows *r, const fn_tile *summed, const fn_tile *stored) {
     const fn_tile *p = stored ? stored : summed;
-    r->moments = FN_SQUARES;
-    r->activation = p->transform->function; /* no row is sampled ahead */
+    r->moments = FN_SQUARES; /* turns off sampling, since the driver supplies the pivots */
+    r->activation = p->transform->function;
     r->negative_slope = p->transform->negative_slope;
     r->count = p->rows;
     r->width = p->width;
@@ -24,7 +27,7 @@ INLINE void plan_planes(sweep_layout *w, fn_rows *r, const fn_tile *summed, cons
     w->dy_distance = summed ? (address)summed->dy.data - (address)p->dy.data : 0;
 }
 
-/* How many rows of a panel are in the bundle. */
+/* How many of the tile's rows are in the current group. */
 INLINE int rows_in_group(const sweep_layout *w, const fn_tile *optional) {
     return optional && optional->rows > w->summed
                ? (int)at_most(optional->rows - w->summed, w->group_rows)

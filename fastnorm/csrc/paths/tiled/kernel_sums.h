@@ -1,28 +1,32 @@
-/* The two reductions: along rows and down columns.
+/* The kernel that reduces a tile, along its rows or down its columns.
  *
- * Both sum a group of four vectors as one chain, add up to four chains into a band, and add the
- * bands to a compensated total. The error therefore does not grow with the length, and the order of
- * additions follows from the panel's shape alone. Along a row, a chain's vectors are a pack apart.
- */
+ * Both directions use blocked Kahan summation. A run of four vectors is summed plainly, up to four
+ * runs make a subtotal, and the subtotals go into a total by Kahan summation. So the error does not
+ * grow with the length, and the order of additions follows from the tile's shape alone.
+ *
+ * Along a row, the vectors of a run are 512 bits apart, and the lanes are reduced at the end (see
+ * lanes.h). Down columns, they come from four consecutive rows, and each lane is a column's sum.
+ * The common sums along rows go to the plane kernels instead. */
 #pragma once
 
 #include "../../kernels/lanes.h"
 #include "kernel_variants.h"
 
-enum { CHAINS_PER_SUBTOTAL = 4, MAX_ABREAST = 4, STRIP_VECTORS = FN_PAGE_BYTES / VECTOR_BYTES };
+enum { RUNS_PER_SUBTOTAL = 4, MAX_SIDE_BY_SIDE = 4, STRIP_VECTORS = FN_PAGE_BYTES / VECTOR_BYTES };
 
-/* Of a band down columns. It and the band that is fetched meanwhile share the first-level cache. */
+/* The rows in a subtotal down columns. They must fit in the L1 cache together with the rows of the
+ * next subtotal, which are prefetched meanwhile. */
 INLINE int rows_per_subtotal(variant v) { return (fn_type_size(v.type) == 2 ? 4 : 2) * UNROLLED; }
 
 typedef struct {
     vec first, second, count;
-    mask seen; /* the bits of every deviation; for extremes, where there was a NaN */
+    mask seen; /* the OR of all deviations' bits; for extremes, the lanes that met a NaN */
 } partial;
 
+/* Kahan sums. */
 typedef struct {
     partial value;
-    vec first_compensation, second_compensation,
-        count_compensation; /* what rounding has added so far */
+    vec first_compensation, second_compensation, count_compensation;
 } total;
 
 INLINE bool has_first(variant v) {
@@ -35,17 +39,19 @@ INLINE bool has_count(variant v) {
 INLINE bool has_squares(variant v) {
     return v.operation == FN_DEVIATIONS || has_count(v) || v.operation == FN_SQUARES;
 }
+/* FN_PARAMETER_GRADIENTS sums across the segments, and every other operation within each. */
 INLINE bool sums_along_rows(variant v) {
     return v.by_row != (v.operation == FN_PARAMETER_GRADIENTS);
 }
 
-/* Unlike 0, -0 changes nothing that it is added to, so the compiler drops that addition. */
+/* Sums start at -0, because adding it changes nothing and so the compiler drops that addition. */
 INLINE partial identity(variant v) {
     if (v.operation != FN_EXTREMES) return (partial){splat(-0.0), splat(-0.0), splat(-0.0), {0}};
     return (partial){.first = splat(INFINITY), .second = splat(-INFINITY)};
 }
 
-/* g is the gradient with respect to the activation's input, or in a weighted sum the weight. */
+/* Adds the `live` lanes of one vector to `s`. For a gradient, g is the gradient with respect to the
+ * activation's input. For a weighted sum, it is the weight. */
 INLINE partial add_vector(variant v, const operands *o, partial s, terms t, vec x, vec g,
                           mask live) {
     vec d = zero_unless(live, x - t.centre);
@@ -93,19 +99,17 @@ INLINE partial combine(variant v, partial a, partial b) {
     return (partial){a.first + b.first, a.second + b.second, a.count + b.count, a.seen | b.seen};
 }
 
-/* A sum may take a few vectors side by side, which share their rows' terms. */
-#define EACH_ABREAST(k) UNROLL for (int k = 0; k < abreast; k++)
-
-/* Adds `length` vectors in the direction of the sum, and moves the cursor past them. `fixed` has
- * the terms that stay the same in that direction. */
-INLINE void add_chains(variant v, const operands *o, partial *s, int abreast, const terms *fixed,
-                       cursor *c, int length, int count) {
+/* Adds `length` vectors in the direction of the sum, and moves the cursor past them. It does so for
+ * `side_by_side` adjacent vectors at once, each with its own sum in `s`. `fixed` has the terms that
+ * do not change in that direction. */
+INLINE void add_run(variant v, const operands *o, partial *s, int side_by_side, const terms *fixed,
+                    cursor *c, int length, int count) {
     const bool along = sums_along_rows(v);
     terms t[UNROLLED];
     address y[UNROLLED];
     vec x[UNROLLED], weights[UNROLLED], d[UNROLLED], g[UNROLLED];
     EACH_OF(length, i) {
-        EACH_ABREAST(k) {
+        EACH_OF(side_by_side, k) {
             const int offset = (along ? i * LANES_512 : 0) + k * LANES;
             t[i] = with_terms(v, fixed[k], !along, *c, along ? offset : 0, count);
             x[i] = load_at(v.type, c->x, offset, count);
@@ -117,7 +121,7 @@ INLINE void add_chains(variant v, const operands *o, partial *s, int abreast, co
         }
         if (!along) *c = advance_cursor(v, o, *c, 1, 0);
     }
-    /* A curved sum has one side, and takes the slopes of its chain together. */
+    /* With a transform, side_by_side is 1, and the run's derivatives are computed together. */
     activation_gradient(v, o, t, d, g, length);
     if (may_save_activation_gradient(v) && o->tile.saves_activation_gradient)
         EACH_OF(length, i) store_float(REAL_TYPE, (char *)y[i], g[i], count);
@@ -128,8 +132,9 @@ INLINE void add_chains(variant v, const operands *o, partial *s, int abreast, co
     if (along) *c = advance_cursor(v, o, *c, 0, length * LANES_512);
 }
 
-/* Processors stop foreseeing at the end of a page, which shows once the data is out of cache. */
-INLINE void prefetch_chain(variant v, const operands *o, cursor c) {
+/* Prefetches along a row. Hardware prefetchers stop at the end of a page, which costs time once the
+ * data is out of cache. */
+INLINE void prefetch_run(variant v, const operands *o, cursor c) {
     if (!v.by_row || v.operation == FN_PARAMETER_GRADIENTS ||
         o->tile.cache_policy == FN_NO_PREFETCH)
         return;
@@ -139,16 +144,16 @@ INLINE void prefetch_chain(variant v, const operands *o, cursor c) {
         EACH_CACHE_LINE(UNROLLED * 64, i) prefetch_l1(c.y + FN_PREFETCH_BYTES + i);
 }
 
-INLINE void sum_chains(variant v, const operands *o, partial *subtotals, int abreast,
-                       const terms *fixed, cursor *c, int64_t chains, int count) {
-    EACH_ABREAST(k) subtotals[k] = identity(v);
+INLINE void sum_runs(variant v, const operands *o, partial *subtotals, int side_by_side,
+                     const terms *fixed, cursor *c, int64_t runs, int count) {
+    EACH_OF(side_by_side, k) subtotals[k] = identity(v);
     do {
-        partial s[MAX_ABREAST];
-        EACH_ABREAST(k) s[k] = identity(v);
-        prefetch_chain(v, o, *c);
-        add_chains(v, o, s, abreast, fixed, c, UNROLLED, count);
-        EACH_ABREAST(k) subtotals[k] = combine(v, subtotals[k], s[k]);
-    } while (--chains);
+        partial s[MAX_SIDE_BY_SIDE];
+        EACH_OF(side_by_side, k) s[k] = identity(v);
+        prefetch_run(v, o, *c);
+        add_run(v, o, s, side_by_side, fixed, c, UNROLLED, count);
+        EACH_OF(side_by_side, k) subtotals[k] = combine(v, subtotals[k], s[k]);
+    } while (--runs);
 }
 
 INLINE void add_partial(variant v, total *t, partial subtotal) {
@@ -164,6 +169,7 @@ INLINE void add_partial(variant v, total *t, partial subtotal) {
     if (has_squares(v)) t->value.seen |= subtotal.seen;
 }
 
+/* Applies `seen`: squares that all underflowed do not sum to 0, and a NaN reaches the extremes. */
 INLINE partial finalize_sums(variant v, const operands *o, partial s) {
     if (has_squares(v)) s.second = mark_nonzero(s.second, (vec)s.seen != 0);
     if (v.operation == FN_EXTREMES && !o->transform.omit_nan) {
@@ -175,38 +181,40 @@ INLINE partial finalize_sums(variant v, const operands *o, partial s) {
 
 /* ---- Along rows ------------------------------------------------------------------------------ */
 
-/* Of `abreast` vectors of each pack, from the cursor's on. `first` is where that lies in its pack.
- */
-INLINE void sum_row(variant v, const operands *o, partial *sums, int abreast, cursor c, int first) {
+/* Sums `side_by_side` of the vectors in each 512-bit block of a row, starting `first` elements into
+ * the block. */
+INLINE void sum_row(variant v, const operands *o, partial *sums, int side_by_side, cursor c,
+                    int first) {
     const uint64_t width = o->tile.width;
     terms fixed[VECTORS_IN_512];
     total totals[VECTORS_IN_512];
-    EACH_ABREAST(k) {
+    EACH_OF(side_by_side, k) {
         fixed[k] = terms_of_row(v, c, 0);
         totals[k] = (total){.value = sums[k] = identity(v)};
     }
     c = advance_cursor(v, o, c, 0, first);
-    int64_t chains = width / (UNROLLED * LANES_512);
-    for (; chains > CHAINS_PER_SUBTOTAL; chains -= CHAINS_PER_SUBTOTAL) {
-        sum_chains(v, o, sums, abreast, fixed, &c, CHAINS_PER_SUBTOTAL, LANES);
-        EACH_ABREAST(k) add_partial(v, totals + k, sums[k]);
+    int64_t runs = width / (UNROLLED * LANES_512);
+    for (; runs > RUNS_PER_SUBTOTAL; runs -= RUNS_PER_SUBTOTAL) {
+        sum_runs(v, o, sums, side_by_side, fixed, &c, RUNS_PER_SUBTOTAL, LANES);
+        EACH_OF(side_by_side, k) add_partial(v, totals + k, sums[k]);
     }
-    if (chains) sum_chains(v, o, sums, abreast, fixed, &c, chains, LANES);
+    if (runs) sum_runs(v, o, sums, side_by_side, fixed, &c, runs, LANES);
     if (width % (UNROLLED * LANES_512)) {
         partial rest[VECTORS_IN_512];
-        EACH_ABREAST(k) rest[k] = identity(v);
-        for (int vec512s = width / LANES_512 % UNROLLED; vec512s; vec512s--)
-            add_chains(v, o, rest, abreast, fixed, &c, 1, LANES);
-        EACH_ABREAST(k) {
+        EACH_OF(side_by_side, k) rest[k] = identity(v);
+        for (int blocks = width / LANES_512 % UNROLLED; blocks; blocks--)
+            add_run(v, o, rest, side_by_side, fixed, &c, 1, LANES);
+        EACH_OF(side_by_side, k) {
             const int left = (int)(width % LANES_512) - first - k * LANES;
             cursor last = advance_cursor(v, o, c, 0, k * LANES);
-            if (left > 0) add_chains(v, o, rest + k, 1, fixed, &last, 1, (int)at_most(left, LANES));
+            if (left > 0) add_run(v, o, rest + k, 1, fixed, &last, 1, (int)at_most(left, LANES));
             sums[k] = combine(v, sums[k], rest[k]);
         }
     }
-    EACH_ABREAST(k) {
+    EACH_OF(side_by_side, k) {
         sums[k] = finalize_sums(v, o, combine(v, totals[k].value, sums[k]));
-        /* A lane beyond the row has added 0 or nothing, depending on the vectors' width. */
+        /* Adding 0 turns -0 into +0. Otherwise the sign would depend on the vector width, which
+         * decides whether a lane beyond the row added 0 or nothing. */
         if (v.operation != FN_EXTREMES) {
             sums[k].first += 0;
             sums[k].second += 0;
@@ -218,16 +226,16 @@ INLINE void sum_row(variant v, const operands *o, partial *sums, int abreast, cu
 INLINE void sum_rows(variant v, const operands *o) {
     const bool extremes = v.operation == FN_EXTREMES;
     const fn_tile *p = &o->tile;
-    const int abreast = v.transformed ? 1 : VECTORS_IN_512;
+    const int side_by_side = v.transformed ? 1 : VECTORS_IN_512;
     cursor c = cursor_at(v, o, 0, 0);
     for (int64_t start = 0; start < p->rows; start += ROWS_PER_REDUCTION) {
         vec512 first[ROWS_PER_REDUCTION], second[ROWS_PER_REDUCTION], count[ROWS_PER_REDUCTION];
         for (int i = 0; i < ROWS_PER_REDUCTION; i++, c = advance_cursor(v, o, c, 1, 0)) {
-            for (int part = 0; part < VECTORS_IN_512; part += abreast) {
+            for (int part = 0; part < VECTORS_IN_512; part += side_by_side) {
                 partial sums[VECTORS_IN_512];
-                EACH_ABREAST(k) sums[k] = identity(v);
-                if (start + i < p->rows) sum_row(v, o, sums, abreast, c, part * LANES);
-                EACH_ABREAST(k) {
+                EACH_OF(side_by_side, k) sums[k] = identity(v);
+                if (start + i < p->rows) sum_row(v, o, sums, side_by_side, c, part * LANES);
+                EACH_OF(side_by_side, k) {
                     first[i].part[part + k] = sums[k].first;
                     second[i].part[part + k] = sums[k].second;
                     count[i].part[part + k] = sums[k].count;
@@ -242,17 +250,18 @@ INLINE void sum_rows(variant v, const operands *o) {
 
 /* ---- Down columns ---------------------------------------------------------------------------- */
 
-/* Processors do not foresee a walk across several short rows, and would wait for each cache line.
- * Where the rows adjoin, a band is fetched in the order in which it lies in memory. */
-INLINE void prefetch_rows(variant v, address first_row, int64_t stride, int64_t chains,
+/* Prefetches a share of the next subtotal's rows. Hardware prefetchers do not predict a walk down
+ * several short rows, so the loop would wait for each cache line. Contiguous rows are fetched in
+ * memory order. */
+INLINE void prefetch_rows(variant v, address first_row, int64_t stride, int64_t runs,
                           int64_t column, int columns, int64_t width) {
     const int64_t size = fn_type_size(v.type);
-    if (stride == width * size && chains * UNROLLED == rows_per_subtotal(v)) {
+    if (stride == width * size && runs * UNROLLED == rows_per_subtotal(v)) {
         const address at = add_bytes(first_row, column * rows_per_subtotal(v) * size);
         EACH_CACHE_LINE(rows_per_subtotal(v) * columns * size, i) prefetch_l1(at + i);
     } else if (column * size % 64 == 0) {
         address at = first_row + column * size;
-        for (; chains; chains--)
+        for (; runs; runs--)
             EACH_UNROLLED(row) {
                 EACH_CACHE_LINE(columns *size, i) prefetch_l2(at + i);
                 at = add_bytes(at, stride);
@@ -260,30 +269,33 @@ INLINE void prefetch_rows(variant v, address first_row, int64_t stride, int64_t 
     }
 }
 
-INLINE void add_subtotals_down(variant v, const operands *o, total *t, int abreast, cursor c,
-                               int64_t chains, int count) {
+INLINE void add_subtotals_down(variant v, const operands *o, total *t, int side_by_side, cursor c,
+                               int64_t runs, int count) {
     terms fixed[2];
     partial subtotals[2];
-    EACH_ABREAST(k) fixed[k] = with_columns(v, (terms){0}, c, k * LANES, count);
-    sum_chains(v, o, subtotals, abreast, fixed, &c, chains, count);
-    EACH_ABREAST(k) add_partial(v, t + k, subtotals[k]);
+    EACH_OF(side_by_side, k) fixed[k] = with_columns(v, (terms){0}, c, k * LANES, count);
+    sum_runs(v, o, subtotals, side_by_side, fixed, &c, runs, count);
+    EACH_OF(side_by_side, k) add_partial(v, t + k, subtotals[k]);
 }
 
-/* A band of rows at a time across a whole strip, so that memory is read nearly in order. */
+/* Sums the columns from `start` to `end`, few enough that their totals fit on the stack. It takes
+ * one subtotal's rows across all those columns before the next, so that memory is read nearly in
+ * order. */
 INLINE void sum_strip(variant v, const operands *o, int64_t start, int64_t end) {
     const fn_tile *p = &o->tile;
-    const int64_t chained_rows = p->rows & -UNROLLED;
+    const int64_t rows_in_runs = p->rows & -UNROLLED;
     const int64_t width = end - start;
-    const int abreast = v.transformed ? 1 : 2;
+    const int side_by_side = v.transformed ? 1 : 2;
     total totals[STRIP_VECTORS];
     total *t = totals;
+    /* The totals start from the last few rows, which make no whole run. */
     for (int64_t column = start; column < end; column += LANES, t++) {
         const int count = (int)at_most(end - column, LANES);
         partial rest = identity(v);
-        for (int64_t row = chained_rows; row < p->rows; row++) {
+        for (int64_t row = rows_in_runs; row < p->rows; row++) {
             cursor c = cursor_at(v, o, row, column);
             const terms fixed = with_columns(v, (terms){0}, c, 0, count);
-            add_chains(v, o, &rest, 1, &fixed, &c, 1, count);
+            add_run(v, o, &rest, 1, &fixed, &c, 1, count);
         }
         t->value.first = rest.first;
         t->value.second = rest.second;
@@ -291,29 +303,29 @@ INLINE void sum_strip(variant v, const operands *o, int64_t start, int64_t end) 
         t->value.seen = rest.seen;
         t->first_compensation = t->second_compensation = t->count_compensation = (vec){0};
     }
-    for (int64_t row = 0; row < chained_rows; row += rows_per_subtotal(v)) {
-        const int64_t chains =
-            (uint64_t)at_most(chained_rows - row, rows_per_subtotal(v)) / UNROLLED;
+    for (int64_t row = 0; row < rows_in_runs; row += rows_per_subtotal(v)) {
+        const int64_t runs = (uint64_t)at_most(rows_in_runs - row, rows_per_subtotal(v)) / UNROLLED;
         cursor c = cursor_at(v, o, row, start);
         t = totals;
-        /* A few rows are as many streams, which the processor follows. */
+        /* With few rows, the hardware prefetcher follows each as a stream of its own. */
         const bool looks_ahead = v.operation != FN_PARAMETER_GRADIENTS && !p->prefetched.data &&
                                  p->rows > 2 * rows_per_subtotal(v);
         const address x = p->prefetched.data ? address_in(v.type, &p->prefetched, row, start)
                                              : c.x + rows_per_subtotal(v) * p->x.stride;
         const address dy = c.dy + rows_per_subtotal(v) * p->dy.stride;
         int64_t column = 0;
-        for (; column + abreast * LANES <= width; column += abreast * LANES, t += abreast) {
+        for (; column + side_by_side * LANES <= width;
+             column += side_by_side * LANES, t += side_by_side) {
             if (looks_ahead || p->prefetched.data)
-                prefetch_rows(v, x, looks_ahead ? p->x.stride : p->prefetched.stride, chains,
-                              column, abreast * LANES, width);
+                prefetch_rows(v, x, looks_ahead ? p->x.stride : p->prefetched.stride, runs, column,
+                              side_by_side * LANES, width);
             if (looks_ahead && v.operation == FN_GRADIENTS)
-                prefetch_rows(v, dy, p->dy.stride, chains, column, abreast * LANES, width);
-            add_subtotals_down(v, o, t, abreast, c, chains, LANES);
-            c = advance_cursor(v, o, c, 0, abreast * LANES);
+                prefetch_rows(v, dy, p->dy.stride, runs, column, side_by_side * LANES, width);
+            add_subtotals_down(v, o, t, side_by_side, c, runs, LANES);
+            c = advance_cursor(v, o, c, 0, side_by_side * LANES);
         }
         for (; column < width; column += LANES, t++, c = advance_cursor(v, o, c, 0, LANES))
-            add_subtotals_down(v, o, t, 1, c, chains, (int)at_most(width - column, LANES));
+            add_subtotals_down(v, o, t, 1, c, runs, (int)at_most(width - column, LANES));
     }
     t = totals;
     for (int64_t column = start; column < end; column += LANES, t++) {
@@ -335,7 +347,8 @@ INLINE void sum_tile(variant v, const fn_tile *p) {
             sum_strip(v, &o, start, at_most(start + STRIP_VECTORS * LANES, o.tile.width));
 }
 
-/* Statistics alone are summed in float64, whatever the data's type. */
+/* Statistics that are wanted on their own are summed in float64 whatever the data's type, so the
+ * float64 kernels also have loops that read float32. */
 #if REAL_BITS == 64
 #define FOR_STATISTICS(define, ...)                                                                \
     FOR_REAL(define, __VA_ARGS__) define(f32, FASTNORM_F32, __VA_ARGS__)
@@ -346,49 +359,51 @@ INLINE void sum_tile(variant v, const fn_tile *p) {
 
 #define SUM_LOOPS(name, types, which, ...)                                                         \
     LOOPS(name, types, sum_tile, .operation = which, __VA_ARGS__)
-#define DOWN .by_row = false
-#define ALONG .by_row = true
+#define BY_COLUMN .by_row = false
+#define BY_ROW .by_row = true
 #define TRANSFORMED .transformed = true
 #define ELEMENTWISE .elementwise = true
 #define WEIGHTED .weighted = true
-SUM_LOOPS(totals_of_columns, FOR_STATISTICS, FN_TOTALS, DOWN);
-SUM_LOOPS(totals_of_rows, FOR_STATISTICS, FN_TOTALS, ALONG);
-SUM_LOOPS(deviations_of_columns, FOR_STATISTICS, FN_DEVIATIONS, DOWN);
-SUM_LOOPS(present_in_columns, FOR_REAL, FN_DEVIATIONS_OMIT_NAN, DOWN);
-SUM_LOOPS(present_in_rows, FOR_REAL, FN_DEVIATIONS_OMIT_NAN, ALONG);
-SUM_LOOPS(squares_of_columns, FOR_REAL, FN_SQUARES, DOWN);
-SUM_LOOPS(magnitudes_of_columns, FOR_REAL, FN_MAGNITUDES, DOWN);
-SUM_LOOPS(extremes_of_columns, FOR_REAL, FN_EXTREMES, DOWN);
-SUM_LOOPS(extremes_of_rows, FOR_REAL, FN_EXTREMES, ALONG);
-SUM_LOOPS(weighted_extremes_of_columns, FOR_REAL, FN_EXTREMES, DOWN, WEIGHTED);
-SUM_LOOPS(weighted_extremes_of_rows, FOR_REAL, FN_EXTREMES, ALONG, WEIGHTED);
-/* For the types of deviations_of_columns, whose bits it gives where all weights are 1. */
-SUM_LOOPS(weighted_columns, FOR_STATISTICS, FN_WEIGHTED, DOWN, WEIGHTED);
-SUM_LOOPS(weighted_rows, FOR_REAL, FN_WEIGHTED, ALONG, WEIGHTED);
-SUM_LOOPS(gradients_of_columns, FOR_FLOATS, FN_GRADIENTS, DOWN);
-SUM_LOOPS(gradients_of_elementwise_columns, FOR_REAL, FN_GRADIENTS, DOWN, ELEMENTWISE);
-SUM_LOOPS(transformed_gradients_of_columns, FOR_FLOATS, FN_GRADIENTS, DOWN, TRANSFORMED);
-SUM_LOOPS(transformed_gradients_of_rows, FOR_FLOATS, FN_GRADIENTS, ALONG, TRANSFORMED);
-SUM_LOOPS(transformed_gradients_of_elementwise_columns, FOR_REAL, FN_GRADIENTS, DOWN, TRANSFORMED,
+SUM_LOOPS(totals_of_columns, FOR_STATISTICS, FN_TOTALS, BY_COLUMN);
+SUM_LOOPS(totals_of_rows, FOR_STATISTICS, FN_TOTALS, BY_ROW);
+SUM_LOOPS(deviations_of_columns, FOR_STATISTICS, FN_DEVIATIONS, BY_COLUMN);
+SUM_LOOPS(present_in_columns, FOR_REAL, FN_DEVIATIONS_OMIT_NAN, BY_COLUMN);
+SUM_LOOPS(present_in_rows, FOR_REAL, FN_DEVIATIONS_OMIT_NAN, BY_ROW);
+SUM_LOOPS(squares_of_columns, FOR_REAL, FN_SQUARES, BY_COLUMN);
+SUM_LOOPS(magnitudes_of_columns, FOR_REAL, FN_MAGNITUDES, BY_COLUMN);
+SUM_LOOPS(extremes_of_columns, FOR_REAL, FN_EXTREMES, BY_COLUMN);
+SUM_LOOPS(extremes_of_rows, FOR_REAL, FN_EXTREMES, BY_ROW);
+SUM_LOOPS(weighted_extremes_of_columns, FOR_REAL, FN_EXTREMES, BY_COLUMN, WEIGHTED);
+SUM_LOOPS(weighted_extremes_of_rows, FOR_REAL, FN_EXTREMES, BY_ROW, WEIGHTED);
+/* Compiled for the types of deviations_of_columns, whose bits it must give when all weights are
+ * 1. */
+SUM_LOOPS(weighted_columns, FOR_STATISTICS, FN_WEIGHTED, BY_COLUMN, WEIGHTED);
+SUM_LOOPS(weighted_rows, FOR_REAL, FN_WEIGHTED, BY_ROW, WEIGHTED);
+SUM_LOOPS(gradients_of_columns, FOR_FLOATS, FN_GRADIENTS, BY_COLUMN);
+SUM_LOOPS(gradients_of_elementwise_columns, FOR_REAL, FN_GRADIENTS, BY_COLUMN, ELEMENTWISE);
+SUM_LOOPS(transformed_gradients_of_columns, FOR_FLOATS, FN_GRADIENTS, BY_COLUMN, TRANSFORMED);
+SUM_LOOPS(transformed_gradients_of_rows, FOR_FLOATS, FN_GRADIENTS, BY_ROW, TRANSFORMED);
+SUM_LOOPS(transformed_gradients_of_elementwise_columns, FOR_REAL, FN_GRADIENTS, BY_COLUMN,
+          TRANSFORMED, ELEMENTWISE);
+SUM_LOOPS(transformed_gradients_of_elementwise_rows, FOR_REAL, FN_GRADIENTS, BY_ROW, TRANSFORMED,
           ELEMENTWISE);
-SUM_LOOPS(transformed_gradients_of_elementwise_rows, FOR_REAL, FN_GRADIENTS, ALONG, TRANSFORMED,
+SUM_LOOPS(parameters_of_columns, FOR_REAL, FN_PARAMETER_GRADIENTS, BY_COLUMN);
+SUM_LOOPS(parameters_of_rows, FOR_REAL, FN_PARAMETER_GRADIENTS, BY_ROW);
+SUM_LOOPS(transformed_parameters_of_columns, FOR_REAL, FN_PARAMETER_GRADIENTS, BY_COLUMN,
+          TRANSFORMED, ELEMENTWISE);
+SUM_LOOPS(transformed_parameters_of_rows, FOR_REAL, FN_PARAMETER_GRADIENTS, BY_ROW, TRANSFORMED,
           ELEMENTWISE);
-SUM_LOOPS(parameters_of_columns, FOR_REAL, FN_PARAMETER_GRADIENTS, DOWN);
-SUM_LOOPS(parameters_of_rows, FOR_REAL, FN_PARAMETER_GRADIENTS, ALONG);
-SUM_LOOPS(transformed_parameters_of_columns, FOR_REAL, FN_PARAMETER_GRADIENTS, DOWN, TRANSFORMED,
-          ELEMENTWISE);
-SUM_LOOPS(transformed_parameters_of_rows, FOR_REAL, FN_PARAMETER_GRADIENTS, ALONG, TRANSFORMED,
-          ELEMENTWISE);
-SUM_LOOPS(selected_gradients_of_columns, FOR_REAL, FN_GRADIENTS, DOWN, TRANSFORMED, ELEMENTWISE,
-          WEIGHTED);
-SUM_LOOPS(selected_gradients_of_rows, FOR_REAL, FN_GRADIENTS, ALONG, TRANSFORMED, ELEMENTWISE,
-          WEIGHTED);
-SUM_LOOPS(selected_parameters_of_columns, FOR_REAL, FN_PARAMETER_GRADIENTS, DOWN, TRANSFORMED,
+/* The `selected` loops leave out the elements whose entry in `weights` is 0. */
+SUM_LOOPS(selected_gradients_of_columns, FOR_REAL, FN_GRADIENTS, BY_COLUMN, TRANSFORMED,
           ELEMENTWISE, WEIGHTED);
-SUM_LOOPS(selected_parameters_of_rows, FOR_REAL, FN_PARAMETER_GRADIENTS, ALONG, TRANSFORMED,
+SUM_LOOPS(selected_gradients_of_rows, FOR_REAL, FN_GRADIENTS, BY_ROW, TRANSFORMED, ELEMENTWISE,
+          WEIGHTED);
+SUM_LOOPS(selected_parameters_of_columns, FOR_REAL, FN_PARAMETER_GRADIENTS, BY_COLUMN, TRANSFORMED,
+          ELEMENTWISE, WEIGHTED);
+SUM_LOOPS(selected_parameters_of_rows, FOR_REAL, FN_PARAMETER_GRADIENTS, BY_ROW, TRANSFORMED,
           ELEMENTWISE, WEIGHTED);
 #if REAL_BITS == 64
-SUM_LOOPS(deviations_of_rows, FOR_SINGLE, FN_DEVIATIONS, ALONG);
+SUM_LOOPS(deviations_of_rows, FOR_SINGLE, FN_DEVIATIONS, BY_ROW);
 #else
 static tile_loops deviations_of_rows;
 #endif

@@ -1,4 +1,6 @@
-/* What the panel loops share: their compile-time variants, and the operands at one position. */
+/* What the tile loops in kernel_sums.h and kernel_map.h share. Each loop is written once, as an
+ * inline function of a constant `variant`, and compiled for every variant that is used. A `cursor`
+ * points to one position in all operands, and `terms` are the coefficients at that position. */
 #pragma once
 
 #include "../../kernels/transforms.h"
@@ -8,17 +10,17 @@
 typedef struct {
     fn_operation operation;
     fastnorm_type type;
-    bool by_row;
-    bool elementwise; /* there is a weight or bias that varies along the cells */
-    bool weighted;    /* a matrix has a real for each element */
-    bool transformed; /* the formula is consulted at run time */
+    bool by_row;      /* the segments are rows */
+    bool elementwise; /* there is a per-element weight or bias, which varies along a segment */
+    bool weighted;    /* the tile has `weights`, with a real for each element */
+    bool transformed; /* the loop branches on the tile's `transform` at run time */
 } variant;
 
 INLINE bool may_save_activation_gradient(variant v) {
     return v.operation == FN_GRADIENTS && v.transformed && !v.weighted && v.type == REAL_TYPE;
 }
 
-/* A private copy of the panel, which no store can alias. An absent parameter has a step of 0. */
+/* A local copy of the tile, which no store can alias. An absent weight or bias has a step of 0. */
 typedef struct {
     fn_tile tile;
     fn_transform transform;
@@ -58,6 +60,7 @@ INLINE cursor advance_cursor(variant v, const operands *o, cursor c, int64_t row
             add_bytes(c.weights, rows * p->weights.stride + columns * (int64_t)sizeof(real));
     if (fn_stores(v.operation) || may_save_activation_gradient(v))
         c.y = add_bytes(c.y, rows * p->y.stride + columns * fn_type_size(v.type));
+    /* The compiler cannot see through add_bytes, so a step known to be 0 is skipped explicitly. */
     if (!__builtin_constant_p(along) || along) {
         c.weight = add_bytes(c.weight, along * o->weight_step);
         c.bias = add_bytes(c.bias, along * o->bias_step);
@@ -100,7 +103,8 @@ INLINE void prefetch_inputs_l1(variant v, cursor c, int64_t bytes) {
     if (v.operation == FN_DX) prefetch_l1(c.dy + bytes);
 }
 
-/* Bytes from a place in a row to where a walk along the rows comes a little later. */
+/* The byte offset from an element to one that the loop reaches a little later. Where short rows
+ * have gaps between them, it is a whole number of rows. */
 INLINE int64_t prefetch_distance(variant v, const fn_tile *p, const fn_matrix *m) {
     const int64_t bytes = p->width * fn_type_size(v.type);
     if (m->stride == bytes || bytes > FN_PAGE_BYTES * 2) return FN_PREFETCH_BYTES;
@@ -111,13 +115,15 @@ typedef struct {
     vec centre, scale, shift, scale2, shift2, weight, bias;
 } terms;
 
-/* One value for a whole row, or one for each column. */
+/* Broadcasts one value for a whole row, or loads a value for each column. */
 INLINE vec term(bool of_row, address at, int offset, int count) {
     const real *from = (const real *)at + offset;
     return of_row ? splat(*from) : load_float(REAL_TYPE, (const char *)from, count);
 }
 
-/* Loads the terms that follow the rows, or those that follow the columns, `offset` on from `c`. */
+/* Updates the terms that have a value for each row if `of_row`, and otherwise those that have one
+ * for each column. One kind is the segments' coefficients and the other is the weight and bias,
+ * depending on v.by_row. They are read `offset` values after the cursor. */
 INLINE terms with_terms(variant v, terms t, bool of_row, cursor c, int offset, int count) {
     if (of_row != v.by_row) {
         if (v.elementwise) t.weight = term(of_row, c.weight, offset, count);
@@ -149,7 +155,7 @@ INLINE vec affine(variant v, terms t, vec deviation) {
     return v.elementwise ? vfma(z, t.weight, t.bias) : z;
 }
 
-/* Turns dy into the gradient with respect to the activation's input, for one vector or a group. */
+/* Turns dy into the gradient with respect to the activation's input, for 1 or UNROLLED vectors. */
 INLINE void activation_gradient(variant v, const operands *o, const terms *t, const vec *deviations,
                                 vec *dy, int vectors) {
     vec z[UNROLLED];
@@ -158,8 +164,8 @@ INLINE void activation_gradient(variant v, const operands *o, const terms *t, co
     through_activation(o->transform.function, o->transform.negative_slope, z, dy, vectors);
 }
 
-/* Compiles `loop` as a function for each of some types, into an array `name` that the type indexes.
- */
+/* LOOPS compiles `loop` as a function for each of `types`, and defines an array `name` of them,
+ * indexed by type. */
 typedef void (*const tile_loops[FASTNORM_BF16 + 1])(const fn_tile *);
 #define LOOPS(name, types, loop, ...)                                                              \
     types(ONE_LOOP, name, loop, __VA_ARGS__) static tile_loops name = {types(LOOP_ENTRY, name)}
@@ -169,6 +175,7 @@ typedef void (*const tile_loops[FASTNORM_BF16 + 1])(const fn_tile *);
     }
 #define LOOP_ENTRY(suffix, constant, name) [constant] = name##_##suffix,
 
+/* Returns false, having done nothing, if there is no loop for the tile's types. */
 INLINE bool run_loop(tile_loops loops, const fn_tile *p) {
     const int type = tile_type(p);
     if (!fn_is_float(type) || !loops[type]) return false;

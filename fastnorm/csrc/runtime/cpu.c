@@ -1,9 +1,11 @@
+/* Detects the features of x86 processors. */
 #include "cpu.h"
 
 #ifdef __x86_64__
 #include <cpuid.h>
 
-/* The builtin also checks that the operating system saves the registers. It lacks F16C in Clang. */
+/* __builtin_cpu_supports also checks that the operating system saves the registers. Clang's does
+ * not know F16C, so that comes from CPUID. */
 bool fn_cpu_has_avx2(void) {
     unsigned eax, ebx, ecx, edx;
     __builtin_cpu_init();

@@ -8,10 +8,10 @@
 bool fn_cpu_has_avx2(void);
 bool fn_cpu_has_avx512(void);
 
-/* How a core best moves data that outgrows its own caches. */
+/* How the last-level cache behaves, which decides when kernels prefetch and stream. */
 typedef enum {
     FN_FAST_LAST_CACHE,
-    FN_SLOW_LAST_CACHE, /* Intel's servers: it gives one core little more than memory does */
-    FN_SLOW_STREAMS     /* those before Ice Lake, where bypassing it is slower still */
+    FN_SLOW_LAST_CACHE, /* Intel servers: for one core it is little faster than memory */
+    FN_SLOW_STREAMS     /* those before Ice Lake, where non-temporal stores are slower still */
 } fn_caches;
 fn_caches fn_cpu_caches(void);

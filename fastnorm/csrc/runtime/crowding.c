@@ -1,18 +1,21 @@
+/* The backoff that crowding.h describes. Times are in seconds. */
 #include "crowding.h"
 
 #include <math.h>
 
 #include "threads.h"
 
-/* Longer than waking a thread takes, and shorter than a time slice. */
+/* A loss counts as a stall from here on: longer than waking a thread, shorter than a time slice. */
 static const double SHORTEST_STALL = 0.5e-3;
-/* A quiet machine has a few stalls in a row too. */
+/* The net loss at which the team is halved. Even a quiet machine has a few stalls in a row. */
 static const double MOST_DEBT = 12e-3;
-/* A false alarm is brief. Each further one pauses for longer, since trying costs a stall. */
+/* The first pause is short, in case of a false alarm. Each further one is longer, since trying the
+ * whole team again costs a stall. */
 static const double FIRST_PAUSE = 0.01;
 static const double LONGEST_PAUSE = 0.64;
 static const double PAUSE_GROWTH = 4;
-/* After the longest pause, a team of 1024 is whole within the second. */
+/* After a pause the limit doubles at this interval. Even with the longest pause, a team of 1024 is
+ * then back within a second. */
 static const double DOUBLING = 0.035;
 /* A caller that is between two calls still needs its core, so a peak counts for this long. */
 static const double PEAK_LIFETIME = 0.25;
@@ -47,7 +50,8 @@ void fn_note_loop(fn_crowding *crowding, int32_t threads, double start, double e
     const double debt = GET(debt);
     if (loss < SHORTEST_STALL) {
         if (debt == 0 || loss > 0) return;
-        /* A gain counts in part: where this thread lost its core, that passed for work. */
+        /* Only a quarter of a gain counts. If this thread was descheduled, that time was measured
+         * as work, which overstates the gain. */
         SET(debt, fmax(0, debt + loss / 4));
         if (GET(debt) == 0) SET(pause, 0);
     } else if (debt + loss < MOST_DEBT) {

@@ -1,6 +1,6 @@
-/* A thread's floating-point mode: rounding, flushing of subnormals, and traps. The kernels' bits
- * and bounds hold in the standard one only, so each thread enters that for as long as it works for
- * us. */
+/* A thread's floating-point mode: rounding, flushing of subnormals, and traps. The kernels' results
+ * and error bounds hold only in the standard mode, so each thread switches to it while it runs
+ * them. */
 #pragma once
 
 #include <stdbool.h>

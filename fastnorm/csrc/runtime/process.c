@@ -1,3 +1,5 @@
+/* Asks Linux about this process: its cgroup CPU quota, whether it is a fork, and how many more
+ * threads it can start. */
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
 #endif
@@ -20,7 +22,7 @@ enum { PATH_BYTES = 4096 };
 
 static long long lesser(long long a, long long b) { return a < b ? a : b; }
 
-/* How many of two leading numbers the file has. */
+/* Reads up to two numbers from the start of a file, and returns how many it found. */
 static int read_numbers(const char *folder, const char *name, long long *first, long long *second) {
     char path[2 * PATH_BYTES + 32];
     snprintf(path, sizeof path, "%s/%s", folder, name);
@@ -53,7 +55,8 @@ static void unescape(char *path) {
     }
 }
 
-/* A mount shows the groups from `root` down. An ancestor's quota binds too. */
+/* The smallest quota of `group` and its ancestors, all of which apply. The mount shows only the
+ * groups from `root` down. */
 static long long quota_under(const char *mount_point, const char *root, const char *group) {
     const size_t hidden = strcmp(root, "/") ? strlen(root) : 0;
     if (strncmp(group, root, hidden) || (group[hidden] && group[hidden] != '/')) return INT32_MAX;
@@ -117,6 +120,7 @@ static bool holds(const struct dl_phdr_info *library, uintptr_t symbol) {
 
 enum { KEEP_LOOKING, OURS_FIRST, THEIRS_FIRST };
 
+/* A callback for dl_iterate_phdr, which visits libraries in the order in which they were loaded. */
 static int compare_order(struct dl_phdr_info *library, size_t size, void *symbol) {
     (void)size;
     if (holds(library, (uintptr_t)holds)) return OURS_FIRST;
@@ -148,14 +152,15 @@ static void take_openmp_stack_size(pthread_attr_t *attributes) {
     pthread_attr_setstacksize(attributes, size << shift);
 }
 
-/* Returns the thread's number in the kernel. */
+/* Stays alive until all trial threads have started, and returns its kernel thread ID. */
 static void *wait_for_others(void *gate) {
     pthread_mutex_lock(gate);
     pthread_mutex_unlock(gate);
     return (void *)syscall(SYS_gettid);
 }
 
-/* A thread that was joined counts against the limit on tasks until the kernel has removed it. */
+/* Joins the thread and waits until the kernel has removed it. Until then it counts against the
+ * limit on tasks. */
 static void join_and_outlast(pthread_t thread) {
     void *number;
     pthread_join(thread, &number);

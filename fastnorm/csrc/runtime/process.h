@@ -6,13 +6,14 @@
 
 #include "../names.h"
 
-/* The processors' worth of time that the cgroups allow, rounded up; INT32_MAX for no limit.
- * It takes the files /proc/self/cgroup and /proc/self/mountinfo. */
+/* The CPU quota of this process's cgroups, rounded up to whole processors, or INT32_MAX for no
+ * limit. The arguments are the paths of /proc/self/cgroup and /proc/self/mountinfo. */
 int32_t fn_cgroup_quota(const char *membership, const char *mountinfo);
 
-/* Whether this process is a fork, and had the library that holds `symbol` before it loaded ours. */
+/* Whether this process was forked without exec, and loaded the library that holds `symbol` before
+ * it loaded ours. */
 bool fn_forked_with_library(uintptr_t symbol);
 
-/* How many of `wanted` more threads of OpenMP the limits on memory and on tasks have room for.
- * It finds out by starting them. */
+/* How many of `wanted` more OpenMP threads the limits on memory and on tasks allow. It finds out by
+ * starting and joining that many threads. */
 int32_t fn_startable_threads(int32_t wanted);

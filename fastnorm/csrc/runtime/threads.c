@@ -33,14 +33,16 @@ static int32_t quota = INT32_MAX;
 static _Thread_local int32_t pool_size = 1;
 
 #ifndef _WIN32
-/* libgomp waits for ever for threads that a fork did not copy. So the pool that we started ends
- * before a fork, or it would hang any other user of OpenMP in the child. */
+/* After a fork, libgomp waits for ever for pool threads that the child does not have. So the pool
+ * that we started is ended before a fork, or it would hang any other user of OpenMP in the
+ * child. */
 static void end_pool(void) {
     if (pool_size > 1) omp_pause_resource_all(omp_pause_soft);
     pool_size = 1;
 }
 
-/* Another library may have started a pool too, even before this one was loaded. */
+/* Another library may have started a pool too, even before this one was loaded. So a forked child
+ * runs on one thread. */
 static void note_fork(void) { forked = true; }
 
 __attribute__((constructor)) static void watch_process(void) {
@@ -85,7 +87,7 @@ void fn_run_team(fn_team team, fastnorm_task task, void *argument, int32_t count
     pool_size = team.size;
     const double start = omp_get_wtime();
     double worked = 0;
-    /* The whole team even for fewer tasks: libgomp rebuilds its pool when the size changes. */
+    /* Uses the whole team even for fewer tasks: libgomp rebuilds its pool when the size changes. */
 #pragma omp parallel num_threads(team.size)
     {
         const int32_t member = omp_get_thread_num();

@@ -14,8 +14,8 @@ typedef struct {
     bool is_chosen;  /* the user has set the ceiling */
 } fn_team;
 
-/* The ceiling is `threads`, or for 0 that of the process. Until the team is released, it counts
- * against the teams of other calls. */
+/* The team's ceiling is `threads`, or the process's thread count if that is 0. Until it is
+ * released, this team reduces the share of the cores that other calls get. */
 fn_team fn_claim_team(int32_t threads);
 void fn_release_team(fn_team);
 

@@ -27,7 +27,8 @@ INLINE raw load_half(const char *from) {
 }
 INLINE void store_half(char *to, raw a) { _mm_storeu_si128((__m128i *)to, low_half(a)); }
 
-/* No masked moves: they are slow on AMD, and cannot cut between two half-precision values. */
+/* Masked moves are not used: they are slow on AMD, and their 32-bit lanes are too coarse for the
+ * half types. */
 INLINE raw load_first(const char *from, int bytes) {
     if (bytes <= 16) return as_low_half((__m128i)load_pair(from, bytes));
     const __m128i high = (__m128i)load_pair(from + 16, bytes - 16);
@@ -56,7 +57,8 @@ INLINE f32v from_bf16(raw a) {
     return (f32v)_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(low_half(a)),
                                      (__m256i)to_high_words);
 }
-/* Rounds to even in 16-bit lanes. One of the two saturating additions keeps a NaN's bits. */
+/* Rounds to nearest even, in 16-bit lanes. The carry is added with signed and with unsigned
+ * saturation, and the results are ORed, so that it cannot turn a NaN into a number. */
 #define HAS_TWO_TO_BF16
 INLINE raw two_to_bf16(f32v a, f32v b) {
     const __m256i low_words_first = (__m256i)(raw){0x0d0c090805040100, 0x0f0e0b0a07060302,

@@ -49,7 +49,7 @@ INLINE f32v from_bf16(raw a) {
     const u32v to_high_words = (u32v){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15} << 16;
     return (f32v)_mm512_maskz_permutexvar_epi16(0xaaaaaaaa, (__m512i)to_high_words, (__m512i)a);
 }
-/* Rounds to even. A NaN is cut instead, since a carry could run through it. */
+/* Rounds to nearest even. A NaN is truncated instead, since a carry could turn it into a number. */
 INLINE raw to_bf16(f32v a) {
     const u32v high_words = (u32v){0, 1, 2, 3, 4, 5, 6, 7} * 0x40004 + 0x30001;
     const __m512i bits = (__m512i)a;
@@ -60,8 +60,9 @@ INLINE raw to_bf16(f32v a) {
         _mm512_mask_add_epi32(bits, _mm512_cmp_ps_mask(a, a, _CMP_ORD_Q), bits, carry);
     return (raw)_mm512_permutexvar_epi16((__m512i)high_words, rounded);
 }
-/* Where the processor has it, one instruction does both vectors. It flushes subnormals, which are
- * looked for once a result has no exponent. Written out, it needs no target of its own. */
+/* With AVX512-BF16, one instruction converts both vectors. It flushes subnormals to zero, so if any
+ * result has a zero exponent, the inputs are checked for them. The instruction is inline assembly,
+ * so that it needs no separate compilation target. */
 #define HAS_TWO_TO_BF16
 INLINE raw two_to_bf16(f32v a, f32v b) {
 #ifndef FN_EMULATED

@@ -9,7 +9,7 @@
 #define EVENS_64 0, 2
 #define ODDS_64 1, 3
 
-/* A comparison and a choice, which compilers turn into one instruction where there is one. */
+/* min and max are a comparison and a select, which compilers fuse where an instruction exists. */
 INLINE raw where(raw mask, raw a, raw b) { return (mask & a) | (~mask & b); }
 INLINE f32v min_32(f32v a, f32v b) { return (f32v)where((raw)(a < b), (raw)a, (raw)b); }
 INLINE f64v min_64(f64v a, f64v b) { return (f64v)where((raw)(a < b), (raw)a, (raw)b); }

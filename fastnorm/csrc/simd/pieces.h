@@ -1,5 +1,5 @@
-/* Partial loads and stores for instruction sets without byte masks. They stay in registers: a
- * detour through the stack would stall on store forwarding. */
+/* Partial loads and stores for instruction sets without byte masks. The bytes are assembled in
+ * registers, because going through the stack would stall on store forwarding. */
 #pragma once
 
 #include "types.h"

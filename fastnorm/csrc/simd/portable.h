@@ -8,10 +8,11 @@
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "fastnorm needs a little-endian target");
 
-/* Bound by its arithmetic and its conversions, it would gain little from more. */
+/* This target is bound by arithmetic and conversions, so more specialized loops would gain
+ * little. */
 #define FEW_LOOPS
 
-/* Two roundings: the error bounds allow for them. */
+/* These round twice, unlike a true FMA. The error bounds allow for that. */
 INLINE f32v fma_32(f32v a, f32v b, f32v c) { return a * b + c; }
 INLINE f64v fma_64(f64v a, f64v b, f64v c) { return a * b + c; }
 INLINE f32v sqrt_32(f32v a) { return (f32v){sqrtf(a[0]), sqrtf(a[1]), sqrtf(a[2]), sqrtf(a[3])}; }
@@ -28,7 +29,7 @@ INLINE u32v widen_u8(raw a) {
                                   6, 22, 7, 23));
 }
 INLINE raw to_i8(f32v a) {
-    /* Beside 1.5 * 2^23 a float's last place is 1. */
+    /* Adding 1.5 * 2^23 rounds to an integer, and leaves it in the low bits. */
     const u32v bytes = (u32v)(max_32(a, -128 - (f32v){0}) + 0x1.8p23f) & 0xff;
     return (raw){bytes[0] | bytes[1] << 8 | bytes[2] << 16 | bytes[3] << 24, 0};
 }
@@ -54,7 +55,7 @@ INLINE f32v from_f16(raw a) {
 INLINE raw to_f16(f32v a) {
     const u32v bits = (u32v)a & 0x7fffffff;
     const f32v size = (f32v)bits;
-    /* Beside 0.5 a float's last place is 2^-24, so the addition rounds as a subnormal half does. */
+    /* Floats from 0.5 to 1 are 2^-24 apart, like subnormal halves, so adding 0.5 rounds to one. */
     const u32v subnormal = (u32v)(size + 0.5f) - 0x3f000000;
     const u32v normal = (bits - F16_REBIAS + 0xfff + (bits >> 13 & 1)) >> 13;
     const u32v beyond = 0x7c00 | ((u32v)(size != size) & 0x200);

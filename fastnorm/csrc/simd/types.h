@@ -1,20 +1,25 @@
 /* Vector types of VECTOR_BYTES bytes. Arithmetic, comparisons and shifts come from the compiler's
- * vector extensions; the header of each instruction set adds what those cannot say:
+ * vector extensions. The header of each instruction set adds what those cannot express:
  *
- *   fma, min, max, sqrt     min and max give their second argument where either is NaN
- *   any_bit                 whether a comparison held in any lane
- *   load_first, store_first touch only the first `bytes` bytes; a load fills the rest with zeros
- *   load_half, store_half   the low half of a register
- *   stream, stream_fence    an aligned store that bypasses the cache
- *   from_f16, to_f16, from_bf16, to_bf16, widen_u8, widen_low, widen_high, to_f32
- *   to_i8                   rounds floats of at most 127 to even, into the low bytes; saturates
- * below load_pieces             16 bytes from each of a few places at even distances; not if
- * FEW_LOOPS shuffle_bytes           within each such piece; an index with its top bit set gives 0
- *   load_f16, store_f16     optional: a move and its conversion, in the form that GCC joins
- *   two_to_bf16             optional: two vectors into one, where that is cheaper
- *   FEW_LOOPS               optional: no loops for half types, overlapping sweeps or one token
- *   EVENS_*, ODDS_*         shuffle indices: the even or odd lanes of two vectors, 16 bytes by 16
- */
+ *   - fma, min, max, sqrt: min and max give their second argument where either is NaN.
+ *   - any_bit: whether any bit is set, such as by a comparison that held in some lane.
+ *   - load_first, store_first: touch only the first `bytes` bytes. A load zeroes the rest.
+ *   - load_half, store_half: move the low half of a register.
+ *   - stream, stream_fence: an aligned non-temporal store, and the fence that must follow.
+ *   - from_f16, to_f16, from_bf16, to_bf16: convert a half type in the low half of a register.
+ *   - widen_u8: zero-extends the low bytes to 32 bits.
+ *   - widen_low, widen_high, to_f32: convert between half a vector of float32 and one of float64.
+ *   - to_i8: rounds floats of at most 127 to even, into the low bytes. It saturates at -128.
+ *   - load_pieces: loads each 128 bits of a vector from its own address, `distance` bytes apart.
+ *   - shuffle_bytes: shuffles within each 128 bits. An index with its top bit set gives 0.
+ *   - EVENS_*, ODDS_*: shuffle indices for the even or odd lanes of two vectors, per 128 bits.
+ *
+ * These are optional:
+ *
+ *   - load_f16, store_f16: a move with its conversion, which GCC compiles to one instruction.
+ *   - two_to_bf16: converts two vectors into one, where that is cheaper.
+ *   - FEW_LOOPS: leaves out the loops for half types, the overlapping sweeps, and the one-row and
+ *     pixel kernels. Such a target needs no load_pieces or shuffle_bytes. */
 #pragma once
 
 #include <stdbool.h>
@@ -33,7 +38,8 @@ typedef uint16_t u16v __attribute__((vector_size(VECTOR_BYTES)));
 typedef uint8_t u8v __attribute__((vector_size(VECTOR_BYTES)));
 typedef u64v raw; /* bytes of no particular type */
 
-/* Shuffle indices: index(0), index(1) and so on, for each element of 1, 2, 4 or 8 bytes. */
+/* INDICES_n(index, 0) lists index(0), index(1) and so on, once for each n-byte element of a vector.
+ * It builds the indices of a shuffle. */
 #define TIMES_2(index, i) index(i), index(i + 1)
 #define TIMES_4(index, i) TIMES_2(index, i), TIMES_2(index, i + 2)
 #define TIMES_8(index, i) TIMES_4(index, i), TIMES_4(index, i + 4)

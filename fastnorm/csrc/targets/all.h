@@ -1,4 +1,5 @@
-/* Compiles every kernel into KERNEL_TABLE, for REAL_BITS and the simd header that came before.
+/* Compiles every kernel into KERNEL_TABLE. The file that includes this one first defines REAL_BITS
+ * and KERNEL_TABLE, and includes one instruction set's header from simd/.
  *
  * tools/develop.py compiles a target once for each header below, named by FN_ONE_HEADER, so that a
  * change to one kernel rebuilds no other. */

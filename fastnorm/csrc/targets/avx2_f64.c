@@ -1,3 +1,4 @@
+/* Compiles the float64 kernels for AVX2. */
 #include "built.h"
 #include "x86.h"
 

@@ -1,3 +1,4 @@
+/* Compiles the float64 kernels for AVX-512. */
 #include "built.h"
 #include "x86.h"
 

@@ -1,3 +1,4 @@
+/* Compiles the float32 kernels for NEON. */
 #include "../kernels/table.h"
 #include "built.h"
 

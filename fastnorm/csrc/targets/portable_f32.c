@@ -1,3 +1,4 @@
+/* Compiles the float32 kernels for any processor. */
 #include "../kernels/table.h"
 #include "built.h"
 

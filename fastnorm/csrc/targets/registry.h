@@ -1,4 +1,5 @@
-/* The table of one target's kernels. The small ones are compiled with it. */
+/* Defines the table of one target's kernels. The small kernels are static and are compiled with it.
+ * The large ones are only declared here, since they may be compiled separately (see all.h). */
 #pragma once
 
 #include "../kernels/convert.h"

@@ -8,7 +8,7 @@
 
 #include "built.h"
 
-/* Each needs all that the ones before it need. */
+/* In ascending order: a processor that supports one of these supports all before it. */
 static const fn_target targets[] = {
 #if FN_TARGETS & FN_PORTABLE
     {"portable", &fn_portable_f32, &fn_portable_f64, NULL, NULL},
@@ -25,7 +25,7 @@ static const fn_target targets[] = {
 };
 
 static pthread_once_t once = PTHREAD_ONCE_INIT;
-static atomic_bool has_chosen; /* spares each call the trip into libc */
+static atomic_bool has_chosen; /* saves a call of pthread_once on every use */
 static const fn_target *chosen;
 static int32_t available;
 

@@ -1,3 +1,4 @@
+/* The instruction set that this process uses, with its float32 and float64 kernels. */
 #pragma once
 
 #include "../kernels/table.h"
@@ -10,5 +11,6 @@ typedef struct {
     fn_caches (*caches)(void);  /* NULL for FN_FAST_LAST_CACHE */
 } fn_target;
 
-/* NULL if FASTNORM_ISA names none that this processor can run. */
+/* The best instruction set that this processor supports, or the one that the environment variable
+ * FASTNORM_ISA names. NULL if that names none that the processor supports. */
 const fn_target *fn_chosen_target(void);

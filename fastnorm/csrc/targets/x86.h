@@ -1,4 +1,5 @@
-/* Target pragmas, so that one set of compiler flags serves every file. */
+/* Pragmas that enable AVX2 or AVX-512 for part of a file, so that one set of compiler flags serves
+ * every file. */
 #pragma once
 
 #include "../kernels/table.h"

@@ -104,8 +104,7 @@ INLINE vec logarithm(vec a) {
     vec exponent;
     const vec rest = reduced_log(vselect(small, a * (real)0x1p60, a), &exponent);
     const vec usual = join_log(exponent - zero_unless(small, splat(60)), rest);
-    /* The square root supplies the other special cases: infinity for infinity, and otherwise
-     * NaN. */
+    /* The square root gives infinity for infinity, and NaN for a negative number or NaN. */
     return vselect((a > 0) & is_finite(a), usual, vselect(a == 0, splat(-INFINITY), vsqrt(a)));
 }
 

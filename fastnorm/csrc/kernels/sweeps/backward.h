@@ -2,8 +2,8 @@
  * another. It has the structure of forward.h, but needs no pivots, since the statistics are given.
  *
  * Here z is the normalized x, and g = dy * weight. A row is added to dweight and dbias when it is
- * stored, not when it is summed. By then its sums have shown whether it must be retried in float64,
- * so a retried row is never counted twice. */
+ * stored, not when it is summed. By then its sums have shown whether it is out of range and must be
+ * retried, so a retried row is never counted twice. */
 #pragma once
 
 #include "layout.h"

@@ -89,8 +89,8 @@ INLINE int unrolled_rows(variant v) {
     return (v.elementwise || !v.by_row) && v.operation != FN_ADD ? 2 : 1;
 }
 
-/* Only transforms that are inlined take the unrolled loop. A function call in it would spill its
- * registers. */
+/* Whether to use map_unrolled. FN_APPLY does so only for the transforms that are inlined there,
+ * since a function call would spill the loop's registers. */
 INLINE bool unrolls(variant v, const operands *o) {
     const int32_t function = o->transform.function;
     return !v.transformed || v.operation == FN_DX || function == FASTNORM_SILU ||

@@ -1,6 +1,7 @@
 /* The backward plane kernel. With the backward sweeps, it sums FN_GRADIENTS of one tile's rows
- * while it stores FN_DX of another's. The sweeps compute centre - x where a tile's contract has x -
- * centre, so FN_SCALE2 changes sign here. */
+ * while it stores FN_DX of another's.
+ *
+ * The sweeps compute centre - x where a tile's contract has x - centre, so FN_SCALE2 is negated. */
 #pragma once
 
 #include "../../kernels/sweeps/backward_variants.h"

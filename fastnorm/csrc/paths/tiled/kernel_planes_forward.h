@@ -1,6 +1,8 @@
 /* The forward plane kernel. With the forward sweeps, it sums the moments of one tile's rows while
- * it stores FN_APPLY of another's. The sweeps compute centre - x where a tile's contract has x -
- * centre, so the scale and the sum of deviations change sign here. */
+ * it stores FN_APPLY of another's.
+ *
+ * The sweeps compute centre - x where a tile's contract has x - centre, so the scale and the sum of
+ * deviations are negated. */
 #pragma once
 
 #include "../../kernels/sweeps/forward_variants.h"

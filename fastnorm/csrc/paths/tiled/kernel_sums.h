@@ -375,8 +375,7 @@ SUM_LOOPS(extremes_of_columns, FOR_REAL, FN_EXTREMES, BY_COLUMN);
 SUM_LOOPS(extremes_of_rows, FOR_REAL, FN_EXTREMES, BY_ROW);
 SUM_LOOPS(weighted_extremes_of_columns, FOR_REAL, FN_EXTREMES, BY_COLUMN, WEIGHTED);
 SUM_LOOPS(weighted_extremes_of_rows, FOR_REAL, FN_EXTREMES, BY_ROW, WEIGHTED);
-/* Compiled for the types of deviations_of_columns, whose bits it must give when all weights are
- * 1. */
+/* With weights of 1, this must give the bits of deviations_of_columns, so it has the same types. */
 SUM_LOOPS(weighted_columns, FOR_STATISTICS, FN_WEIGHTED, BY_COLUMN, WEIGHTED);
 SUM_LOOPS(weighted_rows, FOR_REAL, FN_WEIGHTED, BY_ROW, WEIGHTED);
 SUM_LOOPS(gradients_of_columns, FOR_FLOATS, FN_GRADIENTS, BY_COLUMN);

@@ -130,7 +130,7 @@ cdef extern from "fastnorm.h" nogil:
     int32_t fastnorm_has_openmp()
 
 
-cdef extern from "csrc/api/private.h" nogil:
+cdef extern from "csrc/private.h" nogil:
     enum:
         FN_MOST_QUANTILES
         FN_HAS_NAN

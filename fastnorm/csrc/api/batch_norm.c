@@ -1,8 +1,8 @@
 /* Batch norm: a slice is a channel. */
 #include <inttypes.h>
 
+#include "../core/running.h"
 #include "norm.h"
-#include "running.h"
 
 static bool check_batch_size(fn_call *call, const fastnorm_running *running, int64_t values) {
     if (!fn_check_not_negative(call, running->ddof, "running_ddof")) return false;
@@ -18,36 +18,39 @@ static bool check_batch_size(fn_call *call, const fastnorm_running *running, int
 
 /* With fixed statistics each plane can be a slice. Tasks then take whole samples, as those of the
  * layers around do, and find them in their own caches. */
-static void follow_memory(fn_view *view, const fn_norm *norm, int32_t channel_axis) {
+static void keep_samples_apart(fn_view *view, const fn_norm *norm, int32_t channel_axis) {
+    /* A smaller plane is not worth computing its coefficients again for each sample. */
+    enum { LEAST_PLANE = 512 };
     const fastnorm_array *x = norm->arrays.array[FN_X];
-    if (norm->running->training || norm->backward || norm->stats || fn_selects(view)) return;
+    if (norm->running->training || norm->backward || norm->stats || fn_is_masked(view)) return;
     const int64_t plane = view->axes[channel_axis].stride[FN_X] / fn_type_size(x->type);
-    if (plane < FN_LEAST_OWN_PLANE || plane * x->shape[0] != view->length) return;
+    if (plane < LEAST_PLANE || plane * x->shape[0] != view->length) return;
     fn_view_reduce(view, fn_all_axes(x) & ~FASTNORM_AXIS(channel_axis) & ~FASTNORM_AXIS(0));
 }
 
 static fastnorm_status batch_norm(fn_norm norm, const fastnorm_running *running,
                                   const fastnorm_options *options) {
     fn_call call;
-    fn_job job;
+    fn_view view;
     int32_t channel_axis;
     norm.running = running;
-    if (fn_begin(&call, options, FN_TAKES_ACTIVATION | FN_TAKES_WHERE) &&
+    if (fn_begin_call(&call, options, FN_TAKES_ACTIVATION | FN_TAKES_WHERE) &&
         fn_require(&call, running, "running") &&
-        fn_view_channels(&call, &job.view, &norm, 2, false, &channel_axis) &&
-        fn_check_running(&call, running, job.view.slices, norm.backward) &&
-        check_batch_size(&call, running, job.view.length)) {
-        follow_memory(&job.view, &norm, channel_axis);
-        fn_normalize(&call, &job, &norm);
+        fn_view_channels(&call, &view, &norm, 2, false, &channel_axis) &&
+        fn_check_running(&call, running, view.slices, norm.backward) &&
+        check_batch_size(&call, running, view.length) &&
+        fn_check_saved_stats(&call, &view, &norm)) {
+        keep_samples_apart(&view, &norm, channel_axis);
+        fn_dispatch(&call, &(fn_work){.view = &view, .norm = &norm});
     }
-    return fn_end(&call);
+    return fn_end_call(&call);
 }
 
 fastnorm_status fastnorm_batch_norm(const fastnorm_array *x, const fastnorm_running *running,
                                     const fastnorm_array *weight, const fastnorm_array *bias,
                                     double eps, const fastnorm_array *y,
                                     const fastnorm_stats *stats, const fastnorm_options *options) {
-    return batch_norm(fn_forward(x, weight, bias, eps, y, stats), running, options);
+    return batch_norm(fn_forward_norm(x, weight, bias, eps, y, stats), running, options);
 }
 
 fastnorm_status
@@ -56,6 +59,6 @@ fastnorm_batch_norm_backward(const fastnorm_array *dy, const fastnorm_array *x,
                              const fastnorm_array *bias, double eps, const fastnorm_stats *stats,
                              const fastnorm_array *dx, const fastnorm_array *dweight,
                              const fastnorm_array *dbias, const fastnorm_options *options) {
-    return batch_norm(fn_backward(dy, x, weight, bias, eps, stats, dx, dweight, dbias), running,
-                      options);
+    return batch_norm(fn_backward_norm(dy, x, weight, bias, eps, stats, dx, dweight, dbias),
+                      running, options);
 }

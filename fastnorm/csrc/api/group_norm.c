@@ -16,47 +16,46 @@ static bool split_channels(fn_call *call, fn_view *view, int32_t axis, int64_t g
 }
 
 /* `groups` is NULL for instance norm. */
-static fastnorm_status per_sample(fn_norm norm, const int64_t *groups,
+static fastnorm_status group_norm(fn_norm norm, const int64_t *groups,
                                   const fastnorm_options *options) {
     fn_call call;
-    fn_job job;
+    fn_view view;
     int32_t channel_axis;
-    norm.may_follow_samples = true;
-    if (!fn_begin(&call, options, FN_TAKES_ACTIVATION | FN_TAKES_WHERE) ||
-        !fn_view_channels(&call, &job.view, &norm, groups ? 2 : 3, true, &channel_axis))
-        return fn_end(&call);
-    norm.has_small_planes = job.view.length < FN_SHORTEST_ROW;
-    if (!groups || split_channels(&call, &job.view, channel_axis, *groups))
-        fn_normalize(&call, &job, &norm);
-    return fn_end(&call);
+    norm.has_sample_parameters = true;
+    if (fn_begin_call(&call, options, FN_TAKES_ACTIVATION | FN_TAKES_WHERE) &&
+        fn_view_channels(&call, &view, &norm, groups ? 2 : 3, true, &channel_axis) &&
+        (!groups || split_channels(&call, &view, channel_axis, *groups)) &&
+        fn_check_saved_stats(&call, &view, &norm))
+        fn_dispatch(&call, &(fn_work){.view = &view, .norm = &norm});
+    return fn_end_call(&call);
 }
 
 fastnorm_status fastnorm_group_norm(const fastnorm_array *x, int64_t groups,
                                     const fastnorm_array *weight, const fastnorm_array *bias,
                                     double eps, const fastnorm_array *y,
                                     const fastnorm_stats *stats, const fastnorm_options *options) {
-    return per_sample(fn_forward(x, weight, bias, eps, y, stats), &groups, options);
+    return group_norm(fn_forward_norm(x, weight, bias, eps, y, stats), &groups, options);
 }
 
 fastnorm_status fastnorm_instance_norm(const fastnorm_array *x, const fastnorm_array *weight,
                                        const fastnorm_array *bias, double eps,
                                        const fastnorm_array *y, const fastnorm_stats *stats,
                                        const fastnorm_options *options) {
-    return per_sample(fn_forward(x, weight, bias, eps, y, stats), NULL, options);
+    return group_norm(fn_forward_norm(x, weight, bias, eps, y, stats), NULL, options);
 }
 
 fastnorm_status fastnorm_group_norm_backward(
     const fastnorm_array *dy, const fastnorm_array *x, int64_t groups, const fastnorm_array *weight,
     const fastnorm_array *bias, double eps, const fastnorm_stats *stats, const fastnorm_array *dx,
     const fastnorm_array *dweight, const fastnorm_array *dbias, const fastnorm_options *options) {
-    return per_sample(fn_backward(dy, x, weight, bias, eps, stats, dx, dweight, dbias), &groups,
-                      options);
+    return group_norm(fn_backward_norm(dy, x, weight, bias, eps, stats, dx, dweight, dbias),
+                      &groups, options);
 }
 
 fastnorm_status fastnorm_instance_norm_backward(
     const fastnorm_array *dy, const fastnorm_array *x, const fastnorm_array *weight,
     const fastnorm_array *bias, double eps, const fastnorm_stats *stats, const fastnorm_array *dx,
     const fastnorm_array *dweight, const fastnorm_array *dbias, const fastnorm_options *options) {
-    return per_sample(fn_backward(dy, x, weight, bias, eps, stats, dx, dweight, dbias), NULL,
+    return group_norm(fn_backward_norm(dy, x, weight, bias, eps, stats, dx, dweight, dbias), NULL,
                       options);
 }

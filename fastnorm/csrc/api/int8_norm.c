@@ -34,40 +34,41 @@ static fastnorm_status quantized(fn_norm norm, fn_operation moments,
     const fastnorm_array *x = norm.arrays.array[FN_X];
     const fastnorm_array *q = norm.arrays.array[FN_Y];
     fn_call call;
-    fn_job job;
-    fn_view *view = &job.view;
-    if (!fn_begin(&call, options, FN_TAKES_NONE) || !fn_require(&call, settings, "quantization") ||
-        !check_result(&call, x, q))
-        return fn_end(&call);
+    fn_view view;
+
+    if (!fn_begin_call(&call, options, FN_TAKES_NONE) ||
+        !fn_require(&call, settings, "quantization") || !check_result(&call, x, q))
+        return fn_end_call(&call);
     const fastnorm_array y = {q->data, FASTNORM_F32, q->rank, q->shape, NULL};
     const uint64_t last = FASTNORM_AXIS(x->rank - 1);
     norm.moments = moments;
     norm.arrays.array[FN_Y] = &y;
-    if (!fn_view_norm(&call, view, &norm, last) || !fn_view_parameters(&call, view, last, true) ||
-        !check_quantization(&call, settings, view->length, view->slices))
-        return fn_end(&call);
+    if (!fn_view_norm(&call, &view, &norm, last) || !fn_view_parameters(&call, &view, last, true) ||
+        !check_quantization(&call, settings, view.length, view.slices))
+        return fn_end_call(&call);
     fn_quantizer quantizer = {&call.target->f32->data, *settings};
-    if (!settings->block) quantizer.settings.block = view->length;
-    view->quantizer = &quantizer;
-    view->leader = FN_Y;
-    if (view->length)
-        fn_normalize_rows(&call, &job, &norm);
-    else if (fn_reserve(&call, 0))
-        for (int64_t row = 0; !settings->block && row < view->slices; row++)
+    if (!settings->block) quantizer.settings.block = view.length;
+    view.quantizer = &quantizer;
+    view.leader = FN_Y;
+    if (view.length)
+        fn_dispatch(&call, &(fn_work){.view = &view, .norm = &norm});
+    else if (fn_reserve_workspace(&call, 0))
+        for (int64_t row = 0; !settings->block && row < view.slices; row++)
             settings->scales[row] = settings->scale;
-    return fn_end(&call);
+    return fn_end_call(&call);
 }
 
 fastnorm_status fastnorm_layer_norm_int8(const fastnorm_array *x, const fastnorm_array *weight,
                                          const fastnorm_array *bias, double eps,
                                          const fastnorm_quantization *quantization,
                                          const fastnorm_array *q, const fastnorm_options *options) {
-    return quantized(fn_forward(x, weight, bias, eps, q, NULL), FN_DEVIATIONS, quantization,
+    return quantized(fn_forward_norm(x, weight, bias, eps, q, NULL), FN_DEVIATIONS, quantization,
                      options);
 }
 
 fastnorm_status fastnorm_rms_norm_int8(const fastnorm_array *x, const fastnorm_array *weight,
                                        double eps, const fastnorm_quantization *quantization,
                                        const fastnorm_array *q, const fastnorm_options *options) {
-    return quantized(fn_forward(x, weight, NULL, eps, q, NULL), FN_SQUARES, quantization, options);
+    return quantized(fn_forward_norm(x, weight, NULL, eps, q, NULL), FN_SQUARES, quantization,
+                     options);
 }

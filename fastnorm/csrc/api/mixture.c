@@ -97,7 +97,7 @@ static double rescaled_mixed_var(const fn_mixture *m, int64_t plane, int64_t n, 
     return isinf(std) ? std : fn_m2_of_std(std, 1);
 }
 
-void fn_mix(const fn_mixture *m, int64_t first, int64_t end) {
+void fn_mix_statistics(const fn_mixture *m, int64_t first, int64_t end) {
     for (int64_t i = first, n = first / m->channels, c = first % m->channels; i < end; i++) {
         double offset = m->own_mean_low[i];
         double var = m->var_share[FN_INSTANCE] * m->own_var[i];

@@ -5,8 +5,6 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "../names.h"
-
 enum { FN_INSTANCE, FN_LAYER, FN_BATCH, FN_SOURCES };
 
 typedef struct {
@@ -50,5 +48,5 @@ typedef struct {
 int64_t fn_count_pools(const fn_mixture *);
 void fn_fill_pool(const fn_mixture *, int64_t index);
 /* Fills `mean`, `mean_low` and `var` of a run of planes. */
-void fn_mix(const fn_mixture *, int64_t first, int64_t end);
+void fn_mix_statistics(const fn_mixture *, int64_t first, int64_t end);
 void fn_mix_backward(const fn_mixture *, double *dmean_logits, double *dvar_logits);

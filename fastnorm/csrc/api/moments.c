@@ -31,35 +31,32 @@ static fn_per_slice row_of(const fastnorm_moments *moments, int row) {
     return fn_doubles(moments->rows + row * moments->slices);
 }
 
-void fn_read_moments(const fn_job *job, fn_block *block, const fastnorm_moments *moments,
-                     int contents) {
+void fn_read_moments(fn_block *block, const fastnorm_moments *moments, int contents) {
     enum { COUNT, MEAN, MEAN_LOW, M2, M2_LOW, MIN, MAX };
     const bool of_moments = contents == FN_HAS_MOMENTS;
     for (int row = COUNT; row <= (of_moments ? M2 : MAX); row++)
         if (row == COUNT || of_moments || row >= MIN)
-            fn_read_slices(job, block, block->record.count + row * job->slice_pitch,
-                           row_of(moments, row));
-    if (!job->slices->spreads(NULL, NULL, &block->record, 0, 0, block->slices))
-        clear_empty_slices(&block->record, block->slices);
+            fn_read_slices(block, block->stats.count + row * block->pitch, row_of(moments, row));
+    if (!block->f64->statistics.variances(NULL, NULL, &block->stats, 0, 0, block->slices))
+        clear_empty_slices(&block->stats, block->slices);
 }
 
 /* A run of the block at a time, so that the caller's share fits on the stack. */
-static void absorb(const fn_job *job, fn_block *block) {
-    const fastnorm_moments *moments = job->passes.context;
+static void merge_into_moments(fn_block *block, const void *context) {
+    const fastnorm_moments *moments = context;
     for (int64_t start = 0; start < block->slices; start += RUN) {
         double rows[FASTNORM_MOMENT_ROWS * PITCH] = {0};
         const fn_slice_stats kept = fn_slice_stats_at(rows, PITCH);
-        const fn_slice_stats fresh =
-            fn_slice_stats_at(block->record.count + start, job->slice_pitch);
+        const fn_slice_stats fresh = fn_slice_stats_at(block->stats.count + start, block->pitch);
         fn_block run = *block;
         run.slices = fn_min(block->slices - start, RUN);
         run.offset[FN_SLICE] += start;
         for (int row = 0; row < FASTNORM_MOMENT_ROWS; row++)
-            fn_read_slices(job, &run, rows + row * PITCH, row_of(moments, row));
+            fn_read_slices(&run, rows + row * PITCH, row_of(moments, row));
         clear_empty_slices(&kept, run.slices);
-        job->slices->merge(&kept, &fresh, EVERYTHING, run.slices);
+        block->f64->statistics.merge(&kept, &fresh, EVERYTHING, run.slices);
         for (int row = 0; row < FASTNORM_MOMENT_ROWS; row++)
-            fn_write_slices(job, &run, row_of(moments, row), rows + row * PITCH);
+            fn_write_slices(&run, row_of(moments, row), rows + row * PITCH);
     }
 }
 
@@ -74,54 +71,54 @@ fastnorm_status fastnorm_moments_update(const fastnorm_moments *moments, const f
                                         uint64_t axes, const fastnorm_array *sample_weight,
                                         const fastnorm_options *options) {
     fn_call call;
-    fn_job job;
-    const fn_arrays arrays = {{[FN_X] = x, [FN_WEIGHT] = sample_weight}, FN_STATISTICS_NAMES};
-    job.passes = (fn_passes){.measures = EVERYTHING,
-                             .moments = FN_DEVIATIONS,
-                             .unweighted_extremes = sample_weight != NULL,
-                             .in_float64 = true,
-                             .finalize = absorb,
-                             .context = moments};
-    if (fn_begin(&call, options,
-                 FN_TAKES_NAN_POLICY | FN_TAKES_WHERE | (sample_weight ? 0 : FN_TAKES_WEIGHTS)) &&
-        fn_view_data(&call, &job.view, &arrays, axes) &&
-        fn_view_parameters(&call, &job.view, axes, true) &&
-        fn_check_moments(&call, moments, job.view.slices)) {
-        if (sample_weight) take_as_frequencies(&job.view);
-        fn_execute_screened(&call, &job);
+    fn_view view;
+    const fn_arrays arrays = {{[FN_X] = x, [FN_WEIGHT] = sample_weight}, fn_statistics_names};
+    const fn_passes passes = {.measures = EVERYTHING,
+                              .moments = FN_DEVIATIONS,
+                              .unweighted_extremes = sample_weight != NULL,
+                              .in_float64 = true,
+                              .finalize = merge_into_moments,
+                              .context = moments};
+    if (fn_begin_call(&call, options,
+                      FN_TAKES_NAN_POLICY | FN_TAKES_WHERE |
+                          (sample_weight ? 0 : FN_TAKES_WEIGHTS)) &&
+        fn_view_data(&call, &view, &arrays, axes) && fn_view_parameters(&call, &view, axes, true) &&
+        fn_check_moments(&call, moments, view.slices)) {
+        if (sample_weight) take_as_frequencies(&view);
+        fn_dispatch_validated(&call, &view, passes);
     }
-    return fn_end(&call);
+    return fn_end_call(&call);
 }
 
 static fn_slice_stats copy_run(double *rows, const fastnorm_moments *moments, int64_t start,
                                int64_t slices) {
-    const fn_slice_stats record = fn_slice_stats_at(rows, PITCH);
+    const fn_slice_stats stats = fn_slice_stats_at(rows, PITCH);
     for (int row = 0; row < FASTNORM_MOMENT_ROWS; row++)
         memcpy(rows + row * PITCH, moments->rows + row * moments->slices + start,
                slices * sizeof(double));
-    clear_empty_slices(&record, slices);
-    return record;
+    clear_empty_slices(&stats, slices);
+    return stats;
 }
 
 fastnorm_status fastnorm_moments_merge(const fastnorm_moments *moments,
                                        const fastnorm_moments *other,
                                        const fastnorm_options *options) {
     fn_call call;
-    if (!fn_begin(&call, options, FN_TAKES_NAN_POLICY) || !fn_require(&call, other, "other") ||
+    if (!fn_begin_call(&call, options, FN_TAKES_NAN_POLICY) || !fn_require(&call, other, "other") ||
         !fn_check_moments(&call, other, other->slices) ||
         !fn_check_moments(&call, moments, other->slices) ||
-        !fn_reserve(&call, 2 * FASTNORM_MOMENT_ROWS * PITCH * sizeof(double)))
-        return fn_end(&call);
+        !fn_reserve_workspace(&call, 2 * FASTNORM_MOMENT_ROWS * PITCH * sizeof(double)))
+        return fn_end_call(&call);
     double *rows = (double *)call.workspace;
     double *other_rows = rows + FASTNORM_MOMENT_ROWS * PITCH;
     for (int64_t start = 0; start < moments->slices; start += RUN) {
         const int64_t slices = fn_min(moments->slices - start, RUN);
         const fn_slice_stats kept = copy_run(rows, moments, start, slices);
         const fn_slice_stats fresh = copy_run(other_rows, other, start, slices);
-        call.target->f64->slices.merge(&kept, &fresh, EVERYTHING, slices);
+        call.target->f64->statistics.merge(&kept, &fresh, EVERYTHING, slices);
         for (int row = 0; row < FASTNORM_MOMENT_ROWS; row++)
             memcpy(moments->rows + row * moments->slices + start, rows + row * PITCH,
                    slices * sizeof(double));
     }
-    return fn_end(&call);
+    return fn_end_call(&call);
 }

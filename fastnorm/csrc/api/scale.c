@@ -11,49 +11,49 @@ typedef struct {
     const fastnorm_moments *fitted;
     double eps;
     const fastnorm_stats *stats;
-} scaler;
+} scaling_request;
 
 typedef struct {
     double mean, gain, transform_scale, transform_shift;
 } coefficients;
 
-static const coefficients SPOILED = {0, NAN, 1, 0};
+static const coefficients NOT_FINITE = {0, NAN, 1, 0};
 
-static void set_standard_coefficients(const fn_job *job, fn_block *block, const scaler *context) {
-    const fastnorm_scaling *s = context->scaling;
-    const fn_slice_stats *r = &block->record;
+static void set_standard_coefficients(fn_block *block, const scaling_request *request) {
+    const fastnorm_scaling *s = request->scaling;
+    const fn_slice_stats *r = &block->stats;
     const int64_t slices = block->slices;
-    fn_find_spreads(job, block, s->ddof, context->eps, context->stats ? block->var : NULL,
-                    s->inverse ? block->transform_scale : block->std);
+    fn_find_variances(block, s->ddof, request->eps, request->stats ? block->var : NULL,
+                      s->inverse ? block->transform_scale : block->std);
     if (s->inverse) {
-        job->slices->zeros_to_ones(block->transform_scale, slices);
+        block->f64->statistics.zeros_to_ones(block->transform_scale, slices);
         memcpy(block->transform_shift, r->mean, slices * sizeof(double));
         fn_fill(r->mean, 0, slices);
         fn_fill(r->mean_low, 0, slices);
         fn_fill(block->gain, 1, slices);
     } else {
-        job->slices->invert(block->gain, block->std, slices);
+        block->f64->statistics.invert(block->gain, block->std, slices);
         fn_fill(block->transform_scale, 0, slices);
         fn_fill(block->transform_shift, 0, slices);
     }
 }
 
-static void report(const fn_job *job, fn_block *block, const fastnorm_stats *stats) {
+static void report(fn_block *block, const fastnorm_stats *stats) {
     /* As in the norms, a slice with no spread reports an rstd of 0. */
     double *rstd = block->std;
     for (int64_t i = 0; i < block->slices; i++) {
-        if (block->record.count[i] == 0) block->record.mean[i] = NAN;
+        if (block->stats.count[i] == 0) block->stats.mean[i] = NAN;
         rstd[i] = block->std[i] == 0 ? 0 : block->gain[i];
     }
-    fn_write_slices(job, block, fn_doubles(stats->mean), block->record.mean);
-    fn_write_slices(job, block, fn_doubles(stats->saved), block->record.mean_low);
-    fn_write_slices(job, block, fn_doubles(stats->var), block->var);
-    fn_write_slices(job, block, fn_doubles(stats->rstd), rstd);
+    fn_write_slices(block, fn_doubles(stats->mean), block->stats.mean);
+    fn_write_slices(block, fn_doubles(stats->saved), block->stats.mean_low);
+    fn_write_slices(block, fn_doubles(stats->var), block->var);
+    fn_write_slices(block, fn_doubles(stats->rstd), rstd);
 }
 
 static coefficients range_coefficients(const fastnorm_scaling *s, double min, double max) {
     const double span = max == min ? 1 : max - min;
-    if (!isfinite(max - min)) return SPOILED;
+    if (!isfinite(max - min)) return NOT_FINITE;
     if (s->inverse) return (coefficients){s->low, 1 / (s->high - s->low), span, min};
     return (coefficients){min, 1, span, 0};
 }
@@ -63,7 +63,7 @@ static double largest_size(double min, double max) { return -min > max ? -min : 
 static coefficients log_coefficients(const fastnorm_scaling *s, double min, double max,
                                      double log_of_largest) {
     const double largest = largest_size(min, max);
-    if (!isfinite(min) || !isfinite(max)) return SPOILED;
+    if (!isfinite(min) || !isfinite(max)) return NOT_FINITE;
     if (s->inverse) return (coefficients){0, largest > 0 ? log_of_largest : 1, 0, 0};
     /* For a feature of zeros, the logarithm is divided by 1, which is that of e - 1. */
     return largest > 0 ? (coefficients){0, 1, log_of_largest, largest}
@@ -79,53 +79,53 @@ static bool uses_moments(int32_t method) {
 }
 
 static inline __attribute__((always_inline)) void
-set_other_coefficients(const fn_job *job, fn_block *block, fastnorm_scaling s, int32_t method) {
+set_other_coefficients(fn_block *block, fastnorm_scaling s, int32_t method) {
     const fn_block b = *block;
-    const fn_slice_stats *r = &b.record;
+    const fn_slice_stats *r = &b.stats;
     double *logs = b.transform_scale;
     if (method == FASTNORM_LOG) {
         for (int64_t i = 0; i < b.slices; i++) logs[i] = largest_size(r->min[i], r->max[i]);
-        job->slices->take_log1p(logs, b.slices);
+        block->f64->statistics.take_log1p(logs, b.slices);
     }
     bool has_empty = false;
     for (int64_t i = 0; i < b.slices; i++) {
         has_empty |= method != FASTNORM_ARCTAN && r->min[i] > r->max[i];
-        const coefficients l = method == FASTNORM_ARCTAN ? arctan_coefficients(&s)
+        const coefficients c = method == FASTNORM_ARCTAN ? arctan_coefficients(&s)
                                : method == FASTNORM_MINMAX
                                    ? range_coefficients(&s, r->min[i], r->max[i])
                                    : log_coefficients(&s, r->min[i], r->max[i], logs[i]);
-        r->mean[i] = l.mean;
-        b.gain[i] = l.gain;
-        b.transform_scale[i] = l.transform_scale;
-        b.transform_shift[i] = l.transform_shift;
+        r->mean[i] = c.mean;
+        b.gain[i] = c.gain;
+        b.transform_scale[i] = c.transform_scale;
+        b.transform_shift[i] = c.transform_shift;
     }
     fn_fill(r->mean_low, 0, b.slices);
     if (has_empty) block->warning = FASTNORM_WARNING_TOO_FEW;
 }
 
 /* A slice that `where` leaves out gives zeros, and so no cause to warn. */
-static bool gives_nan(const fn_job *job, const fn_block *block, const scaler *context) {
-    if (!fn_has(&job->view, FN_WHERE) || fn_has(&job->view, FN_FREQUENCIES) || context->fitted)
+static bool gives_nan(const fn_block *block, const scaling_request *request) {
+    if (!fn_has(block->view, FN_WHERE) || fn_has(block->view, FN_FREQUENCIES) || request->fitted)
         return true;
-    for (int64_t i = 0; uses_moments(context->scaling->method) && i < block->slices; i++)
-        if (block->record.count[i] > 0 && block->record.count[i] <= context->scaling->ddof)
+    for (int64_t i = 0; uses_moments(request->scaling->method) && i < block->slices; i++)
+        if (block->stats.count[i] > 0 && block->stats.count[i] <= request->scaling->ddof)
             return true;
     return false;
 }
 
-static void finalize(const fn_job *job, fn_block *block) {
-    const scaler *context = job->passes.context;
-    const bool standard = uses_moments(context->scaling->method);
-    if (context->fitted)
-        fn_read_moments(job, block, context->fitted, standard ? FN_HAS_MOMENTS : FN_HAS_EXTREMES);
+static void finalize(fn_block *block, const void *context) {
+    const scaling_request *request = context;
+    const bool standard = uses_moments(request->scaling->method);
+    if (request->fitted)
+        fn_read_moments(block, request->fitted, standard ? FN_HAS_MOMENTS : FN_HAS_EXTREMES);
     if (standard)
-        set_standard_coefficients(job, block, context);
-    else if (context->scaling->method == FASTNORM_MINMAX) /* a loop of its own, for wide samples */
-        set_other_coefficients(job, block, *context->scaling, FASTNORM_MINMAX);
+        set_standard_coefficients(block, request);
+    else if (request->scaling->method == FASTNORM_MINMAX) /* a loop of its own, for wide samples */
+        set_other_coefficients(block, *request->scaling, FASTNORM_MINMAX);
     else
-        set_other_coefficients(job, block, *context->scaling, context->scaling->method);
-    if (context->stats) report(job, block, context->stats);
-    if (block->warning && !gives_nan(job, block, context)) block->warning = FASTNORM_OK;
+        set_other_coefficients(block, *request->scaling, request->scaling->method);
+    if (request->stats) report(block, request->stats);
+    if (block->warning && !gives_nan(block, request)) block->warning = FASTNORM_OK;
 }
 
 static bool check_scaling(fn_call *call, const fastnorm_scaling *s, bool fitted) {
@@ -146,62 +146,62 @@ static bool check_scaling(fn_call *call, const fastnorm_scaling *s, bool fitted)
     return s->method == FASTNORM_LOG || fn_check_ddof(call, s->ddof);
 }
 
-static fn_passes recipe_for(const scaler *context) {
-    static const int32_t curves[][2] = {[FASTNORM_ZSCORE] = {FASTNORM_IDENTITY, FN_AFFINE},
-                                        [FASTNORM_MINMAX] = {FN_RANGE, FN_AFFINE},
-                                        [FASTNORM_LOG] = {FN_LOG, FN_EXPM1},
-                                        [FASTNORM_LOGISTIC] = {FN_LOGISTIC, FN_LOGIT},
-                                        [FASTNORM_ARCTAN] = {FN_ARCTAN, FN_TAN}};
-    const fastnorm_scaling *s = context->scaling;
-    const int32_t function = curves[s->method][s->inverse != 0];
+static fn_passes passes_for(const scaling_request *request) {
+    static const int32_t transforms[][2] = {[FASTNORM_ZSCORE] = {FASTNORM_IDENTITY, FN_AFFINE},
+                                            [FASTNORM_MINMAX] = {FN_RANGE, FN_AFFINE},
+                                            [FASTNORM_LOG] = {FN_LOG, FN_EXPM1},
+                                            [FASTNORM_LOGISTIC] = {FN_LOGISTIC, FN_LOGIT},
+                                            [FASTNORM_ARCTAN] = {FN_ARCTAN, FN_TAN}};
+    const fastnorm_scaling *s = request->scaling;
+    const int32_t function = transforms[s->method][s->inverse != 0];
     const int own = uses_moments(s->method) ? FN_HAS_MOMENTS : FN_HAS_EXTREMES;
     return (fn_passes){
-        .measures = context->fitted || s->method == FASTNORM_ARCTAN ? 0 : own,
+        .measures = request->fitted || s->method == FASTNORM_ARCTAN ? 0 : own,
         .moments = FN_DEVIATIONS,
-        .emits = FN_EMITS_Y,
+        .stores = FN_STORES_Y,
         .in_float64 = function == FN_RANGE && fabs(s->low) + fabs(s->high) > FLT_MAX,
         .transform = {.function = function == FN_RANGE && s->clip ? FN_CLIPPED_RANGE : function,
                       .low = s->low,
                       .high = s->high},
-        .reports = context->stats != NULL,
+        .finalizes_empty_slices = request->stats != NULL,
         .finalize = finalize,
-        .context = context,
+        .context = request,
     };
 }
 
-static fastnorm_status scale(const fastnorm_array *x, uint64_t axes, scaler context,
+static fastnorm_status scale(const fastnorm_array *x, uint64_t axes, scaling_request request,
                              const fastnorm_array *y, const fastnorm_options *options) {
     fn_call call;
-    fn_job job;
-    const fn_arrays arrays = {{[FN_X] = x, [FN_Y] = y}, FN_STATISTICS_NAMES};
-    const fastnorm_scaling *s = context.scaling;
-    const bool takes_weights = s && s->method == FASTNORM_ZSCORE && !context.fitted;
-    if (!fn_begin(&call, options,
-                  FN_TAKES_NAN_POLICY | FN_TAKES_WHERE | takes_weights * FN_TAKES_WEIGHTS) ||
-        !fn_require(&call, s, "scaling") || !check_scaling(&call, s, context.fitted) ||
-        !fn_check_not_negative(&call, context.eps, "eps") ||
+    fn_view view;
+    const fn_arrays arrays = {{[FN_X] = x, [FN_Y] = y}, fn_statistics_names};
+    const fastnorm_scaling *s = request.scaling;
+    const bool takes_weights = s && s->method == FASTNORM_ZSCORE && !request.fitted;
+    if (!fn_begin_call(&call, options,
+                       FN_TAKES_NAN_POLICY | FN_TAKES_WHERE | takes_weights * FN_TAKES_WEIGHTS) ||
+        !fn_require(&call, s, "scaling") || !check_scaling(&call, s, request.fitted) ||
+        !fn_check_not_negative(&call, request.eps, "eps") ||
         !fn_check_array(&call, x, "x", FN_DATA_INPUT) || !fn_require(&call, y, "y"))
-        return fn_end(&call);
+        return fn_end_call(&call);
     if (s->method == FASTNORM_ARCTAN) {
         axes = fn_all_axes(x);
-        context.fitted = NULL;
+        request.fitted = NULL;
     }
-    job.passes = recipe_for(&context);
-    if (fn_view_data(&call, &job.view, &arrays, axes) &&
-        (!context.fitted || fn_check_moments(&call, context.fitted, job.view.slices)))
-        fn_execute_screened(&call, &job);
-    return fn_end(&call);
+    const fn_passes passes = passes_for(&request);
+    if (fn_view_data(&call, &view, &arrays, axes) &&
+        (!request.fitted || fn_check_moments(&call, request.fitted, view.slices)))
+        fn_dispatch_validated(&call, &view, passes);
+    return fn_end_call(&call);
 }
 
 fastnorm_status fastnorm_scale(const fastnorm_array *x, uint64_t axes,
                                const fastnorm_scaling *scaling, const fastnorm_moments *fitted,
                                const fastnorm_array *y, const fastnorm_options *options) {
-    return scale(x, axes, (scaler){scaling, fitted, 0, NULL}, y, options);
+    return scale(x, axes, (scaling_request){scaling, fitted, 0, NULL}, y, options);
 }
 
 fastnorm_status fastnorm_zscore(const fastnorm_array *x, uint64_t axes, double ddof, double eps,
                                 const fastnorm_moments *fitted, const fastnorm_array *y,
                                 const fastnorm_stats *stats, const fastnorm_options *options) {
     const fastnorm_scaling zscore = {.method = FASTNORM_ZSCORE, .ddof = ddof};
-    return scale(x, axes, (scaler){&zscore, fitted, eps, stats}, y, options);
+    return scale(x, axes, (scaling_request){&zscore, fitted, eps, stats}, y, options);
 }

@@ -3,8 +3,7 @@
 
 #include <math.h>
 
-static bool view_statistics(fn_call *call, fn_view *view, const fn_arrays *arrays,
-                            const fn_standard *s) {
+bool fn_view_standard(fn_call *call, fn_view *view, const fn_arrays *arrays, const fn_standard *s) {
     if (!fn_require(call, arrays->array[FN_Y], arrays->names[FN_Y]) ||
         !fn_view_data(call, view, arrays, 0) ||
         !fn_view_broadcast(call, view, FN_BIAS, s->mean, "mean") ||
@@ -18,8 +17,8 @@ static bool view_statistics(fn_call *call, fn_view *view, const fn_arrays *array
     return true;
 }
 
-void fn_standard_coefficients(const fn_statistics_kernels *slices, double *mean, double *mean_low,
-                              double *gain, double unit, int64_t count) {
+void fn_standard_coefficients(const fn_statistics_kernels *statistics, double *mean,
+                              double *mean_low, double *gain, double unit, int64_t count) {
     fn_fill(mean_low, 0, count);
     for (int64_t i = 0; unit != 1 && i < count; i++) {
         const double scaled = mean[i] * unit;
@@ -27,30 +26,28 @@ void fn_standard_coefficients(const fn_statistics_kernels *slices, double *mean,
         mean[i] = scaled;
         gain[i] = gain[i] == 0 ? unit : gain[i] * unit;
     }
-    slices->invert(gain, gain, count);
+    statistics->invert(gain, gain, count);
 }
 
-static void read_parameter(const fn_job *job, const fn_block *block, int operand, double *to) {
-    const fastnorm_array *a = job->view.arrays.array[operand];
-    job->f64->gather(to, (const char *)a->data + block->offset[operand],
-                     job->plan.across.stride[operand], a->type, block->slices);
+static void read_parameter(const fn_block *block, int operand, double *to) {
+    const fastnorm_array *a = block->view->arrays.array[operand];
+    block->f64->data.gather(to, (const char *)a->data + block->offset[operand],
+                            block->stride[operand], a->type, block->slices);
 }
 
-static void finalize(const fn_job *job, fn_block *block) {
-    const fn_standard *s = job->passes.context;
-    read_parameter(job, block, FN_BIAS, block->record.mean);
-    read_parameter(job, block, FN_WEIGHT, block->gain);
-    fn_standard_coefficients(job->slices, block->record.mean, block->record.mean_low, block->gain,
-                             s->unit, block->slices);
+static void finalize(fn_block *block, const void *context) {
+    const fn_standard *s = context;
+    read_parameter(block, FN_BIAS, block->stats.mean);
+    read_parameter(block, FN_WEIGHT, block->gain);
+    fn_standard_coefficients(&block->f64->statistics, block->stats.mean, block->stats.mean_low,
+                             block->gain, s->unit, block->slices);
 }
 
-bool fn_describe_standardizing(fn_call *call, fn_job *job, const fn_arrays *arrays,
-                               const fn_standard *s) {
-    job->passes = (fn_passes){.emits = FN_EMITS_Y,
-                              .reads_itself = 1 << FN_WEIGHT | 1 << FN_BIAS,
-                              .finalize = finalize,
-                              .context = s};
-    return view_statistics(call, &job->view, arrays, s);
+fn_passes fn_standard_passes(const fn_standard *standard) {
+    return (fn_passes){.stores = FN_STORES_Y,
+                       .unapplied_parameters = 1 << FN_WEIGHT | 1 << FN_BIAS,
+                       .finalize = finalize,
+                       .context = standard};
 }
 
 fastnorm_status fastnorm_standardize(const fastnorm_array *x, const fastnorm_array *mean,
@@ -59,20 +56,22 @@ fastnorm_status fastnorm_standardize(const fastnorm_array *x, const fastnorm_arr
     static const char *const names[FN_ARRAYS] = {[FN_X] = "x", [FN_Y] = "y"};
     const fn_arrays arrays = {{[FN_X] = x, [FN_Y] = y}, names};
     const fn_standard standard = {mean, std, 1};
+    const fn_passes passes = fn_standard_passes(&standard);
     fn_call call;
-    fn_job job;
-    if (fn_begin(&call, options, FN_TAKES_NONE) &&
-        fn_describe_standardizing(&call, &job, &arrays, &standard))
-        fn_execute(&call, &job);
-    return fn_end(&call);
+    fn_view view;
+    if (fn_begin_call(&call, options, FN_TAKES_NONE) &&
+        fn_view_standard(&call, &view, &arrays, &standard))
+        fn_dispatch(&call, &(fn_work){.view = &view, .passes = &passes});
+    return fn_end_call(&call);
 }
 
 /* The deviation is the gain, and the mean is the bias. */
-static void finalize_inverse(const fn_job *job, fn_block *block) {
-    fn_fill(block->record.mean, 0, block->slices);
-    fn_fill(block->record.mean_low, 0, block->slices);
-    read_parameter(job, block, FN_WEIGHT, block->gain);
-    job->slices->zeros_to_ones(block->gain, block->slices);
+static void finalize_inverse(fn_block *block, const void *context) {
+    (void)context;
+    fn_fill(block->stats.mean, 0, block->slices);
+    fn_fill(block->stats.mean_low, 0, block->slices);
+    read_parameter(block, FN_WEIGHT, block->gain);
+    block->f64->statistics.zeros_to_ones(block->gain, block->slices);
 }
 
 fastnorm_status fastnorm_unstandardize(const fastnorm_array *z, const fastnorm_array *mean,
@@ -81,11 +80,12 @@ fastnorm_status fastnorm_unstandardize(const fastnorm_array *z, const fastnorm_a
     static const char *const names[FN_ARRAYS] = {[FN_X] = "z", [FN_Y] = "y"};
     const fn_arrays arrays = {{[FN_X] = z, [FN_Y] = y}, names};
     fn_call call;
-    fn_job job;
-    job.passes = (fn_passes){
-        .emits = FN_EMITS_Y, .reads_itself = 1 << FN_WEIGHT, .finalize = finalize_inverse};
-    if (fn_begin(&call, options, FN_TAKES_NONE) &&
-        view_statistics(&call, &job.view, &arrays, &(fn_standard){mean, std, 1}))
-        fn_execute(&call, &job);
-    return fn_end(&call);
+    fn_view view;
+    const fn_passes passes = {.stores = FN_STORES_Y,
+                              .unapplied_parameters = 1 << FN_WEIGHT,
+                              .finalize = finalize_inverse};
+    if (fn_begin_call(&call, options, FN_TAKES_NONE) &&
+        fn_view_standard(&call, &view, &arrays, &(fn_standard){mean, std, 1}))
+        fn_dispatch(&call, &(fn_work){.view = &view, .passes = &passes});
+    return fn_end_call(&call);
 }

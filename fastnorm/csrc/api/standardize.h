@@ -1,17 +1,21 @@
-/* Scaling by a mean and a deviation that are known. */
+/* Scaling by a mean and a standard deviation that are known. */
 #pragma once
 
-#include "../paths/tiled/tiled.h"
+#include "../dispatch.h"
 
-/* Of y = (x / unit - mean) / std. */
+/* The arguments of y = (x / unit - mean) / std. */
 typedef struct {
     const fastnorm_array *mean, *std;
     double unit;
 } fn_standard;
 
-/* Checks the arrays, and sets the job's view and recipe. The job reads `standard` when it runs. */
-bool fn_describe_standardizing(fn_call *, fn_job *, const fn_arrays *, const fn_standard *standard);
+/* Checks the arrays and builds their view. The mean is its FN_BIAS, and the deviation its
+ * FN_WEIGHT. */
+bool fn_view_standard(fn_call *, fn_view *, const fn_arrays *, const fn_standard *);
 
-/* Turns means and deviations into the mean and gain of x itself, in place. */
+/* The passes read `standard` when they run. */
+fn_passes fn_standard_passes(const fn_standard *standard);
+
+/* Turns means and deviations, in place, into the mean and gain that apply to x itself. */
 void fn_standard_coefficients(const fn_statistics_kernels *, double *mean, double *mean_low,
                               double *gain, double unit, int64_t count);

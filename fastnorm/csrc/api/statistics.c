@@ -4,52 +4,59 @@
 #include <float.h>
 #include <math.h>
 
-const char *const FN_STATISTICS_NAMES[FN_ARRAYS] = {
+const char *const fn_statistics_names[FN_ARRAYS] = {
     [FN_X] = "x", [FN_Y] = "y", [FN_WEIGHT] = "sample_weight"};
 
-static void screen_for_nan(const fn_job *job, fn_block *block) {
-    (void)job;
+static void refuse_nan(fn_block *block, const void *context) {
+    (void)context;
     for (int64_t i = 0; i < block->slices; i++)
-        if (isnan(block->record.min[i])) block->warning = FASTNORM_ERROR_NAN;
+        if (isnan(block->stats.min[i])) block->warning = FASTNORM_ERROR_NAN;
 }
 
-static void screen_weights(const fn_job *job, fn_block *block) {
-    (void)job;
-    if (!(block->record.min[0] >= 0 && block->record.max[0] <= DBL_MAX))
+static void refuse_bad_weights(fn_block *block, const void *context) {
+    (void)context;
+    if (!(block->stats.min[0] >= 0 && block->stats.max[0] <= DBL_MAX))
         block->warning = FASTNORM_ERROR_VALUE;
 }
 
-/* A job that finds the extremes of a whole array, which has been checked. */
-static int64_t prepare_screen(fn_call *call, fn_job *screen, const fastnorm_array *array,
-                              const fastnorm_array *where, fn_finalizer *judge) {
-    const fn_arrays arrays = {{array}, FN_STATISTICS_NAMES};
-    fn_call own = *call;
-    own.options.where = where;
-    own.options.weights = NULL;
-    screen->passes = (fn_passes){.measures = FN_HAS_EXTREMES, .finalize = judge};
-    fn_view_data(&own, &screen->view, &arrays, fn_all_axes(array));
-    return fn_prepare(call, screen);
+/* A pass that finds the extremes of a whole array, for a callback to judge. */
+typedef struct {
+    fn_view view;
+    fn_plan plan;
+} validation;
+
+static int64_t plan_validation(fn_call *call, validation *v, const fastnorm_array *array,
+                               const fastnorm_array *where, fn_finalizer *judge) {
+    const fn_arrays arrays = {{array}, fn_statistics_names};
+    const fn_passes passes = {.measures = FN_HAS_EXTREMES, .finalize = judge};
+    fn_call unweighted = *call;
+    unweighted.options.where = where;
+    unweighted.options.weights = NULL;
+    fn_view_data(&unweighted, &v->view, &arrays, fn_all_axes(array)); /* it has been checked */
+    return fn_plan_work(&v->plan, call, &(fn_work){.view = &v->view, .passes = &passes});
 }
 
-void fn_execute_screened(fn_call *call, fn_job *job) {
-    const fastnorm_array *x = job->view.arrays.array[FN_X];
-    const fastnorm_array *weights = job->view.arrays.array[FN_FREQUENCIES];
+void fn_dispatch_validated(fn_call *call, fn_view *view, fn_passes passes) {
+    const fastnorm_array *x = view->arrays.array[FN_X];
+    const fastnorm_array *weights = view->arrays.array[FN_FREQUENCIES];
     const bool may_be_nan = fn_is_float(fn_type_of(x));
     const bool refuses_nan = call->options.nan_policy == FASTNORM_NAN_RAISE && may_be_nan;
-    job->passes.transform.omit_nan = call->options.nan_policy == FASTNORM_NAN_OMIT;
-    if (job->passes.transform.omit_nan && may_be_nan) job->passes.moments = FN_DEVIATIONS_OMIT_NAN;
-    job->passes.in_float64 |= weights != NULL;
-    fn_job of_x, of_weights;
-    int64_t bytes = fn_prepare(call, job);
+    passes.transform.omit_nan = call->options.nan_policy == FASTNORM_NAN_OMIT;
+    if (passes.transform.omit_nan && may_be_nan) passes.moments = FN_DEVIATIONS_OMIT_NAN;
+    passes.in_float64 |= weights != NULL;
+    fn_plan plan;
+    validation of_x, of_weights;
+    int64_t bytes = fn_plan_work(&plan, call, &(fn_work){.view = view, .passes = &passes});
     if (refuses_nan)
-        bytes = fn_max(bytes, prepare_screen(call, &of_x, x, call->options.where, screen_for_nan));
+        bytes = fn_max(bytes, plan_validation(call, &of_x, x, call->options.where, refuse_nan));
     if (weights)
-        bytes = fn_max(bytes, prepare_screen(call, &of_weights, weights, NULL, screen_weights));
-    if (!fn_reserve(call, bytes)) return;
-    if (weights) fn_run(call, &of_weights, call->workspace);
-    if (refuses_nan) fn_run(call, &of_x, call->workspace);
+        bytes =
+            fn_max(bytes, plan_validation(call, &of_weights, weights, NULL, refuse_bad_weights));
+    if (!fn_reserve_workspace(call, bytes)) return;
+    if (weights) fn_run_plan(&of_weights.plan, call, call->workspace);
+    if (refuses_nan) fn_run_plan(&of_x.plan, call, call->workspace);
     if (call->status == FASTNORM_OK)
-        fn_run(call, job, call->workspace);
+        fn_run_plan(&plan, call, call->workspace);
     else if (call->status == FASTNORM_ERROR_NAN)
         fn_fail(call, call->status, "x contains NaN, and nan_policy is 'raise'");
     else
@@ -62,9 +69,8 @@ bool fn_check_ddof(fn_call *call, double ddof) {
            fn_fail(call, FASTNORM_ERROR_VALUE, "ddof must be finite, got %g", ddof);
 }
 
-void fn_find_spreads(const fn_job *job, fn_block *block, double ddof, double eps, double *var,
-                     double *std) {
-    if (!job->slices->spreads(var, std, &block->record, ddof, eps, block->slices))
+void fn_find_variances(fn_block *block, double ddof, double eps, double *var, double *std) {
+    if (!block->f64->statistics.variances(var, std, &block->stats, ddof, eps, block->slices))
         block->warning = FASTNORM_WARNING_TOO_FEW;
 }
 
@@ -73,16 +79,16 @@ typedef struct {
     fn_per_slice mean, var, std;
 } summary;
 
-static void summarize(const fn_job *job, fn_block *block) {
-    const summary *s = job->passes.context;
+static void summarize(fn_block *block, const void *context) {
+    const summary *s = context;
     double *var = s->var.data ? block->var : NULL;
     double *std = s->std.data ? block->std : NULL;
-    fn_find_spreads(job, block, var || std ? s->ddof : 0, 0, var, std);
+    fn_find_variances(block, var || std ? s->ddof : 0, 0, var, std);
     for (int64_t i = 0; block->warning && i < block->slices; i++)
-        if (block->record.count[i] == 0) block->record.mean[i] = NAN;
-    fn_write_slices(job, block, s->mean, block->record.mean);
-    fn_write_slices(job, block, s->var, var);
-    fn_write_slices(job, block, s->std, std);
+        if (block->stats.count[i] == 0) block->stats.mean[i] = NAN;
+    fn_write_slices(block, s->mean, block->stats.mean);
+    fn_write_slices(block, s->var, var);
+    fn_write_slices(block, s->std, std);
 }
 
 static bool view_result(fn_call *call, const fastnorm_array *a, const char *name, int64_t slices,
@@ -99,20 +105,20 @@ fastnorm_status fastnorm_mean_var(const fastnorm_array *x, uint64_t axes, double
                                   const fastnorm_array *mean, const fastnorm_array *var,
                                   const fastnorm_array *std, const fastnorm_options *options) {
     fn_call call;
-    fn_job job;
+    fn_view view;
     summary s = {.ddof = ddof};
-    const fn_arrays arrays = {{x}, FN_STATISTICS_NAMES};
-    job.passes = (fn_passes){.measures = FN_HAS_MOMENTS,
-                             .moments = FN_DEVIATIONS,
-                             .in_float64 = true,
-                             .reports = mean || var || std,
-                             .finalize = summarize,
-                             .context = &s};
-    if (fn_begin(&call, options, FN_TAKES_NAN_POLICY | FN_TAKES_WHERE | FN_TAKES_WEIGHTS) &&
-        fn_check_ddof(&call, ddof) && fn_view_data(&call, &job.view, &arrays, axes) &&
-        view_result(&call, mean, "mean", job.view.slices, &s.mean) &&
-        view_result(&call, var, "var", job.view.slices, &s.var) &&
-        view_result(&call, std, "std", job.view.slices, &s.std))
-        fn_execute_screened(&call, &job);
-    return fn_end(&call);
+    const fn_arrays arrays = {{x}, fn_statistics_names};
+    const fn_passes passes = {.measures = FN_HAS_MOMENTS,
+                              .moments = FN_DEVIATIONS,
+                              .in_float64 = true,
+                              .finalizes_empty_slices = mean || var || std,
+                              .finalize = summarize,
+                              .context = &s};
+    if (fn_begin_call(&call, options, FN_TAKES_NAN_POLICY | FN_TAKES_WHERE | FN_TAKES_WEIGHTS) &&
+        fn_check_ddof(&call, ddof) && fn_view_data(&call, &view, &arrays, axes) &&
+        view_result(&call, mean, "mean", view.slices, &s.mean) &&
+        view_result(&call, var, "var", view.slices, &s.var) &&
+        view_result(&call, std, "std", view.slices, &s.std))
+        fn_dispatch_validated(&call, &view, passes);
+    return fn_end_call(&call);
 }

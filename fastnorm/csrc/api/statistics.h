@@ -1,18 +1,20 @@
-/* What statistics and feature scaling share. */
+/* What the statistics and the feature scalings share. */
 #pragma once
 
-#include "../paths/tiled/tiled.h"
+#include "../dispatch.h"
 
-extern const char *const FN_STATISTICS_NAMES[FN_ARRAYS];
+extern const char *const fn_statistics_names[FN_ARRAYS];
 
-/* Runs the job under the call's NaN policy, once its weights are known to be valid. */
-void fn_execute_screened(fn_call *, fn_job *);
+/* Dispatches the passes under the call's NaN policy. Weights, and x under FASTNORM_NAN_RAISE, are
+ * first read once to validate them, so that an error leaves the results unwritten. */
+void fn_dispatch_validated(fn_call *, fn_view *, fn_passes);
 
 bool fn_check_ddof(fn_call *, double ddof);
 bool fn_check_moments(fn_call *, const fastnorm_moments *, int64_t slices);
 
-/* Reads the block's share of the caller's moments. */
-void fn_read_moments(const fn_job *, fn_block *, const fastnorm_moments *, int contents);
+/* Sets a block's statistics from the caller's moments: FN_HAS_MOMENTS or FN_HAS_EXTREMES. */
+void fn_read_moments(fn_block *, const fastnorm_moments *, int contents);
 
-/* From the block's record; each result is optional. NaN and a warning where too few values are. */
-void fn_find_spreads(const fn_job *, fn_block *, double ddof, double eps, double *var, double *std);
+/* Finds variances and standard deviations from a block's statistics. Each result is optional. A
+ * slice with no more than ddof values gives NaN and a warning. */
+void fn_find_variances(fn_block *, double ddof, double eps, double *var, double *std);

@@ -3,12 +3,16 @@
 #include <math.h>
 #include <string.h>
 
+#include "../core/running.h"
 #include "../kernels/rescaling.h"
 #include "mixture.h"
 #include "norm.h"
-#include "running.h"
 
-enum { SAVED_ARRAYS = 3, PLANE_ARRAYS = 9 };
+/* `stats.saved` holds each plane's own mean, its low part, and its variance. */
+enum { SAVED_ARRAYS = 3 };
+/* From this many planes on, mixing is worth two parallel loops, with so many planes for each task.
+ */
+enum { PARALLEL_PLANES = 256, PLANES_PER_TASK = 16 };
 
 typedef struct {
     fn_norm norm;
@@ -46,56 +50,54 @@ static bool check_statistics(fn_call *call, const switchable *s, int64_t length)
 
 /* ---- Between the engine's blocks and the mixture --------------------------------------------- */
 
-static void keep_moments(const fn_job *job, fn_block *block) {
-    const fn_mixture *m = job->passes.context;
+static void keep_moments(fn_block *block, const void *context) {
+    const fn_mixture *m = context;
     const double divisor = m->length - m->ddof;
     const double root_ratio = sqrt(m->length / divisor);
     for (int64_t i = 0; i < block->slices; i++) {
-        const double m2 = block->record.m2[i];
+        const double m2 = block->stats.m2[i];
         block->var[i] = m2 < 0 ? m2 * root_ratio : m2 / divisor;
     }
-    fn_write_slices(job, block, fn_doubles(m->own_mean), block->record.mean);
-    fn_write_slices(job, block, fn_doubles(m->own_mean_low), block->record.mean_low);
-    fn_write_slices(job, block, fn_doubles(m->own_var), block->var);
+    fn_write_slices(block, fn_doubles(m->own_mean), block->stats.mean);
+    fn_write_slices(block, fn_doubles(m->own_mean_low), block->stats.mean_low);
+    fn_write_slices(block, fn_doubles(m->own_var), block->var);
 }
 
-static void use_mixture(const fn_job *job, fn_block *block) {
-    const fn_mixture *m = job->passes.context;
-    fn_read_slices(job, block, block->record.mean, fn_doubles(m->mean));
-    fn_read_slices(job, block, block->record.mean_low, fn_doubles(m->mean_low));
-    fn_read_slices(job, block, block->gain, fn_doubles(m->rstd));
+static void use_mixture(fn_block *block, const void *context) {
+    const fn_mixture *m = context;
+    fn_read_slices(block, block->stats.mean, fn_doubles(m->mean));
+    fn_read_slices(block, block->stats.mean_low, fn_doubles(m->mean_low));
+    fn_read_slices(block, block->gain, fn_doubles(m->rstd));
 }
 
-static void keep_sums(const fn_job *job, fn_block *block) {
-    const fn_mixture *m = job->passes.context;
-    fn_write_slices(job, block, fn_doubles(m->sum), block->record.sum);
-    fn_write_slices(job, block, fn_doubles(m->dot), block->record.dot);
+static void keep_sums(fn_block *block, const void *context) {
+    const fn_mixture *m = context;
+    fn_write_slices(block, fn_doubles(m->sum), block->stats.sum);
+    fn_write_slices(block, fn_doubles(m->dot), block->stats.dot);
 }
 
-static void use_line_of_dx(const fn_job *job, fn_block *block) {
-    const fn_mixture *m = job->passes.context;
-    fn_read_slices(job, block, block->dx_intercept, fn_doubles(m->dx_intercept));
-    fn_read_slices(job, block, block->dx_slope, fn_doubles(m->dx_slope));
+static void use_mixed_gradients(fn_block *block, const void *context) {
+    const fn_mixture *m = context;
+    fn_read_slices(block, block->dx_intercept, fn_doubles(m->dx_intercept));
+    fn_read_slices(block, block->dx_slope, fn_doubles(m->dx_slope));
 }
 
 /* ---- The mixture ----------------------------------------------------------------------------- */
 
-static int64_t plane_pitch(const fn_mixture *m) {
-    return fn_round_up(m->samples * m->channels, 8) + FN_PADDING;
+static void lay_out_mixture(fn_mixture *m, fn_scratch *scratch) {
+    const int64_t planes = m->samples * m->channels;
+    double **const arrays[] = {&m->own_mean, &m->own_mean_low, &m->own_var, &m->mean, &m->mean_low,
+                               &m->var,      &m->rstd,         &m->sum,     &m->dot};
+    if (!planes) return;
+    for (size_t k = 0; k < sizeof arrays / sizeof *arrays; k++)
+        *arrays[k] = FN_CARVE(scratch, double, planes + FN_PADDING);
+    m->layers = FN_CARVE(scratch, fn_pool, m->samples);
+    m->batches = FN_CARVE(scratch, fn_pool, m->channels);
 }
 
-static int64_t mixture_bytes(const fn_mixture *m) {
-    return PLANE_ARRAYS * plane_pitch(m) * (int64_t)sizeof(double) +
-           (m->samples + m->channels) * (int64_t)sizeof(fn_pool);
-}
-
-static void place_mixture(fn_mixture *m, char *memory) {
-    double **arrays[PLANE_ARRAYS] = {&m->own_mean, &m->own_mean_low, &m->own_var,
-                                     &m->mean,     &m->mean_low,     &m->var,
-                                     &m->rstd,     &m->sum,          &m->dot};
-    for (int k = 0; k < PLANE_ARRAYS; k++) *arrays[k] = (double *)memory + k * plane_pitch(m);
-    m->layers = (fn_pool *)((double *)memory + PLANE_ARRAYS * plane_pitch(m));
-    m->batches = m->layers + m->samples;
+static double *saved_array(const fn_mixture *m, int index) {
+    double *const arrays[SAVED_ARRAYS] = {m->own_mean, m->own_mean_low, m->own_var};
+    return arrays[index];
 }
 
 static void read_vector(const switchable *s, double *to, const fastnorm_array *from) {
@@ -107,8 +109,8 @@ static void fill_pools(void *shared, int32_t task) {
     const int64_t samples = s->mixture.samples;
     const int64_t counts[] = {samples, fn_count_pools(&s->mixture) - samples};
     for (int k = 0; k < 2; k++)
-        for (int64_t i = fn_share(counts[k], s->tasks, task);
-             i < fn_share(counts[k], s->tasks, task + 1); i++)
+        for (int64_t i = fn_split_point(counts[k], s->tasks, task);
+             i < fn_split_point(counts[k], s->tasks, task + 1); i++)
             fn_fill_pool(&s->mixture, k * samples + i);
 }
 
@@ -118,10 +120,11 @@ static void mix_planes(void *shared, int32_t task) {
     const fn_mixture *m = &s->mixture;
     const int64_t planes = m->samples * m->channels;
     const int64_t vectors = fn_divide_up(planes, 8);
-    const int64_t first = 8 * fn_share(vectors, s->tasks, task);
-    const int64_t end = fn_min(8 * fn_share(vectors, s->tasks, task + 1), planes);
-    fn_mix(m, first, end);
-    if (!s->f64->slices.rstd(m->rstd + first, m->var + first, 1, NULL, s->norm.eps, end - first))
+    const int64_t first = 8 * fn_split_point(vectors, s->tasks, task);
+    const int64_t end = fn_min(8 * fn_split_point(vectors, s->tasks, task + 1), planes);
+    fn_mix_statistics(m, first, end);
+    if (!s->f64->statistics.rstd(m->rstd + first, m->var + first, 1, NULL, s->norm.eps,
+                                 end - first))
         return;
     for (int64_t i = first; i < end; i++) {
         if (!(m->var[i] < 0)) continue;
@@ -130,12 +133,12 @@ static void mix_planes(void *shared, int32_t task) {
     }
 }
 
-static void softmax(const fn_statistics_kernels *slices, double *values, int count) {
+static void softmax(const fn_statistics_kernels *statistics, double *values, int count) {
     double largest = values[0];
     double total = 0;
     for (int k = 1; k < count; k++) largest = fmax(largest, values[k]);
     for (int k = 0; k < count; k++) values[k] -= largest;
-    slices->exponentiate(values, count);
+    statistics->exponentiate(values, count);
     for (int k = 0; k < count; k++) total += values[k];
     for (int k = 0; k < count; k++) values[k] /= total;
 }
@@ -145,7 +148,7 @@ static void mix(const fn_call *call, switchable *s) {
     for (int k = 0; k < 2; k++) {
         double shares[FN_SOURCES + FN_PADDING] = {0};
         read_vector(s, shares, s->logits[k]);
-        softmax(&s->f64->slices, shares, m->sources);
+        softmax(&s->f64->statistics, shares, m->sources);
         memcpy(k ? m->var_share : m->mean_share, shares, m->sources * sizeof(double));
     }
     if (m->fixed_batch) {
@@ -166,75 +169,93 @@ static void report(fn_call *call, const switchable *s) {
     if (stats && stats->var) memcpy(stats->var, m->var, planes * sizeof(double));
     if (stats && stats->rstd) memcpy(stats->rstd, m->rstd, planes * sizeof(double));
     for (int k = 0; stats && stats->saved && k < SAVED_ARRAYS; k++)
-        memcpy(stats->saved + k * planes, m->own_mean + k * plane_pitch(m),
-               planes * sizeof(double));
+        memcpy(stats->saved + k * planes, saved_array(m, k), planes * sizeof(double));
     if (m->sources <= FN_BATCH || m->fixed_batch || !s->norm.running->mean || !m->length) return;
     for (int64_t c = 0; c < m->channels; c++) {
         const fn_pool *batch = &m->batches[c];
         m->batch_mean[c] = batch->origin + (batch->origin_low + batch->offset);
         m->batch_var[c] = fn_variance_of_m2(batch->var, 1, 1);
     }
-    call->status = fn_move_running(&s->f64->data, s->norm.running, 0, m->channels, m->batch_mean,
-                                   m->batch_var, NULL);
+    call->status = fn_update_running(&s->f64->data, s->norm.running, 0, m->channels, m->batch_mean,
+                                     m->batch_var, NULL);
 }
 
 /* ---- The call -------------------------------------------------------------------------------- */
 
-/* A job on the same axes with only some of the arrays. */
-static void derive_job(fn_job *job, const fn_view *view, unsigned operands, fn_passes passes) {
-    job->passes = passes;
-    job->view = *view;
-    fn_view_keep(&job->view, operands);
+/* One pass over the data, on the call's axes but with only some of its arrays. */
+typedef struct {
+    fn_view view;
+    fn_plan plan;
+} step;
+
+static int64_t plan_step(fn_call *call, step *s, const fn_view *view, unsigned operands,
+                         const fn_passes *passes) {
+    s->view = *view;
+    fn_view_keep(&s->view, operands);
+    return fn_plan_work(&s->plan, call, &(fn_work){.view = &s->view, .passes = passes});
+}
+
+typedef struct {
+    step measure, sum_gradients, store;
+} steps;
+
+/* Returns the bytes of scratch that the steps share. */
+static int64_t plan_steps(fn_call *call, steps *to, const switchable *s, const fn_view *view) {
+    enum { X = 1 << FN_X, Y = 1 << FN_Y, GRADIENTS = 1 << FN_DWEIGHT | 1 << FN_DBIAS };
+    const bool backward = s->norm.backward;
+    const fn_transform transform = {.function = call->options.activation,
+                                    .negative_slope = call->options.negative_slope};
+    const fn_passes measure = {.measures = FN_HAS_MOMENTS,
+                               .moments = FN_DEVIATIONS,
+                               .finalizes_empty_slices = true,
+                               .in_float64 = !fn_fits_f32(view),
+                               .finalize = keep_moments,
+                               .context = &s->mixture};
+    const fn_passes sum_gradients = {.sums_gradients = true,
+                                     .in_float64 = !fn_fits_f32(view),
+                                     .transform = transform,
+                                     .finalize = use_mixture,
+                                     .finalize_gradients = keep_sums,
+                                     .context = &s->mixture};
+    const fn_passes store = {.stores = backward ? FN_STORES_DX : FN_STORES_Y,
+                             .transform = transform,
+                             .finalize = use_mixture,
+                             .finalize_gradients = backward ? use_mixed_gradients : NULL,
+                             .context = &s->mixture};
+    int64_t bytes = plan_step(call, &to->measure, view, X, &measure);
+    bytes = fn_max(bytes, plan_step(call, &to->store, view, ~(unsigned)GRADIENTS, &store));
+    if (!backward) return bytes;
+    return fn_max(bytes, plan_step(call, &to->sum_gradients, view, ~(unsigned)Y, &sum_gradients));
 }
 
 static void run(fn_call *call, switchable *s, const fn_view *view) {
-    enum { X = 1 << FN_X, Y = 1 << FN_Y, GRADIENTS = 1 << FN_DWEIGHT | 1 << FN_DBIAS };
     fn_mixture *m = &s->mixture;
     const bool backward = s->norm.backward;
-    const bool has_planes = view->slices > 0;
+    const int64_t planes = view->slices;
     const double *saved = backward && s->norm.stats ? s->norm.stats->saved : NULL;
-    const fn_transform transform = {.function = call->options.activation,
-                                    .negative_slope = call->options.negative_slope};
-    fn_job measure, sum, emit;
-    derive_job(&measure, view, X,
-               (fn_passes){.measures = FN_HAS_MOMENTS,
-                           .moments = FN_DEVIATIONS,
-                           .reports = true,
-                           .in_float64 = !fn_fits_f32(view),
-                           .finalize = keep_moments,
-                           .context = m});
-    derive_job(&sum, view, ~(unsigned)Y,
-               (fn_passes){.sums_gradients = true,
-                           .in_float64 = !fn_fits_f32(view),
-                           .transform = transform,
-                           .finalize = use_mixture,
-                           .finalize_gradients = keep_sums,
-                           .context = m});
-    derive_job(&emit, view, ~(unsigned)GRADIENTS,
-               (fn_passes){.emits = backward ? FN_EMITS_DX : FN_EMITS_Y,
-                           .transform = transform,
-                           .finalize = use_mixture,
-                           .finalize_gradients = backward ? use_line_of_dx : NULL,
-                           .context = m});
-    const int64_t job_bytes = fn_max(fn_max(fn_prepare(call, &measure), fn_prepare(call, &emit)),
-                                     backward ? fn_prepare(call, &sum) : 0);
-    if (!fn_reserve(call, job_bytes + (has_planes ? mixture_bytes(m) : 0))) return;
-    if (has_planes) {
-        place_mixture(m, call->workspace + job_bytes);
+    steps planned;
+    /* The mixture lies after the steps' scratch, since it must outlast each of them. */
+    const int64_t step_bytes = plan_steps(call, &planned, s, view);
+    fn_scratch measured = {NULL, step_bytes};
+    lay_out_mixture(m, &measured);
+    if (!fn_reserve_workspace(call, measured.bytes)) return;
+    lay_out_mixture(m, &(fn_scratch){call->workspace, step_bytes});
+    if (planes) {
         for (int k = 0; saved && k < SAVED_ARRAYS; k++)
-            memcpy(m->own_mean + k * plane_pitch(m), saved + k * view->slices,
-                   view->slices * sizeof(double));
-        if (!saved) fn_run(call, &measure, call->workspace);
-        s->tasks = view->slices < FN_PARALLEL_PLANES
+            memcpy(saved_array(m, k), saved + k * planes, planes * sizeof(double));
+        if (!saved) fn_run_plan(&planned.measure.plan, call, call->workspace);
+
+        s->tasks = planes < PARALLEL_PLANES
                        ? 1
-                       : (int32_t)fn_min(emit.tasks, view->slices / FN_MIXED_PLANES);
+                       : fn_task_count(call, planes / PLANES_PER_TASK,
+                                       planes * (view->length + FN_ELEMENTS_PER_SLICE));
         mix(call, s);
     }
     double dlogits[2][FN_SOURCES] = {{0}};
-    if (backward) fn_run(call, &sum, call->workspace);
-    if (backward && has_planes && view->length) fn_mix_backward(m, dlogits[0], dlogits[1]);
-    fn_run(call, &emit, call->workspace);
-    if (!backward && has_planes) report(call, s);
+    if (backward) fn_run_plan(&planned.sum_gradients.plan, call, call->workspace);
+    if (backward && planes && view->length) fn_mix_backward(m, dlogits[0], dlogits[1]);
+    fn_run_plan(&planned.store.plan, call, call->workspace);
+    if (!backward && planes) report(call, s);
     for (int k = 0; k < 2; k++) {
         const fastnorm_array *to = s->dlogits[k];
         if (to)
@@ -248,10 +269,11 @@ static fastnorm_status switchable_norm(switchable s, const fastnorm_running *run
     fn_call call;
     fn_view view;
     int32_t channel_axis;
-    if (!fn_begin(&call, options, FN_TAKES_ACTIVATION) || !fn_require(&call, running, "running") ||
+    if (!fn_begin_call(&call, options, FN_TAKES_ACTIVATION) ||
+        !fn_require(&call, running, "running") ||
         !fn_view_channels(&call, &view, &s.norm, 3, true, &channel_axis) ||
         !check_logits(&call, &s))
-        return fn_end(&call);
+        return fn_end_call(&call);
     fn_mixture *m = &s.mixture;
     s.norm.running = running;
     s.f64 = call.target->f64;
@@ -261,7 +283,7 @@ static fastnorm_status switchable_norm(switchable s, const fastnorm_running *run
     m->ddof = running->ddof;
     m->fixed_batch = m->sources > FN_BATCH && !running->training;
     if (check_statistics(&call, &s, view.length)) run(&call, &s, &view);
-    return fn_end(&call);
+    return fn_end_call(&call);
 }
 
 fastnorm_status fastnorm_switchable_norm(const fastnorm_array *x, const fastnorm_array *mean_logits,
@@ -271,7 +293,7 @@ fastnorm_status fastnorm_switchable_norm(const fastnorm_array *x, const fastnorm
                                          double eps, const fastnorm_array *y,
                                          const fastnorm_stats *stats,
                                          const fastnorm_options *options) {
-    const switchable s = {.norm = fn_forward(x, weight, bias, eps, y, stats),
+    const switchable s = {.norm = fn_forward_norm(x, weight, bias, eps, y, stats),
                           .logits = {mean_logits, var_logits}};
     return switchable_norm(s, running, options);
 }
@@ -282,7 +304,8 @@ fastnorm_status fastnorm_switchable_norm_backward(
     const fastnorm_array *bias, double eps, const fastnorm_stats *stats, const fastnorm_array *dx,
     const fastnorm_array *dmean_logits, const fastnorm_array *dvar_logits,
     const fastnorm_array *dweight, const fastnorm_array *dbias, const fastnorm_options *options) {
-    const switchable s = {.norm = fn_backward(dy, x, weight, bias, eps, stats, dx, dweight, dbias),
+    const switchable s = {.norm =
+                              fn_backward_norm(dy, x, weight, bias, eps, stats, dx, dweight, dbias),
                           .logits = {mean_logits, var_logits},
                           .dlogits = {dmean_logits, dvar_logits}};
     return switchable_norm(s, running, options);

@@ -34,8 +34,6 @@ fn_cache_policy fn_choose_cache_policy(const fn_target *target, const fn_arrays 
                : FN_PREFETCH_ALL;
 }
 
-atomic_bool fn_has_streamed;
-
 bool fn_can_stream(void) {
     const fn_target *target = fn_chosen_target();
     return !target->caches || target->caches() != FN_SLOW_STREAMS;

@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { CACHE_LINE = 64 };
+#include "scratch.h"
 
 const char *fastnorm_version(void) { return FASTNORM_VERSION; }
 
@@ -72,7 +72,7 @@ static bool copy_options(fn_call *call, const fastnorm_options *given) {
     return true;
 }
 
-bool fn_begin(fn_call *call, const fastnorm_options *options, int takes) {
+bool fn_begin_call(fn_call *call, const fastnorm_options *options, int takes) {
     static const fastnorm_options defaults;
     call->options = defaults;
     call->status = FASTNORM_OK;
@@ -137,9 +137,9 @@ void fn_run_tasks(const fn_call *call, fastnorm_task task, void *argument, int32
         fn_run_team(call->team, run_in_standard_mode, &bound, count);
 }
 
-bool fn_reserve(fn_call *call, int64_t bytes) {
+bool fn_reserve_workspace(fn_call *call, int64_t bytes) {
     const fastnorm_options *o = &call->options;
-    const size_t needed = (size_t)bytes + CACHE_LINE;
+    const size_t needed = (size_t)bytes + FN_CACHE_LINE;
     if (o->workspace_query) {
         *o->workspace_query = needed;
         return false;
@@ -149,11 +149,11 @@ bool fn_reserve(fn_call *call, int64_t bytes) {
                        needed, o->workspace_bytes);
     char *start = o->workspace ? o->workspace : (call->allocation = malloc(needed));
     if (!start) return fn_fail(call, FASTNORM_ERROR_MEMORY, "cannot allocate %zu bytes", needed);
-    call->workspace = start + (-(uintptr_t)start & (CACHE_LINE - 1));
+    call->workspace = start + (-(uintptr_t)start & (FN_CACHE_LINE - 1));
     return true;
 }
 
-fastnorm_status fn_end(fn_call *call) {
+fastnorm_status fn_end_call(fn_call *call) {
     if (call->threads) fn_release_team(call->team);
     free(call->allocation);
     fn_return_to_mode(call->callers_mode);

@@ -36,7 +36,7 @@ enum {
     FN_TAKES_SUM_STATS = 16
 };
 
-bool fn_begin(fn_call *, const fastnorm_options *, int takes);
+bool fn_begin_call(fn_call *, const fastnorm_options *, int takes);
 bool fn_fail(fn_call *, fastnorm_status, const char *format, ...)
     __attribute__((format(FN_PRINTF, 3, 4), cold));
 bool fn_require(fn_call *, const void *pointer, const char *name);
@@ -47,12 +47,6 @@ int32_t fn_task_count(fn_call *, int64_t units, int64_t elements);
 void fn_run_tasks(const fn_call *, fastnorm_task, void *argument, int32_t count);
 
 /* Comes after all checks, and once only. It is false for a workspace query too. */
-bool fn_reserve(fn_call *, int64_t bytes);
-/* The same, but takes the caller's aligned `spare` bytes rather than allocate. NULL for false. */
-static inline char *fn_reserve_or_use(fn_call *call, int64_t bytes, char *spare,
-                                      int64_t spare_bytes) {
-    if (bytes <= spare_bytes && !call->options.workspace && !call->options.workspace_query)
-        return spare;
-    return fn_reserve(call, bytes) ? call->workspace : NULL;
-}
-fastnorm_status fn_end(fn_call *);
+bool fn_reserve_workspace(fn_call *, int64_t bytes);
+
+fastnorm_status fn_end_call(fn_call *);

@@ -25,7 +25,7 @@ static inline int64_t fn_next_digit(int64_t *index, int64_t radix) {
 }
 
 /* Where the index-th of `parts` nearly equal runs of `total` starts. */
-static inline int64_t fn_share(int64_t total, int64_t parts, int64_t index) {
+static inline int64_t fn_split_point(int64_t total, int64_t parts, int64_t index) {
     if (parts == 1) return index * total;
     return total / parts * index + total % parts * index / parts;
 }

@@ -55,13 +55,13 @@ INLINE mask squares_leave_range(vec m2, vec count) {
 
 static int find_moments(const fn_slice_stats *tile, const fn_tile_sums *sums,
                         const fn_slice_stats *before, int64_t slices) {
-    FN_ASSERT(sums->second && sums->beyond && (!sums->first || sums->pivots));
+    FN_ASSERT(sums->second && sums->out_of_range && (!sums->first || sums->pivots));
     const fn_tile_sums s = *sums;
     const fn_slice_stats r = *tile;
     /* Below a mean square of 2^-110, the rounding of float32's subnormal squares would matter. */
     const double tiny = 0x1p-110 * s.count;
     mask any_poor = {0};
-    mask any_beyond = {0};
+    mask any_out_of_range = {0};
     for (int64_t i = 0; i < slices; i += LANES) {
         const mask live = first_lanes(slices - i);
         const vec n = load_or(s.counts, i, s.count);
@@ -85,18 +85,19 @@ static int find_moments(const fn_slice_stats *tile, const fn_tile_sums *sums,
             store_reals(s.real, s.pivots, i, vselect(poor, mean.high, pivot));
             any_poor |= poor;
         }
-        const mask beyond =
+        const mask out_of_range =
             ~is_finite(squares) | (s.real == FASTNORM_F32 ? (squares > 0) & (squares < tiny)
                                                           : squares_leave_range(squares, n) & live);
-        any_beyond |= beyond;
-        memcpy(s.beyond + i, &beyond, sizeof beyond);
+        any_out_of_range |= out_of_range;
+        memset(s.out_of_range + i, false, LANES);
+        flag_lanes(s.out_of_range + i, out_of_range);
         vstore(r.count + i, n);
         vstore(r.mean + i, mean.high);
         vstore(r.mean_low + i, mean.low);
-        vstore(r.m2 + i, vselect(beyond, splat(NAN), m2));
+        vstore(r.m2 + i, vselect(out_of_range, splat(NAN), m2));
         vstore(r.m2_low + i, splat(0));
     }
-    return any(any_poor) * FN_POOR_PIVOT | any(any_beyond) * FN_OUT_OF_RANGE;
+    return any(any_poor) * FN_POOR_PIVOT | any(any_out_of_range) * FN_OUT_OF_RANGE;
 }
 
 /* Chan's merge on standard deviations, for an m2 that is out of range (see rescaling.h). The result
@@ -225,7 +226,7 @@ INLINE mask leaves_range(vec product, vec a, vec b) {
     return ((size < 0x1p-1000) | (size > 0x1p1000)) & (a != 0) & (b != 0);
 }
 
-static bool find_coefficients(char *to, int64_t pitch, int64_t *flags, fastnorm_type type,
+static bool find_coefficients(char *to, int64_t pitch, bool *flags, fastnorm_type type,
                               const fn_coefficient_inputs *coefficients, int64_t count) {
     FN_ASSERT(coefficients->mean && coefficients->mean_low && coefficients->gain &&
               !coefficients->gain2 == !coefficients->bias2);
@@ -234,7 +235,7 @@ static bool find_coefficients(char *to, int64_t pitch, int64_t *flags, fastnorm_
     const fn_coefficient_inputs in = *coefficients;
     const bool f32 = type == FASTNORM_F32;
     const bool backward = fn_reads_dy(in.operation);
-    mask any_needs_f64 = {0};
+    mask any_out_of_range = {0};
     for (int64_t i = 0; i < count; i += LANES) {
         const vec mean = vload(in.mean + i);
         const vec gain = vload(in.gain + i);
@@ -247,8 +248,8 @@ static bool find_coefficients(char *to, int64_t pitch, int64_t *flags, fastnorm_
          * of -0 into +0, which hides that sign. */
         const vec shift = vfma(rest, scale, load_or(in.bias, i, 0)) + 0;
         /* The limits on the mean ensure that x - centre cannot overflow. */
-        mask needs_f64 = f32 ? exceeds_f32(scale, shift) | (vabs(mean) > 0x1p102)
-                             : leaves_range(scale, gain, weight) | (vabs(mean) > 0x1p960);
+        mask out_of_range = f32 ? exceeds_f32(scale, shift) | (vabs(mean) > 0x1p102)
+                                : leaves_range(scale, gain, weight) | (vabs(mean) > 0x1p960);
         store_reals(type, to + FN_SCALE * pitch, i, scale);
         store_reals(type, to + FN_SHIFT * pitch, i, shift);
         if (in.gain2 || backward) {
@@ -258,24 +259,25 @@ static bool find_coefficients(char *to, int64_t pitch, int64_t *flags, fastnorm_
                 const vec given = slope;
                 slope = in.dx_term == FN_DX_BY_SIGN ? given * gain : given * gain * gain;
                 intercept *= gain;
-                if (!f32) needs_f64 |= leaves_range(slope, given, gain);
+                if (!f32) out_of_range |= leaves_range(slope, given, gain);
             }
             intercept = vfma(rest, slope, intercept) + 0;
             /* Beyond the limits below, dy * weight or a product within a transform may overflow
              * though no result does. */
             const vec unit = backward ? gain : splat(1);
             if (f32)
-                needs_f64 |= exceeds_f32(slope, intercept) | (vabs(intercept) > unit * 0x1p90) |
-                             (vabs(slope) > unit * unit * 0x1p90);
+                out_of_range |= exceeds_f32(slope, intercept) | (vabs(intercept) > unit * 0x1p90) |
+                                (vabs(slope) > unit * unit * 0x1p90);
             store_reals(type, to + FN_SCALE2 * pitch, i, slope);
             store_reals(type, to + FN_SHIFT2 * pitch, i, intercept);
         }
-        needs_f64 &= first_lanes(count - i);
+        out_of_range &= first_lanes(count - i);
         store_reals(type, to + FN_CENTRE * pitch, i, centre);
-        any_needs_f64 |= needs_f64;
-        memcpy(flags + i, &needs_f64, sizeof needs_f64);
+        any_out_of_range |= out_of_range;
+        memset(flags + i, false, LANES);
+        flag_lanes(flags + i, out_of_range);
     }
-    return any(any_needs_f64);
+    return any(any_out_of_range);
 }
 
 static bool all_finite(const double *a, const double *b, int64_t count) {
@@ -319,8 +321,8 @@ static void accumulate_f32(double *to, int64_t step, const float *from, int64_t 
     for (; i < count; i++) to[i * step] += from[i];
 }
 
-static bool find_spreads(double *var, double *std, const fn_slice_stats *r, double ddof, double eps,
-                         int64_t slices) {
+static bool find_variances(double *var, double *std, const fn_slice_stats *r, double ddof,
+                           double eps, int64_t slices) {
     mask too_few = {0};
     for (int64_t i = 0; i < slices; i += LANES) {
         const mask live = first_lanes(slices - i);

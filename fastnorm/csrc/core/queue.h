@@ -1,58 +1,84 @@
-/* Shares units of work among tasks.
+/* The tasks of a job, their scratch, and a work-stealing queue that shares units of work among
+ * them.
  *
- * Each task starts on a range of its own, the same in every call, so that it finds the data in its
- * own cache. When that is done it helps its neighbours, since cores rarely run at one speed. */
+ * Each task starts on a range of units of its own. The range is the same in every call, so a task
+ * finds the data in its own cache. When it is done it steals from its neighbours, since cores
+ * rarely run at one speed. */
 #pragma once
 
 #include <stdatomic.h>
 #include <stdbool.h>
 
-#include "integers.h"
+#include "scratch.h"
 #include "thresholds.h"
 
+/* How many units have been taken from one task's range. */
 typedef struct {
-    _Alignas(64) atomic_llong taken;
+    _Alignas(FN_CACHE_LINE) atomic_llong taken;
 } fn_cursor;
 
 typedef struct {
-    fn_cursor *cursors; /* one for each task */
-    int64_t units, run; /* in all, and taken at a time */
+    int32_t count;
+    int64_t bytes_each; /* of scratch that only one task uses */
+    fn_cursor *cursors;
+    char *scratch;
+} fn_tasks;
+
+static inline void fn_lay_out_tasks(fn_tasks *tasks, fn_scratch *scratch) {
+    tasks->cursors = FN_CARVE(scratch, fn_cursor, tasks->count);
+    tasks->scratch = fn_carve(scratch, tasks->count * tasks->bytes_each);
+}
+
+static inline fn_scratch fn_scratch_of_task(const fn_tasks *tasks, int32_t task) {
+    return (fn_scratch){tasks->scratch + task * tasks->bytes_each, 0};
+}
+
+typedef struct {
+    fn_cursor *cursors;
+    int64_t units;
+    int64_t run; /* the units that a task takes at a time */
     int32_t tasks;
-    bool backwards; /* through each range */
+    bool backwards; /* each range is taken from its end */
 } fn_queue;
 
-/* One task's place. It starts as {queue, task}. */
+/* One task's position in a queue. Set `queue` and `task`, and leave the rest 0. */
 typedef struct {
     const fn_queue *queue;
-    int32_t task, helped;
+    int32_t task;
+    int32_t ranges_done; /* its own first, and then its neighbours' */
     int64_t next, end;
 } fn_queue_reader;
 
-static inline fn_queue fn_new_queue(fn_cursor *cursors, int32_t tasks, int64_t units,
-                                    bool backwards) {
-    for (int32_t i = 0; i < tasks; i++) atomic_init(&cursors[i].taken, 0);
-    const int64_t run = tasks == 1 ? units : fn_divide_up(units, tasks * FN_RUNS_IN_A_RANGE);
-    return (fn_queue){cursors, units, run, tasks, backwards};
+static inline fn_queue fn_new_queue(const fn_tasks *tasks, int64_t units, bool backwards) {
+    const int32_t count = tasks->count;
+    for (int32_t i = 0; i < count; i++) atomic_init(&tasks->cursors[i].taken, 0);
+    const int64_t run = count == 1 ? units : fn_divide_up(units, count * FN_RUNS_IN_A_RANGE);
+    return (fn_queue){tasks->cursors, units, run, count, backwards};
 }
 
-/* Sets the units from `next` to `end`. False when none is left. */
+/* For kernels that are slow to start and stop. `elements` is the total of all units. */
+static inline void fn_take_long_runs(fn_queue *queue, int64_t elements) {
+    if (queue->tasks > 1)
+        queue->run = fn_max(queue->run, FN_LONG_RUN_ELEMENTS / (elements / queue->units));
+}
+
+/* Takes the units from `next` to `end`. Returns false when none is left. */
 static inline bool fn_next_run(fn_queue_reader *reader) {
     const fn_queue *q = reader->queue;
-    while (reader->helped < q->tasks && reader->helped <= FN_MOST_HELPED) {
-        const int32_t owner = q->tasks == 1 ? 0 : (reader->task + reader->helped) % q->tasks;
-        const int64_t first = fn_share(q->units, q->tasks, owner);
-        const int64_t size = fn_share(q->units, q->tasks, owner + 1) - first;
-        /* A range of one run is left to its owner, which spares both a trip between the caches.
-         * So is one that it has not begun: a host's pool may have fewer threads than tasks. */
+    while (reader->ranges_done < q->tasks && reader->ranges_done <= FN_MOST_HELPED) {
+        const bool is_own = reader->ranges_done == 0;
+        const int32_t owner = q->tasks == 1 ? 0 : (reader->task + reader->ranges_done) % q->tasks;
+        const int64_t first = fn_split_point(q->units, q->tasks, owner);
+        const int64_t size = fn_split_point(q->units, q->tasks, owner + 1) - first;
+        /* Nothing is stolen from a range of one run, which then needs no atomic operation. Nor is
+         * anything stolen before the owner has begun: a host's pool may run the tasks in turn. */
         atomic_llong *cursor = &q->cursors[owner].taken;
-        const bool is_open = size > q->run && (!reader->helped ||
-                                               atomic_load_explicit(cursor, memory_order_relaxed));
-        const int64_t taken = is_open
-                                  ? atomic_fetch_add_explicit(cursor, q->run, memory_order_relaxed)
-                              : reader->helped ? size
-                                               : 0;
+        const bool is_shared =
+            size > q->run && (is_own || atomic_load_explicit(cursor, memory_order_relaxed));
+        int64_t taken = is_own ? 0 : size;
+        if (is_shared) taken = atomic_fetch_add_explicit(cursor, q->run, memory_order_relaxed);
         const int64_t count = fn_min(q->run, size - taken);
-        reader->helped += taken + count >= size;
+        reader->ranges_done += taken + count >= size;
         if (count <= 0) continue;
         reader->next = q->backwards ? first + size - 1 - taken : first + taken;
         reader->end = reader->next + (q->backwards ? -count : count);

@@ -1,8 +1,8 @@
 /* What the calls on sparse matrices share. */
 #pragma once
 
-#include "../api/private.h"
-#include "call.h"
+#include "../private.h"
+#include "integers.h"
 
 #define FN_INLINE static inline __attribute__((always_inline))
 
@@ -41,3 +41,30 @@ static inline int64_t fn_entries(const fn_sparse *m) { return fn_start(m, fn_seg
 int64_t fn_first_segment(const fn_sparse *, int64_t parts, int64_t index);
 
 int64_t fn_longest_segment(const fn_sparse *);
+
+/* A loop over the segments of one of so many tasks. */
+#define FN_EACH_SEGMENT(m, tasks, task, segment)                                                   \
+    for (int64_t segment = fn_first_segment(m, tasks, task),                                       \
+                 end_ = fn_first_segment(m, tasks, (task) + 1);                                    \
+         segment < end_; segment++)
+
+/* The description of an operation on a sparse matrix. private.h explains the arguments. */
+typedef struct {
+    enum { FN_SPARSE_SURVEY, FN_SPARSE_MOMENTS, FN_SPARSE_SCALING } kind;
+    /* For a survey. */
+    int32_t *findings;
+    /* For moments. */
+    const fastnorm_moments *moments;
+    bool has_nan;
+    const double *weights;
+    double total_weight;
+    /* For scaling. Without `scales`, each segment is divided by its norm of order `p`. */
+    fn_new_entries to;
+    const double *scales;
+    bool multiplies;
+    double limit;
+    int32_t p;
+} fn_sparse_operation;
+
+/* A finding of the survey, which its caller turns into an error. */
+enum { FN_HAS_BAD_INDEX = FN_HAS_DUPLICATES << 1 };

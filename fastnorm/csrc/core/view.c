@@ -67,6 +67,28 @@ bool fn_view_data(fn_call *call, fn_view *view, const fn_arrays *arrays, uint64_
            (!weights || view_weights(call, view, weights));
 }
 
+void fn_view_rows(fn_view *view, const fn_arrays *arrays, int64_t count, int64_t width) {
+    fn_axis *along = &view->axes[0];
+    fn_axis *across = &view->axes[1];
+    view->arrays = *arrays;
+    view->slices = across->extent = count;
+    view->length = along->extent = width;
+    view->rank = count > 1 ? 2 : 1;
+    view->kept_rank = 0;
+    view->simplified = true;
+    view->quantizer = NULL;
+    view->strided = 0;
+    for (int k = 0; k < FN_ARRAYS; k++) {
+        const int64_t size = arrays->array[k] ? fn_type_size(arrays->array[k]->type) : 0;
+        along->stride[k] = size;
+        across->stride[k] = k < FN_DATA_OPERANDS ? size * width : 0;
+    }
+    along->stride[FN_SLICE] = 0;
+    across->stride[FN_SLICE] = 1;
+    along->reduced = true;
+    across->reduced = false;
+}
+
 bool fn_view_broadcast(fn_call *call, fn_view *view, int operand, const fastnorm_array *a,
                        const char *name) {
     const fastnorm_array *x = view->arrays.array[FN_X];
@@ -148,15 +170,15 @@ void fn_view_split(fn_view *view, int32_t axis, int64_t groups) {
 static void sort_axes(fn_view *view) {
     fn_axis *axes = view->axes;
     const int k = view->leader;
-    bool is_broadcast = false;
-    for (int32_t i = 0; i < view->rank; i++)
-        is_broadcast |= axes[i].extent > 1 && !axes[i].stride[k];
+    bool is_row_major = k == FN_ROW_MAJOR;
+    for (int32_t i = 0; !is_row_major && i < view->rank; i++)
+        is_row_major = axes[i].extent > 1 && !axes[i].stride[k];
     int32_t sorted = 0;
     for (int32_t i = 0; i < view->rank; i++) {
         if (axes[i].extent == 1) continue;
         const fn_axis axis = axes[i];
         int32_t place = sorted++;
-        for (; place && (is_broadcast || llabs(axes[place - 1].stride[k]) >= llabs(axis.stride[k]));
+        for (; place && (is_row_major || llabs(axes[place - 1].stride[k]) >= llabs(axis.stride[k]));
              place--)
             axes[place] = axes[place - 1];
         axes[place] = axis;
@@ -175,9 +197,9 @@ static bool is_aligned_enough(const fn_view *view, int k) {
 
 /* Gives an operand a source and a dense array's strides, unless the kernels can take it as it is.
  */
-static void find_source(fn_view *view, int k) {
+static void describe_strides(fn_view *view, int k) {
     const fastnorm_array *a = view->arrays.array[k];
-    fn_strided *s = &view->sources[k];
+    fn_strided *s = &view->layouts[k];
     s->data = a->data;
     s->size = fn_type_size(a->type);
     s->swapped = a->type & FASTNORM_SWAPPED;
@@ -247,7 +269,7 @@ void fn_view_simplify(fn_view *view) {
     sort_axes(view);
     if (!view->rank) view->axes[view->rank++] = BLANK_AXIS;
     for (int k = 0; k < FN_SHAPED_OPERANDS; k++)
-        if (fn_has(view, k)) find_source(view, k);
+        if (fn_has(view, k)) describe_strides(view, k);
     number_slices_in_memory_order(view);
     join_axes(view);
 }
@@ -270,12 +292,12 @@ int64_t fn_logical_slice(const fn_view *view, int64_t slice) {
     return logical;
 }
 
-void fn_advance(int64_t *offset, const fn_view *view, bool reduced, int64_t index) {
+void fn_add_offsets(int64_t *offset, const fn_view *view, bool reduced, int64_t index) {
     for (const fn_axis *axis = view->axes; index; axis++) {
         if (axis->reduced != reduced || axis->extent == 1) continue;
         const int64_t position = index % axis->extent;
         index /= axis->extent;
-        for (int k = 0; k < FN_OPERANDS; k++) offset[k] += position * axis->stride[k];
+        fn_step_along(offset, axis, position);
     }
 }
 

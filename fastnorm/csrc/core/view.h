@@ -1,34 +1,39 @@
-/* The arrays of a call as one set of axes, each of them reduced or kept. */
+/* A view presents all arrays of a call as one set of axes, each of them reduced or kept.
+ *
+ * A slice is the elements that share one position on the kept axes, and so one mean and variance.
+ * An operation builds a view in the caller's order of axes. fn_view_simplify then sorts them into
+ * memory order and joins neighbours, so that a path sees the same few axes whatever the rank. */
 #pragma once
 
-#include "../staging/strides.h"
 #include "array.h"
 
+/* The operands, which index `fn_arrays.array` and every array of strides or offsets. */
 enum {
-    /* The FN_DATA_OPERANDS have x's shape. */
+    /* These have x's shape. */
     FN_X,
     FN_DY,
     FN_RESIDUAL,
-    FN_Y, /* the result: y, or dx */
-    FN_SUM,
+    FN_Y,   /* the result: y, or dx */
+    FN_SUM, /* the result x + residual */
     FN_DATA_OPERANDS,
-    /* These two broadcast to it, and select and weigh its elements. */
+    /* These broadcast to x's shape: the options `where` and `weights`. */
     FN_WHERE = FN_DATA_OPERANDS,
     FN_FREQUENCIES,
     FN_SHAPED_OPERANDS,
+    /* The parameters. */
     FN_WEIGHT = FN_SHAPED_OPERANDS,
     FN_BIAS,
-    /* The strides of these three count elements, not bytes. */
+    /* The strides of the last three count elements, not bytes. */
     FN_DWEIGHT,
     FN_DBIAS,
     FN_ARRAYS,
-    FN_SLICE = FN_ARRAYS, /* no array: the number of the slice, in memory order */
+    FN_SLICE = FN_ARRAYS, /* no array: its offset is the number of the slice, in memory order */
     FN_OPERANDS
 };
 
 typedef struct {
     const fastnorm_array *array[FN_ARRAYS]; /* NULL where absent */
-    const char *const *names;               /* for messages */
+    const char *const *names;               /* for error messages */
 } fn_arrays;
 
 typedef struct {
@@ -37,71 +42,115 @@ typedef struct {
     bool reduced;
 } fn_axis;
 
+/* Makes a float32 result into int8 as it is written back. */
+typedef struct {
+    const fn_kernels *f32;
+    fastnorm_quantization settings; /* `block` is never 0 here */
+} fn_quantizer;
+
+/* Each has two elements or more, and an array has at most 2^52. */
+enum { FN_MOST_STRIDED_AXES = 52 };
+
+/* The true layout of an array that is not dense, aligned and in native byte order.
+ *
+ * Paths plan and address such an array as if it were dense, which is why it gets a dense array's
+ * bits. Staging translates those virtual addresses into real ones with this. */
+typedef struct fn_strided {
+    char *data;   /* the first element, under both addressings */
+    int64_t size; /* of an element */
+    bool swapped;
+    bool is_readable;              /* a kernel can use a run of the innermost axis in place */
+    const fn_quantizer *quantizer; /* optional: `data` is then a dense int8 array */
+    int32_t rank;                  /* at least 2 */
+    struct {
+        int64_t extent, stride;
+    } axes[FN_MOST_STRIDED_AXES]; /* innermost first */
+} fn_strided;
+
+enum { FN_ROW_MAJOR = -1 };
+
 typedef struct {
     fn_arrays arrays;
-    int64_t slices, length; /* the number of slices, and of elements in each */
+    int64_t slices; /* how many there are */
+    int64_t length; /* the elements in each */
     int32_t rank, kept_rank;
     bool simplified;
     const fn_quantizer *quantizer; /* optional, for y */
-    int leader;                    /* the operand whose memory order the axes take */
+    int leader; /* the operand into whose memory order the axes are sorted, or FN_ROW_MAJOR */
     fn_axis axes[FASTNORM_MAX_RANK + 1];
     /* The kept axes in memory order, with their steps in the caller's row-major order of slices.
-     * There are none if the two orders agree. */
+     * `kept_rank` is 0 if the two orders agree. */
     struct {
         int64_t extent, step;
     } kept[FASTNORM_MAX_RANK + 1];
-    unsigned strided; /* a bit for each operand that has a source, once simplified */
-    fn_strided sources[FN_SHAPED_OPERANDS];
+    unsigned strided; /* a bit for each operand that is addressed through `layouts` */
+    fn_strided layouts[FN_SHAPED_OPERANDS];
 } fn_view;
 
 static inline bool fn_has(const fn_view *view, int operand) { return view->arrays.array[operand]; }
 
-static inline bool fn_selects(const fn_view *view) {
+static inline bool fn_is_masked(const fn_view *view) {
     return fn_has(view, FN_WHERE) || fn_has(view, FN_FREQUENCIES);
 }
 
-/* The view is optional, for dense arrays. No data for an array that is absent. */
-static inline fn_matrix fn_matrix_in(const fn_arrays *arrays, const fn_view *view, int operand,
-                                     int64_t offset, int64_t stride) {
-    const fastnorm_array *a = arrays->array[operand];
-    if (!a) return (fn_matrix){0};
-    return (fn_matrix){(char *)a->data + offset, stride, fn_type_of(a),
-                       view && view->strided >> operand & 1 ? &view->sources[operand] : NULL};
-}
+/* ---- Building a view ------------------------------------------------------------------------- */
 
-/* Checks the arrays of x's shape and the call's `where` and `weights`, and gives the view x's axes.
- */
+/* Checks the arrays of x's shape and the options `where` and `weights`. The view gets x's axes. */
 bool fn_view_data(fn_call *, fn_view *, const fn_arrays *, uint64_t reduced_axes);
+
+/* The simplified view of checked, dense rows of two elements or more, whose parameters are dense
+ * too and have a row's shape. */
+void fn_view_rows(fn_view *, const fn_arrays *, int64_t count, int64_t width);
 
 /* Adds an input that broadcasts to x by NumPy's rules. */
 bool fn_view_broadcast(fn_call *, fn_view *, int operand, const fastnorm_array *, const char *name);
 
-/* Checks one parameter and its gradient, as fn_view_parameters does. */
-bool fn_view_parameter(fn_call *, fn_view *, int operand, uint64_t axes, bool may_broadcast);
-
-/* Checks weight, bias and their gradients. They have the shape of `axes`, or broadcast to x. */
+/* Checks and adds weight, bias and their gradients. They have the shape of `axes`. With
+ * `may_broadcast`, they may instead have x's rank and broadcast to it. */
 bool fn_view_parameters(fn_call *, fn_view *, uint64_t axes, bool may_broadcast);
 
-/* Chooses the reduced axes anew. */
+/* The same for FN_WEIGHT or FN_BIAS alone. */
+bool fn_view_parameter(fn_call *, fn_view *, int operand, uint64_t axes, bool may_broadcast);
+
+/* Replaces the choice of reduced axes. */
 void fn_view_reduce(fn_view *, uint64_t reduced_axes);
 
 /* Removes all arrays but those whose bit is set. */
 void fn_view_keep(fn_view *, unsigned operands);
 
-/* Makes a kept axis into `groups` kept runs, each of them reduced. */
+/* Splits a kept axis into a kept axis of `groups` and a reduced axis of their members. */
 void fn_view_split(fn_view *, int32_t axis, int64_t groups);
 
-/* Puts the axes in memory order, innermost first, and joins all that it can. The strides of all
- * FN_SHAPED_OPERANDS are then a dense array's. */
+/* Sorts the axes into memory order, innermost first, and joins all that it can. The strides of all
+ * FN_SHAPED_OPERANDS are then those of a dense array: see fn_strided. */
 void fn_view_simplify(fn_view *);
 
-/* The innermost axis of its kind from `start` on, or -1. */
+/* ---- Using a simplified view ----------------------------------------------------------------- */
+
+/* The innermost axis from `start` on that is reduced, or that is kept. -1 if there is none. */
 int32_t fn_view_find(const fn_view *, int32_t start, bool reduced);
 
-/* Moves an axis out, leaving one of length 1. An index of -1 gives one of length 1. */
+/* Moves an axis out for the caller to loop over, and leaves one of length 1 in its place. An index
+ * of -1 gives an axis of length 1. */
 void fn_view_take(fn_view *, int32_t index, fn_axis *);
 
-/* From a slice's number in memory order to the caller's. */
+/* Adds the offsets of the index-th position on the remaining reduced axes, or on the kept ones. */
+void fn_add_offsets(int64_t *offset, const fn_view *, bool reduced, int64_t index);
+
+static inline void fn_step_along(int64_t *offset, const fn_axis *axis, int64_t steps) {
+    for (int k = 0; k < FN_OPERANDS; k++) offset[k] += steps * axis->stride[k];
+}
+
+/* The rows of an operand from a byte offset on. An absent operand gives a matrix without data. */
+static inline fn_matrix fn_matrix_in(const fn_view *view, int operand, int64_t offset,
+                                     int64_t stride) {
+    const fastnorm_array *a = view->arrays.array[operand];
+    if (!a) return (fn_matrix){0};
+    return (fn_matrix){(char *)a->data + offset, stride, fn_type_of(a),
+                       view->strided >> operand & 1 ? &view->layouts[operand] : NULL};
+}
+
+/* Converts a slice's number in memory order to its number in the caller's row-major order. */
 int64_t fn_logical_slice(const fn_view *, int64_t slice);
 
 /* Whether one step of `outer` is `count` steps of `inner` in each of the first `operands`. */
@@ -112,8 +161,5 @@ static inline bool fn_continues(const fn_axis *outer, const fn_axis *inner, int6
     return true;
 }
 
-/* Adds the offsets of the index-th position among the reduced axes, or among the kept ones. */
-void fn_advance(int64_t *offset, const fn_view *, bool reduced, int64_t index);
-
-/* Whether float32 arithmetic serves the data: it holds the inputs, and no result is wider. */
+/* Whether the float32 kernels suit the data: float32 holds the inputs, and no result is wider. */
 bool fn_fits_f32(const fn_view *);

@@ -61,7 +61,7 @@ static void scatter(char *to, int64_t stride, fastnorm_type type, const void *fr
     }
 }
 
-static void spread(void *to, const void *from, int64_t count, int64_t repeats,
+static void repeat(void *to, const void *from, int64_t count, int64_t repeats,
                    int64_t concatenated) {
     real *segments = to;
     const real *values = from;

@@ -90,3 +90,9 @@ INLINE void reduce_lanes(reduction how, double *to, const vec512 *blocks) {
     combine_quarters(how, quarters, quarters + 1);
     memcpy(to, quarters, sizeof *quarters);
 }
+
+/* Sets the retry flag of each lane that is true. That is rare, so it may be slow. */
+INLINE void flag_lanes(bool *flags, mask lanes) {
+    if (__builtin_expect(any(lanes), false))
+        for (int i = 0; i < LANES; i++) flags[i] |= lanes[i] != 0;
+}

@@ -11,8 +11,6 @@
 #include <math.h>
 #include <stdbool.h>
 
-#include "../names.h"
-
 /* The safe range of a sum of squares. Above the lower limit, the rounding of subnormal squares is
  * negligible. Below the upper one, a few such sums can be added without overflow. */
 #define FN_LEAST_SQUARES 0x1p-960

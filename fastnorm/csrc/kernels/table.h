@@ -7,7 +7,6 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 
-#include "../names.h"
 #include "fastnorm.h"
 
 /* A kernel opens with its contract, which builds with FASTNORM_DEBUG check. */
@@ -75,10 +74,10 @@ typedef enum {
     FN_TOTALS,              /* sum of x */
     FN_DEVIATIONS,          /* sum of d, sum of d^2. The second is 0 only if every d is. */
     FN_DEVIATIONS_OMIT_NAN, /* the same without NaN; the number of other values goes to `count` */
-    FN_WEIGHTED,            /* the same with `weights`, whose sum goes to `count` */
+    FN_WEIGHTED,            /* the same with `frequencies`, whose sum goes to `count` */
     FN_SQUARES,             /* nothing, sum of x^2 */
     FN_MAGNITUDES,          /* nothing, sum of |x| */
-    FN_EXTREMES,  /* minimum, maximum; with `weights`, of the values whose weight is not 0 */
+    FN_EXTREMES,  /* minimum, maximum; with `frequencies`, of the values whose weight is not 0 */
     FN_GRADIENTS, /* sum of g * weight, sum of g * weight * (d * scale2 + shift2) */
     FN_PARAMETER_GRADIENTS, /* the same without `weight`, summed across the cells, not within each
                              */
@@ -126,6 +125,8 @@ typedef struct {
     double negative_slope;
 } fn_transform;
 
+static const fn_transform FN_NO_TRANSFORM = {.function = FASTNORM_IDENTITY};
+
 enum { FN_CENTRE, FN_SCALE, FN_SHIFT, FN_SCALE2, FN_SHIFT2, FN_COEFFICIENTS };
 
 /* A rectangle of an array. A cell is one row or one column of it, and lies within one slice. */
@@ -134,7 +135,7 @@ typedef struct {
     bool by_row; /* cells are rows */
     int64_t rows, width;
     fn_matrix x, dy, residual, y;
-    fn_matrix where, weights; /* optional. A kernel gets no `where`, and reals for `weights`, of
+    fn_matrix where, frequencies; /* optional. A kernel gets no `where`, and reals for `frequencies`, of
                                  which a gradient sees only whether they are 0. */
     const fn_transform *transform;
     const char *coefficients;  /* FN_COEFFICIENTS scratch arrays, with a real for each cell */
@@ -164,7 +165,7 @@ typedef struct {
     int64_t period;
     fastnorm_window window;
     double square_limit; /* the largest x^2 that float32 can take */
-    bool *exceeds_limit; /* for each position; a kernel that returns false has set those that do */
+    bool *needs_f64;     /* for each position; a kernel that returns false has set those that do */
     char *scratch;       /* FN_LRN_BUFFERS arrays of `capacity` reals */
     int64_t capacity;
     int64_t ahead; /* bytes from x and dy to the next panel */
@@ -201,7 +202,7 @@ typedef struct fn_short_slices fn_short_slices; /* shorts.h */
 typedef bool fn_short_kernel(const fn_short_slices *);
 typedef struct fn_row_gradients fn_row_gradients;
 /* Returns how many rows it handed back. */
-typedef int64_t fn_row_kernel(const fn_rows *);
+typedef bool fn_row_kernel(const fn_rows *);
 
 typedef struct {
     fastnorm_type real;
@@ -213,7 +214,7 @@ typedef struct {
     /* Stores dy times the activation's slope in y, which is scratch. All three hold reals. */
     void (*rows_through_activation)(const fn_rows *);
     void (*accumulate_row_gradients)(fn_row_gradients *, int64_t width);
-    fn_short_kernel *measure_shorts, *shorts_forward, *shorts_backward;
+    fn_short_kernel *short_measure, *short_forward, *short_backward;
     fn_tile_kernel *sums, *map;
     /* Sums one panel of rows while it stores another as wide, with the bits of the two above.
      * Either may be NULL. False, with nothing done, if the sweeps do not take them. */
@@ -229,7 +230,7 @@ typedef struct {
     void (*gather)(void *to, const char *from, int64_t stride, fastnorm_type, int64_t count);
     void (*scatter)(char *to, int64_t stride, fastnorm_type, const void *from, int64_t count);
     /* Writes each real `repeats` times, and the whole run `concatenated` times. */
-    void (*spread)(void *to, const void *from, int64_t count, int64_t repeats,
+    void (*repeat)(void *to, const void *from, int64_t count, int64_t repeats,
                    int64_t concatenated);
     /* to[i] = from[i] * factors[i * step], in reals. The step is 0 or 1. */
     void (*multiply)(void *to, const void *from, const void *factors, int step, int64_t count);
@@ -263,7 +264,7 @@ typedef struct {
     double count;
     void *pivots;
     fastnorm_type real;
-    int64_t *beyond; /* receives nonzero where the sums left the range of `real` */
+    bool *out_of_range; /* receives nonzero where the sums left the range of `real` */
 } fn_tile_sums;
 enum { FN_POOR_PIVOT = 1, FN_OUT_OF_RANGE = 2 };
 
@@ -297,7 +298,7 @@ typedef struct {
                  int64_t slices);
     /* Rounds lines to a panel's coefficients. `needs_f64` receives nonzero where `real` cannot hold
      * them; true if there are any such. */
-    bool (*coefficients)(char *to, int64_t pitch, int64_t *needs_f64, fastnorm_type real,
+    bool (*coefficients)(char *to, int64_t pitch, bool *out_of_range, fastnorm_type real,
                          const fn_coefficient_inputs *, int64_t count);
     bool (*all_finite)(const double *a, const double *b, int64_t count);
     /* to[i * step] += from[i]. `to` needs no spare elements. Unless `to_compensation` is 0, what
@@ -308,8 +309,8 @@ typedef struct {
     void (*accumulate_f32)(double *to, int64_t step, const float *from, int64_t count);
     /* var = m2 / (count - ddof), and the root of var + eps; each is optional. False if a count is
      * too small. */
-    bool (*spreads)(double *var, double *std, const fn_slice_stats *, double ddof, double eps,
-                    int64_t slices);
+    bool (*variances)(double *var, double *std, const fn_slice_stats *, double ddof, double eps,
+                      int64_t slices);
     /* 1 / value, and NaN where that overflows. A spread of 0 counts as 1. */
     void (*invert)(double *to, const double *from, int64_t count);
     void (*zeros_to_ones)(double *spreads, int64_t count);
@@ -330,20 +331,33 @@ typedef struct {
     bool swapped;
 } fn_strided_rows;
 
+/* `count` rows of `length` elements in an array, and a matrix in scratch with a column for each. */
+typedef struct {
+    bool to_columns; /* the direction */
+    int64_t size;    /* of an element */
+    char *rows;
+    int64_t count, stride;
+    int64_t length, run;      /* the elements of a row are adjacent in runs of this many */
+    const int64_t *positions; /* the offset of each within its row, or NULL if all are adjacent */
+    char *columns;
+    int64_t pitch; /* the bytes from row to row of that matrix */
+} fn_transposition;
+
 typedef struct {
     /* Between a sheet and scratch, where its elements are adjacent and native. */
     void (*pack)(char *to, const fn_strided_rows *);
     void (*unpack)(const fn_strided_rows *, char *from); /* may change the scratch */
+    void (*transpose)(const fn_transposition *);
     /* Zeroes the elements whose bool is false. Both are scratch. */
-    void (*keep)(char *elements, int64_t size, const char *bools, int64_t count);
+    void (*zero_unselected)(char *elements, int64_t size, const char *bools, int64_t count);
     /* How many of these adjacent bools come before one that is not `value`. */
-    int64_t (*span)(const char *bools, int64_t count, bool value);
+    int64_t (*count_leading)(const char *bools, int64_t count, bool value);
 } fn_copy_kernels;
 
 typedef struct {
     fn_kernels data;
     /* These two are in the wide table only. */
-    fn_statistics_kernels slices;
+    fn_statistics_kernels statistics;
     const fn_copy_kernels *copies;
 } fn_table;
 

@@ -12,8 +12,6 @@
 #include <stdatomic.h>
 #include <stdint.h>
 
-#include "../names.h"
-
 /* Starts as zeros. Times are in seconds. */
 typedef struct {
     _Atomic double debt;     /* what stalls have cost, less what later loops have gained */

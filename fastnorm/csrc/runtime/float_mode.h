@@ -6,6 +6,10 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#if defined(__FAST_MATH__) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
+#error "fastnorm needs exact rounding, infinities and NaN: add -fno-fast-math"
+#endif
+
 #if defined(__x86_64__)
 typedef uint32_t fn_float_mode;
 static const fn_float_mode FN_STANDARD_MODE = 0x1f80;

@@ -4,8 +4,6 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "../names.h"
-
 /* The CPU quota of this process's cgroups, rounded up to whole processors, or INT32_MAX for no
  * limit. The arguments are the paths of /proc/self/cgroup and /proc/self/mountinfo. */
 int32_t fn_cgroup_quota(const char *membership, const char *mountinfo);

@@ -3,7 +3,6 @@
 
 #include <stdbool.h>
 
-#include "../names.h"
 #include "fastnorm.h"
 
 enum { FN_MAX_THREADS = 1024 };

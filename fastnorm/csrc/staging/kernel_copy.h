@@ -1,17 +1,9 @@
 /* Moves elements between the caller's memory and scratch as bytes, whatever their type. */
 #pragma once
 
-#include "../kernels/load_store.h"
+#include "kernel_transpose.h"
 
 #if REAL_BITS == 64
-
-#define SHUFFLE_AS(type, size, index, a, b)                                                        \
-    (raw) SHUFFLE(type, (type)(a), (type)(b), INDICES_##size(index, 0))
-#define BY_SIZE(size, index, a, b)                                                                 \
-    ((size) == 1   ? SHUFFLE_AS(u8v, 1, index##_1, a, b)                                           \
-     : (size) == 2 ? SHUFFLE_AS(u16v, 2, index##_2, a, b)                                          \
-     : (size) == 4 ? SHUFFLE_AS(u32v, 4, index##_4, a, b)                                          \
-                   : SHUFFLE_AS(u64v, 8, index##_8, a, b))
 
 #define LAST_FIRST_1(i) (VECTOR_BYTES - 1 - (i))
 #define LAST_FIRST_2(i) (VECTOR_BYTES / 2 - 1 - (i))
@@ -51,19 +43,15 @@ INLINE void swap_in_scratch(int size, char *elements, int64_t bytes) {
     if (bytes) store_first(elements, swapped(size, load_whole(elements)), (int)bytes);
 }
 
-INLINE void move_element(bool inwards, int size, char *in_scratch, char *in_sheet) {
-    memcpy(inwards ? in_scratch : in_sheet, inwards ? in_sheet : in_scratch, size);
-}
-
 /* Each run from `first` on. The inner loop goes the longer way, a cache's worth of runs at a time.
  */
-INLINE void move_singly(bool inwards, int size, char *scratch, fn_strided_rows s, int64_t first) {
+INLINE void move_singly(bool packs, int size, char *scratch, fn_strided_rows s, int64_t first) {
     enum { SHORT_RUN = 8, RUNS_AT_A_TIME = 128 };
     const int64_t bytes = s.length * size;
     if (s.length - first >= SHORT_RUN) {
         for (int64_t run = 0; run < s.runs; run++)
             UNROLL for (int64_t i = first; i < s.length; i++)
-                move_element(inwards, size, scratch + run * bytes + i * size,
+                move_element(packs, size, scratch + run * bytes + i * size,
                              s.data + run * s.stride + i * s.step);
         return;
     }
@@ -71,89 +59,25 @@ INLINE void move_singly(bool inwards, int size, char *scratch, fn_strided_rows s
         const int64_t end = at_most(start + RUNS_AT_A_TIME, s.runs);
         for (int64_t i = first; i < s.length; i++)
             UNROLL for (int64_t run = start; run < end; run++)
-                move_element(inwards, size, scratch + run * bytes + i * size,
+                move_element(packs, size, scratch + run * bytes + i * size,
                              s.data + run * s.stride + i * s.step);
     }
 }
 
-#define UNROLL_FULLY _Pragma("GCC unroll 32")
-#define ZIP(n, start, i) ((start) + (i) / 2 + (i) % 2 * (n))
-#define FIRST_HALVES_1(i) ZIP(VECTOR_BYTES, 0, i)
-#define FIRST_HALVES_2(i) ZIP(VECTOR_BYTES / 2, 0, i)
-#define FIRST_HALVES_4(i) ZIP(VECTOR_BYTES / 4, 0, i)
-#define FIRST_HALVES_8(i) ZIP(VECTOR_BYTES / 8, 0, i)
-#define SECOND_HALVES_1(i) ZIP(VECTOR_BYTES, VECTOR_BYTES / 2, i)
-#define SECOND_HALVES_2(i) ZIP(VECTOR_BYTES / 2, VECTOR_BYTES / 4, i)
-#define SECOND_HALVES_4(i) ZIP(VECTOR_BYTES / 4, VECTOR_BYTES / 8, i)
-#define SECOND_HALVES_8(i) ZIP(VECTOR_BYTES / 8, VECTOR_BYTES / 16, i)
-
-/* Of a square of vectors. Each round moves one bit of the row's index into the column's. */
-INLINE void transpose_square(int size, raw *square) {
-    const int side = VECTOR_BYTES / size;
-    raw next[VECTOR_BYTES / 2];
-    UNROLL_FULLY for (int round = 0; round < __builtin_ctz(side); round++) {
-        UNROLL_FULLY for (int i = 0; i < side / 2; i++) {
-            next[2 * i] = BY_SIZE(size, FIRST_HALVES, square[i], square[i + side / 2]);
-            next[2 * i + 1] = BY_SIZE(size, SECOND_HALVES, square[i], square[i + side / 2]);
-        }
-        UNROLL_FULLY for (int i = 0; i < side; i++) square[i] = next[i];
-    }
-}
-
-typedef struct {
-    char *data;
-    int64_t stride, count;
-} strided_matrix;
-
-INLINE void transpose_elements(int size, strided_matrix to, strided_matrix from) {
-    const int side = VECTOR_BYTES / size;
-    for (int64_t i = 0; i < from.count; i += side)
-        for (int64_t j = 0; j < to.count; j += side) {
-            const int loads = (int)at_most(from.count - i, side);
-            const int stores = (int)at_most(to.count - j, side);
-            const char *source = from.data + i * from.stride + j * size;
-            char *target = to.data + j * to.stride + i * size;
-            raw square[VECTOR_BYTES / 2], edge[VECTOR_BYTES / 2];
-            const bool is_whole = loads == side && stores == side;
-            if (is_whole) {
-                UNROLL_FULLY for (int k = 0; k < side; k++) square[k] =
-                    load_whole(source + k * from.stride);
-            } else {
-                for (int k = 0; k < side; k++) {
-                    const char *row = source + at_most(k, loads - 1) * from.stride;
-                    edge[k] = stores == side ? load_whole(row) : load_first(row, stores * size);
-                }
-                UNROLL_FULLY for (int k = 0; k < side; k++) square[k] = edge[k];
-            }
-            transpose_square(size, square);
-            if (is_whole) {
-                UNROLL_FULLY for (int k = 0; k < side; k++)
-                    store_whole(target + k * to.stride, square[k]);
-                continue;
-            }
-            UNROLL_FULLY for (int k = 0; k < side; k++) edge[k] = square[k];
-            for (int k = 0; k < stores; k++)
-                if (loads == side)
-                    store_whole(target + k * to.stride, edge[k]);
-                else
-                    store_first(target + k * to.stride, edge[k], loads * size);
-        }
-}
-
-/* Moves a sheet whose runs lie side by side, as those of a transposed array do, if it is one. */
-static bool move_across(bool inwards, char *scratch, const fn_strided_rows *s) {
-    const int64_t least = VECTOR_BYTES / s->size / 4 > 4 ? VECTOR_BYTES / s->size / 4 : 4;
+/* Rows that lie side by side, as those of a transposed array do, are the columns of a dense matrix.
+ * Returns false for any others, and for so few that single moves are as fast. */
+static bool copy_transposed(bool packs, char *scratch, const fn_strided_rows *s) {
+    const int64_t least = shortest_side(s->size);
     if (s->size == 1 || s->stride != s->size || s->runs < least || s->length < least) return false;
-    const strided_matrix near = {scratch, s->length * s->size, s->runs};
-    const strided_matrix far = {s->data, s->step, s->length};
-    const strided_matrix to = inwards ? near : far;
-    const strided_matrix from = inwards ? far : near;
-    if (s->size == 2)
-        transpose_elements(2, to, from);
-    else if (s->size == 4)
-        transpose_elements(4, to, from);
-    else
-        transpose_elements(8, to, from);
+    transpose(&(fn_transposition){.to_columns = packs,
+                                  .size = s->size,
+                                  .rows = s->data,
+                                  .count = s->length,
+                                  .stride = s->step,
+                                  .length = s->runs,
+                                  .run = s->runs,
+                                  .columns = scratch,
+                                  .pitch = s->length * s->size});
     return true;
 }
 
@@ -205,17 +129,11 @@ INLINE void pack_elements(int size, char *to, fn_strided_rows s) {
                          : s.step == -size    ? pack_vectors(BACKWARDS, size, to, s)
                          : s.step == 2 * size ? pack_vectors(EVERY_OTHER, size, to, s)
                                               : 0;
-    if (done < s.length && !move_across(true, to, &s)) move_singly(true, size, to, s, done);
+    if (done < s.length && !copy_transposed(true, to, &s)) move_singly(true, size, to, s, done);
     if (s.swapped) swap_in_scratch(size, to, s.runs * s.length * size);
 }
 
-#define WITH_CONSTANT_SIZE(size, loop, ...)                                                        \
-    ((size) == 1   ? loop(1, __VA_ARGS__)                                                          \
-     : (size) == 2 ? loop(2, __VA_ARGS__)                                                          \
-     : (size) == 4 ? loop(4, __VA_ARGS__)                                                          \
-                   : loop(8, __VA_ARGS__))
-
-static void pack_sheet(char *to, const fn_strided_rows *s) {
+static void pack(char *to, const fn_strided_rows *s) {
     FN_ASSERT(s->length > 0 && s->runs > 0);
     fn_strided_rows bytes = *s;
     bytes.length *= s->size;
@@ -240,10 +158,10 @@ INLINE void unpack_elements(int size, char *from, fn_strided_rows s) {
         for (int64_t at = 0; at < whole; at += VECTOR_BYTES)
             store_whole(s.data + run * s.stride - at + size - VECTOR_BYTES,
                         reversed(size, load_whole(from + run * bytes + at)));
-    if (!move_across(false, from, &s)) move_singly(false, size, from, s, whole / size);
+    if (!copy_transposed(false, from, &s)) move_singly(false, size, from, s, whole / size);
 }
 
-static void unpack_sheet(const fn_strided_rows *s, char *from) {
+static void unpack(const fn_strided_rows *s, char *from) {
     FN_ASSERT(s->size > 1 && s->length > 0 && s->runs > 0);
     if (s->size == 2)
         unpack_elements(2, from, *s);
@@ -269,17 +187,17 @@ INLINE raw mask_of_bools(int size, const char *bools) {
     return size == 4 ? (raw)words : SHUFFLE_AS(u32v, 4, HALF, words, words);
 }
 
-INLINE void keep_elements(int size, char *elements, const char *bools, int64_t count) {
+INLINE void zero_unselected_elements(int size, char *elements, const char *bools, int64_t count) {
     for (int64_t i = 0; i < count; i += VECTOR_BYTES / size)
         store_whole(elements + i * size,
                     load_whole(elements + i * size) & mask_of_bools(size, bools + i));
 }
 
-static void keep(char *elements, int64_t size, const char *bools, int64_t count) {
-    WITH_CONSTANT_SIZE(size, keep_elements, elements, bools, count);
+static void zero_unselected(char *elements, int64_t size, const char *bools, int64_t count) {
+    WITH_CONSTANT_SIZE(size, zero_unselected_elements, elements, bools, count);
 }
 
-static int64_t span(const char *bools, int64_t count, bool value) {
+static int64_t count_leading(const char *bools, int64_t count, bool value) {
     if (value) {
         const char *end = memchr(bools, 0, count);
         return end ? end - bools : count;
@@ -292,6 +210,6 @@ static int64_t span(const char *bools, int64_t count, bool value) {
     return i;
 }
 
-const fn_copy_kernels KERNEL(copies) = {pack_sheet, unpack_sheet, keep, span};
+const fn_copy_kernels KERNEL(copies) = {pack, unpack, transpose, zero_unselected, count_leading};
 
 #endif

@@ -1,7 +1,5 @@
 #include "strides.h"
 
-#include "../core/integers.h"
-
 /* Returns the address of the element at a dense address, and sets its position on each axis. */
 static char *locate(const fn_strided *s, const char *dense, int64_t *position) {
     int64_t index = (dense - s->data) >> __builtin_ctzll(s->size);
@@ -13,15 +11,15 @@ static char *locate(const fn_strided *s, const char *dense, int64_t *position) {
     return s->data + offset;
 }
 
-int64_t fn_find_sheet(const fn_matrix *m, int64_t rows, int64_t width, fn_strided_rows *sheet) {
+int64_t fn_find_even_rows(const fn_matrix *m, int64_t rows, int64_t width, fn_strided_rows *even) {
     const fn_strided *s = m->strided;
     const int64_t size = fn_type_size(m->type);
     if (!s) {
-        *sheet = (fn_strided_rows){m->data, size, width, size, rows, m->stride, false};
+        *even = (fn_strided_rows){m->data, size, width, size, rows, m->stride, false};
         return rows;
     }
-    int64_t position[FN_MOST_SOURCE_AXES];
-    *sheet = (fn_strided_rows){
+    int64_t position[FN_MOST_STRIDED_AXES];
+    *even = (fn_strided_rows){
         locate(s, m->data, position), size, width, s->axes[0].stride, 1, 0, s->swapped};
     position[0] += width - 1;
     if (position[0] >= s->axes[0].extent) return 0;
@@ -31,21 +29,21 @@ int64_t fn_find_sheet(const fn_matrix *m, int64_t rows, int64_t width, fn_stride
     int64_t steps = m->stride >> __builtin_ctzll(size);
     for (; axis < s->rank - 1 && steps >= s->axes[axis].extent; steps /= s->axes[axis++].extent)
         if (steps % s->axes[axis].extent) return 1;
-    sheet->stride = steps * s->axes[axis].stride;
-    return sheet->runs = fn_min(rows, (s->axes[axis].extent - 1 - position[axis]) / steps + 1);
+    even->stride = steps * s->axes[axis].stride;
+    even->runs = fn_min(rows, (s->axes[axis].extent - 1 - position[axis]) / steps + 1);
+    return even->runs;
 }
 
-bool fn_resolve(fn_matrix *m, int64_t rows, int64_t width) {
-    fn_strided_rows sheet;
-    if (!m->strided) return true;
-    if (!m->strided->is_readable || fn_find_sheet(m, rows, width, &sheet) < rows) return false;
-    *m = (fn_matrix){sheet.data, sheet.stride, m->type, NULL};
+bool fn_resolve_strided(fn_matrix *m, int64_t rows, int64_t width) {
+    fn_strided_rows even;
+    if (!m->strided->is_readable || fn_find_even_rows(m, rows, width, &even) < rows) return false;
+    *m = (fn_matrix){even.data, even.stride, m->type, NULL};
     return true;
 }
 
 /* The largest that starts a run of `count` dense elements. */
-static fn_strided_rows sheet_of_run(const fn_strided *s, const char *dense, int64_t count) {
-    int64_t position[FN_MOST_SOURCE_AXES];
+static fn_strided_rows first_even_rows(const fn_strided *s, const char *dense, int64_t count) {
+    int64_t position[FN_MOST_STRIDED_AXES];
     char *const data = locate(s, dense, position);
     const int64_t extent = s->axes[0].extent;
     const int64_t length = fn_min(count, extent - position[0]);
@@ -55,38 +53,38 @@ static fn_strided_rows sheet_of_run(const fn_strided *s, const char *dense, int6
                              runs, s->axes[1].stride, s->swapped};
 }
 
-static char *move_sheet(const fn_copy_kernels *copies, bool inwards, const fn_strided_rows *sheet,
-                        char *scratch) {
-    if (inwards)
-        copies->pack(scratch, sheet);
+static char *copy_even_rows(const fn_copy_kernels *copies, bool packs, const fn_strided_rows *even,
+                            char *scratch) {
+    if (packs)
+        copies->pack(scratch, even);
     else
-        copies->unpack(sheet, scratch);
-    return scratch + sheet->runs * sheet->length * sheet->size;
+        copies->unpack(even, scratch);
+    return scratch + even->runs * even->length * even->size;
 }
 
-static void move(const fn_copy_kernels *copies, bool inwards, fn_matrix m, int64_t rows,
+static void copy(const fn_copy_kernels *copies, bool packs, fn_matrix m, int64_t rows,
                  int64_t width, char *scratch) {
     if (m.stride == width * fn_type_size(m.type)) {
         width *= rows;
         rows = 1;
     }
     for (int64_t taken; rows > 0; rows -= taken) {
-        fn_strided_rows sheet;
-        taken = fn_find_sheet(&m, rows, width, &sheet);
-        if (taken) scratch = move_sheet(copies, inwards, &sheet, scratch);
-        for (int64_t done = 0; !taken && done < width; done += sheet.runs * sheet.length) {
-            sheet = sheet_of_run(m.strided, m.data + done * m.strided->size, width - done);
-            scratch = move_sheet(copies, inwards, &sheet, scratch);
+        fn_strided_rows even;
+        taken = fn_find_even_rows(&m, rows, width, &even);
+        if (taken) scratch = copy_even_rows(copies, packs, &even, scratch);
+        for (int64_t done = 0; !taken && done < width; done += even.runs * even.length) {
+            even = first_even_rows(m.strided, m.data + done * m.strided->size, width - done);
+            scratch = copy_even_rows(copies, packs, &even, scratch);
         }
-        taken += !taken;
+        taken = fn_max(taken, 1);
         m.data += taken * m.stride;
     }
 }
 
-fn_matrix fn_bring(const fn_copy_kernels *copies, const fn_matrix *m, int64_t rows, int64_t width,
-                   char *scratch) {
-    move(copies, true, *m, rows, width, scratch);
-    return fn_adjoining(scratch, width, m->type);
+fn_matrix fn_pack(const fn_copy_kernels *copies, const fn_matrix *m, int64_t rows, int64_t width,
+                  char *scratch) {
+    copy(copies, true, *m, rows, width, scratch);
+    return fn_dense_matrix(scratch, width, m->type);
 }
 
 static void quantize(const fn_matrix *m, int64_t rows, int64_t width, const float *y) {
@@ -105,33 +103,34 @@ static void quantize(const fn_matrix *m, int64_t rows, int64_t width, const floa
     }
 }
 
-void fn_send(const fn_copy_kernels *copies, const fn_matrix *m, int64_t rows, int64_t width,
-             char *scratch) {
+void fn_unpack(const fn_copy_kernels *copies, const fn_matrix *m, int64_t rows, int64_t width,
+               char *scratch) {
     if (m->strided && m->strided->quantizer)
         quantize(m, rows, width, (const float *)scratch);
     else
-        move(copies, false, *m, rows, width, scratch);
+        copy(copies, false, *m, rows, width, scratch);
 }
 
-static int64_t span_of_run(const fn_copy_kernels *copies, const fn_strided_rows *s,
-                           const char *bools, bool value) {
-    if (s->step == 1) return copies->span(bools, s->length, value);
+static int64_t count_leading_in_run(const fn_copy_kernels *copies, const fn_strided_rows *s,
+                                    const char *bools, bool value) {
+    if (s->step == 1) return copies->count_leading(bools, s->length, value);
     if (s->step == 0) return (*bools != 0) == value ? s->length : 0;
     int64_t i = 0;
     while (i < s->length && (bools[i * s->step] != 0) == value) i++;
     return i;
 }
 
-int64_t fn_span(const fn_copy_kernels *copies, const fn_matrix *where, int64_t count, bool value) {
+int64_t fn_count_leading_bools(const fn_copy_kernels *copies, const fn_matrix *where, int64_t count,
+                               bool value) {
     for (int64_t done = 0; done < count;) {
-        const fn_strided_rows sheet =
-            sheet_of_run(where->strided, where->data + done, count - done);
-        for (int64_t run = 0; run < (sheet.stride ? sheet.runs : 1); run++) {
-            const int64_t span =
-                span_of_run(copies, &sheet, sheet.data + run * sheet.stride, value);
-            if (span < sheet.length) return done + run * sheet.length + span;
+        const fn_strided_rows even =
+            first_even_rows(where->strided, where->data + done, count - done);
+        for (int64_t run = 0; run < (even.stride ? even.runs : 1); run++) {
+            const int64_t leading =
+                count_leading_in_run(copies, &even, even.data + run * even.stride, value);
+            if (leading < even.length) return done + run * even.length + leading;
         }
-        done += sheet.runs * sheet.length;
+        done += even.runs * even.length;
     }
     return count;
 }

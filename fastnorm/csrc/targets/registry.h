@@ -12,7 +12,7 @@ fn_row_kernel KERNEL(rows_forward), KERNEL(rows_backward);
 bool KERNEL(one_row)(const fn_rows *);
 void KERNEL(rows_through_activation)(const fn_rows *);
 void KERNEL(accumulate_row_gradients)(fn_row_gradients *, int64_t);
-fn_short_kernel KERNEL(measure_shorts), KERNEL(shorts_forward), KERNEL(shorts_backward);
+fn_short_kernel KERNEL(short_measure), KERNEL(short_forward), KERNEL(short_backward);
 fn_tile_kernel KERNEL(sums), KERNEL(map);
 bool KERNEL(lrn)(const fn_lrn_tile *);
 void KERNEL(quantize)(const fn_quantized_runs *), KERNEL(split_pixels)(const fn_pixels *);
@@ -30,9 +30,9 @@ const fn_table KERNEL_TABLE = {
             KERNEL(one_row),
             KERNEL(rows_through_activation),
             KERNEL(accumulate_row_gradients),
-            KERNEL(measure_shorts),
-            KERNEL(shorts_forward),
-            KERNEL(shorts_backward),
+            KERNEL(short_measure),
+            KERNEL(short_forward),
+            KERNEL(short_backward),
             KERNEL(sums),
             KERNEL(map),
             KERNEL(planes_forward),
@@ -41,7 +41,7 @@ const fn_table KERNEL_TABLE = {
             KERNEL(lrn),
             .gather = gather,
             scatter,
-            spread,
+            repeat,
             multiply,
 #if REAL_BITS == 32
             .quantize = KERNEL(quantize),
@@ -52,8 +52,8 @@ const fn_table KERNEL_TABLE = {
         },
 #if REAL_BITS == 64
     .copies = &KERNEL(copies),
-    .slices = {choose_pivots, find_moments, merge, find_rstd, find_coefficients, all_finite,
-               accumulate, accumulate_f32, find_spreads, invert, zeros_to_ones, exponentiate,
-               take_log1p},
+    .statistics = {choose_pivots, find_moments, merge, find_rstd, find_coefficients, all_finite,
+                   accumulate, accumulate_f32, find_variances, invert, zeros_to_ones, exponentiate,
+                   take_log1p},
 #endif
 };

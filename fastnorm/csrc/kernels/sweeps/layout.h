@@ -148,29 +148,30 @@ INLINE void store_vectors(row_variant v, address at, const vec *y, int vectors,
 /* ---- A value for each row -------------------------------------------------------------------- */
 
 /* Multiplies by each row's optional factor, such as the gain of weight norm. */
-INLINE doubles times_factors(row_variant v, const fn_rows *r, doubles a, int64_t row, int count) {
-    return !is_centred(v) && r->factors ? a * gather_row_doubles(r->factors + row, 1, count) : a;
+INLINE doubles times_row_weights(row_variant v, const fn_rows *r, doubles a, int64_t row,
+                                 int count) {
+    return !is_centred(v) && r->row_weights ? a * gather_row_doubles(r->row_weights + row, 1, count)
+                                            : a;
 }
 
 INLINE doubles factors_of(row_variant v, const fn_rows *r, int64_t row, int count) {
-    return times_factors(v, r, 1 + (doubles){0}, row, count);
+    return times_row_weights(v, r, 1 + (doubles){0}, row, count);
 }
 
-/* Writes first + i for each set bit i, and returns how many it wrote. */
-INLINE int list_rows(int32_t *to, int64_t first, unsigned bits_of_rows) {
-    int count = 0;
+/* Sets the flag of each row whose bit is set, and returns whether there was any. */
+INLINE bool flag_rows(bool *flags, unsigned bits_of_rows) {
     for (unsigned left = bits_of_rows; UNLIKELY(left); left &= left - 1)
-        to[count++] = (int32_t)first + __builtin_ctz(left);
-    return count;
+        flags[__builtin_ctz(left)] = true;
+    return bits_of_rows;
 }
 
 /* ---- Contracts and variants ------------------------------------------------------------------ */
 
 INLINE void check_rows(const fn_rows *r) {
-    FN_ASSERT(r->count > 0 && r->width >= STEP && r->x.data && r->to_retry);
+    FN_ASSERT(r->count > 0 && r->width >= STEP && r->x.data && r->needs_retry);
     FN_ASSERT(is_native(r->x.type));
     FN_ASSERT(!r->y.data || r->y.type == r->x.type);
-    FN_ASSERT(r->moments == FN_DEVIATIONS ? !r->factors : !r->bias);
+    FN_ASSERT(r->moments == FN_DEVIATIONS ? !r->row_weights : !r->bias);
     FN_ASSERT(r->parameter_type == REAL_TYPE && fn_is_activation(r->activation));
 }
 

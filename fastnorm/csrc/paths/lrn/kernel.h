@@ -341,11 +341,11 @@ NOINLINE void find_positions_beyond_limit(const lrn_operands *o) {
     const fn_lrn_tile *p = &o->tile;
     const real *squares = buffer(o, SQUARES) + o->layout.margin;
     const int64_t channels = !p->by_row ? p->rows : p->period ? p->period : p->width;
-    memset(p->exceeds_limit, false, p->rows * p->width / channels);
+    memset(p->needs_f64, false, p->rows * p->width / channels);
     for (int64_t row = 0; row < p->rows; row++)
         for (int64_t column = 0; column < p->width; column++)
             if (squares[row * o->layout.pitch + column] > (real)p->square_limit)
-                p->exceeds_limit[p->by_row ? (row * p->width + column) / channels : column] = true;
+                p->needs_f64[p->by_row ? (row * p->width + column) / channels : column] = true;
 }
 
 INLINE bool lrn_with(lrn_variant v, const lrn_operands *o) {

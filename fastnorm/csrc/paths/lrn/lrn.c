@@ -1,39 +1,37 @@
-/* Local response norm. It has no slices to measure, so it cuts its own tiles: all channels of a
- * few positions. */
-#include <inttypes.h>
+/* Cuts local response norm into tiles, and stages each for the kernel. */
+#include "lrn.h"
+
 #include <math.h>
 
-#include "../../api/norm.h"
 #include "../../core/cache_policy.h"
-#include "../../core/queue.h"
-#include "../tiled/staged.h"
+#include "../../core/retry.h"
+#include "../../staging/stage.h"
 #include "thresholds.h"
 
 typedef struct {
-    fn_view view;
-    fn_axis channels, positions; /* taken out of the view */
-    fn_lrn_tile tile;            /* what all tiles share */
-    const fn_kernels *kernels, *f64;
-    int64_t piece, pieces, tiles; /* positions in a tile; tiles along that axis; tiles in all */
-    int32_t tasks;
+    const fn_lrn_job *job;
     fn_stage stage;
-    fn_queue queue;
-    char *scratch;
-} lrn_job;
+    double *kernel_buffers;
+    double *retried; /* a tile's results in float64 */
+    bool *needs_f64; /* for each position */
+} worker;
 
-static bool check_window(fn_call *call, const fastnorm_window *w) {
-    if (!fn_require(call, w, "window")) return false;
-    if (w->before < 0 || w->after < 0)
-        return fn_fail(call, FASTNORM_ERROR_VALUE,
-                       "the window must not be negative, got (%" PRId64 ", %" PRId64 ")", w->before,
-                       w->after);
-    return fn_check_not_negative(call, w->scale, "alpha") &&
-           fn_check_not_negative(call, w->k, "k") &&
-           (isfinite(w->beta) ||
-            fn_fail(call, FASTNORM_ERROR_VALUE, "beta must be finite, got %g", w->beta));
+static void lay_out_worker(worker *w, const fn_lrn_job *job, fn_scratch *scratch) {
+    const int64_t elements = job->tile_positions * job->channels.extent;
+    w->job = job;
+    fn_lay_out_stage(&w->stage, scratch, job->target, job->view, elements, elements);
+    w->kernel_buffers = FN_CARVE(scratch, double, FN_LRN_BUFFERS * job->tile.capacity);
+    w->retried = FN_CARVE(scratch, double, job->kernels == job->f64 ? 0 : elements);
+    w->needs_f64 = FN_CARVE(scratch, bool, job->tile_positions);
 }
 
-/* The largest square that keeps base^(beta + 1) within 2^+-60; 0 if float32 will not do at all. */
+static bool accepts(const fn_call *call, const fn_work *work) {
+    (void)call;
+    return work->lrn_window;
+}
+
+/* The largest square that keeps base^(beta + 1) between 2^-60 and 2^60. It is 0 if float32 will not
+ * do for this window at all. */
 static double square_limit(const fastnorm_window *w) {
     const double largest_base = ldexp(1, (int)(60 / (fabs(w->beta) + 1)));
     const double taps = (double)(w->before + w->after + 1);
@@ -42,171 +40,139 @@ static double square_limit(const fastnorm_window *w) {
     return largest_base / (w->scale * taps);
 }
 
-/* A task's scratch, after its stage: the kernel's buffers, then a tile in float64, then a bool for
- * each position. The last two are for positions that float32 cannot take. */
-static int64_t buffer_bytes(const lrn_job *job) {
-    return FN_LRN_BUFFERS * job->tile.capacity * (int64_t)sizeof(double);
-}
-static int64_t f64_tile_bytes(const lrn_job *job) {
-    const int64_t elements = job->kernels == job->f64 ? 0 : job->piece * job->channels.extent;
-    return fn_round_up(elements, 8) * (int64_t)sizeof(double);
-}
-static int64_t task_bytes(const lrn_job *job) {
-    return job->stage.bytes + buffer_bytes(job) + f64_tile_bytes(job) + fn_round_up(job->piece, 64);
-}
-
-static void plan(fn_call *call, lrn_job *job, const fastnorm_window *window, bool backward) {
-    fn_view *view = &job->view;
-    fn_lrn_tile *p = &job->tile;
-    fn_view_simplify(view);
-    p->by_row = view->axes[0].reduced;
-    fn_view_take(view, fn_view_find(view, 0, true), &job->channels);
-    fn_view_take(view, fn_view_find(view, 0, false), &job->positions);
+static void plan_tiles(fn_lrn_job *job, const fastnorm_window *window) {
+    fn_lrn_tile *tile = &job->tile;
     const int64_t channels = job->channels.extent;
     const int64_t positions = fn_max(job->positions.extent, 1);
-    p->period = p->by_row && channels < FN_LRN_SHORT_RUN ? channels : 0;
-    p->window = *window;
-    p->backward = backward;
-    p->window.before = fn_min(window->before, channels - 1);
-    p->window.after = fn_min(window->after, channels - 1);
-    p->square_limit = square_limit(&p->window);
-    const int64_t reach = fn_max(p->window.before, p->window.after);
+    tile->period = tile->by_row && channels < FN_LRN_SHORT_RUN ? channels : 0;
+    tile->window = *window;
+    tile->window.before = fn_min(window->before, channels - 1);
+    tile->window.after = fn_min(window->after, channels - 1);
+    tile->square_limit = square_limit(&tile->window);
+    const int64_t reach = fn_max(tile->window.before, tile->window.after);
     const int64_t padded = channels + 2 * reach;
-    int64_t strip = fn_min(fn_max(FN_LRN_COLUMN_TILE / padded, 16), FN_LRN_WIDEST_STRIP);
-    job->piece = p->by_row ? fn_even_piece(positions, fn_divide_up(FN_LRN_ROW_TILE, padded), 4)
-                           : fn_even_piece(positions, strip, 16);
-    job->pieces = fn_divide_up(positions, job->piece);
-    job->tiles = view->length ? view->slices / positions * job->pieces : 0;
-    const int64_t rows = p->by_row ? job->piece : padded;
-    const int64_t width = p->by_row ? padded : job->piece;
-    p->capacity = fn_round_up(rows * (width + FN_PADDING) + reach + 5 * FN_PADDING, 16);
-    p->ahead = job->piece * job->positions.stride[FN_X];
-    job->stage = fn_plan_stage(call->target, &view->arrays, view, job->piece * channels,
-                               job->piece * channels);
+    const int64_t columns = fn_min(fn_max(FN_LRN_COLUMN_TILE / padded, 16), FN_LRN_WIDEST_STRIP);
+    job->tile_positions = tile->by_row
+                              ? fn_even_piece(positions, fn_divide_up(FN_LRN_ROW_TILE, padded), 4)
+                              : fn_even_piece(positions, columns, 16);
+    job->tiles_along = fn_divide_up(positions, job->tile_positions);
+    job->tiles = job->view->length ? job->view->slices / positions * job->tiles_along : 0;
+    const int64_t rows = tile->by_row ? job->tile_positions : padded;
+    const int64_t width = tile->by_row ? padded : job->tile_positions;
+    tile->capacity = fn_round_up(rows * (width + FN_PADDING) + reach + 5 * FN_PADDING, 16);
+    tile->ahead = job->tile_positions * job->positions.stride[FN_X];
+}
+
+static void plan(void *state, fn_call *call, const fn_work *work) {
+    fn_lrn_job *job = state;
+    fn_view *view = work->view;
+    const int64_t elements = view->slices * view->length;
+    job->view = view;
+    job->target = call->target;
+    job->tile.by_row = view->axes[0].reduced;
+    job->tile.backward = fn_has(view, FN_DY);
+    fn_view_take(view, fn_view_find(view, 0, true), &job->channels);
+    fn_view_take(view, fn_view_find(view, 0, false), &job->positions);
+    plan_tiles(job, work->lrn_window);
     job->f64 = &call->target->f64->data;
-    job->kernels = fn_fits_f32(view) && p->square_limit ? &call->target->f32->data : job->f64;
-    job->tasks = fn_task_count(call, job->tiles, view->slices * view->length);
-    const fn_cache_policy cache_policy = fn_choose_cache_policy(
-        call->target, &view->arrays, view->slices * view->length, job->tasks);
-    p->prefetches_y = cache_policy == FN_PREFETCH_ALL || cache_policy == FN_STREAM;
+    job->kernels =
+        fn_fits_f32(view) && job->tile.square_limit ? &call->target->f32->data : job->f64;
+    job->tasks.count = fn_task_count(call, job->tiles, elements);
+    const fn_cache_policy policy =
+        fn_choose_cache_policy(call->target, &view->arrays, elements, job->tasks.count);
+    job->tile.prefetches_y = policy == FN_PREFETCH_ALL || policy == FN_STREAM;
+    fn_scratch measured = {0};
+    worker w;
+    lay_out_worker(&w, job, &measured);
+    job->tasks.bytes_each = measured.bytes;
 }
 
-static fn_matrix as_reals(const fn_kernels *kernels, const fn_stage *stage, const fn_lrn_tile *p,
-                          fn_matrix m, int buffer) {
-    if (m.type == kernels->real) return m;
-    const fn_matrix reals = fn_adjoining(fn_buffer(stage, buffer), p->width, kernels->real);
-    fn_to_reals(kernels, reals, m, p->rows, p->width);
-    return reals;
+static void lay_out(void *state, fn_scratch *scratch) {
+    fn_lrn_job *job = state;
+    fn_lay_out_tasks(&job->tasks, scratch);
 }
 
-/* False, with nothing stored, if some positions need the wide kernel. */
-static bool run_kernel(const fn_kernels *kernels, const fn_stage *stage, fn_lrn_tile p,
+/* Converts the tile for a kernel and runs it. Returns true, with nothing stored, if some positions
+ * need float64. */
+static bool run_kernel(const fn_kernels *kernels, const fn_stage *stage, fn_lrn_tile tile,
                        fn_matrix y) {
-    if (p.x.type != kernels->real) p.ahead = 0;
-    p.x = as_reals(kernels, stage, &p, p.x, FN_REAL_X);
-    if (p.backward) p.dy = as_reals(kernels, stage, &p, p.dy, FN_REAL_OTHER);
-    const bool converts = y.type != kernels->real;
-    p.y = converts ? fn_adjoining(fn_buffer(stage, FN_REAL_X), p.width, kernels->real) : y;
-    if (!kernels->lrn(&p)) return false;
-    if (converts) fn_from_reals(kernels, y, p.y, p.rows, p.width);
-    return true;
+    const fastnorm_type real = kernels->real;
+    if (tile.x.type != real) tile.ahead = 0;
+    tile.x = fn_stage_in(stage, FN_X, tile.x, real, tile.rows, tile.width);
+    if (tile.backward) tile.dy = fn_stage_in(stage, FN_DY, tile.dy, real, tile.rows, tile.width);
+    tile.y = fn_stage_out(stage, FN_Y, y, real, tile.rows, tile.width);
+    if (!kernels->lrn(&tile)) return true;
+    fn_write_back(stage, FN_Y, y, tile.y, tile.rows, tile.width);
+    return false;
 }
 
-/* Runs the tile in both precisions. Only the positions that need float64 take its results, so that
- * none changes the bits of another. It comes first, since y may be x. */
-static void run_in_both_precisions(const lrn_job *job, const fn_stage *stage, fn_lrn_tile p,
-                                   fn_matrix y, int64_t positions) {
-    const int64_t channels = job->channels.extent;
-    const fn_matrix f64_y = fn_adjoining(p.scratch + buffer_bytes(job), p.width, FASTNORM_F64);
-    run_kernel(job->f64, stage, p, f64_y);
-    p.square_limit = INFINITY;
-    run_kernel(job->kernels, stage, p, y);
-    for (int64_t first = 0, end; first < positions; first = end + 1) {
-        for (end = first; end < positions && p.exceeds_limit[end];) end++;
-        if (end == first) continue;
-        /* A position is a column, a row, or one of the runs of channels in a single row. */
-        const bool is_row = p.by_row && p.width == channels;
-        const int64_t columns = p.by_row ? channels : 1;
+/* Runs the whole tile in both precisions, float64 first since y may be x. */
+static void retry_tile(const worker *w, fn_lrn_tile tile, fn_matrix y, int64_t positions) {
+    const int64_t channels = w->job->channels.extent;
+    const fn_matrix retried = fn_dense_matrix(w->retried, tile.width, FASTNORM_F64);
+    run_kernel(w->job->f64, &w->stage, tile, retried);
+    tile.square_limit = INFINITY;
+    run_kernel(w->job->kernels, &w->stage, tile, y);
+    /* A position is a row, a column, or one of the runs of channels in a single row. */
+    const bool is_row = tile.by_row && tile.width == channels;
+    const int64_t columns = tile.by_row ? channels : 1;
+    FN_EACH_RUN(run, w->needs_f64, positions, true) {
+        const int64_t count = run.end - run.first;
         fn_matrix to = y;
-        fn_matrix from = f64_y;
-        to.data += first * (is_row ? to.stride : columns * fn_type_size(to.type));
-        from.data += first * columns * fn_type_size(from.type);
-        fn_from_reals(job->f64, to, from, is_row ? end - first : p.rows,
-                      is_row ? channels : (end - first) * columns);
+        fn_matrix from = retried;
+        to.data += run.first * (is_row ? to.stride : columns * fn_type_size(to.type));
+        from.data += run.first * columns * fn_type_size(from.type);
+        fn_write_back(&w->stage, FN_Y, to, from, is_row ? count : tile.rows,
+                      is_row ? channels : count * columns);
     }
 }
 
-static void run_tile(const lrn_job *job, const fn_stage *stage, fn_lrn_tile p,
-                     const int64_t *offset, int64_t start, int64_t count) {
-    const fn_axis *rows = p.by_row ? &job->positions : &job->channels;
-    fn_matrix m[FN_Y + 1];
-    for (int k = FN_X; k <= FN_Y; k++)
-        m[k] = fn_matrix_in(&job->view.arrays, &job->view, k,
-                            offset[k] + start * job->positions.stride[k], rows->stride[k]);
-    p.rows = p.by_row ? count : job->channels.extent;
-    p.width = p.by_row ? job->channels.extent : count;
-    if (p.period && fn_continues(&job->positions, &job->channels, p.period, FN_DATA_OPERANDS)) {
-        p.width *= count;
-        p.rows = 1;
+static void run_tile(const worker *w, const int64_t *offset, int64_t positions) {
+    const fn_lrn_job *job = w->job;
+    const fn_stage *stage = &w->stage;
+    fn_lrn_tile tile = job->tile;
+    tile.scratch = (char *)w->kernel_buffers;
+    tile.needs_f64 = w->needs_f64;
+    tile.rows = tile.by_row ? positions : job->channels.extent;
+    tile.width = tile.by_row ? job->channels.extent : positions;
+    /* Short rows with no gaps between them become one long row. */
+    if (tile.period &&
+        fn_continues(&job->positions, &job->channels, tile.period, FN_DATA_OPERANDS)) {
+        tile.width *= positions;
+        tile.rows = 1;
     }
-    p.x = m[FN_X];
-    p.dy = m[FN_DY];
-    if (p.x.strided) p.ahead = 0;
-    if (!fn_resolve(&p.x, p.rows, p.width))
-        p.x = fn_bring(stage->copies, &p.x, p.rows, p.width, fn_buffer(stage, FN_X));
-    if (p.backward && !fn_resolve(&p.dy, p.rows, p.width))
-        p.dy = fn_bring(stage->copies, &p.dy, p.rows, p.width, fn_buffer(stage, FN_DY));
-    const bool sends = !fn_resolve(&m[FN_Y], p.rows, p.width);
-    const fn_matrix y =
-        sends ? fn_adjoining(fn_buffer(stage, FN_Y), p.width, m[FN_Y].type) : m[FN_Y];
-    if (!run_kernel(job->kernels, stage, p, y)) run_in_both_precisions(job, stage, p, y, count);
-    if (sends) fn_send(stage->copies, &m[FN_Y], p.rows, p.width, y.data);
+    const int64_t *stride = tile.by_row ? job->positions.stride : job->channels.stride;
+    const fn_matrix x = fn_matrix_in(job->view, FN_X, offset[FN_X], stride[FN_X]);
+    const fn_matrix dy = fn_matrix_in(job->view, FN_DY, offset[FN_DY], stride[FN_DY]);
+    const fn_matrix y = fn_matrix_in(job->view, FN_Y, offset[FN_Y], stride[FN_Y]);
+    if (x.strided) tile.ahead = 0;
+    /* The arrays are packed here, once for both precisions. */
+    tile.x = fn_stage_in(stage, FN_X, x, x.type, tile.rows, tile.width);
+    tile.dy = fn_stage_in(stage, FN_DY, dy, dy.type, tile.rows, tile.width);
+    const fn_matrix packed_y = fn_stage_out(stage, FN_Y, y, y.type, tile.rows, tile.width);
+    if (run_kernel(job->kernels, stage, tile, packed_y)) retry_tile(w, tile, packed_y, positions);
+    fn_write_back(stage, FN_Y, y, packed_y, tile.rows, tile.width);
 }
 
-static void run_tiles(void *shared, int32_t task) {
-    const lrn_job *job = shared;
-    fn_lrn_tile p = job->tile;
-    fn_stage stage = job->stage;
-    stage.scratch = job->scratch + task * task_bytes(job);
-    p.scratch = stage.scratch + stage.bytes;
-    p.exceeds_limit = (bool *)(p.scratch + buffer_bytes(job) + f64_tile_bytes(job));
+static void run_task(void *shared, int32_t task) {
+    const fn_lrn_job *job = shared;
+    fn_scratch scratch = fn_scratch_of_task(&job->tasks, task);
+    worker w;
+    lay_out_worker(&w, job, &scratch);
     fn_queue_reader reader = {.queue = &job->queue, .task = task};
-    for (int64_t tile; fn_next_unit(&reader, &tile);) {
+    for (int64_t index; fn_next_unit(&reader, &index);) {
+        const int64_t start = fn_next_digit(&index, job->tiles_along) * job->tile_positions;
         int64_t offset[FN_OPERANDS] = {0};
-        fn_advance(offset, &job->view, false, tile / job->pieces);
-        const int64_t start = tile % job->pieces * job->piece;
-        run_tile(job, &stage, p, offset, start, fn_min(job->piece, job->positions.extent - start));
+        fn_step_along(offset, &job->positions, start);
+        fn_add_offsets(offset, job->view, false, index);
+        run_tile(&w, offset, fn_min(job->tile_positions, job->positions.extent - start));
     }
 }
 
-static fastnorm_status respond(fn_norm norm, const fastnorm_window *window,
-                               const fastnorm_options *options) {
-    fn_call call;
-    lrn_job job;
-    int32_t channel_axis;
-    if (fn_begin(&call, options, FN_TAKES_NONE) && check_window(&call, window) &&
-        fn_find_channel_axis(&call, norm.arrays.array[FN_X], 2, &channel_axis) &&
-        fn_view_norm(&call, &job.view, &norm, FASTNORM_AXIS(channel_axis))) {
-        plan(&call, &job, window, norm.backward);
-        if (fn_reserve(&call, job.tasks * (task_bytes(&job) + (int64_t)sizeof(fn_cursor)))) {
-            job.queue = fn_new_queue((fn_cursor *)call.workspace, job.tasks, job.tiles, false);
-            job.scratch = (char *)(job.queue.cursors + job.tasks);
-            fn_run_tasks(&call, run_tiles, &job, job.tasks);
-        }
-    }
-    return fn_end(&call);
+static void run(void *state, fn_call *call) {
+    fn_lrn_job *job = state;
+    job->queue = fn_new_queue(&job->tasks, job->tiles, false);
+    fn_run_tasks(call, run_task, job, job->tasks.count);
 }
 
-fastnorm_status fastnorm_local_response_norm(const fastnorm_array *x, const fastnorm_window *window,
-                                             const fastnorm_array *y,
-                                             const fastnorm_options *options) {
-    return respond(fn_forward(x, NULL, NULL, 0, y, NULL), window, options);
-}
-
-fastnorm_status fastnorm_local_response_norm_backward(const fastnorm_array *dy,
-                                                      const fastnorm_array *x,
-                                                      const fastnorm_window *window,
-                                                      const fastnorm_array *dx,
-                                                      const fastnorm_options *options) {
-    return respond(fn_backward(dy, x, NULL, NULL, 0, NULL, dx, NULL, NULL), window, options);
-}
+const fn_path fn_lrn_path = {"lrn", accepts, plan, lay_out, run, .prefers_stack = false};

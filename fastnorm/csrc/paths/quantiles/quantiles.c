@@ -1,91 +1,23 @@
-/* Exact quantiles of columns. A task copies one column at a time into scratch, and partitions it
- * until the wanted ranks are in place. */
+/* Reads each column into scratch, selects the ranks around each quantile, and interpolates. */
+#include "quantiles.h"
+
 #include <math.h>
-#include <stdatomic.h>
 
-#include "../../core/array.h"
-#include "../../core/sparse_matrix.h"
+#include "../../staging/stage.h"
+#include "select.h"
 
-/* ---- Selection ------------------------------------------------------------------------------- */
-
-static void sort_few(double *values, int64_t count) {
-    for (int64_t i = 1, place; i < count; i++) {
-        const double value = values[i];
-        for (place = i; place && values[place - 1] > value; place--)
-            values[place] = values[place - 1];
-        values[place] = value;
-    }
-}
-
-/* Moves the values below `limit` to the front, with no branch on them, and returns their number. */
-static int64_t partition(double *values, int64_t count, double limit) {
-    int64_t below = 0;
-    for (int64_t i = 0; i < count; i++) {
-        const double value = values[i];
-        values[i] = values[below];
-        values[below] = value;
-        below += value < limit;
-    }
-    return below;
-}
-
-/* A value near this rank, from scattered places, so that no order of the data is slow. */
-static double pivot_near(const double *values, int64_t count, int64_t rank, uint64_t *state) {
-    enum { MOST_SAMPLED = 63 };
-    double sample[MOST_SAMPLED];
-    const int sampled = count < 256 ? 3 : count < 16384 ? 15 : MOST_SAMPLED;
-    for (int i = 0; i < sampled; i++) {
-        *state = *state * 6364136223846793005u + 1442695040888963407u;
-        sample[i] = values[(*state >> 12) % count];
-    }
-    sort_few(sample, sampled);
-    /* Toward the middle, so that the rank falls into the smaller part. */
-    const int place = (int)(rank * sampled / count);
-    const int margin = sampled / 8 + 1;
-    return sample[2 * rank < count ? fn_min(place + margin, sampled / 2)
-                                   : fn_max(place - margin, sampled / 2)];
-}
-
-/* Puts the values of these ascending ranks, which lie from `first` to `end`, in their places. */
-static void select_ranks(double *values, int64_t first, int64_t end, const int64_t *ranks,
-                         int count, uint64_t *state) {
-    enum { FEW = 12 };
-    while (count && end - first > FEW) {
-        const double pivot =
-            pivot_near(values + first, end - first, ranks[count / 2] - first, state);
-        const int64_t cut = first + partition(values + first, end - first, pivot);
-        /* If nothing is below the pivot, its equals are in place. */
-        const int64_t rest = cut > first ? cut
-                                         : first + partition(values + first, end - first,
-                                                             nextafter(pivot, INFINITY));
-        int before = 0;
-        while (before < count && ranks[before] < rest) before++;
-        if (before == count && cut > first) {
-            end = cut;
-            continue;
-        }
-        if (cut > first) select_ranks(values, first, cut, ranks, before, state);
-        first = rest;
-        ranks += before;
-        count -= before;
-    }
-    if (count) sort_few(values + first, end - first);
-}
-
-/* ---- One column ------------------------------------------------------------------------------ */
+/* The elements that are staged at a time. A task also takes short columns until it has so many. */
+enum { PIECE = 2048 };
 
 typedef struct {
-    const fn_quantiles *wanted;
-    const fn_sparse *sparse; /* or else: */
-    const fastnorm_array *x;
-    const fn_table *f64;
-    int64_t rows, columns, pitch; /* the last is the doubles of a task's scratch */
-    double *scratch;
-    atomic_llong next_column;
-    atomic_bool has_infinity;
-} quantile_job;
+    fn_stage stage;
+    double *values;
+} worker;
 
-enum { PIECE = 2048 };
+static void lay_out_worker(worker *w, const fn_quantiles_job *job, fn_scratch *scratch) {
+    if (job->view) fn_lay_out_stage(&w->stage, scratch, job->target, job->view, PIECE, PIECE);
+    w->values = FN_CARVE(scratch, double, job->longest);
+}
 
 /* The values that a column has beside its NaN: `count` in scratch, and `zeros` that are not stored.
  */
@@ -101,24 +33,18 @@ FN_INLINE void append(column *c, double value) {
     c->has_infinity |= fabs(value) == INFINITY;
 }
 
-static column read_dense(const quantile_job *job, int64_t index, double *scratch) {
-    const fastnorm_array *x = job->x;
-    const int64_t size = fn_type_size(x->type);
-    const int64_t step = fn_stride(x, 0);
-    column c = {.values = scratch + PIECE + FN_PADDING};
-    for (int64_t row = 0; row < job->rows; row += PIECE) {
-        const int64_t count = fn_min(PIECE, job->rows - row);
-        const fn_strided_rows sheet = {(char *)x->data + index * fn_stride(x, 1) + row * step,
-                                       size,
-                                       count,
-                                       step,
-                                       1,
-                                       0,
-                                       x->type & FASTNORM_SWAPPED};
-        double *const piece = c.values + c.count;
-        job->f64->copies->pack((char *)scratch, &sheet);
-        job->f64->data.gather(piece, (char *)scratch, size, fn_type_of(x), count);
-        for (int64_t i = 0; i < count; i++) append(&c, piece[i]);
+static column read_dense(const worker *w, const fn_view *view, int64_t index) {
+    const int64_t size = fn_type_size(view->arrays.array[FN_X]->type);
+    column c = {.values = w->values};
+    for (int64_t row = 0; row < view->length; row += PIECE) {
+        const int64_t count = fn_min(PIECE, view->length - row);
+        fn_matrix piece = fn_matrix_in(view, FN_X, (index * view->length + row) * size, 0);
+        piece = fn_stage_in(&w->stage, FN_X, piece, FASTNORM_F64, 1, count);
+        for (int64_t i = 0; i < count; i++) {
+            double value; /* the array need not be aligned */
+            memcpy(&value, piece.data + i * sizeof value, sizeof value);
+            append(&c, value);
+        }
     }
     return c;
 }
@@ -139,7 +65,7 @@ static int64_t place_of(const column *c, int64_t rank) {
     return rank < c->negatives ? rank : rank < c->negatives + c->zeros ? -1 : rank - c->zeros;
 }
 
-static void find_quantiles(const quantile_job *job, int64_t index, const column *c) {
+static void find_quantiles(const fn_quantiles_job *job, int64_t index, const column *c) {
     const fn_quantiles *q = job->wanted;
     const int64_t last = c->count + c->zeros - 1;
     int64_t places[2 * FN_MOST_QUANTILES], ranks[2 * FN_MOST_QUANTILES];
@@ -151,8 +77,7 @@ static void find_quantiles(const quantile_job *job, int64_t index, const column 
         for (; at && ranks[at - 1] > places[i]; at--) ranks[at] = ranks[at - 1];
         ranks[at] = places[i];
     }
-    uint64_t state = 1;
-    select_ranks(c->values, 0, c->count, ranks, count, &state);
+    fn_select_ranks(c->values, c->count, ranks, count);
     for (int i = 0; i < q->count; i++) {
         double *const to = &q->values[i * job->columns + index];
         *to = NAN;
@@ -167,17 +92,16 @@ static void find_quantiles(const quantile_job *job, int64_t index, const column 
     }
 }
 
-/* ---- The calls ------------------------------------------------------------------------------- */
-
-/* Neighbouring columns share their cache lines, so the tasks take them in turns. */
+/* Neighbouring columns share their cache lines, so the tasks take them in turn, not in ranges. */
 static void run_task(void *shared, int32_t task) {
-    quantile_job *job = shared;
-    double *const scratch = job->scratch + task * job->pitch;
-    const int64_t run = fn_max(PIECE / fn_max(job->rows, 1), 1);
-    for (int64_t first; (first = atomic_fetch_add(&job->next_column, run)) < job->columns;)
-        for (int64_t i = first; i < fn_min(first + run, job->columns); i++) {
+    fn_quantiles_job *job = shared;
+    fn_scratch scratch = fn_scratch_of_task(&job->tasks, task);
+    worker w;
+    lay_out_worker(&w, job, &scratch);
+    for (int64_t first; (first = atomic_fetch_add(&job->next_column, job->run)) < job->columns;)
+        for (int64_t i = first; i < fn_min(first + job->run, job->columns); i++) {
             const column c =
-                job->sparse ? read_sparse(job->sparse, i, scratch) : read_dense(job, i, scratch);
+                job->view ? read_dense(&w, job->view, i) : read_sparse(job->matrix, i, w.values);
             if (c.has_infinity)
                 job->has_infinity = true;
             else
@@ -185,43 +109,41 @@ static void run_task(void *shared, int32_t task) {
         }
 }
 
-static void run(fn_call *call, quantile_job *job, int64_t elements, int64_t longest) {
-    for (int32_t i = 0; i < job->wanted->count; i++)
-        if (!(job->wanted->shares[i] >= 0 && job->wanted->shares[i] <= 1)) {
-            fn_fail(call, FASTNORM_ERROR_VALUE, "a quantile must be from 0 to 1, got %g",
-                    job->wanted->shares[i]);
-            return;
-        }
-    const int32_t tasks = fn_task_count(call, job->columns, elements);
-    job->f64 = call->target->f64;
-    job->pitch = fn_round_up(longest + PIECE + 2 * FN_PADDING, 8);
-    if (!fn_reserve(call, tasks * job->pitch * (int64_t)sizeof(double))) return;
-    job->scratch = (double *)call->workspace;
-    fn_run_tasks(call, run_task, job, tasks);
+static bool accepts(const fn_call *call, const fn_work *work) {
+    (void)call;
+    return work->quantiles;
+}
+
+static void plan(void *state, fn_call *call, const fn_work *work) {
+    fn_quantiles_job *job = state;
+    const fn_view *view = work->view;
+    const int64_t elements = view ? view->slices * view->length : fn_entries(work->matrix);
+    *job = (fn_quantiles_job){.wanted = work->quantiles,
+                              .target = call->target,
+                              .view = view,
+                              .matrix = work->matrix,
+                              .columns = view ? view->slices : work->matrix->columns,
+                              .longest = view ? view->length : fn_longest_segment(work->matrix)};
+    const int64_t mean_length = elements / fn_max(job->columns, 1);
+    job->run = fn_max(PIECE / fn_max(mean_length, 1), 1);
+    job->tasks.count = fn_task_count(call, job->columns, elements);
+    fn_scratch measured = {0};
+    worker w;
+    lay_out_worker(&w, job, &measured);
+    job->tasks.bytes_each = measured.bytes;
+}
+
+static void lay_out(void *state, fn_scratch *scratch) {
+    fn_quantiles_job *job = state;
+    fn_lay_out_tasks(&job->tasks, scratch);
+}
+
+static void run(void *state, fn_call *call) {
+    fn_quantiles_job *job = state;
+    fn_run_tasks(call, run_task, job, job->tasks.count);
     if (job->has_infinity)
         fn_fail(call, FASTNORM_ERROR_VALUE, "X must hold finite values or NaN, got infinity");
 }
 
-fastnorm_status fn_dense_quantiles(const fastnorm_array *x, const fn_quantiles *wanted,
-                                   const fastnorm_options *options) {
-    fn_call call;
-    if (!fn_begin(&call, options, FN_TAKES_NONE) || !fn_check_array(&call, x, "X", FN_DATA_INPUT))
-        return fn_end(&call);
-    FN_ASSERT(x->rank == 2 && wanted->count <= FN_MOST_QUANTILES);
-    quantile_job job = {.wanted = wanted, .x = x, .rows = x->shape[0], .columns = x->shape[1]};
-    run(&call, &job, job.rows * job.columns, job.rows);
-    return fn_end(&call);
-}
-
-fastnorm_status fn_sparse_quantiles(const fn_sparse *m, const fn_quantiles *wanted,
-                                    const fastnorm_options *options) {
-    fn_call call;
-    FN_ASSERT(!m->by_row && wanted->count <= FN_MOST_QUANTILES);
-    quantile_job job = {.wanted = wanted,
-                        .sparse = m,
-                        .rows = fn_entries(m) / fn_max(m->columns, 1),
-                        .columns = m->columns};
-    if (fn_begin(&call, options, FN_TAKES_NONE))
-        run(&call, &job, fn_entries(m), fn_longest_segment(m));
-    return fn_end(&call);
-}
+const fn_path fn_quantiles_path = {"quantiles", accepts, plan,
+                                   lay_out,     run,     .prefers_stack = false};

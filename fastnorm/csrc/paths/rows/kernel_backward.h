@@ -43,8 +43,8 @@ INLINE unsigned finalize_gradient_rows(row_variant v, backward_state *b, int i, 
     const double *sums = &b->sums.reduced[i * sums_per_row];
     const doubles rstd = gather_row_doubles(r->stats.rstd + row, 1, count);
     const doubles dot = gather_row_doubles(sums + DOT_SUM, sums_per_row, count);
-    const doubles scale = times_factors(v, r, rstd, row, count);
-    const doubles each = -r->share * scale;
+    const doubles scale = times_row_weights(v, r, rstd, row, count);
+    const doubles each = -r->variance_factor * scale;
     const doubles direction = dot * each;
     const doubles slope = v.moments == FN_MAGNITUDES ? direction : direction * rstd;
     doubles terms = abs_of(direction);
@@ -59,8 +59,8 @@ INLINE unsigned finalize_gradient_rows(row_variant v, backward_state *b, int i, 
         store_row_reals(b->intercept + i, to_reals(intercept));
         store_row_reals(b->of_stored.centre + i, load_row_reals(b->of_summed.centre + i));
         store_row_reals(b->of_stored.shift + i, load_row_reals(b->of_summed.shift + i));
-    } else if (r->dots) {
-        store_row_doubles(r->dots + row, dot, count);
+    } else if (r->row_weight_gradients) {
+        store_row_doubles(r->row_weight_gradients + row, dot, count);
     }
     flags ordinary = product_fits(slope, dot, scale);
     if (!is_centred(v)) ordinary &= product_fits(scale, rstd, factors_of(v, r, row, count));
@@ -72,7 +72,7 @@ INLINE unsigned finalize_gradient_rows(row_variant v, backward_state *b, int i, 
         ordinary &= ~(rstd < 0x1p-960) | (rstd == 0);
     unsigned to_retry = 0;
     /* The 1-norm's gradient takes only the signs of x, which rescaling could lose. */
-    const bool can_rescale = REAL_BITS == 64 && !r->takes_all && v.moments != FN_MAGNITUDES;
+    const bool can_rescale = REAL_BITS == 64 && !r->is_last_try && v.moments != FN_MAGNITUDES;
     if (UNLIKELY(!all_of(ordinary)) && (REAL_BITS == 32 || can_rescale))
         for (int k = 0; k < ROWS_PER_VECTOR && k < count; k++)
             to_retry |= (unsigned)!ordinary[k] << (i + k);
@@ -128,7 +128,7 @@ INLINE void store_and_accumulate(backward_sweep *sweep, backward_state *b, int f
     }
 }
 
-INLINE int64_t differentiate_rows(row_variant v, const fn_rows *r) {
+INLINE bool differentiate_rows(row_variant v, const fn_rows *r) {
     const backward_sweeps sweeps = choose_backward_sweeps(v, r);
     backward_state b;
     b.rows = r;
@@ -137,7 +137,7 @@ INLINE int64_t differentiate_rows(row_variant v, const fn_rows *r) {
     clear_boundary_line(&b.boundary_line);
     clear_padding_sums(&b.sums,
                        (int)at_most(r->count, b.layout.group_rows) * gradient_sums_of_a_row(v));
-    int64_t to_retry = 0;
+    bool any_needs_retry = false;
     unsigned skipped = 0; /* a bit for each row of the stored group that is left for a retry */
     int stored = 0;
     /* Each iteration sums one group, and stores the group that the previous iteration summed. */
@@ -162,13 +162,13 @@ INLINE int64_t differentiate_rows(row_variant v, const fn_rows *r) {
             skipped |= finalize_gradient_rows(v, &b, i, summed - i);
         if (REAL_BITS == 32 && UNLIKELY(any(b.overflow != 0)))
             skipped |= find_huge_gradients(&b, summed);
-        to_retry += list_rows(r->to_retry + to_retry, b.layout.summed, skipped);
+        any_needs_retry |= flag_rows(r->needs_retry + b.layout.summed, skipped);
     }
     flush_boundary_line(&b.boundary_line);
-    return to_retry;
+    return any_needs_retry;
 }
 
-int64_t KERNEL(rows_backward)(const fn_rows *r) {
+bool KERNEL(rows_backward)(const fn_rows *r) {
     check_rows(r);
     FN_ASSERT(r->y.data && r->dy.data && r->dy.type == r->x.type);
     FN_ASSERT(r->stats.rstd && (r->stats.mean || r->moments != FN_DEVIATIONS));

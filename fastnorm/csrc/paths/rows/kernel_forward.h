@@ -42,7 +42,7 @@ NOINLINE void report_tiny_variance(const forward_state *f, int i) {
     const vec512 blocks[ROWS_PER_REDUCTION] = {sum.total};
     double reduced[ROWS_PER_REDUCTION];
     reduce_lanes(BY_SUM, reduced, blocks);
-    r->stats.var[row] = reduced[0] * r->share / (up * up);
+    r->stats.var[row] = reduced[0] * r->variance_factor / (up * up);
 }
 
 /* While the row's pivot is poor, sums the row again with the mean just found as its pivot. */
@@ -78,13 +78,13 @@ NOINLINE bool finalize_unusual_row(forward_state *f, int i) {
     if (m.squares[0] == 0 &&
         !WITH_CONSTANT_TYPE(differs_from, r->x.type, row_of(&r->x, row), r->width, m.pivot[0])) {
         if (r->eps == 0) m.rstd[0] = 0;
-        m.gain = times_factors(v, r, (doubles){0}, row, 1);
+        m.gain = times_row_weights(v, r, (doubles){0}, row, 1);
     } else if (REAL_BITS == 32) {
         if (!m.in_range[0]) return false;
     } else {
         /* Rescaling helps only a row whose values are all finite. */
         const bool is_negligible = m.squares[0] < 1 && r->eps > 0x1p-900;
-        if (!m.in_range[0] && !is_negligible && !r->takes_all &&
+        if (!m.in_range[0] && !is_negligible && !r->is_last_try &&
             is_all_finite((const char *)row_of(&r->x, row), r->width))
             return false;
         if (!isfinite(m.squares[0])) m.var[0] = NAN;
@@ -142,7 +142,7 @@ INLINE forward_sweep *add_sampled_rows(row_variant v, forward_state *f, forward_
     return overlap;
 }
 
-INLINE int64_t normalize_rows(row_variant v, const fn_rows *r) {
+INLINE bool normalize_rows(row_variant v, const fn_rows *r) {
     forward_state f;
     f.rows = r;
     f.layout.stored = 0;
@@ -163,7 +163,7 @@ INLINE int64_t normalize_rows(row_variant v, const fn_rows *r) {
             set_pivots(&f, i, f.sums.reduced + i, 1, summed - i);
     }
     clear_padding_sums(&f.sums, summed * sums_of_a_row(v));
-    int64_t to_retry = 0;
+    bool any_needs_retry = false;
     unsigned skipped = 0; /* a bit for each row of the stored group that is left for a retry */
     /* Each iteration sums one group, and stores the group that the previous iteration summed. */
     for (f.layout.summed = 0;;
@@ -183,14 +183,14 @@ INLINE int64_t normalize_rows(row_variant v, const fn_rows *r) {
         if (summed <= 0) break;
         if (!overlapped) summing_sweep(v, r)(&f, 0, summed);
         skipped = finalize_rows(v, &f, summed, reports);
-        to_retry += list_rows(r->to_retry + to_retry, f.layout.summed, skipped);
+        any_needs_retry |= flag_rows(r->needs_retry + f.layout.summed, skipped);
         stored = r->y.data ? summed : 0;
     }
     flush_boundary_line(&f.boundary_line);
-    return to_retry;
+    return any_needs_retry;
 }
 
-int64_t KERNEL(rows_forward)(const fn_rows *r) {
+bool KERNEL(rows_forward)(const fn_rows *r) {
     check_rows(r);
     FN_ASSERT(!r->addends[0].data ||
               (r->addends[0].type == r->x.type && r->addends[1].type == r->x.type &&

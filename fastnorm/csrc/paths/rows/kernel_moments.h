@@ -37,21 +37,22 @@ INLINE row_moments moments_of_rows(row_variant v, const forward_state *f, int i,
     const double *sums = &f->sums.reduced[i * sums_per_row];
     row_moments m;
     m.squares = gather_row_doubles(sums + SQUARE_SUM, sums_per_row, count);
-    m.var = m.squares * r->share;
+    m.var = m.squares * r->variance_factor;
     m.pivot = (reals){0};
     m.offset = (doubles){0};
     m.good_pivot = ~(flags){0};
     if (is_centred(v)) {
         m.pivot = load_row_reals(f->pivot + i);
-        m.offset = gather_row_doubles(sums + DEVIATION_SUM, sums_per_row, count) * r->share;
+        m.offset =
+            gather_row_doubles(sums + DEVIATION_SUM, sums_per_row, count) * r->variance_factor;
         m.good_pivot = 5 * (m.offset * m.offset) < m.var;
         m.var -= m.offset * m.offset;
     }
     m.rstd = 1 / (v.moments == FN_MAGNITUDES ? m.var : sqrt_of(m.var + r->eps));
-    m.gain = times_factors(v, r, m.rstd, f->layout.summed + i, count);
+    m.gain = times_row_weights(v, r, m.rstd, f->layout.summed + i, count);
     m.in_range =
         (m.squares >= TINY_SQUARE * (double)r->width) & (m.rstd >= BY_PRECISION(FLT_MIN, DBL_MIN));
-    if (!is_centred(v) && r->factors)
+    if (!is_centred(v) && r->row_weights)
         m.in_range &= product_fits(m.gain, m.rstd, factors_of(v, r, f->layout.summed + i, count));
     return m;
 }

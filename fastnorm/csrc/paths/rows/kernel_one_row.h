@@ -25,9 +25,9 @@ INLINE bool normalize_one_row(row_variant v, const fn_rows *given) {
     r.moments = v.moments;
     r.activation = FASTNORM_IDENTITY;
     r.cache_policy = FN_NO_PREFETCH;
-    r.share = given->share;
+    r.variance_factor = given->variance_factor;
     r.eps = given->eps;
-    r.factors = NULL;
+    r.row_weights = NULL;
     f.rows = &r;
     f.layout.stored = f.layout.summed = 0;
     lay_out_sweep(&f.layout, &r, 1);

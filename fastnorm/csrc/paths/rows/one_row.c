@@ -1,6 +1,8 @@
 /* The shortest way to a kernel: one dense row, with no job, scratch or threads. */
-#include "dense.h"
-#include "rows.h"
+#include <float.h>
+
+#include "../../core/dense.h"
+#include "worker.h"
 
 static bool run_one_row(fn_operation moments, const fastnorm_array *x, uint64_t reduced_axes,
                         const fastnorm_array *weight, const fastnorm_array *bias, double eps,
@@ -8,13 +10,14 @@ static bool run_one_row(fn_operation moments, const fastnorm_array *x, uint64_t 
                         const fastnorm_options *options) {
     fn_dense_shape shape;
     if (!fn_find_dense_shape(&shape, x, reduced_axes) || shape.count != 1 ||
-        !fn_is_dense_like(y, x) || !fn_is_dense_parameter(weight, x, shape) ||
-        !fn_is_dense_parameter(bias, x, shape) || !(eps >= 0 && eps <= DBL_MAX))
+        !fn_is_row_width(shape.width) || !fn_is_dense_like(y, x) ||
+        !fn_is_dense_parameter(weight, x, shape) || !fn_is_dense_parameter(bias, x, shape) ||
+        !(eps >= 0 && eps <= DBL_MAX))
         return false;
     /* A workspace is checked on the long way: a short one must not pass until a row is unusual. */
     fn_call call;
     if (options && (options->activation || options->workspace_query || options->workspace ||
-                    !fn_begin(&call, options, FN_TAKES_NONE)))
+                    !fn_begin_call(&call, options, FN_TAKES_NONE)))
         return false;
     const fn_target *target = fn_chosen_target();
     if (!target) return false;
@@ -22,7 +25,7 @@ static bool run_one_row(fn_operation moments, const fastnorm_array *x, uint64_t 
     fn_rows r;
     r.moments = moments;
     r.width = shape.width;
-    r.share = 1 / (double)shape.width;
+    r.variance_factor = 1 / (double)shape.width;
     r.eps = eps;
     r.x = (fn_matrix){x->data, 0, x->type, NULL};
     r.y = (fn_matrix){y->data, 0, x->type, NULL};

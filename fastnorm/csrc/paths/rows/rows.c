@@ -1,177 +1,244 @@
-/* Who does which rows.
- *
- * A group is a run of rows that share no element of a parameter's gradient with any other group.
- * Its rows are cut into shards, which add into different copies. Both follow from the shape alone.
- * Without gradients, each row is a group.
- *
- * The shards' copies are added in pairs. Where all rows are one group, a task takes a branch of
- * that tree and adds as it goes, so that there need not be a copy for each shard. */
+/* Decides whether the row path takes a norm, plans it, and shares its rows among the tasks. */
+#include "rows.h"
+
 #include <string.h>
 
-#include "../../core/queue.h"
+#include "../../core/cache_policy.h"
 #include "worker.h"
 
-typedef struct {
-    _Alignas(64) fn_row_layout layout;
-    int64_t group_rows, chunks;
-    int64_t branch,
-        depth; /* shards in a branch, and the copies of its own that a task needs for it */
-    fn_queue queue;
-    char *scratch;
-    double *gradients, *own_gradients;
-} row_schedule;
-
-static bool is_shared(const fn_row_job *job, const fn_axis *axis) {
-    return (job->arrays->array[FN_DWEIGHT] && !axis->stride[FN_DWEIGHT]) ||
-           (job->arrays->array[FN_DBIAS] && !axis->stride[FN_DBIAS]);
+static bool accepts(const fn_call *call, const fn_work *work) {
+    (void)call;
+    const fn_view *view = work->view;
+    if (!work->norm || work->norm->has_channels || !view->slices) return false;
+    /* A quantizer needs whole rows, which the tiled path would not give it. */
+    const bool must = view->quantizer && view->length >= FN_SHORTEST_ROW;
+    if (!must && !fn_is_row_width(view->length)) return false;
+    const fn_axis *along = &view->axes[0];
+    if (!along->reduced || along->extent != view->length) return false;
+    /* The tiled path folds a parameter that is constant along a row into the row's scale. */
+    for (int k = FN_WEIGHT; k <= FN_BIAS; k++)
+        if (fn_has(view, k) && !along->stride[k] && !work->norm->is_vector_norm && !must)
+            return false;
+    /* `where` must select whole rows. */
+    const fn_strided *where = &view->layouts[FN_WHERE];
+    if (fn_has(view, FN_WHERE) && (where->axes[0].stride || where->axes[0].extent % view->length))
+        return false;
+    /* A weight with a stride of 0 may still want a gradient for each position. */
+    return along->stride[FN_WEIGHT] || !along->stride[FN_DWEIGHT];
 }
 
-/* Moves the axes within a group inwards. */
-static void plan_groups(row_schedule *s, fn_row_job *job) {
-    for (int32_t i = 0, inner = 0; i < job->rank; i++) {
-        const fn_axis axis = job->axes[i];
-        if (!is_shared(job, &axis)) continue;
-        for (int32_t place = i; place > inner; place--) job->axes[place] = job->axes[place - 1];
-        job->axes[inner++] = axis;
-        s->group_rows *= axis.extent;
+/* ---- Planning -------------------------------------------------------------------------------- */
+
+/* Makes the rows of a group consecutive, by moving the axes within a group inwards. */
+static void plan_groups(fn_rows_job *job, fn_view *view) {
+    for (int32_t i = 1, inner = 1; i < view->rank; i++) {
+        const fn_axis axis = view->axes[i];
+        if (!fn_shares_gradient(view, &axis)) continue;
+        for (int32_t place = i; place > inner; place--) view->axes[place] = view->axes[place - 1];
+        view->axes[inner++] = axis;
+        job->group_rows *= axis.extent;
     }
-    const int64_t copies = fn_affordable_copies(job->arrays, job->count * job->along.extent);
-    const int64_t shared =
-        s->group_rows == job->count &&
-                job->count * job->along.extent >= FN_WANTED_CHUNKS * FN_PARALLEL_ELEMENTS
-            ? fn_min(job->count / FN_LEAST_CHUNK_ROWS, FN_WANTED_CHUNKS)
-            : 1;
-    s->chunks = fn_round_down_to_power(
-        fn_min(fn_min(fn_max(copies, shared), FN_MOST_CHUNKS), s->group_rows));
+    int64_t copies = fn_affordable_copies(view);
+    if (job->group_rows == view->slices &&
+        view->slices * view->length >= FN_WANTED_CHUNKS * FN_PARALLEL_ELEMENTS)
+        copies = fn_max(copies, fn_min(view->slices / FN_LEAST_CHUNK_ROWS, FN_WANTED_CHUNKS));
+    job->chunks = job->gradients.copies = fn_count_chunks(job->group_rows, copies);
 }
 
-/* Then a task clears the copies that it fills. */
-static bool has_branches(const row_schedule *s) {
-    return s->chunks > 1 && s->group_rows == s->layout.job->count;
+/* The units of the queue are the chunks of all groups, or subtrees of the chunks of a single group.
+ */
+static int64_t count_units(const fn_rows_job *job) {
+    if (job->gradients.has_subtrees) return job->gradients.copies;
+    return job->group_rows == 1 ? job->view->slices
+                                : job->view->slices / job->group_rows * job->chunks;
 }
 
-static void plan_branches(row_schedule *s, int32_t tasks) {
-    const int64_t wanted = tasks == 1 ? 1 : 4 * tasks;
-    while (has_branches(s) && s->chunks / (2 * s->branch) >= wanted) {
-        s->branch *= 2;
-        s->depth++;
+static unsigned find_packed(const fn_view *view) {
+    unsigned packed = 0;
+    for (int k = 0; view->strided && k < FN_DATA_OPERANDS; k++) {
+        const fn_strided *s = &view->layouts[k];
+        if (view->strided >> k & 1 && (!s->is_readable || s->axes[0].extent % view->length))
+            packed |= 1u << k;
     }
+    return packed;
 }
 
-/* Returns how many rows follow along the innermost axis, this one included. */
-static int64_t locate_row(const fn_row_job *job, int64_t row, int64_t *offset) {
-    int64_t following = job->axes->extent;
+static int64_t rows_within(const fn_view *view, int64_t elements) {
+    if (view->slices == 1) return 1;
+    return fn_min(fn_min(fn_divide_up(elements, view->length), FN_MOST_BLOCK_ROWS), view->slices);
+}
+
+/* Decides what must be staged, which limits the size of a block. */
+static void plan_blocks(fn_rows_job *job) {
+    const fn_view *view = job->view;
+    const fn_norm *norm = job->norm;
+    const fastnorm_array *const *a = view->arrays.array;
+    const fastnorm_type type = fn_type_of(a[FN_Y]);
+    const bool converts =
+        !fn_is_native(job->kernels, type) ||
+        fn_type_of(a[norm->adds_residual ? FN_SUM : FN_X]) != type ||
+        (norm->backward && (fn_type_of(a[FN_DY]) != type || job->options->activation));
+    job->adds_in_kernel = norm->adds_residual && !converts && view->slices > 1 &&
+                          fn_type_of(a[FN_X]) == type && fn_type_of(a[FN_RESIDUAL]) == type;
+    job->packed = find_packed(view);
+    if (job->packed & 1 << FN_Y) job->cache_policy = fn_policy_for_buffer(job->cache_policy);
+    if (converts || job->packed || (norm->adds_residual && !job->adds_in_kernel))
+        job->block_rows = rows_within(view, FN_STAGED_ELEMENTS);
+    else if (job->measures_first)
+        job->block_rows = rows_within(view, FN_MEASURED_ELEMENTS);
+    else
+        job->block_rows = fn_min(view->slices, FN_MOST_BLOCK_ROWS);
+    /* A retry converts one row. */
+    job->converted_rows = converts ? job->block_rows : 1;
+}
+
+static void lay_out_worker(fn_row_worker *w, const fn_rows_job *job, fn_scratch *scratch) {
+    w->job = job;
+    fn_lay_out_row_precision(&w->first_try, scratch, job, job->kernels);
+    w->retry.has_sums = false;
+    if (fn_retries_apart(job)) fn_lay_out_row_precision(&w->retry, scratch, job, job->f64);
+    fn_lay_out_stage(&w->stage, scratch, job->target, job->view, job->block_rows * job->width,
+                     job->converted_rows * fn_round_up(job->width, FN_ROW_MULTIPLE));
+    w->stage.row_multiple = FN_ROW_MULTIPLE;
+    if (!job->buffers_stats && !job->has_row_weights) return;
+    double **const per_row[] = {&w->stats.mean, &w->stats.mean_low, &w->stats.var,
+                                &w->stats.rstd, &w->row_weights,    &w->row_weight_gradients};
+    for (size_t i = 0; i < sizeof per_row / sizeof *per_row; i++)
+        *per_row[i] = FN_CARVE(scratch, double, job->block_rows + FN_PADDING);
+}
+
+static void plan(void *state, fn_call *call, const fn_work *work) {
+    fn_rows_job *job = state;
+    fn_view *view = work->view;
+    const fn_norm *norm = work->norm;
+    const bool f32 = fn_fits_f32(view);
+    const bool wants_gradients = fn_has(view, FN_DWEIGHT) || fn_has(view, FN_DBIAS);
+    const int64_t elements = view->slices * view->length;
+    job->norm = norm;
+    job->view = view;
+    job->options = &call->options;
+    job->target = call->target;
+    job->f64 = &call->target->f64->data;
+    job->kernels = f32 ? &call->target->f32->data : job->f64;
+    job->width = view->length;
+    job->along = &view->axes[0];
+    job->axes = &view->axes[1];
+    if (view->rank == 1) view->axes[1] = (fn_axis){.extent = 1, .stride[FN_SLICE] = 1};
+
+    job->group_rows = job->chunks = 1;
+    fn_plan_gradients(&job->gradients, call->target, view, f32);
+    if (wants_gradients) plan_groups(job, view);
+    job->tasks.count = fn_task_count(call, count_units(job), elements);
+    if (job->chunks > 1 && job->group_rows == view->slices)
+        fn_plan_subtrees(&job->gradients, job->tasks.count);
+
+    job->cache_policy =
+        fn_choose_cache_policy(call->target, &view->arrays, elements, job->tasks.count);
+    job->has_row_weights =
+        norm->is_vector_norm && fn_has(view, FN_WEIGHT) && !job->along->stride[FN_WEIGHT];
+    job->has_gradients = wants_gradients && !job->has_row_weights;
+    job->measures_first = norm->backward && !norm->stats;
+    job->buffers_stats = job->measures_first ||
+                         (norm->stats && (view->kept_rank || job->axes->stride[FN_SLICE] != 1));
+    plan_blocks(job);
+    fn_scratch measured = {0};
+    fn_row_worker worker;
+    lay_out_worker(&worker, job, &measured);
+    job->tasks.bytes_each = measured.bytes;
+}
+
+static void lay_out(void *state, fn_scratch *scratch) {
+    fn_rows_job *job = state;
+    fn_lay_out_tasks(&job->tasks, scratch);
+    fn_lay_out_gradients(&job->gradients, scratch, job->tasks.count);
+}
+
+/* ---- Running --------------------------------------------------------------------------------- */
+
+/* Sets a row's offsets. Returns how many rows are left along the innermost axis, this one included.
+ */
+static int64_t locate_row(const fn_rows_job *job, int64_t row, int64_t *offset) {
+    int64_t left = job->axes->extent;
     memset(offset, 0, FN_OPERANDS * sizeof *offset);
     for (const fn_axis *axis = job->axes; row; axis++) {
         const int64_t position = fn_next_digit(&row, axis->extent);
-        if (axis == job->axes) following -= position;
-        for (int k = 0; k < FN_OPERANDS; k++) offset[k] += position * axis->stride[k];
+        if (axis == job->axes) left -= position;
+        fn_step_along(offset, axis, position);
     }
-    return following;
+    return left;
 }
 
-static void run_range(const row_schedule *s, fn_row_worker *w, int64_t row, int64_t end,
-                      double *copy) {
-    const fn_row_layout *l = &s->layout;
-    const fn_row_job *job = l->job;
-    const int64_t *strides = job->axes->stride;
-    const bool each_its_own = !l->has_factors && (strides[FN_WEIGHT] || strides[FN_BIAS] ||
-                                                  strides[FN_DWEIGHT] || strides[FN_DBIAS]);
-    double *open[2] = {NULL, NULL};
-    for (int64_t count; row < end; row += count) {
-        int64_t offset[FN_OPERANDS];
-        count = fn_min(fn_min(locate_row(job, row, offset), end - row),
-                       each_its_own ? 1 : l->block_rows);
-        if (l->copies.pitch) {
-            double *to[2];
-            fn_locate_gradients(job->arrays, copy, to);
-            to[0] += offset[FN_DWEIGHT];
-            to[1] += offset[FN_DBIAS];
-            if (to[0] != open[0] || to[1] != open[1]) fn_flush_row_gradients(w, open);
-            open[0] = to[0];
-            open[1] = to[1];
+static void flush_gradients(fn_row_worker *w, double *const *to) {
+    if (w->first_try.has_sums) fn_flush_row_gradients(w->job, &w->first_try, to);
+    if (w->retry.has_sums) fn_flush_row_gradients(w->job, &w->retry, to);
+}
+
+/* Cuts consecutive rows into blocks whose rows share their weight and bias. */
+static void run_rows(fn_row_worker *w, int64_t row, int64_t end, double *copy) {
+    const fn_rows_job *job = w->job;
+    const int64_t *stride = job->axes->stride;
+    const bool parameters_vary = !job->has_row_weights && (stride[FN_WEIGHT] || stride[FN_BIAS] ||
+                                                           stride[FN_DWEIGHT] || stride[FN_DBIAS]);
+    double *sums[2] = {NULL, NULL}; /* the place in the copy that the partial sums belong to */
+    int64_t offset[FN_OPERANDS];
+    for (int64_t left = 0; row < end;) {
+        if (!left) left = locate_row(job, row, offset);
+        if (job->gradients.elements) {
+            double *next[2];
+            fn_locate_gradients(&job->gradients, copy, next);
+            next[0] += offset[FN_DWEIGHT];
+            next[1] += offset[FN_DBIAS];
+            if (next[0] != sums[0] || next[1] != sums[1]) flush_gradients(w, sums);
+            sums[0] = next[0];
+            sums[1] = next[1];
         }
-        fn_run_row_block(w, offset, count, open[0]);
+        const int64_t most = parameters_vary ? 1 : fn_min(fn_min(left, end - row), job->block_rows);
+        const int64_t taken = fn_run_row_block(w, offset, most, sums[0]);
+        row += taken;
+        left -= taken;
+        if (left) fn_step_along(offset, job->axes, taken);
     }
-    if (l->has_gradients) fn_flush_row_gradients(w, open);
+    flush_gradients(w, sums);
 }
 
-static void set_up_worker(fn_row_worker *w, const row_schedule *s, int32_t task) {
-    w->layout = &s->layout;
-    w->scratch = s->scratch + task * s->layout.scratch_bytes;
-    w->stage = s->layout.stage;
-    w->stage.scratch = w->scratch + s->layout.stage_at;
-    for (int i = 0; i < 2; i++) {
-        w->states[i].sources[0] = w->states[i].sources[1] = NULL;
-        w->states[i].has_sums = false;
-    }
-}
-
-static void run_chunk(const row_schedule *s, fn_row_worker *w, int64_t index, double *copy) {
-    const int64_t first = index / s->chunks * s->group_rows;
-    const int64_t chunk = index % s->chunks;
-    run_range(s, w, first + fn_share(s->group_rows, s->chunks, chunk),
-              first + fn_share(s->group_rows, s->chunks, chunk + 1), copy);
-}
-
-/* The unfinished sums are a stack, whose bottom is the branch's own copy. */
-static void run_branch(const row_schedule *s, fn_row_worker *w, int32_t task, int64_t branch) {
-    const fn_copies *c = &s->layout.copies;
-    double *stack[FN_MOST_CHUNKS] = {s->gradients + branch * c->pitch};
-    for (int64_t i = 0; i < s->depth; i++)
-        stack[i + 1] = s->own_gradients + (task * s->depth + i) * c->pitch;
-    for (int64_t i = 0; i < s->branch; i++) {
-        int top = __builtin_popcountll(i);
-        memset(stack[top], 0, c->pitch * sizeof(double));
-        run_chunk(s, w, branch * s->branch + i, stack[top]);
-        for (int64_t pairs = i; pairs & 1; pairs /= 2, top--)
-            fn_add_copy(c, stack[top - 1], stack[top]);
-    }
+/* Chunks are numbered through all groups. */
+static void run_chunk(void *worker, int64_t index, double *copy) {
+    fn_row_worker *w = worker;
+    const fn_rows_job *job = w->job;
+    const int64_t first = index / job->chunks * job->group_rows;
+    const int64_t chunk = index % job->chunks;
+    run_rows(w, first + fn_split_point(job->group_rows, job->chunks, chunk),
+             first + fn_split_point(job->group_rows, job->chunks, chunk + 1), copy);
 }
 
 static void run_task(void *shared, int32_t task) {
-    const row_schedule *s = shared;
+    const fn_rows_job *job = shared;
+    const fn_gradient_sums *gradients = &job->gradients;
+    fn_scratch scratch = fn_scratch_of_task(&job->tasks, task);
     fn_row_worker w;
-    set_up_worker(&w, s, task);
-    fn_queue_reader reader = {.queue = &s->queue, .task = task};
-    while (fn_next_run(&reader)) {
-        if (s->chunks == 1)
-            run_range(s, &w, reader.next * s->group_rows, reader.end * s->group_rows, s->gradients);
-        for (int64_t unit = reader.next; s->chunks > 1 && unit < reader.end; unit++) {
-            if (has_branches(s))
-                run_branch(s, &w, task, unit);
+    lay_out_worker(&w, job, &scratch);
+    fn_queue_reader reader = {.queue = &job->queue, .task = task};
+    if (job->chunks == 1) {
+        while (fn_next_run(&reader))
+            run_rows(&w, reader.next * job->group_rows, reader.end * job->group_rows,
+                     fn_gradient_copy(gradients, 0));
+    } else {
+        for (int64_t unit; fn_next_unit(&reader, &unit);)
+            if (gradients->has_subtrees)
+                fn_sum_subtree(gradients, task, unit, run_chunk, &w);
             else
-                run_chunk(s, &w, unit, s->gradients + unit % s->chunks * s->layout.copies.pitch);
-        }
+                run_chunk(&w, unit, fn_gradient_copy(gradients, unit % job->chunks));
     }
-    if (s->layout.cache_policy == FN_STREAM) s->layout.kernels->finish_streaming();
+    if (job->cache_policy == FN_STREAM) job->kernels->finish_streaming();
 }
 
-void fn_run_rows(fn_call *call, fn_row_job *job) {
-    _Alignas(64) char small[FN_STACK_SCRATCH_BYTES];
-    row_schedule s;
-    s.group_rows = s.chunks = s.branch = 1;
-    s.depth = 0;
-    const bool has_gradients = job->arrays->array[FN_DWEIGHT] || job->arrays->array[FN_DBIAS];
-    if (has_gradients) plan_groups(&s, job);
-    int64_t units = has_gradients ? job->count / s.group_rows * s.chunks : job->count;
-    const int64_t elements = job->count * job->along.extent;
-    const int32_t tasks = fn_task_count(call, units, elements);
-    fn_lay_out_rows(&s.layout, job, call->target, tasks);
-    const fn_copies *c = &s.layout.copies;
-    plan_branches(&s, tasks);
-    const int64_t copies = s.chunks >> s.depth;
-    units >>= s.depth;
-    const int64_t bytes = tasks * ((int64_t)sizeof(fn_cursor) + s.layout.scratch_bytes) +
-                          (copies + tasks * s.depth) * c->pitch * (int64_t)sizeof(double);
-    char *workspace = fn_reserve_or_use(call, bytes, small, sizeof small);
-    if (!workspace) return;
-    s.scratch = workspace + tasks * sizeof(fn_cursor);
-    s.gradients = (double *)(s.scratch + tasks * s.layout.scratch_bytes);
-    s.own_gradients = s.gradients + copies * c->pitch;
-    if (has_gradients && !has_branches(&s)) fn_clear_copies(call, c, s.gradients, copies, tasks);
-    s.queue = fn_new_queue((fn_cursor *)workspace, tasks, units, false);
-    if (tasks > 1) s.queue.run = fn_max(s.queue.run, FN_LEAST_ROW_RUN / (elements / units));
-    fn_run_tasks(call, run_task, &s, tasks);
-    if (has_gradients) fn_store_gradients(call, c, s.gradients, copies, tasks);
+static void run(void *state, fn_call *call) {
+    fn_rows_job *job = state;
+    fn_clear_gradients(call, &job->gradients, job->tasks.count);
+    job->queue = fn_new_queue(&job->tasks, count_units(job), false);
+    fn_take_long_runs(&job->queue, job->view->slices * job->width);
+    fn_run_tasks(call, run_task, job, job->tasks.count);
+    fn_store_gradients(call, &job->gradients, job->tasks.count);
 }
+
+const fn_path fn_rows_path = {"rows", accepts, plan, lay_out, run, .prefers_stack = true};

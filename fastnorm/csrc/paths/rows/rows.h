@@ -1,54 +1,53 @@
-/* A norm whose slices are rows of adjacent elements. It has no plan, tiles or merges: each task
- * gives runs of whole rows to a row kernel. */
+/* The row path: layer, RMS and weight norm over rows of adjacent elements.
+ *
+ * A row is short enough to stay in the cache between its two passes, so one task does all of it,
+ * and there is nothing to merge. The first pass sums deviations from a pivot and their squares. The
+ * second stores (x - mean) * rstd * weight + bias. The kernel pipelines the two: one sweep sums a
+ * later row while it stores this one. Backward, the first pass sums dy * weight and its product
+ * with the normalized x. The second stores dx, and adds the row to dweight and dbias.
+ *
+ * rows.c shares the rows among tasks, block.c stages a block of them, and pass.c calls the kernel.
+ */
 #pragma once
 
-#include "../../core/norm.h"
-#include "../../kernels/sweeps/arguments.h"
-#include "../short/thresholds.h"
-#include "thresholds.h"
+#include "../../core/gradient_sums.h"
+#include "../../core/work.h"
 
 typedef struct {
-    /* Set by the operation. */
-    const fn_arrays *arrays;
-    fn_slice_norm norm;
-    /* Set by fn_find_dense_rows or fn_find_rows. */
-    int64_t count;
-    bool f32;
-    fn_axis along;       /* a row */
-    fn_axis *axes;       /* from row to row, innermost first */
-    int32_t rank;        /* of those, at least 1 */
-    fn_axis single;      /* `axes`, where there is no view */
-    const fn_view *view; /* NULL for dense rows */
-} fn_row_job;
+    const fn_norm *norm;
+    const fn_view *view;
+    const fastnorm_options *options;
+    const fn_target *target;
+    const fn_kernels *kernels; /* of float32, unless the data needs float64 */
+    const fn_kernels *f64;
+    fn_cache_policy cache_policy;
 
-/* Layer or RMS norm of one dense row. False, with nothing written, for any other call, for an
- * error, and for an unusual row. */
+    int64_t width;
+    const fn_axis *along; /* a row */
+    const fn_axis *axes;  /* from row to row, innermost first */
+
+    bool has_row_weights;   /* the weight is one number for each row, as in weight norm */
+    bool has_gradients;     /* of a weight or a bias with one number for each position in a row */
+    bool adds_in_kernel;    /* the kernel adds the residual, since all arrays have one type */
+    bool measures_first;    /* a backward call was given no statistics */
+    bool buffers_stats;     /* the kernel cannot use the caller's statistics in place */
+    unsigned packed;        /* a bit for each operand whose rows the kernel cannot use in place */
+    int64_t block_rows;     /* the most that the kernel gets at a time */
+    int64_t converted_rows; /* the most that are converted at a time */
+
+    /* A group is a run of rows that add into the same elements of dweight and dbias. Without
+     * gradients, each row is a group. Each group is cut into chunks: see gradient_sums.h. */
+    int64_t group_rows, chunks;
+    fn_gradient_sums gradients;
+    fn_tasks tasks;
+    fn_queue queue;
+} fn_rows_job;
+
+extern const fn_path fn_rows_path;
+
+/* Layer or RMS norm of one dense row, with the bits of the row path but no plan, scratch or
+ * threads. Returns false, with nothing written, for any other call, for an error, and for a row to
+ * retry. */
 bool fn_run_one_row(fn_operation moments, const fastnorm_array *x, uint64_t reduced_axes,
                     const fastnorm_array *weight, const fastnorm_array *bias, double eps,
                     const fastnorm_array *y, const fastnorm_stats *, const fastnorm_options *);
-
-/* For a forward call on dense arrays of one type, over their last axes: it checks no more than it
- * must. False says nothing about the arguments. */
-bool fn_find_dense_rows(fn_row_job *, uint64_t reduced_axes);
-
-/* For any checked view. False if the general engine must take it. */
-bool fn_find_rows(fn_row_job *, fn_view *);
-
-void fn_run_rows(fn_call *, fn_row_job *);
-
-static inline fn_row_stats fn_row_stats_of(const fastnorm_stats *optional) {
-    if (!optional) return (fn_row_stats){0};
-    return (fn_row_stats){optional->mean, optional->saved, optional->var, optional->rstd};
-}
-
-/* For dense parameters, this many bytes into their arrays. False if the token kernel cannot take
- * them where they lie. */
-static inline bool fn_set_one_row_parameters(fn_rows *r, fastnorm_type real,
-                                             const fastnorm_array *weight, int64_t weight_offset,
-                                             const fastnorm_array *bias, int64_t bias_offset) {
-    r->parameter_type = weight ? weight->type : real;
-    r->weight = weight ? (const char *)weight->data + weight_offset : NULL;
-    r->bias = bias ? (const char *)bias->data + bias_offset : NULL;
-    return (r->parameter_type == real || r->parameter_type == r->x.type) &&
-           (!bias || bias->type == r->parameter_type);
-}

@@ -1,53 +1,87 @@
-/* One task's share of a row job: its scratch memory, and the steps that it takes on a block. */
+/* Private to the row path: the state of one task, and the steps that it takes on a block of rows.
+ */
 #pragma once
 
-#include "../../core/gradient_sums.h"
-#include "../tiled/staged.h"
+#include "../../kernels/sweeps/arguments.h"
+#include "../../staging/stage.h"
 #include "rows.h"
+#include "thresholds.h"
 
-/* What the tasks share, and none changes. */
+/* What a task keeps for the kernels of one precision. The pairs are for the weight and the bias. */
 typedef struct {
-    const fn_row_job *job;
-    const fn_kernels *kernels, *f64; /* the first is the one that the job computes with */
-    const fn_statistics_kernels *slices;
-    fn_cache_policy cache_policy;
-    fn_copies copies;
-    bool has_factors, has_gradients;
-    bool adds_in_kernel; /* a residual, with all arrays of one type */
-    bool measures;       /* a backward call without statistics */
-    bool keeps_stats;    /* in scratch, not in the caller's arrays */
-    int64_t pitch;       /* elements of a row in scratch */
-    int64_t block_rows, staged_rows;
-    unsigned packed; /* a bit for each array whose rows the kernels cannot take where they lie */
-    fn_stage stage;
-    /* Where each array starts in a task's scratch. The pairs are for `kernels` and `f64`. */
-    int64_t parameters_at[2], gradients_at[2], stage_at, per_row_at, scratch_bytes;
-} fn_row_layout;
-
-/* What a task keeps in one precision. */
-typedef struct {
-    const char *sources[2]; /* of the weight and the bias that are in scratch */
-    const void *parameters[2];
+    const fn_kernels *kernels;
+    char *parameter_buffers[2];
+    const char *copied_from[2]; /* which part of a parameter is in its buffer, or NULL */
+    const void *copies[2];      /* where in the buffer it starts */
+    char *gradient_buffers;
     fn_row_gradients gradients;
-    bool has_sums; /* the gradients have been cleared, and added to */
-} fn_row_state;
+    bool has_sums; /* the gradients have been added to since they were last flushed */
+} fn_row_precision;
 
 typedef struct {
-    const fn_row_layout *layout;
-    char *scratch;
+    const fn_rows_job *job;
     fn_stage stage;
-    fn_row_state states[2];
+    /* Retried rows sum their gradients apart, so that the order of a sum does not depend on where a
+     * block ends. */
+    fn_row_precision first_try, retry;
+    /* One value for each row of a block. */
+    fn_row_stats stats;
+    double *row_weights, *row_weight_gradients;
 } fn_row_worker;
 
-void fn_lay_out_rows(fn_row_layout *, const fn_row_job *, const fn_target *, int32_t tasks);
+/* Float64 data without gradients has nothing to keep apart, which saves scratch. */
+static inline bool fn_retries_apart(const fn_rows_job *job) {
+    return job->kernels != job->f64 || job->has_gradients;
+}
 
-/* row_sources.c: at most `block_rows` rows along the innermost axis, whose parameters are the same
- * unless they are factors. Gradients of factors are added to `dfactors`. */
-void fn_run_row_block(fn_row_worker *, const int64_t *offset, int64_t count, double *dfactors);
+/* block.c: normalizes up to `count` rows along the innermost axis, and returns how many it took.
+ * The gradients of row weights are added to `drow_weights`. */
+int64_t fn_run_row_block(fn_row_worker *, const int64_t *offset, int64_t count,
+                         double *drow_weights);
 
-/* The same, once the FN_DATA_OPERANDS are matrices with no source. */
-void fn_run_readable_rows(fn_row_worker *, const int64_t *offset, const fn_matrix *data,
-                          int64_t count, double *dfactors);
+/* pass.c: runs one kernel on a block, and retries the rows that it flags. */
+typedef enum { FN_MEASURE_ROWS, FN_FORWARD_ROWS, FN_BACKWARD_ROWS } fn_row_pass;
+void fn_run_row_pass(fn_row_worker *, fn_row_pass, const int64_t *offset, fn_rows *);
 
-/* Adds the gradients of weight and bias so far to these, and starts again from zero. */
-void fn_flush_row_gradients(fn_row_worker *, double *const *to);
+/* parameters.c */
+void fn_lay_out_row_precision(fn_row_precision *, fn_scratch *, const fn_rows_job *,
+                              const fn_kernels *);
+void fn_set_row_parameters(const fn_rows_job *, fn_row_precision *, const int64_t *offset,
+                           fn_rows *);
+/* Returns the partial sums that the kernel adds to. They start from zero after each flush. */
+fn_row_gradients *fn_open_row_gradients(const fn_rows_job *, fn_row_precision *, const fn_rows *);
+/* Adds the partial sums to these float64 sums of dweight and dbias. */
+void fn_flush_row_gradients(const fn_rows_job *, fn_row_precision *, double *const *to);
+
+static inline bool fn_is_row_width(int64_t width) {
+    return width >= FN_SHORTEST_ROW && width <= FN_LONGEST_ROW;
+}
+
+/* Converted rows start on cache lines. */
+enum { FN_ROW_MULTIPLE = 16 };
+
+static inline fn_row_stats fn_row_stats_of(const fastnorm_stats *optional) {
+    if (!optional) return (fn_row_stats){0};
+    return (fn_row_stats){optional->mean, optional->saved, optional->var, optional->rstd};
+}
+
+static inline double *fn_optional_at(const double *optional, int64_t index) {
+    return optional ? (double *)optional + index : NULL;
+}
+
+static inline fn_row_stats fn_row_stats_from(fn_row_stats s, int64_t row) {
+    return (fn_row_stats){fn_optional_at(s.mean, row), fn_optional_at(s.mean_low, row),
+                          fn_optional_at(s.var, row), fn_optional_at(s.rstd, row)};
+}
+
+/* Points the one-row kernel at dense parameters, so many bytes into their arrays. Returns false if
+ * it has no loop for their types. */
+static inline bool fn_set_one_row_parameters(fn_rows *r, fastnorm_type real,
+                                             const fastnorm_array *weight, int64_t weight_offset,
+                                             const fastnorm_array *bias, int64_t bias_offset) {
+    r->parameter_type = weight ? weight->type : real;
+    r->weight = weight ? (const char *)weight->data + weight_offset : NULL;
+    r->bias = bias ? (const char *)bias->data + bias_offset : NULL;
+    return (r->parameter_type == real || r->parameter_type == r->x.type) &&
+           (!bias || bias->type == r->parameter_type);
+}

@@ -27,12 +27,12 @@ INLINE mask is_subnormal(vec a, mask nonzero) {
     return (vabs(a) < BY_PRECISION(FLT_MIN, DBL_MIN)) & nonzero;
 }
 
-/* Adds these lanes to the flags in s->needs_f64. Returns the updated flags, without the lanes
- * beyond the last slice. The float64 kernels flag nothing. */
+/* Flags these lanes, and returns them without those beyond the last slice. The float64 kernels flag
+ * nothing. */
 INLINE mask flag_lanes_for_f64(const fn_short_slices *s, int64_t lane, mask needs_f64) {
     if (REAL_BITS == 64) return (mask){0};
-    needs_f64 = (needs_f64 | (mask)load_lanes(s->needs_f64, lane)) & first_lanes(s->count - lane);
-    store_lanes(s->needs_f64, lane, (vec)needs_f64);
+    needs_f64 &= first_lanes(s->count - lane);
+    flag_lanes(s->needs_f64 + lane, needs_f64);
     return needs_f64;
 }
 
@@ -81,11 +81,11 @@ INLINE void add_moments(const fn_short_slices *s, int64_t at, int count, vec piv
     add_terms(&sums[1], squares, count);
 }
 
-bool KERNEL(measure_shorts)(const fn_short_slices *given) {
+bool KERNEL(short_measure)(const fn_short_slices *given) {
     const fn_short_slices copy = *given;
     const fn_short_slices *s = &copy; /* a local copy, which no store can alias */
     FN_ASSERT(s->length > 0 && s->count > 0 && s->count <= s->pitch && s->pitch % 16 == 0);
-    const real share = (real)s->share;
+    const real variance_factor = (real)s->variance_factor;
     const real eps = (real)s->eps;
     const bool centred = s->moments == FN_DEVIATIONS;
     mask any_needs_f64 = {0};
@@ -94,7 +94,7 @@ bool KERNEL(measure_shorts)(const fn_short_slices *given) {
         const vec first = centred ? load_lanes(s->x, lane) : splat(0);
         vec sum = {0};
         if (centred) EACH_POSITION(s, lane, add_distances, first, &sum);
-        store_lanes(s->centre, lane, vfma(sum, splat(share), first));
+        store_lanes(s->centre, lane, vfma(sum, splat(variance_factor), first));
     }
     /* The second pass sums the deviations and their squares, and corrects the mean and variance. */
     for (int64_t lane = 0; lane < s->count; lane += LANES) {
@@ -102,9 +102,9 @@ bool KERNEL(measure_shorts)(const fn_short_slices *given) {
         lane_sum sums[2] = {{splat(0), splat(0)}, {splat(0), splat(0)}};
         mask seen = {0};
         EACH_POSITION(s, lane, add_moments, pivot, sums, &seen);
-        const vec offset = centred ? sums[0].total * share : splat(0);
+        const vec offset = centred ? sums[0].total * variance_factor : splat(0);
         const vec centre = pivot + offset;
-        const vec var = vfma(-offset, sums[0].total, sums[1].total) * share;
+        const vec var = vfma(-offset, sums[0].total, sums[1].total) * variance_factor;
         store_lanes(s->centre, lane, centre);
         store_lanes(s->rest, lane, offset - (centre - pivot));
         store_lanes(s->var, lane,
@@ -172,7 +172,7 @@ INLINE void apply_activation(const fn_short_slices *s) {
     }
 }
 
-bool KERNEL(shorts_forward)(const fn_short_slices *given) {
+bool KERNEL(short_forward)(const fn_short_slices *given) {
     const fn_short_slices copy = *given;
     const fn_short_slices *s = &copy;
     FN_ASSERT(fn_is_activation(s->activation) && (!s->is_vector_norm || !s->bias));
@@ -247,7 +247,7 @@ INLINE void add_gradients(const fn_short_slices *s, int64_t at, int count, stand
     add_terms(&sums->dot, z, count);
 }
 
-bool KERNEL(shorts_backward)(const fn_short_slices *given) {
+bool KERNEL(short_backward)(const fn_short_slices *given) {
     const fn_short_slices copy = *given;
     const fn_short_slices *s = &copy;
     FN_ASSERT(s->dy && fn_is_activation(s->activation));
@@ -258,8 +258,8 @@ bool KERNEL(shorts_backward)(const fn_short_slices *given) {
         gradient_sums sums = {{splat(0), splat(0)}, {splat(0), splat(0)}, splat(0), {0}};
         EACH_POSITION(s, lane, add_gradients, by, &sums);
         const vec sum = s->moments == FN_DEVIATIONS ? sums.sum.total : splat(0);
-        const vec slope = sums.dot.total * (real)-s->share;
-        const vec intercept = sum * (real)-s->share;
+        const vec slope = sums.dot.total * (real)-s->variance_factor;
+        const vec intercept = sum * (real)-s->variance_factor;
         for (int64_t at = lane; at < end; at += s->pitch) {
             const vec z = load_lanes(s->x, at);
             const vec dy = load_lanes(s->dy, at);

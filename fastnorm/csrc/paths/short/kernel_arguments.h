@@ -1,5 +1,4 @@
-/* The contract of the short-slice kernels. Each slice has a lane of its own, so nothing is joined
- * across a vector, and a slice costs no more than its elements. */
+/* The contract of the kernels for short slices. */
 #pragma once
 
 #include "../../kernels/table.h"
@@ -8,21 +7,20 @@ struct fn_short_slices {
     fn_operation moments; /* FN_DEVIATIONS, FN_SQUARES or FN_MAGNITUDES */
     int32_t activation;
     double negative_slope;
-    bool is_vector_norm; /* results must keep their digits however small they are */
-    double share, eps;   /* as in fn_rows */
-    /* Matrices of reals in scratch: a row for each position, `pitch` apart, and a column for each
-     * slice. The parameters are optional. A backward kernel leaves in x and dy the terms of dweight
-     * and dbias. */
+    bool is_vector_norm;         /* its results must keep their digits however small they are */
+    double variance_factor, eps; /* as in fn_rows */
+    /* Matrices of reals in scratch, with `length` rows that are `pitch` elements apart, and a
+     * column for each of `count` slices. The parameters are optional. A backward kernel leaves the
+     * terms of dweight in x, and those of dbias in dy. */
     int64_t length, count, pitch;
     void *x, *dy, *y;
     const void *weight, *bias;
     /* A real for each slice, in scratch. The mean is centre + rest. */
     void *centre, *rest, *var, *rstd;
-    const void *factors; /* optional, likewise: x has been multiplied by them, and eps has not */
-    /* A real for each slice. Narrow kernels make it NaN where float32 does not serve. */
-    void *needs_f64;
-    /* Addresses from which as many elements as a matrix has are fetched meanwhile, each of
-     * `prefetched_bytes`: this block's y, and the next one's x and dy. */
+    const void *factors; /* optional, likewise: x has been rescaled by them, and eps has not */
+    bool *needs_f64;     /* a flag for each slice, which float32 kernels only ever set */
+    /* The kernels prefetch this block's y, and the next block's x and dy. From each address they
+     * take as many elements of `prefetched_bytes` as a matrix has. */
     uintptr_t prefetched_y, prefetched_x, prefetched_dy;
     int64_t prefetched_bytes;
 };

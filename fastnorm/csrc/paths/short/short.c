@@ -1,108 +1,133 @@
-/* How short slices are cut into blocks, and who does which. A shard is a run of blocks that add
- * into the same copy of the gradients. Both follow from the shape alone. */
+/* Decides whether the short path takes a norm, cuts it into blocks, and shares those among tasks.
+ */
 #include "short.h"
-#include "../../core/queue.h"
 
-typedef struct {
-    fn_short_job job;
-    int64_t blocks, chunks;
-    fn_queue queue;
-    double *scratch, *gradients;
-} short_schedule;
+#include "thresholds.h"
+#include "worker.h"
 
-static void plan_blocks(short_schedule *s, fn_view *view) {
-    fn_short_job *job = &s->job;
-    int64_t lanes = fn_min(fn_max(FN_SHORT_BLOCK / view->length & -16, 16), FN_MOST_SHORT_SLICES);
-    s->blocks = view->slices;
+/* Matrices are whole vectors wide on every instruction set. */
+enum { LANE_MULTIPLE = 16 };
+
+static bool accepts(const fn_call *call, const fn_work *work) {
+    (void)call;
+    const fn_norm *norm = work->norm;
+    const fn_view *view = work->view;
+    if (!norm || norm->running || fn_is_masked(view) || !view->slices || !view->length)
+        return false;
+    if (norm->has_channels && norm->plane_length < FN_SHORTEST_ROW)
+        return view->length <= FN_LONGEST_SHORT_SLICE;
+    return view->length < FN_SHORTEST_ROW;
+}
+
+static void plan_blocks(fn_short_job *job, fn_view *view) {
+    int64_t room = fn_max(FN_SHORT_BLOCK / view->length & -LANE_MULTIPLE, LANE_MULTIPLE);
+    room = fn_min(room, FN_MOST_SHORT_SLICES);
+    job->blocks = view->slices;
     for (int32_t k = 0, axis = -1; k < 2; k++) {
         if (k == 0 || axis >= 0) axis = fn_view_find(view, axis + 1, false);
         fn_view_take(view, axis, &job->grid[k]);
-        job->piece[k] = fn_even_piece(job->grid[k].extent, lanes, 16);
-        job->pieces[k] = fn_divide_up(job->grid[k].extent, job->piece[k]);
-        s->blocks = s->blocks / job->grid[k].extent * job->pieces[k];
-        lanes /= job->piece[k];
+        job->block_extent[k] = fn_even_piece(job->grid[k].extent, room, LANE_MULTIPLE);
+        job->blocks_along[k] = fn_divide_up(job->grid[k].extent, job->block_extent[k]);
+        job->blocks = job->blocks / job->grid[k].extent * job->blocks_along[k];
+        room /= job->block_extent[k];
     }
-    job->pitch = fn_round_up(job->piece[0] * job->piece[1], 16);
-    s->chunks = s->blocks;
-    if (job->copies.pitch) {
-        const int64_t copies = fn_affordable_copies(&view->arrays, view->slices * view->length);
-        s->chunks = fn_round_down_to_power(
-            fn_min(fn_min(copies, FN_MOST_CHUNKS), fn_divide_up(s->blocks, FN_CHUNK_BLOCKS)));
-    }
+    job->pitch = fn_round_up(job->block_extent[0] * job->block_extent[1], LANE_MULTIPLE);
 }
 
-static void list_positions(fn_short_job *job, int operand, int64_t *offsets) {
+static void plan(void *state, fn_call *call, const fn_work *work) {
+    fn_short_job *job = state;
+    fn_view *view = work->view;
+    const bool f32 = fn_fits_f32(view);
+    job->norm = work->norm;
+    job->view = view;
+    job->options = &call->options;
+    job->target = call->target;
+    job->f64 = &call->target->f64->data;
+    job->kernels = f32 ? &call->target->f32->data : job->f64;
+    plan_blocks(job, view);
+    fn_plan_gradients(&job->gradients, call->target, view, f32);
+    job->chunks = job->blocks;
+    if (job->gradients.elements)
+        job->chunks = job->gradients.copies =
+            fn_count_chunks(fn_divide_up(job->blocks, FN_CHUNK_BLOCKS), fn_affordable_copies(view));
+    job->tasks.count = fn_task_count(call, job->chunks, view->slices * view->length);
+    if (job->gradients.elements) fn_plan_subtrees(&job->gradients, job->tasks.count);
+    fn_scratch measured = {0};
+    fn_short_worker worker;
+    fn_lay_out_short_worker(&worker, job, &measured);
+    job->tasks.bytes_each = measured.bytes;
+}
+
+static void lay_out(void *state, fn_scratch *scratch) {
+    fn_short_job *job = state;
+    fn_lay_out_tasks(&job->tasks, scratch);
+    fn_lay_out_gradients(&job->gradients, scratch, job->tasks.count);
+    for (int k = 0; k < FN_ARRAYS; k++)
+        if (fn_has(job->view, k)) job->positions[k] = FN_CARVE(scratch, int64_t, job->view->length);
+}
+
+static void list_positions(fn_short_job *job, int operand) {
     const fn_view *view = job->view;
+    const int64_t size = fn_type_size(view->arrays.array[operand]->type);
+    int64_t *offsets = job->positions[operand];
     int64_t listed = 1;
     int64_t run = 1;
     offsets[0] = 0;
     for (const fn_axis *axis = view->axes; axis < view->axes + view->rank; axis++) {
         if (!axis->reduced) continue;
         const int64_t stride = axis->stride[operand];
-        if (run == listed && stride == run * fn_type_size(view->arrays.array[operand]->type))
-            run *= axis->extent;
+        if (run == listed && stride == run * size) run *= axis->extent;
         for (int64_t i = listed; i < listed * axis->extent; i++)
             offsets[i] = offsets[i - listed] + stride;
         listed *= axis->extent;
     }
-    job->positions[operand] = offsets;
     job->runs[operand] = run;
 }
 
-/* The outer axis of the grid changes first, since its blocks tend to share their parameters. */
-static void locate_block(const fn_short_job *job, int64_t index, fn_short_block *block) {
-    *block = (fn_short_block){0};
-    for (int k = 2; k--;) {
-        const int64_t start = fn_next_digit(&index, job->pieces[k]) * job->piece[k];
-        block->counts[k] = fn_min(job->piece[k], job->grid[k].extent - start);
-        for (int i = 0; i < FN_OPERANDS; i++) block->offset[i] += start * job->grid[k].stride[i];
+/* The outer axis of the grid changes fastest, since blocks along it tend to share their parameters.
+ */
+static void run_block(fn_short_worker *w, int64_t index) {
+    const fn_short_job *job = w->job;
+    fn_short_block block = {0};
+    for (int k = 1; k >= 0; k--) {
+        const int64_t start = fn_next_digit(&index, job->blocks_along[k]) * job->block_extent[k];
+        block.counts[k] = fn_min(job->block_extent[k], job->grid[k].extent - start);
+        fn_step_along(block.offset, &job->grid[k], start);
     }
-    fn_advance(block->offset, job->view, false, index);
+    fn_add_offsets(block.offset, job->view, false, index);
+    fn_run_short_block(w, &block);
+}
+
+static void run_chunk(void *worker, int64_t chunk, double *copy) {
+    fn_short_worker *w = worker;
+    const fn_short_job *job = w->job;
+    const int64_t end = fn_split_point(job->blocks, job->chunks, chunk + 1);
+    w->copy = copy;
+    for (int64_t i = fn_split_point(job->blocks, job->chunks, chunk); i < end; i++) run_block(w, i);
+    fn_flush_short_gradients(w);
 }
 
 static void run_task(void *shared, int32_t task) {
-    const short_schedule *s = shared;
-    fn_short_worker w = {.job = &s->job,
-                         .scratch = s->scratch + task * fn_short_worker_doubles(&s->job)};
-    fn_queue_reader reader = {.queue = &s->queue, .task = task};
-    for (int64_t chunk; fn_next_unit(&reader, &chunk);) {
-        w.copy = s->gradients + chunk * s->job.copies.pitch;
-        const int64_t end = fn_share(s->blocks, s->chunks, chunk + 1);
-        for (int64_t i = fn_share(s->blocks, s->chunks, chunk); i < end; i++) {
-            fn_short_block block;
-            locate_block(&s->job, i, &block);
-            fn_run_short_block(&w, &block);
-        }
-        fn_flush_short_gradients(&w);
-    }
+    const fn_short_job *job = shared;
+    fn_scratch scratch = fn_scratch_of_task(&job->tasks, task);
+    fn_short_worker w;
+    fn_lay_out_short_worker(&w, job, &scratch);
+    fn_queue_reader reader = {.queue = &job->queue, .task = task};
+    for (int64_t unit; fn_next_unit(&reader, &unit);)
+        if (job->gradients.elements)
+            fn_sum_subtree(&job->gradients, task, unit, run_chunk, &w);
+        else
+            run_block(&w, unit);
 }
 
-void fn_run_shorts(fn_call *call, const fn_slice_norm *norm, fn_view *view) {
-    _Alignas(64) char small[FN_STACK_SCRATCH_BYTES];
-    short_schedule s;
-    fn_short_job *job = &s.job;
-    const bool f32 = fn_fits_f32(view);
-    job->norm = norm;
-    job->view = view;
-    job->f64 = &call->target->f64->data;
-    job->copy_kernels = call->target->f64->copies;
-    job->kernels = f32 ? &call->target->f32->data : job->f64;
-    job->copies = fn_lay_out_copies(call->target, &view->arrays, f32);
-    fn_view_simplify(view);
-    plan_blocks(&s, view);
-    const int32_t tasks = fn_task_count(call, s.chunks, view->slices * view->length);
-    const int64_t doubles = tasks * fn_short_worker_doubles(job) + s.chunks * job->copies.pitch;
-    char *workspace = fn_reserve_or_use(
-        call, tasks * (int64_t)sizeof(fn_cursor) + 8 * (doubles + FN_ARRAYS * view->length), small,
-        sizeof small);
-    if (!workspace) return;
-    s.scratch = (double *)(workspace + tasks * sizeof(fn_cursor));
-    s.gradients = s.scratch + tasks * fn_short_worker_doubles(job);
+static void run(void *state, fn_call *call) {
+    fn_short_job *job = state;
     for (int k = 0; k < FN_ARRAYS; k++)
-        if (fn_has(view, k))
-            list_positions(job, k, (int64_t *)(s.scratch + doubles) + k * view->length);
-    if (job->copies.pitch) fn_clear_copies(call, &job->copies, s.gradients, s.chunks, tasks);
-    s.queue = fn_new_queue((fn_cursor *)workspace, tasks, s.chunks, false);
-    fn_run_tasks(call, run_task, &s, tasks);
-    if (job->copies.pitch) fn_store_gradients(call, &job->copies, s.gradients, s.chunks, tasks);
+        if (fn_has(job->view, k)) list_positions(job, k);
+    const int64_t units = job->gradients.elements ? job->gradients.copies : job->blocks;
+    job->queue = fn_new_queue(&job->tasks, units, false);
+    fn_run_tasks(call, run_task, job, job->tasks.count);
+    fn_store_gradients(call, &job->gradients, job->tasks.count);
 }
+
+const fn_path fn_short_path = {"short", accepts, plan, lay_out, run, .prefers_stack = true};

@@ -1,42 +1,41 @@
-/* A norm whose slices are short, or made of short planes. A block of them is transposed into
- * scratch, where each has a lane of the short-slice kernels. */
+/* The short path: norms over slices that are too short for a vector to run along them.
+ *
+ * A horizontal sum would cost more than such a slice's elements do. So a block of slices is
+ * transposed into scratch, where each slice is one column of a matrix, and so one lane of a vector.
+ * Sums, roots and parameters are then plain vector arithmetic down the rows, and the results are
+ * transposed back. The kernel makes three passes: the mean, the squared deviations from it, and the
+ * results.
+ *
+ * short.c cuts the slices into blocks and shares those among tasks. block.c runs one block. */
 #pragma once
 
 #include "../../core/gradient_sums.h"
-#include "../../core/norm.h"
-#include "thresholds.h"
+#include "../../core/work.h"
 
 typedef struct {
-    const fn_slice_norm *norm;
+    const fn_norm *norm;
     const fn_view *view;
-    const fn_kernels *kernels, *f64;
-    const fn_copy_kernels *copy_kernels;
-    fn_copies copies;
-    /* A block is a grid on the two innermost kept axes, which are taken out of the view. */
+    const fastnorm_options *options;
+    const fn_target *target;
+    const fn_kernels *kernels; /* of float32, unless the data needs float64 */
+    const fn_kernels *f64;
+
+    /* A block is a rectangle of slices on the two innermost kept axes, which are taken out of the
+     * view. Each pair has the inner axis first. */
     fn_axis grid[2];
-    int64_t piece[2], pieces[2];
-    int64_t pitch;                       /* elements from row to row of a matrix */
-    const int64_t *positions[FN_ARRAYS]; /* the offsets within a slice */
-    int64_t runs[FN_ARRAYS];             /* see fn_slice_grid */
+    int64_t block_extent[2], blocks_along[2];
+    int64_t blocks;
+    int64_t pitch; /* the elements from row to row of a matrix in scratch */
+
+    /* For each array, the offset of each element within a slice, and how many at a time are
+     * adjacent. */
+    int64_t *positions[FN_ARRAYS];
+    int64_t runs[FN_ARRAYS];
+
+    int64_t chunks; /* runs of blocks: see gradient_sums.h */
+    fn_gradient_sums gradients;
+    fn_tasks tasks;
+    fn_queue queue;
 } fn_short_job;
 
-typedef struct {
-    int64_t offset[FN_OPERANDS];
-    int64_t counts[2];
-} fn_short_block;
-
-typedef struct {
-    const fn_short_job *job;
-    double *scratch;
-    fn_short_block parameters_of, gradients_of; /* what scratch holds; no counts for nothing */
-    double *copy;                               /* that the gradients go into */
-} fn_short_worker;
-
-/* short_schedule.c */
-void fn_run_shorts(fn_call *, const fn_slice_norm *, fn_view *);
-
-/* short_worker.c */
-int64_t fn_short_worker_doubles(const fn_short_job *);
-void fn_run_short_block(fn_short_worker *, const fn_short_block *);
-/* Adds the gradients so far to the copy, and starts again from zero. */
-void fn_flush_short_gradients(fn_short_worker *);
+extern const fn_path fn_short_path;

@@ -1,15 +1,14 @@
-/* The thresholds of this path. */
+/* The thresholds of the short path. core/thresholds.h explains the mark [bits]. */
 #pragma once
 
 enum {
-    /* ---- The short-slice kernels (order) ---- */
-    /* A shorter row or plane would not repay the joining of its lanes. */
-    FN_SHORTEST_ROW = 32,
-    /* Of a group of such planes. A block's matrices stay in the second-level cache. */
+    /* [bits] Group norm's slices may be this long, if their planes are short. The matrices of a
+     * block then still stay in the second-level cache. */
     FN_LONGEST_SHORT_SLICE = 640,
-    /* With shorter slices they stay in the first. */
+    /* [bits] The elements and slices in a block, which keep its matrices in the first-level cache.
+     */
     FN_SHORT_BLOCK = 2048,
     FN_MOST_SHORT_SLICES = 512,
-    /* This many blocks repay adding their gradients to a copy. */
+    /* [bits] A chunk needs this many blocks to be worth its copy of the gradients. */
     FN_CHUNK_BLOCKS = 32
 };

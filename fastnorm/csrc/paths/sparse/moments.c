@@ -4,9 +4,8 @@
 #include <math.h>
 #include <string.h>
 
-#include "../../core/sparse_matrix.h"
 #include "../../kernels/rescaling.h"
-#include "thresholds.h"
+#include "operations.h"
 
 /* The weight of a column's zeros is that of all rows less that of its entries, which may cancel to
  * any degree. So each weight is cut into two parts, on grids coarse enough that no sum of parts is
@@ -22,6 +21,8 @@ typedef struct {
     double min, max;
     split stored; /* the weight of the entries, with NaN */
 } tally;
+
+_Static_assert(sizeof(tally) == FN_TALLY_BYTES, "the plan must reserve whole tallies");
 
 static const tally EMPTY = {.min = INFINITY, .max = -INFINITY};
 
@@ -198,8 +199,8 @@ static void tally_task(void *shared, int32_t task) {
 static void merge_task(void *shared, int32_t task) {
     const tally_job *job = shared;
     const int64_t columns = job->matrix->columns;
-    const int64_t end = fn_share(columns, job->tasks, task + 1);
-    for (int64_t column = fn_share(columns, job->tasks, task); column < end; column++) {
+    const int64_t end = fn_split_point(columns, job->tasks, task + 1);
+    for (int64_t column = fn_split_point(columns, job->tasks, task); column < end; column++) {
         tally t = job->tallies[column];
         for (int64_t chunk = 1; chunk < job->chunks; chunk++)
             t = merged(t, job->tallies[chunk * columns + column]);
@@ -207,18 +208,10 @@ static void merge_task(void *shared, int32_t task) {
     }
 }
 
-static bool add_weights(fn_call *call, tally_job *job) {
+static void sum_weights(tally_job *job, double total) {
     const int64_t rows = job->matrix->rows;
     job->all_weight = (split){job->weights ? 0 : (double)rows, 0};
-    if (!job->weights) return true;
-    double total = 0;
-    for (int64_t row = 0; row < rows; row++) {
-        if (!fn_check_not_negative(call, job->weights[row], "sample_weight")) return false;
-        total += job->weights[row];
-    }
-    if (!(total < 0x1p1020))
-        return fn_fail(call, FASTNORM_ERROR_VALUE,
-                       "sample_weight must sum to less than 1e307, got %g", total);
+    if (!job->weights) return;
     /* Each rounder exceeds every sum of its parts. The fine parts have either sign, and each is at
      * most half a step of the coarse grid. */
     int total_bits, row_bits;
@@ -227,7 +220,6 @@ static bool add_weights(fn_call *call, tally_job *job) {
     job->rounders = (split){ldexp(1, total_bits), ldexp(3, total_bits - 53 + row_bits)};
     for (int64_t row = 0; row < rows; row++)
         job->all_weight = sum_of(job->all_weight, split_weight(job->rounders, job->weights[row]));
-    return true;
 }
 
 static void run(fn_call *call, tally_job *job, int32_t tally_tasks) {
@@ -259,22 +251,18 @@ static void run_rescaled(fn_call *call, tally_job *job, int32_t tally_tasks) {
     memset(factors, 0, job->matrix->columns * sizeof(double));
 }
 
-fastnorm_status fn_sparse_moments(const fn_sparse *m, bool has_nan, const double *weights,
-                                  const fastnorm_moments *moments,
-                                  const fastnorm_options *options) {
-    fn_call call;
-    tally_job job = {.matrix = m, .weights = weights, .has_nan = has_nan, .moments = moments};
-    if (!fn_begin(&call, options, FN_TAKES_NONE) || !add_weights(&call, &job)) return fn_end(&call);
-    const int64_t affordable =
-        fn_entries(m) / fn_max(FN_ENTRIES_PER_TALLY * m->columns, FN_PARALLEL_ELEMENTS);
-    job.chunks =
-        m->by_row ? fn_round_down_to_power(fn_min(fn_max(affordable, 1), FN_MOST_CHUNKS)) : 0;
-    const int32_t tasks = fn_task_count(&call, m->by_row ? job.chunks : m->columns, fn_entries(m));
-    if (!fn_reserve(&call, job.chunks * m->columns * (int64_t)sizeof(tally))) return fn_end(&call);
-    job.tallies = (tally *)call.workspace;
-    run(&call, &job, tasks);
+void fn_run_sparse_moments(const fn_sparse_job *planned, fn_call *call) {
+    const fn_sparse_operation *operation = planned->operation;
+    const fn_sparse *m = planned->matrix;
+    tally_job job = {.matrix = m,
+                     .weights = operation->weights,
+                     .has_nan = operation->has_nan,
+                     .moments = operation->moments,
+                     .tallies = planned->tallies,
+                     .chunks = planned->chunks};
+    sum_weights(&job, operation->total_weight);
+    run(call, &job, planned->tasks.count);
     int64_t column = 0;
     while (column < m->columns && !needs_factor(&job, column)) column++;
-    if (column < m->columns) run_rescaled(&call, &job, tasks);
-    return fn_end(&call);
+    if (column < m->columns) run_rescaled(call, &job, planned->tasks.count);
 }

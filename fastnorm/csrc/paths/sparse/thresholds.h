@@ -1,8 +1,8 @@
-/* The thresholds of this path. */
+/* The thresholds of the sparse path. core/thresholds.h explains the mark [bits]. */
 #pragma once
 
 enum {
-    /* ---- Sparse matrices (order) ---- */
-    /* The shards' tallies then take no more memory than the entries do. */
+    /* [bits] With so many entries for each tally, the tallies take no more memory than the entries.
+     */
     FN_ENTRIES_PER_TALLY = 8
 };

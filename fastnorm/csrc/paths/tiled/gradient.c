@@ -2,11 +2,27 @@
 #include <math.h>
 #include <string.h>
 
+#include "../../core/retry.h"
 #include "worker.h"
+
+static void reduce_to_parameters(fn_tile_worker *w, const fn_tile_place *place, double *values) {
+    fn_reduce_concatenated(w, place, FN_TOTALS, values);
+    if (!w->job->tiling.inner_parameters) fn_reduce_inner(w, place, FN_TOTALS, values);
+}
+
+static void reduce_weighted(fn_tile_worker *w, const fn_tile_place *place, double *values) {
+    const double *weight = fn_segment_parameter(w, place, FN_WEIGHT);
+    const int64_t count = place->block->slices * fn_parameter_segments(w->job, place);
+    /* The weight of a cell that `where` leaves out may be NaN. */
+    const bool selects = fn_is_masked(w->job->view);
+    for (int64_t i = 0; weight && i < count; i++)
+        if (!selects || values[i] != 0) values[i] *= weight[i];
+    if (w->job->tiling.inner_parameters) fn_reduce_inner(w, place, FN_TOTALS, values);
+}
 
 /* Leaves in `first` and `second` a sum for each cell with its own parameters, or for each position
  * along the cells. True if some cells need the wide kernels. */
-static bool sum_with(fn_worker *w, const fn_tile_place *place, fn_operation operation,
+static bool sum_with(fn_tile_worker *w, const fn_tile_place *place, fn_operation operation,
                      const fn_kernels *kernels) {
     fn_tile tile;
     fn_describe_tile(w, place, operation, &tile);
@@ -14,83 +30,98 @@ static bool sum_with(fn_worker *w, const fn_tile_place *place, fn_operation oper
     if (kernels == w->job->kernels && operation == FN_GRADIENTS)
         tile.saves_activation_gradient = w->job->saves_activation_gradient;
     if (kernels == w->job->kernels && operation == FN_PARAMETER_GRADIENTS)
-        fn_use_kept_upstream(w->job, &tile);
+        fn_use_activation_gradient(w->job, &tile);
     fn_run_sums(w, place, &tile, kernels);
     if (operation == FN_PARAMETER_GRADIENTS) return needs_f64;
-    fn_join_to_parameters(w, place, w->first);
-    fn_join_to_parameters(w, place, w->second);
+    reduce_to_parameters(w, place, w->first);
+    reduce_to_parameters(w, place, w->second);
     return needs_f64;
 }
 
-/* Takes the float64 sums where float32 overflowed, or could not hold a cell's coefficients. */
-static void sum_in_range(fn_worker *w, const fn_tile_place *place, fn_operation operation,
-                         int64_t count) {
-    const fn_job *job = w->job;
-    const bool needs_f64 = sum_with(w, place, operation, job->kernels);
+static void swap(double **a, double **b) {
+    double *const first = *a;
+    *a = *b;
+    *b = first;
+}
+
+static void swap_sums(fn_tile_worker *w) {
+    swap(&w->first, &w->retried_first);
+    swap(&w->second, &w->retried_second);
+}
+
+/* Retries the sums that overflowed float32, or whose coefficients it could not hold. */
+static void sum_with_retry(fn_tile_worker *w, const fn_tile_place *place, fn_operation operation,
+                           int64_t count) {
+    const fn_tiled_job *job = w->job;
+    const bool any_needs_f64 = sum_with(w, place, operation, job->kernels);
     if (job->kernels == job->f64 ||
-        (!needs_f64 && job->slices->all_finite(w->first, w->second, count)))
+        (!any_needs_f64 && job->statistics->all_finite(w->first, w->second, count)))
         return;
-    memcpy(w->saved_first, w->first, count * sizeof(double));
-    memcpy(w->saved_second, w->second, count * sizeof(double));
+    swap_sums(w);
     sum_with(w, place, operation, job->f64);
+    swap_sums(w);
+    /* The sum for a position has a term from every segment, so one flagged segment spoils them all.
+     */
+    if (operation == FN_PARAMETER_GRADIENTS) memset(w->needs_f64, any_needs_f64, count);
     for (int64_t i = 0; i < count; i++) {
-        const bool spoiled = operation == FN_PARAMETER_GRADIENTS ? needs_f64 : w->needs_f64[i];
-        const bool overflowed = !isfinite(w->saved_first[i] + w->saved_second[i]);
-        if (overflowed && operation == FN_GRADIENTS && isfinite(w->first[i] + w->second[i]))
+        if (isfinite(w->first[i] + w->second[i])) continue;
+        w->needs_f64[i] = true;
+        if (operation == FN_GRADIENTS && isfinite(w->retried_first[i] + w->retried_second[i]))
             place->block->overflowed[i / fn_parameter_segments(job, place)] = true;
-        if (!spoiled && !overflowed) {
-            w->first[i] = w->saved_first[i];
-            w->second[i] = w->saved_second[i];
-        }
     }
+    fn_take_retried_doubles(w->first, w->retried_first, w->needs_f64, count);
+    fn_take_retried_doubles(w->second, w->retried_second, w->needs_f64, count);
 }
 
 /* Adds `runs` runs of `count` sums, a step of `axis` apart, into dweight and dbias. */
-static void add_to_parameters(fn_worker *w, const fn_tile_place *place, int64_t runs, int64_t count,
-                              const fn_axis *axis) {
+static void add_to_parameters(fn_tile_worker *w, const fn_tile_place *place, int64_t runs,
+                              int64_t count, const fn_axis *axis) {
     for (int k = FN_DWEIGHT; k <= FN_DBIAS; k++) {
-        if (!fn_has(&w->job->view, k)) continue;
+        if (!fn_has(w->job->view, k)) continue;
         const double *sums = k == FN_DWEIGHT ? w->second : w->first;
         double *to = w->gradients[k == FN_DBIAS] + place->offset[k];
         for (int64_t run = 0; run < runs; run++)
-            w->job->slices->accumulate(to + run * w->job->plan.across.stride[k], axis->stride[k],
-                                       w->job->copies.to_compensation, sums + run * count, count);
+            w->job->statistics->accumulate(to + run * w->job->tiling.across.stride[k],
+                                           axis->stride[k], w->job->gradients.to_compensation,
+                                           sums + run * count, count);
     }
 }
 
-static void sum_gradients(fn_worker *w, const fn_tile_place *place, const fn_slice_stats *result) {
-    const fn_job *job = w->job;
-    const fn_plan *plan = &job->plan;
+static void sum_gradients(fn_tile_worker *w, const fn_tile_place *place,
+                          const fn_slice_stats *result) {
+    const fn_tiled_job *job = w->job;
+    const fn_tiling *tiling = &job->tiling;
     const int64_t slices = place->block->slices;
-    sum_in_range(w, place, FN_GRADIENTS, slices * fn_parameter_segments(job, place));
-    if (plan->inner_parameters)
-        add_to_parameters(w, place, slices, place->inner, &plan->inner);
-    else if (!plan->elementwise)
-        add_to_parameters(w, place, 1, slices, &plan->across);
-    fn_join_weighted(w, place, w->first);
-    fn_join_weighted(w, place, w->second);
+    sum_with_retry(w, place, FN_GRADIENTS, slices * fn_parameter_segments(job, place));
+    if (tiling->inner_parameters)
+        add_to_parameters(w, place, slices, place->inner, &tiling->inner);
+    else if (!tiling->elementwise)
+        add_to_parameters(w, place, 1, slices, &tiling->across);
+    reduce_weighted(w, place, w->first);
+    reduce_weighted(w, place, w->second);
     memcpy(result->sum, w->first, slices * sizeof(double));
     memcpy(result->dot, w->second, slices * sizeof(double));
     fn_fill(result->sum_low, 0, slices);
     fn_fill(result->dot_low, 0, slices);
-    if (plan->elementwise && job->copies.pitch) {
-        sum_in_range(w, place, FN_PARAMETER_GRADIENTS, place->length);
-        add_to_parameters(w, place, 1, place->length, &plan->along);
+    if (tiling->elementwise && job->gradients.elements) {
+        sum_with_retry(w, place, FN_PARAMETER_GRADIENTS, place->length);
+        add_to_parameters(w, place, 1, place->length, &tiling->along);
     }
 }
 
-void fn_sum_tile_gradients(fn_worker *w, const fn_tile_place *place, const fn_slice_stats *before,
-                           const fn_slice_stats *result) {
+void fn_sum_tile_gradients(fn_tile_worker *w, const fn_tile_place *place,
+                           const fn_slice_stats *before, const fn_slice_stats *result) {
     (void)before;
-    if (!w->job->plan.row_by_row) {
+    if (!w->job->tiling.row_by_row) {
         sum_gradients(w, place, result);
         return;
     }
     fn_tile_place rest = *place;
     fn_tile_place row;
     for (bool first = true; fn_next_row(w->job, &rest, &row); first = false) {
-        sum_gradients(w, &row, first ? result : &w->row_record);
+        sum_gradients(w, &row, first ? result : &w->row_stats);
         if (!first)
-            w->job->slices->merge(result, &w->row_record, FN_HAS_GRADIENTS, place->block->slices);
+            w->job->statistics->merge(result, &w->row_stats, FN_HAS_GRADIENTS,
+                                      place->block->slices);
     }
 }

@@ -28,7 +28,7 @@ INLINE bool is_swept(const fn_tile *p) {
     case FN_SQUARES:
     case FN_MAGNITUDES: return p->by_row;
     case FN_APPLY: return p->by_row && fn_is_activation(f->function);
-    case FN_GRADIENTS: return p->by_row && f->function == FASTNORM_IDENTITY && !p->weights.data;
+    case FN_GRADIENTS: return p->by_row && f->function == FASTNORM_IDENTITY && !p->frequencies.data;
     case FN_DX:
         return p->by_row && f->function == FASTNORM_IDENTITY && f->dx_term == FN_DX_BY_DEVIATION;
     default: return false;

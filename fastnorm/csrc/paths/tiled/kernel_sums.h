@@ -114,7 +114,7 @@ INLINE void add_run(variant v, const operands *o, partial *s, int side_by_side, 
             t[i] = with_terms(v, fixed[k], !along, *c, along ? offset : 0, count);
             x[i] = load_at(v.type, c->x, offset, count);
             d[i] = x[i] - t[i].centre;
-            weights[i] = v.weighted ? load_at(REAL_TYPE, c->weights, offset, count) : x[i];
+            weights[i] = v.weighted ? load_at(REAL_TYPE, c->frequencies, offset, count) : x[i];
             g[i] = fn_reads_dy(v.operation) ? load_at(v.type, c->dy, offset, count) : weights[i];
             y[i] = c->y + offset * sizeof(real);
             if (!v.transformed) s[k] = add_vector(v, o, s[k], t[i], x[i], g[i], first_lanes(count));
@@ -392,7 +392,7 @@ SUM_LOOPS(transformed_parameters_of_columns, FOR_REAL, FN_PARAMETER_GRADIENTS, B
           TRANSFORMED, ELEMENTWISE);
 SUM_LOOPS(transformed_parameters_of_rows, FOR_REAL, FN_PARAMETER_GRADIENTS, BY_ROW, TRANSFORMED,
           ELEMENTWISE);
-/* The `selected` loops leave out the elements whose entry in `weights` is 0. */
+/* The `selected` loops leave out the elements whose entry in `frequencies` is 0. */
 SUM_LOOPS(selected_gradients_of_columns, FOR_REAL, FN_GRADIENTS, BY_COLUMN, TRANSFORMED,
           ELEMENTWISE, WEIGHTED);
 SUM_LOOPS(selected_gradients_of_rows, FOR_REAL, FN_GRADIENTS, BY_ROW, TRANSFORMED, ELEMENTWISE,
@@ -413,9 +413,9 @@ bool KERNEL(sums)(const fn_tile *p) {
               p->second);
     FN_ASSERT(!fn_reads_dy(p->operation) ||
               (p->dy.data && fn_is_activation(p->transform->function)));
-    FN_ASSERT(p->operation != FN_WEIGHTED || (p->weights.data && p->count));
+    FN_ASSERT(p->operation != FN_WEIGHTED || (p->frequencies.data && p->count));
     FN_ASSERT(!p->x.strided && !p->where.data &&
-              (!p->weights.data || p->weights.type == REAL_TYPE));
+              (!p->frequencies.data || p->frequencies.type == REAL_TYPE));
     const bool rows = p->by_row;
     const bool elementwise = p->weight || p->bias;
     if (is_swept(p) && p->operation == FN_GRADIENTS) return KERNEL(planes_backward)(p, NULL);
@@ -430,18 +430,18 @@ bool KERNEL(sums)(const fn_tile *p) {
     case FN_SQUARES: return run_loop(squares_of_columns, p);
     case FN_MAGNITUDES: return run_loop(magnitudes_of_columns, p);
     case FN_EXTREMES:
-        if (p->weights.data)
+        if (p->frequencies.data)
             return run_loop(rows ? weighted_extremes_of_rows : weighted_extremes_of_columns, p);
         return run_loop(rows ? extremes_of_rows : extremes_of_columns, p);
     case FN_PARAMETER_GRADIENTS:
-        if (p->weights.data)
+        if (p->frequencies.data)
             return run_loop(rows ? selected_parameters_of_rows : selected_parameters_of_columns, p);
         if (transformed)
             return run_loop(
                 rows ? transformed_parameters_of_rows : transformed_parameters_of_columns, p);
         return run_loop(rows ? parameters_of_rows : parameters_of_columns, p);
     default:
-        if (p->weights.data)
+        if (p->frequencies.data)
             return run_loop(rows ? selected_gradients_of_rows : selected_gradients_of_columns, p);
         if (!transformed)
             return run_loop(p->weight ? gradients_of_elementwise_columns : gradients_of_columns, p);

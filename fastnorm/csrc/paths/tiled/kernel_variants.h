@@ -12,7 +12,7 @@ typedef struct {
     fastnorm_type type;
     bool by_row;      /* the segments are rows */
     bool elementwise; /* there is a per-element weight or bias, which varies along a segment */
-    bool weighted;    /* the tile has `weights`, with a real for each element */
+    bool weighted;    /* the tile has `frequencies`, with a real for each element */
     bool transformed; /* the loop branches on the tile's `transform` at run time */
 } variant;
 
@@ -40,7 +40,7 @@ INLINE operands operands_of(const fn_tile *p) {
 /* One position in every operand. What a variant does not use is dropped by the compiler, here and
  * in `terms`. */
 typedef struct {
-    address x, dy, residual, y, weights, weight, bias;
+    address x, dy, residual, y, frequencies, weight, bias;
     address centre, scale, shift, scale2, shift2;
 } cursor;
 
@@ -56,8 +56,8 @@ INLINE cursor advance_cursor(variant v, const operands *o, cursor c, int64_t row
         c.residual =
             add_bytes(c.residual, rows * p->residual.stride + columns * fn_type_size(v.type));
     if (v.weighted)
-        c.weights =
-            add_bytes(c.weights, rows * p->weights.stride + columns * (int64_t)sizeof(real));
+        c.frequencies = add_bytes(c.frequencies,
+                                  rows * p->frequencies.stride + columns * (int64_t)sizeof(real));
     if (fn_stores(v.operation) || may_save_activation_gradient(v))
         c.y = add_bytes(c.y, rows * p->y.stride + columns * fn_type_size(v.type));
     /* The compiler cannot see through add_bytes, so a step known to be 0 is skipped explicitly. */
@@ -82,7 +82,7 @@ INLINE cursor cursor_at(variant v, const operands *o, int64_t row, int64_t colum
                            (address)p->dy.data,
                            (address)p->residual.data,
                            (address)p->y.data,
-                           (address)p->weights.data,
+                           (address)p->frequencies.data,
                            (address)o->weight,
                            (address)o->bias,
                            first + FN_CENTRE * p->pitch,

@@ -1,63 +1,69 @@
-/* The thresholds of this path. */
+/* The thresholds of the tiled path. core/thresholds.h explains the mark [bits]. */
 #pragma once
 
 enum {
-    /* ---- The general engine, both ways (order) ---- */
-    /* A tile's coefficients stay in the first-level cache. */
+    /* ---- Rows and columns alike ---- */
+    /* [bits] With this many segments, a tile's coefficients stay in the first-level cache. */
     FN_MOST_SEGMENTS = 1024,
-    /* Parts are merged in groups, and then the groups on one thread. */
+    /* [bits] A block's parts are merged in groups, and then the groups on one thread. */
     FN_MOST_PARTS = 256,
     FN_GROUPED_PARTS = 8,
-    /* The mean of this many values is all but never half a deviation from that of the rest. */
+    /* [bits] The mean of this many values is almost always within half a standard deviation of the
+     * true mean, which makes it a good pivot. */
     FN_PIVOT_SAMPLE = 64,
-    /* Shorter reduced rows are taken as columns, given this many to sum down. */
+    /* [bits] Reduced rows under this length are summed down columns instead, if there are enough.
+     */
     FN_SHORT_ROW = 128,
     FN_SHORTEST_COLUMN = 4,
+    /* A sum down columns needs all rows of a tile at once. A staging buffer of this many elements
+     * holds them, even for concatenated rows. */
+    FN_STAGED_TILE = 65536,
 
-    /* ---- The general engine, by rows ---- */
-    /* Order: a tile stays in the second-level cache, and so do crossed parameters in scratch. */
+    /* ---- Segments that are rows ---- */
+    /* [bits] A tile stays in the second-level cache, along with any elementwise parameters. */
     FN_TILE_ELEMENTS = 65536,
     FN_LONGEST_TILE_ROW = 16384,
     FN_LONGEST_ELEMENTWISE_ROW = 8192,
-    /* Order: enough work for a merge and a turn in the queue to vanish beside it. */
+    /* [bits] A part of this size dwarfs the cost of its merge and of the queue. */
     FN_PART_ELEMENTS = 32768,
-    /* Order: with a kept axis between its rows, a smaller slice shares panels with others. */
+    /* [bits] If a kept axis lies between the rows of a slice, a smaller slice shares its tiles with
+     * its neighbours along that axis. */
     FN_LEAST_OWN_TILE = 4096,
-    /* A plane of inference batch norm repays working out its line again for each sample. */
-    FN_LEAST_OWN_PLANE = 512,
-    /* Larger blocks spread their fixed cost, but there must be enough to share out. */
+    /* The elements in a block. Large blocks spread their fixed cost, but the tasks need enough of
+       them. */
     FN_LEAST_BLOCK = 8192,
     FN_MOST_BLOCK = 32768,
     FN_WANTED_BLOCKS = 16,
-    /* Rows share the loads of crossed parameters, whose gradients are summed down the block. */
+    /* The rows of a block share the loads of elementwise parameters, and the sums of their
+       gradients. */
     FN_LEAST_ELEMENTWISE_ROWS = 4,
     FN_LEAST_GRADIENT_ROWS = 16,
 
-    /* ---- The general engine, by columns ---- */
-    /* Order: shorter rows are spliced up to this length, while this many remain to sum down. */
-    FN_SPLICED_ELEMENTS = 256,
-    FN_LEAST_SPLICED_ROWS = 16,
-    /* Order: a tile's sums are short enough for float32. */
+    /* ---- Segments that are columns ---- */
+    /* [bits] Short rows are concatenated up to this length, as long as so many rows remain. */
+    FN_CONCATENATED_ELEMENTS = 256,
+    FN_LEAST_CONCATENATED_ROWS = 16,
+    /* [bits] Sums of this many rows are accurate enough in float32. */
     FN_TILE_ROWS = 256,
-    /* Order: a part repays its pivots and its merge. Short ones stop at this many, and from there
-     * on each has two whole tiles. */
+    /* [bits] A part needs this many rows, before and after concatenation, to be worth its pivots
+     * and its merge. There are at most so many such short parts. Beyond that, each has two whole
+     * tiles. */
     FN_PART_ROWS = 384,
-    FN_SPLICED_PART_ROWS = 96,
+    FN_CONCATENATED_PART_ROWS = 96,
     FN_MOST_SHORT_PARTS = 64,
-    /* To give each thread work, blocks narrow down to this many columns. */
+    /* To give each thread work, blocks shrink down to this many columns. */
     FN_NARROWEST_STRIP = 64,
-    /* Order: with a weight for each element, a row this wide repays lines of its own. */
+    /* [bits] If a weight varies along both axes, rows this wide each get their own coefficients. */
     FN_LEAST_OWN_ROW = 32,
-    /* A block of short columns stays in the cache between its passes. */
+    /* A block of short columns with this many elements stays in the cache between its passes. */
     FN_STRIP_ELEMENTS = 32768,
 
-    /* ---- The general engine's schedule ---- */
-    /* Working out a slice's lines takes as long as this many of its elements. */
-    FN_ELEMENTS_PER_SLICE = 16,
-    /* With fewer shards for each task, an uneven share costs more than the phases do. */
+    /* ---- The schedule ---- */
+
+    /* With fewer chunks for each task, an uneven load costs more than the phased schedule does. */
     FN_FUSED_CHUNKS = 4,
-    /* Processors do not foresee stores to shorter rows that lie apart. */
-    FN_FORESEEN_ROW_BYTES = 2048,
-    /* While a block of up to this many elements is stored, the cache takes the next. */
+    /* Processors do not prefetch for stores to shorter rows that lie apart. */
+    FN_WIDE_ROW_BYTES = 2048,
+    /* The cache has room to prefetch a block of this many elements while another is stored. */
     FN_PREFETCHED_BLOCK = 65536
 };

@@ -1,101 +1,58 @@
-/* What an operation asks of the engine. For each block of slices, in this order and each optional:
+/* The tiled path: any norm, statistic or scaling, over any axes. It takes all that no other path
+ * does.
  *
- *   1. add the residual, measure x, then call `finalize`, which sets the lines to apply;
- *   2. sum the gradients, then call `finalize_gradients`, which sets the line of dx;
- *   3. store y or dx.
+ * A slice may be too long for the cache or for one thread, and may lie across memory, as a channel
+ * does in NHWC. So slices are cut into tiles, and each block of neighbouring slices takes three
+ * steps:
+ *
+ *   1. Reduce each tile to a count, a mean and a sum of squared deviations for each slice.
+ *   2. Merge those by Chan's formula in float64, and finalize them into a centre, a scale and a
+ * shift.
+ *   3. Store (x - centre) * scale + shift, tile by tile, while the data is still in the cache.
+ *
+ * A backward call has one more reduction, of dy and of dy times the normalized x. The tiles and the
+ * order of the merges follow from the shape alone, so the threads only decide who does a tile.
+ *
+ *   tiled.c         the plan              tile.c          from a tile's place to a kernel call
+ *   norms.c         a norm, as passes     measure.c       step 1
+ *   tiling.c        cuts up the view      gradient.c      the backward reduction
+ *   schedule.c      tasks and merges      coefficients.c  rounds the results of step 2 for a kernel
+ *   worker.c        a task's scratch      store.c         step 3
  */
 #pragma once
 
-#include <stdatomic.h>
-
 #include "../../core/gradient_sums.h"
-#include "staged.h"
+#include "../../core/work.h"
 #include "tiling.h"
 
 typedef struct {
-    int64_t slices;
-    int64_t offset[FN_OPERANDS];
-    fn_slice_stats record;
-    /* Conclusions set these. With the record's mean, z = (x - mean) * gain * weight + bias. */
-    double *gain;
-    double *dx_slope, *dx_intercept; /* the gain2 and bias2 of FN_DX in fn_coefficient_inputs */
-    double *transform_scale,
-        *transform_shift;    /* for a curve of feature scaling; see apply_transform */
-    double *var, *std;       /* on their way to the caller */
-    atomic_bool *overflowed; /* a slice's gradients were too large for float32 */
-    fastnorm_status warning;
-} fn_block;
-
-typedef struct fn_job fn_job;
-typedef void fn_finalizer(const fn_job *, fn_block *);
-
-typedef enum { FN_EMITS_NOTHING, FN_EMITS_Y, FN_EMITS_DX } fn_emission;
-
-typedef struct {
-    bool adds_residual;   /* x + residual is stored as FN_SUM, which then stands for x */
-    int measures;         /* FN_HAS_MOMENTS, FN_HAS_EXTREMES, both or neither */
-    fn_operation moments; /* FN_DEVIATIONS, FN_DEVIATIONS_OMIT_NAN, FN_SQUARES or FN_MAGNITUDES */
-    bool sums_gradients;
-    fn_emission emits;
-    bool in_float64; /* whatever the types */
-    unsigned
-        reads_itself; /* a bit for each parameter that `finalize` reads, which is not applied */
-    bool unweighted_extremes; /* a frequency of 0 does not leave an element out of them */
-    bool reports;             /* `finalize` writes something even for slices with no elements */
-    fn_transform transform;
-    fn_finalizer *finalize, *finalize_gradients; /* called on any thread */
-    const void *context;                         /* for those two */
-} fn_passes;
-
-struct fn_job {
+    const fn_view *view;
     fn_passes passes;
-    /* Set by fn_prepare. */
-    fn_plan plan;
-    const fn_kernels *f32, *f64, *kernels; /* the last is the one that the job computes with */
-    const fn_statistics_kernels *slices;
-    int32_t tasks;
-    bool phased;   /* threads share the parts of each block, and meet after each step */
-    bool overlaps; /* a block is stored while the next is summed */
-    bool saves_activation_gradient; /* dx holds dy times the slope meanwhile, so that it is worked
-                                       out once */
-    int64_t next;                   /* see fn_tile */
+    fn_tiling tiling;
+    const fn_target *target;
+    const fn_kernels *kernels; /* one of the next two: those that are tried first */
+    const fn_kernels *f32, *f64;
+    const fn_statistics_kernels *statistics;
+
+    bool phased;   /* the tasks share each block, and each step is a parallel loop of its own */
+    bool overlaps; /* a task stores one block while it sums the next */
+    /* Between the passes, dx holds dy times the activation's derivative, which is costly to
+     * compute. */
+    bool saves_activation_gradient;
+    int64_t next; /* see fn_tile */
     fn_cache_policy cache_policy;
-    fn_stage stage;
-    int64_t slice_pitch, segment_pitch, sums_pitch; /* of scratch arrays, in doubles */
-    fn_copies copies;
-    fn_view view;
-};
 
-/* Needs the recipe and the view. Returns the bytes of workspace that fn_run needs. */
-int64_t fn_prepare(fn_call *, fn_job *);
-int64_t fn_workspace_bytes(const fn_job *);
-void fn_run(fn_call *, const fn_job *, char *workspace);
+    /* The lengths of scratch arrays with a value for each slice of a block, each segment of a tile,
+     * and each sum of a tile. */
+    int64_t slice_pitch, segment_pitch, sums_pitch;
+    int64_t block_bytes; /* of the arrays of one fn_block */
+    fn_tasks tasks;
+    fn_gradient_sums gradients;
 
-/* Prepares, reserves and runs, for a call of one job. */
-void fn_execute(fn_call *, fn_job *);
+    /* Scratch that the tasks share if the job is phased. */
+    char *shared_blocks;
+    double *part_stats;     /* for each part of each block */
+    atomic_llong *finished; /* for each chunk: the finished parts of each group, then the groups */
+} fn_tiled_job;
 
-/* An array of the caller's with one value for each slice. Without data, it reads as zeros. */
-typedef struct {
-    void *data;
-    int64_t stride;
-    fastnorm_type type;
-} fn_per_slice;
-
-static inline fn_per_slice fn_doubles(const double *data) {
-    return (fn_per_slice){(double *)data, sizeof(double), FASTNORM_F64};
-}
-
-void fn_read_slices(const fn_job *, const fn_block *, double *to, fn_per_slice from);
-/* From a vector that starts again after its last element, as the channels do in each sample. */
-void fn_read_channels(const fn_job *, const fn_block *, double *to, const fastnorm_array *from);
-void fn_write_slices(const fn_job *, const fn_block *, fn_per_slice to, const double *from);
-void fn_fill(double *to, double value, int64_t count);
-
-/* FASTNORM_MOMENT_ROWS arrays, `pitch` apart. */
-static inline fn_slice_stats fn_slice_stats_at(double *rows, int64_t pitch) {
-    return (fn_slice_stats){
-        rows,
-        rows + pitch,
-        rows + 2 * pitch,
-        {{rows + 3 * pitch, rows + 4 * pitch, rows + 5 * pitch, rows + 6 * pitch}}};
-}
+extern const fn_path fn_tiled_path;

@@ -1,37 +1,49 @@
-/* How a view is cut up.
+/* How the tiled path cuts up a view.
  *
- * A block is a run of neighbouring slices. A tile is one panel's worth of a block, and a part is a
- * run of tiles. A shard is a run of blocks that add into the same copy of a parameter's gradient.
+ *   block    a run of neighbouring slices, which go through the steps together
+ *   tile     a rectangle of a block, which one call of a kernel handles
+ *   segment  one row or one column of a tile, which lies within one slice
+ *   part     a run of a block's tiles, which one task reduces in order
+ *   chunk    a run of blocks, which one task adds in order into a copy of dweight and dbias
  *
- * Tiles and parts fix the order of every sum, so they follow from the shape and memory order of one
- * slice alone. So do blocks that share an element of a gradient side by side. Other blocks narrow
- * to suit the tasks. */
+ * Tiles and parts fix the order of every sum, so they follow from the shape and the memory order
+ * alone. So do blocks whose slices add into the same element of a gradient. The width of other
+ * blocks changes no bit, so they shrink until each task has an even share. */
 #pragma once
 
 #include "../../core/view.h"
-#include "../short/thresholds.h"
-#include "thresholds.h"
 
 typedef struct {
-    bool by_row;      /* cells are rows of memory; otherwise columns */
-    bool elementwise; /* a parameter varies along the cells */
-    bool row_by_row;  /* one varies both along and across them: only sums of x take whole tiles */
-    bool inner_parameters; /* a parameter varies between the cells of one slice */
-    /* These three are taken out of the view, which keeps the other axes. */
-    fn_axis along;  /* reduced, within a cell */
-    fn_axis inner;  /* reduced, from cell to cell of one slice */
-    fn_axis across; /* kept, from slice to slice of one block */
-    /* Columns only: this many short rows count as one, of as many times the cells. */
-    int64_t concatenated;
-    bool concatenated_adjoin; /* nothing lies between those rows */
-    /* The most that one tile has of each axis, and the number of such pieces. */
+    bool by_row;           /* the segments are rows, as in NCHW; otherwise columns, as in NHWC */
+    bool elementwise;      /* a parameter varies along a segment, as layer norm's weight does */
+    bool inner_parameters; /* one varies between the segments of a slice, as group norm's does */
+    /* One varies both down and across the columns. Each row of a tile then needs coefficients of
+     * its own, so only the sums of x take whole tiles. */
+    bool row_by_row;
+
+    /* These three axes are taken out of the view, which keeps the others. For group norm in NHWC,
+     * they are the positions, the channels of a group, and the groups. */
+    fn_axis along;  /* reduced: within a segment */
+    fn_axis inner;  /* reduced: from segment to segment of one slice */
+    fn_axis across; /* kept: from slice to slice of one block */
+    /* The most that a tile has of each axis, and the number of such pieces. */
     int64_t along_piece, inner_piece, across_piece;
     int64_t along_pieces, inner_pieces, across_pieces;
-    int64_t blocks, tiles, parts, chunks;
-    /* Blocks side by side that share no element of a gradient, or 1. A shard is then every such
-     * block of one strand, and the strands share their copies. */
-    int64_t strands;
-    int64_t chunk_copies, part_copies; /* of the parameters' gradients: 1, or one for each */
-} fn_plan;
 
-void fn_make_plan(fn_plan *, fn_view *, int32_t tasks);
+    /* For columns: so many short rows are treated as one long row, so that 3 columns fill vectors
+     * as 300 do. The tile then has that many times the segments. */
+    int64_t concatenated;
+    bool concatenated_adjoin; /* there are no gaps between those rows */
+
+    int64_t blocks, chunks;
+    int64_t tiles, parts; /* of each block */
+    /* If the blocks along `across` add into different elements of the gradients, this is their
+     * number, and otherwise 1. The blocks of a chunk lie that far apart, and that many chunks share
+     * a copy. */
+    int64_t block_stride;
+    /* The copies of the gradients: one for each chunk or else 1, times one for each part or else 1.
+     */
+    int64_t chunk_copies, part_copies;
+} fn_tiling;
+
+void fn_plan_tiling(fn_tiling *, fn_view *, int32_t tasks);

@@ -1,53 +1,64 @@
-/* The layout of a task's scratch memory. */
+/* The layout of one task's scratch, and of one block's arrays. */
 #include "worker.h"
 
-/* The coefficients of streamed columns may start anywhere within a page. */
-static int64_t coefficient_slack(const fn_job *job) {
-    return fn_streams_columns(job) ? FN_PAGE_BYTES / 8 : 0;
+static fn_slice_stats carve_stats(fn_scratch *scratch, int64_t pitch) {
+    double *rows = FN_CARVE(scratch, double, FASTNORM_MOMENT_ROWS *pitch);
+    return rows ? fn_slice_stats_at(rows, pitch) : (fn_slice_stats){0};
 }
 
-int64_t fn_worker_doubles(const fn_job *job) {
-    return ((1 + job->overlaps) * FN_BLOCK_ROWS + 5 * FASTNORM_MOMENT_ROWS + 3) * job->slice_pitch +
-           ((4 + job->overlaps) * FN_COEFFICIENTS + 5) * job->segment_pitch + 6 * job->sums_pitch +
-           coefficient_slack(job) + job->stage.bytes / 8;
+void fn_lay_out_block(fn_block *block, const fn_tiled_job *job, fn_scratch *scratch) {
+    const int64_t slices = job->slice_pitch;
+    block->pitch = slices;
+    block->stats = carve_stats(scratch, slices);
+    block->gain = FN_CARVE(scratch, double, slices);
+    block->dx_slope = FN_CARVE(scratch, double, slices);
+    block->dx_intercept = FN_CARVE(scratch, double, slices);
+    block->transform_scale = FN_CARVE(scratch, double, slices);
+    block->transform_shift = FN_CARVE(scratch, double, slices);
+    block->var = FN_CARVE(scratch, double, slices);
+    block->std = FN_CARVE(scratch, double, slices);
+    block->overflowed = FN_CARVE(scratch, atomic_bool, slices);
 }
 
-void fn_set_up_worker(fn_worker *w, const fn_job *job, double *next) {
+/* A piece must hold whole sums. Along rows that is one row, but down columns it is every row. */
+static int64_t staged_elements(const fn_tiling *t) {
+    const int64_t elements = t->concatenated * t->across_piece * t->inner_piece * t->along_piece;
+    return fn_min(elements, t->by_row && !t->elementwise ? FN_LONGEST_TILE_ROW : FN_STAGED_TILE);
+}
+
+void fn_lay_out_tile_worker(fn_tile_worker *w, const fn_tiled_job *job, fn_scratch *scratch) {
     const int64_t slices = job->slice_pitch;
     const int64_t segments = job->segment_pitch;
     const int64_t sums = job->sums_pitch;
+    const int64_t coefficients = FN_COEFFICIENTS * segments;
+    const int64_t staged = staged_elements(&job->tiling);
+    /* The coefficients of streamed columns may have to start anywhere within a page. */
+    const int64_t slack = fn_streams_columns(job) ? FN_PAGE_BYTES / sizeof(double) : 0;
     w->job = job;
-    w->block_rows = fn_carve_doubles(&next, (1 + job->overlaps) * FN_BLOCK_ROWS * slices);
-    w->pivots = fn_carve_doubles(&next, slices);
-    w->beyond = (int64_t *)fn_carve_doubles(&next, slices);
-    w->redo_beyond = (int64_t *)fn_carve_doubles(&next, slices);
-    w->needs_f64 = (int64_t *)fn_carve_doubles(&next, segments);
-    w->f64_unfit = (int64_t *)fn_carve_doubles(&next, segments);
-    w->coefficients = fn_carve_doubles(&next, FN_COEFFICIENTS * segments + coefficient_slack(job));
-    w->first = fn_carve_doubles(&next, sums);
-    w->second = fn_carve_doubles(&next, sums);
-    w->count = fn_carve_doubles(&next, segments);
-    w->saved_first = fn_carve_doubles(&next, sums);
-    w->saved_second = fn_carve_doubles(&next, sums);
+    w->blocks = fn_carve(scratch, (1 + job->overlaps) * job->block_bytes);
+    w->pivots = FN_CARVE(scratch, double, slices);
+    w->needs_f64 = FN_CARVE(scratch, bool, sums);
+    w->needs_rescaling = FN_CARVE(scratch, bool, segments);
+    w->spare_flags = FN_CARVE(scratch, bool, segments);
+    w->coefficients = FN_CARVE(scratch, double, coefficients + slack);
+    w->first = FN_CARVE(scratch, double, sums);
+    w->second = FN_CARVE(scratch, double, sums);
+    w->count = FN_CARVE(scratch, double, segments);
+    w->retried_first = FN_CARVE(scratch, double, sums);
+    w->retried_second = FN_CARVE(scratch, double, sums);
     for (int i = 0; i < 2; i++)
-        w->parameters[i] = (fn_gathered){.values = fn_carve_doubles(&next, sums)};
-    w->unspread = fn_carve_doubles(&next, FN_COEFFICIENTS * segments);
-    w->spread_coefficients = fn_carve_doubles(&next, FN_COEFFICIENTS * segments);
-    w->f64_coefficients = fn_carve_doubles(&next, FN_COEFFICIENTS * segments);
-    w->deferred_coefficients = fn_carve_doubles(&next, job->overlaps * FN_COEFFICIENTS * segments);
+        w->parameters[i] = (fn_converted_parameter){.values = FN_CARVE(scratch, double, sums)};
+    w->distinct_coefficients = FN_CARVE(scratch, double, coefficients);
+    w->repeated_stats = FN_CARVE(scratch, double, coefficients);
+    w->retry_coefficients = FN_CARVE(scratch, double, coefficients);
+    w->deferred_coefficients = FN_CARVE(scratch, double, job->overlaps *coefficients);
     w->deferred.rows = 0;
-    w->tile_record =
-        fn_slice_stats_at(fn_carve_doubles(&next, FASTNORM_MOMENT_ROWS * slices), slices);
-    w->row_record =
-        fn_slice_stats_at(fn_carve_doubles(&next, FASTNORM_MOMENT_ROWS * slices), slices);
-    w->group_record =
-        fn_slice_stats_at(fn_carve_doubles(&next, FASTNORM_MOMENT_ROWS * slices), slices);
-    w->part_record =
-        fn_slice_stats_at(fn_carve_doubles(&next, FASTNORM_MOMENT_ROWS * slices), slices);
-    w->redo_record =
-        fn_slice_stats_at(fn_carve_doubles(&next, FASTNORM_MOMENT_ROWS * slices), slices);
-    w->factors = fn_carve_doubles(&next, segments);
-    w->unspread_factors = fn_carve_doubles(&next, segments);
-    w->stage = job->stage;
-    w->stage.scratch = (char *)next;
+    w->tile_stats = carve_stats(scratch, slices);
+    w->row_stats = carve_stats(scratch, slices);
+    w->group_stats = carve_stats(scratch, slices);
+    w->part_stats = carve_stats(scratch, slices);
+    w->retried_stats = carve_stats(scratch, slices);
+    w->factors = FN_CARVE(scratch, double, segments);
+    w->distinct_factors = FN_CARVE(scratch, double, segments);
+    fn_lay_out_stage(&w->stage, scratch, job->target, job->view, staged, staged);
 }

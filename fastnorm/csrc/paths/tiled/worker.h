@@ -1,92 +1,125 @@
-/* One task's scratch memory, and the steps that it takes on a tile. */
+/* Private to the tiled path: the state of one task, and the steps that it takes on a tile. */
 #pragma once
 
+#include "../../staging/masks.h"
+#include "thresholds.h"
 #include "tiled.h"
 
+/* Where a tile lies in the arrays. */
 typedef struct {
     const fn_block *block;
     int64_t offset[FN_OPERANDS];
-    /* Cells come in this order: splices, then the block's slices, then inner. */
+    /* The segments form an array of the shape (concatenated, block->slices, inner). */
     int64_t concatenated, inner, segments;
-    int64_t length; /* of each cell */
+    int64_t length; /* of each segment */
 } fn_tile_place;
 
-/* A parameter as reals, kept while tiles ask for the same run of it. */
+/* A run of a parameter, converted to reals. It is kept for as long as tiles ask for the same run.
+ */
 typedef struct {
     double *values;
     const char *source;
     int64_t count;
     fastnorm_type real;
-} fn_gathered;
+} fn_converted_parameter;
 
 typedef struct {
-    const fn_job *job;
-    double *block_rows;
-    fn_slice_stats group_record, part_record, tile_record, row_record, redo_record;
-    double *pivots;
-    int64_t *beyond, *redo_beyond;  /* for each slice, see fn_tile_sums */
-    int64_t *needs_f64, *f64_unfit; /* for each cell with parameters of its own; see fn_needs_f64 */
-    double *first, *second, *count, *saved_first, *saved_second;              /* sums */
-    double *coefficients, *f64_coefficients, *unspread, *spread_coefficients; /* five arrays each */
-    double *factors, *unspread_factors;                                       /* see fn_tile */
+    const fn_tiled_job *job;
     fn_stage stage;
-    /* An emission that waits for the next sums, to run beside them. It has no rows if there is
-     * none. */
+    char *blocks; /* the arrays of one fn_block, or of two if the job overlaps */
+
+    /* Statistics on their way up: of a row, a tile, a part, a group of parts, and a retry. */
+    fn_slice_stats row_stats, tile_stats, part_stats, group_stats, retried_stats;
+    double *pivots;
+    /* The sums of a tile, and those of its retry. */
+    double *first, *second, *count, *retried_first, *retried_second;
+
+    /* Each of these is FN_COEFFICIENTS arrays, a segment pitch apart. */
+    double *coefficients, *retry_coefficients; /* what a kernel reads: a value for each segment */
+    double *distinct_coefficients; /* before they are repeated for the segments that share them */
+    double *repeated_stats;        /* a slice's statistics, for each of its parameters */
+    fn_converted_parameter parameters[2];
+
+    /* The flags that the float32 kernels and the float64 ones set, and a spare array of them. */
+    bool *needs_f64, *needs_rescaling, *spare_flags;
+    double *factors, *distinct_factors; /* for rescaling: see fn_tile */
+
+    /* A store that waits to run in one sweep with the next sums. It has no rows if there is none.
+     */
     fn_tile deferred;
     double *deferred_coefficients;
-    fn_gathered parameters[2];
-    double *gradients[2]; /* the copy of dweight and of dbias to add into */
-} fn_worker;
 
-enum { FN_BLOCK_ROWS = FASTNORM_MOMENT_ROWS + 8 };
+    double *gradients[2]; /* dweight and dbias, in the copy that this task adds into */
+} fn_tile_worker;
 
-static inline bool fn_streams_columns(const fn_job *job) {
-    return job->cache_policy == FN_STREAM && !job->plan.by_row;
+static inline bool fn_streams_columns(const fn_tiled_job *job) {
+    return job->cache_policy == FN_STREAM && !job->tiling.by_row;
 }
 
-/* worker.c */
-int64_t fn_worker_doubles(const fn_job *);
-void fn_set_up_worker(fn_worker *, const fn_job *, double *scratch);
-
-static inline double *fn_carve_doubles(double **next, int64_t count) {
-    *next += count;
-    return *next - count;
+static inline bool *fn_flags_of(const fn_tile_worker *w, const fn_kernels *kernels) {
+    return kernels == w->job->f32 ? w->needs_f64 : w->needs_rescaling;
 }
 
-/* tile.c */
-void fn_locate_block(const fn_job *, int64_t index, double *rows, fn_block *);
-void fn_locate_tile(const fn_job *, const fn_block *, int64_t index, fn_tile_place *);
-/* Takes the first row off a tile of columns. False if none is left. */
-bool fn_next_row(const fn_job *, fn_tile_place *rest, fn_tile_place *row);
-void fn_describe_tile(fn_worker *, const fn_tile_place *, fn_operation, fn_tile *);
-void fn_run_segments(fn_worker *, const fn_tile_place *, const fn_tile *, const fn_kernels *,
+/* ---- norms.c, schedule.c and worker.c -------------------------------------------------------- */
+
+fn_passes fn_passes_of_norm(const fn_norm *, const fn_view *, const fastnorm_options *);
+
+void fn_lay_out_schedule(void *job, fn_scratch *);
+void fn_run_schedule(void *job, fn_call *);
+
+void fn_lay_out_tile_worker(fn_tile_worker *, const fn_tiled_job *, fn_scratch *);
+void fn_lay_out_block(fn_block *, const fn_tiled_job *, fn_scratch *);
+
+/* ---- The steps: measure.c, gradient.c and store.c -------------------------------------------- */
+
+/* Reduces a tile into `result`. `before` has the statistics of the part's earlier tiles, or is
+ * NULL. */
+typedef void fn_reduction(fn_tile_worker *, const fn_tile_place *, const fn_slice_stats *before,
+                          const fn_slice_stats *result);
+fn_reduction fn_measure_tile, fn_sum_tile_gradients;
+
+/* With `may_defer`, fn_run_sums must come before the next store. */
+void fn_store_tile(fn_tile_worker *, const fn_tile_place *, bool may_defer);
+
+/* ---- coefficients.c -------------------------------------------------------------------------- */
+
+/* How many segments of each slice have a weight and a bias of their own. It is at least 1. */
+static inline int64_t fn_parameter_segments(const fn_tiled_job *job, const fn_tile_place *place) {
+    return job->tiling.inner_parameters ? place->inner : 1;
+}
+
+/* The weight or bias of each such segment, in float64. NULL if it is absent or elementwise. */
+const double *fn_segment_parameter(fn_tile_worker *, const fn_tile_place *, int operand);
+
+/* Gives a tile its coefficients and parameters. For the float32 kernels, it flags each such segment
+ * that needs float64, and returns whether any does. For the float64 ones, it sets the tile's
+ * factors if any needs rescaling. */
+bool fn_set_coefficients(fn_tile_worker *, const fn_tile_place *, const fn_kernels *, fn_tile *);
+
+/* ---- tile.c ---------------------------------------------------------------------------------- */
+
+/* `arrays` has the job's `block_bytes`. */
+void fn_locate_block(const fn_tiled_job *, int64_t index, char *arrays, fn_block *);
+void fn_locate_tile(const fn_tiled_job *, const fn_block *, int64_t index, fn_tile_place *);
+
+/* Takes the first row off a tile of columns. Returns false if none is left. */
+bool fn_next_row(const fn_tiled_job *, fn_tile_place *rest, fn_tile_place *row);
+
+/* Fills in a kernel's arguments, but for the coefficients and the parameters. */
+void fn_describe_tile(fn_tile_worker *, const fn_tile_place *, fn_operation, fn_tile *);
+
+/* If FN_GRADIENTS has saved the activation's gradient in dx, makes the tile read that for dy. */
+void fn_use_activation_gradient(const fn_tiled_job *, fn_tile *);
+
+/* Runs the kernel on some of a tile's segments. */
+void fn_run_segments(fn_tile_worker *, const fn_tile_place *, const fn_tile *, const fn_kernels *,
                      int64_t first_segment, int64_t segments);
-/* The same for all cells of a sum, beside the deferred emission. */
-void fn_run_sums(fn_worker *, const fn_tile_place *, fn_tile *, const fn_kernels *);
-/* For a panel of the job's own kernels, after its FN_GRADIENTS. */
-void fn_use_kept_upstream(const fn_job *, fn_tile *);
-/* These join the values of cells in place: FN_TOTALS adds, FN_EXTREMES takes the minimum of
- * `first` and the maximum of any other array. */
-void fn_join_concatenated(fn_worker *, const fn_tile_place *, fn_operation, double *values);
-void fn_join_inner(fn_worker *, const fn_tile_place *, fn_operation, double *values);
 
-/* lines.c */
-/* Joins sums down to one for each cell with parameters of its own, or else for each slice. */
-void fn_join_to_parameters(fn_worker *, const fn_tile_place *, double *values);
-int64_t fn_parameter_segments(const fn_job *,
-                              const fn_tile_place *); /* how many that leaves a slice */
-/* Joins those into slices, each times its weight if that is not crossed. */
-void fn_join_weighted(fn_worker *, const fn_tile_place *, double *values);
-/* Gives the panel its coefficients and parameters. True if some cells need the wide kernels.
- * For those kernels it sets the factors instead, where float64 needs any. */
-bool fn_set_coefficients(fn_worker *, const fn_tile_place *, const fn_kernels *, fn_tile *);
-/* Which those are, after it was last called with the narrow kernels. */
-bool fn_needs_f64(const fn_worker *, const fn_tile_place *, int64_t segment);
+/* Sums all segments, and runs the deferred store: in the same sweep if it can. */
+void fn_run_sums(fn_tile_worker *, const fn_tile_place *, fn_tile *, const fn_kernels *);
 
-/* The steps. A sweep over a part gives each tile the record of those before it, or NULL. */
-typedef void fn_sweep(fn_worker *, const fn_tile_place *, const fn_slice_stats *before,
-                      const fn_slice_stats *result);
-fn_sweep fn_measure_tile, fn_sum_tile_gradients;
-/* A deferred tile must be flushed before the next is emitted. */
-void fn_emit_tile(fn_worker *, const fn_tile_place *, bool may_defer);
-void fn_flush_emission(fn_worker *);
+/* These reduce an array with a value for each segment over one of its axes, in place. FN_TOTALS
+ * adds. FN_EXTREMES takes the minimum if the array is the worker's `first`, and otherwise the
+ * maximum. */
+void fn_reduce_concatenated(fn_tile_worker *, const fn_tile_place *, fn_operation, double *values);
+void fn_reduce_inner(fn_tile_worker *, const fn_tile_place *, fn_operation, double *values);

@@ -18,20 +18,21 @@ bool fn_check_running(fn_call *call, const fastnorm_running *running, int64_t ch
            fn_check_vector(call, running->var, "running_var", role, channels);
 }
 
-static double moved(double old, double batch, double momentum) {
+static double moving_average(double old, double batch, double momentum) {
     return momentum == 1 ? batch : (1 - momentum) * old + momentum * batch;
 }
 
 /* One bad batch must not spoil a running value for good, nor may a type too small for it. */
-static bool can_take(const fastnorm_array *running, double old, double batch, double momentum) {
+static bool is_safe_update(const fastnorm_array *running, double old, double batch,
+                           double momentum) {
     static const double largest[] = {FLT_MAX, DBL_MAX, 65504, 0x1.fep127};
     return isfinite(batch) &&
-           (fabs(moved(old, batch, momentum)) <= largest[running->type] || !isfinite(old));
+           (fabs(moving_average(old, batch, momentum)) <= largest[running->type] || !isfinite(old));
 }
 
-fastnorm_status fn_move_running(const fn_kernels *f64, const fastnorm_running *running,
-                                int64_t first, int64_t count, const double *mean, const double *var,
-                                const double *counts) {
+fastnorm_status fn_update_running(const fn_kernels *f64, const fastnorm_running *running,
+                                  int64_t first, int64_t count, const double *mean,
+                                  const double *var, const double *counts) {
     enum { RUN = 128 };
     const fastnorm_array *arrays[] = {running->mean, running->var};
     const double momentum = running->momentum;
@@ -46,10 +47,10 @@ fastnorm_status fn_move_running(const fn_kernels *f64, const fastnorm_running *r
         }
         for (int64_t i = 0; i < run; i++) {
             if (counts && (counts[start + i] < 2 || counts[start + i] <= running->ddof)) continue;
-            if (can_take(arrays[0], values[0][i], mean[start + i], momentum) &&
-                can_take(arrays[1], values[1][i], var[start + i], momentum)) {
-                values[0][i] = moved(values[0][i], mean[start + i], momentum);
-                values[1][i] = moved(values[1][i], var[start + i], momentum);
+            if (is_safe_update(arrays[0], values[0][i], mean[start + i], momentum) &&
+                is_safe_update(arrays[1], values[1][i], var[start + i], momentum)) {
+                values[0][i] = moving_average(values[0][i], mean[start + i], momentum);
+                values[1][i] = moving_average(values[1][i], var[start + i], momentum);
             } else
                 warning = FASTNORM_WARNING_NOT_FINITE;
         }
@@ -57,4 +58,24 @@ fastnorm_status fn_move_running(const fn_kernels *f64, const fastnorm_running *r
             f64->scatter(places[k], fn_stride(arrays[k], 0), arrays[k]->type, values[k], run);
     }
     return warning;
+}
+
+/* A slice's channel is its number modulo the channels, since each sample may have its own slices.
+ */
+static void read_channels(const fn_block *block, double *to, const fastnorm_array *from) {
+    const int64_t channels = from->shape[0];
+    const int64_t stride = fn_stride(from, 0);
+    for (int64_t i = 0, run; i < block->slices; i += run) {
+        const int64_t first = fn_logical_slice(block->view, block->offset[FN_SLICE] + i) % channels;
+        run = fn_min(fn_min(fn_consecutive_slices(block), block->slices - i), channels - first);
+        block->f64->data.gather(to + i, (const char *)from->data + first * stride, stride,
+                                from->type, run);
+    }
+}
+
+void fn_read_running(fn_block *block, const fastnorm_running *running, double eps) {
+    read_channels(block, block->stats.mean, running->mean);
+    read_channels(block, block->stats.m2, running->var);
+    fn_fill(block->stats.mean_low, 0, block->slices);
+    block->f64->statistics.rstd(block->gain, block->stats.m2, 1, NULL, eps, block->slices);
 }

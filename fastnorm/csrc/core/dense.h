@@ -1,23 +1,16 @@
-/* Quick checks for dense rows, which spare a small call its view. False says only that the arrays
- * must go the long way, where any error gets its message. */
+/* Quick tests for the commonest arguments: dense float arrays whose last axes are reduced. They
+ * spare a small call the general checks. A test that fails says nothing about the arguments. They
+ * then take the general checks, which give any error its message. */
 #pragma once
 
-#include <float.h>
-
-#include "../../core/array.h"
-#include "../short/thresholds.h"
-#include "thresholds.h"
+#include "array.h"
 
 typedef struct {
-    int64_t count, width;
+    int64_t count, width; /* of the rows */
     int32_t kept_rank;
 } fn_dense_shape;
 
-static inline bool fn_is_row_width(int64_t width) {
-    return width >= FN_SHORTEST_ROW && width <= FN_LONGEST_ROW;
-}
-
-/* Whether `a` is a valid array of floats with this shape, in row-major order. */
+/* Whether `a` is a valid, aligned array of floats with this shape, in row-major order. */
 static inline __attribute__((always_inline)) bool fn_is_dense(const fastnorm_array *a, int32_t rank,
                                                               const int64_t *shape) {
     if (!a || a->rank != rank || !a->shape || !a->data || !fn_is_float(a->type)) return false;
@@ -30,10 +23,10 @@ static inline __attribute__((always_inline)) bool fn_is_dense(const fastnorm_arr
     return true;
 }
 
-/* For an x whose last axes are reduced. */
+/* Whether x is dense, and its slices are rows of at least two elements. */
 static inline bool fn_find_dense_shape(fn_dense_shape *found, const fastnorm_array *x,
                                        uint64_t reduced_axes) {
-    enum { MOST_ROWS = INT32_MAX }; /* so that no size overflows */
+    enum { MOST_ROWS = INT32_MAX, WIDEST = 1 << 20 }; /* so that no size overflows */
     if (!x || x->rank < 1 || x->rank > FASTNORM_MAX_RANK || !x->shape || !reduced_axes)
         return false;
     const int32_t kept = __builtin_ctzll(reduced_axes);
@@ -43,17 +36,21 @@ static inline bool fn_find_dense_shape(fn_dense_shape *found, const fastnorm_arr
     for (int32_t i = 0; i < x->rank; i++) {
         const int64_t extent = x->shape[i];
         if (extent < 1 || extent > MOST_ROWS) return false;
-        if (i < kept ? (count *= extent) > MOST_ROWS : (width *= extent) > FN_LONGEST_ROW)
-            return false;
+        if (i < kept)
+            count *= extent;
+        else
+            width *= extent;
+        if (count > MOST_ROWS || width > WIDEST) return false;
     }
     *found = (fn_dense_shape){count, width, kept};
-    return fn_is_row_width(width) && fn_is_dense(x, x->rank, x->shape);
+    return width > 1 && fn_is_dense(x, x->rank, x->shape);
 }
 
 static inline bool fn_is_dense_like(const fastnorm_array *a, const fastnorm_array *x) {
     return fn_is_dense(a, x->rank, x->shape) && a->type == x->type;
 }
 
+/* Whether a parameter is absent, or dense and of a row's shape. */
 static inline __attribute__((always_inline)) bool
 fn_is_dense_parameter(const fastnorm_array *optional, const fastnorm_array *x,
                       fn_dense_shape shape) {

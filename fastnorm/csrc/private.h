@@ -4,7 +4,6 @@
 
 #include <stdbool.h>
 
-#include "../names.h"
 #include "fastnorm.h"
 
 /* The least and the greatest of a whole array, under the call's NaN policy. */

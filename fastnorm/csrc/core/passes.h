@@ -1,0 +1,88 @@
+/* The description of an operation that is no plain norm: a statistic, a scaling, or a step of
+ * switchable norm. It names the passes over the data, and callbacks that turn the statistics of
+ * each slice into what the next pass applies. A block of slices goes through these steps, each
+ * optional:
+ *
+ *   1. add the residual, measure x, and call `finalize`;
+ *   2. sum the gradients, and call `finalize_gradients`;
+ *   3. store y or dx.
+ */
+#pragma once
+
+#include <stdatomic.h>
+#include <string.h>
+
+#include "view.h"
+
+/* A run of neighbouring slices. Each array is scratch, with a float64 value for each slice. */
+typedef struct {
+    const fn_view *view;
+    const fn_table *f64;
+    int64_t slices;
+    int64_t offset[FN_OPERANDS]; /* of the first slice, in each operand */
+    const int64_t *stride;       /* from slice to slice, in each operand */
+    int64_t pitch;               /* the doubles from one array of `stats` to the next */
+    fn_slice_stats stats;        /* what the last pass measured */
+
+    /* `finalize` sets these and the mean: y = transform((x - mean) * gain * weight + bias). */
+    double *gain;
+    double *transform_scale, *transform_shift; /* for the transforms of feature scaling */
+    /* `finalize_gradients` sets these: dx = gain * (dy * weight + z * dx_slope + dx_intercept),
+     * where z = (x - mean) * gain. */
+    double *dx_slope, *dx_intercept;
+    double *var, *std;       /* free for the callbacks' use */
+    atomic_bool *overflowed; /* the slice's gradients overflowed float32, so its dx needs float64 */
+    fastnorm_status warning; /* a callback may set it, and the call then returns it */
+} fn_block;
+
+/* It is called on any thread, for many blocks at once. */
+typedef void fn_finalizer(fn_block *, const void *context);
+
+typedef struct {
+    bool adds_residual;   /* as in fn_norm */
+    int measures;         /* FN_HAS_MOMENTS, FN_HAS_EXTREMES, both or neither */
+    fn_operation moments; /* FN_DEVIATIONS, FN_DEVIATIONS_OMIT_NAN, FN_SQUARES or FN_MAGNITUDES */
+    bool sums_gradients;
+    enum { FN_STORES_NOTHING, FN_STORES_Y, FN_STORES_DX } stores;
+    fn_transform transform;
+    bool in_float64;               /* even if float32 could hold the data */
+    unsigned unapplied_parameters; /* a bit for FN_WEIGHT or FN_BIAS, if only `finalize` reads it */
+    bool unweighted_extremes;      /* the extremes include elements whose frequency is 0 */
+    bool finalizes_empty_slices;   /* since it reports their statistics to the caller */
+    fn_finalizer *finalize, *finalize_gradients;
+    const void *context; /* for those two */
+} fn_passes;
+
+/* An array of the caller's with one value for each slice, in row-major order. */
+typedef struct {
+    void *data; /* if NULL, it reads as zeros and ignores what is written */
+    int64_t stride;
+    fastnorm_type type;
+} fn_per_slice;
+
+static inline fn_per_slice fn_doubles(const double *data) {
+    return (fn_per_slice){(double *)data, sizeof(double), FASTNORM_F64};
+}
+
+/* These copy a block's values from and to such an array. */
+void fn_read_slices(const fn_block *, double *to, fn_per_slice from);
+void fn_write_slices(const fn_block *, fn_per_slice to, const double *from);
+
+/* How many of a block's slices at a time are neighbours in the caller's order too. */
+static inline int64_t fn_consecutive_slices(const fn_block *block) {
+    return block->view->kept_rank ? 1 : block->slices;
+}
+
+static inline void fn_fill(double *to, double value, int64_t count) {
+    if (value == 0) memset(to, 0, count * sizeof(double));
+    for (int64_t i = 0; value != 0 && i < count; i++) to[i] = value;
+}
+
+/* The statistics in FASTNORM_MOMENT_ROWS arrays that lie `pitch` doubles apart. */
+static inline fn_slice_stats fn_slice_stats_at(double *rows, int64_t pitch) {
+    return (fn_slice_stats){
+        rows,
+        rows + pitch,
+        rows + 2 * pitch,
+        {{rows + 3 * pitch, rows + 4 * pitch, rows + 5 * pitch, rows + 6 * pitch}}};
+}

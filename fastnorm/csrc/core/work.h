@@ -1,0 +1,39 @@
+/* What lies between an operation and a path: the work that an operation describes, and the four
+ * functions by which a path takes it on. dispatch.c brings the two together. */
+#pragma once
+
+#include "images.h"
+#include "norm.h"
+#include "passes.h"
+#include "queue.h"
+#include "sparse_matrix.h"
+
+/* All arguments have been checked, and whatever does not apply is NULL. */
+typedef struct {
+    /* The data. Planning rearranges a view, so each view serves one plan. */
+    fn_view *view;
+    const fn_sparse *matrix;
+
+    /* What to compute: exactly one of these. */
+    const fn_norm *norm;               /* on a view */
+    const fn_passes *passes;           /* on a view */
+    const fastnorm_window *lrn_window; /* on a view whose slices run along the channels */
+    const fn_quantiles *quantiles;     /* on a view or a matrix */
+    const fn_sparse_operation *sparse; /* on a matrix */
+    const fn_images *images;           /* brings its own data */
+} fn_work;
+
+/* A job is a path's own struct, with all that it has decided about one piece of work. */
+typedef struct {
+    const char *name;
+    /* Whether the path can do the work. A view has been simplified by now. */
+    bool (*accepts)(const fn_call *, const fn_work *);
+    /* Fills in the job: how the data is cut up, the tasks, and the scratch of each. It reads no
+     * data, so that it can answer a workspace query. Only the sparse indices are an exception. */
+    void (*plan)(void *job, fn_call *, const fn_work *);
+    /* Carves the job's scratch. It is called once to measure, and again before `run`. */
+    void (*lay_out)(void *job, fn_scratch *);
+    void (*run)(void *job, fn_call *);
+    /* Its calls can be so short that malloc would show, so a small scratch goes on the stack. */
+    bool prefers_stack;
+} fn_path;

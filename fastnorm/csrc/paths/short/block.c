@@ -1,0 +1,359 @@
+/* One block of short slices, from the arrays to the kernels and back. If any slice needs float64,
+ * the whole block goes through those kernels too, and only the flagged slices take their results.
+ */
+#include <math.h>
+#include <string.h>
+
+#include "../../core/retry.h"
+#include "kernel_arguments.h"
+#include "worker.h"
+
+static int64_t matrix_elements(const fn_short_job *job) { return job->view->length * job->pitch; }
+static int64_t matrix_doubles(const fn_short_job *job) { return matrix_elements(job) + FN_PADDING; }
+
+/* Beside float64 data, a matrix of compensations follows each matrix of sums. */
+static int64_t to_compensation(const fn_short_job *job) {
+    return job->gradients.to_compensation ? matrix_doubles(job) : 0;
+}
+
+void fn_lay_out_short_worker(fn_short_worker *w, const fn_short_job *job, fn_scratch *scratch) {
+    const fn_view *view = job->view;
+    const int64_t matrix = matrix_doubles(job);
+    w->job = job;
+    w->centre = FN_CARVE(scratch, double, job->pitch);
+    w->rest = FN_CARVE(scratch, double, job->pitch);
+    w->var = FN_CARVE(scratch, double, job->pitch);
+    w->rstd = FN_CARVE(scratch, double, job->pitch);
+    w->factors = FN_CARVE(scratch, double, job->pitch);
+    w->needs_f64 = FN_CARVE(scratch, bool, job->pitch);
+    w->x = FN_CARVE(scratch, double, matrix);
+    w->unconverted = FN_CARVE(scratch, double, matrix);
+    w->results = FN_CARVE(scratch, double, matrix);
+    w->weight = fn_has(view, FN_WEIGHT) ? FN_CARVE(scratch, double, matrix) : NULL;
+    w->bias = fn_has(view, FN_BIAS) ? FN_CARVE(scratch, double, matrix) : NULL;
+    w->dy =
+        job->norm->backward || job->norm->adds_residual ? FN_CARVE(scratch, double, matrix) : NULL;
+    w->dx = job->norm->backward ? FN_CARVE(scratch, double, matrix) : NULL;
+    for (int i = 0; i < 2; i++)
+        if (fn_has(view, FN_DWEIGHT + i))
+            w->sums[i] = FN_CARVE(scratch, double, matrix + to_compensation(job));
+    if (view->strided)
+        fn_lay_out_stage(&w->stage, scratch, job->target, view, matrix_elements(job), 0);
+    w->parameters_of = w->sums_of = (fn_short_block){0};
+}
+
+/* ---- Between the arrays and the matrices ----------------------------------------------------- */
+
+static fastnorm_type type_of(const fn_short_job *job, int operand) {
+    return fn_type_of(job->view->arrays.array[operand]);
+}
+
+/* A strided array is staged one run of adjacent positions at a time. */
+static void transpose_strided(const fn_short_worker *w, const fn_transposition *whole, int operand,
+                              int64_t offset) {
+    const fn_stage *stage = &w->stage;
+    fn_transposition t = *whole;
+    t.length = t.run;
+    t.positions = NULL;
+    for (int64_t start = 0; start < whole->length; start += t.run) {
+        const fn_matrix m =
+            fn_matrix_in(w->job->view, operand, offset + whole->positions[start], whole->stride);
+        const fn_matrix staged =
+            (t.to_columns ? fn_stage_in : fn_stage_out)(stage, operand, m, m.type, t.count, t.run);
+        t.rows = staged.data;
+        t.stride = staged.stride;
+        t.columns = whole->columns + start * t.pitch;
+        stage->copies->transpose(&t);
+        if (!t.to_columns) fn_write_back(stage, operand, m, staged, t.count, t.run);
+    }
+}
+
+/* Moves a block's slices between an array and the columns of a matrix of the same type. */
+static void transpose_block(const fn_short_worker *w, bool to_columns, const fn_short_block *block,
+                            int operand, void *columns) {
+    const fn_short_job *job = w->job;
+    const int64_t size = fn_type_size(type_of(job, operand));
+    const int64_t outer_stride = job->grid[1].stride[operand];
+    const bool is_strided = job->view->strided >> operand & 1;
+    fn_transposition t = {.to_columns = to_columns,
+                          .size = size,
+                          .count = block->counts[0],
+                          .stride = job->grid[0].stride[operand],
+                          .length = job->view->length,
+                          .run = job->runs[operand],
+                          .positions = job->positions[operand],
+                          .pitch = job->pitch * size};
+    const bool is_one_run = !is_strided && outer_stride == t.stride * t.count;
+    if (is_one_run) t.count *= block->counts[1];
+    for (int64_t outer = 0; outer < (is_one_run ? 1 : block->counts[1]); outer++) {
+        const int64_t offset = block->offset[operand] + outer * outer_stride;
+        t.rows = (char *)job->view->arrays.array[operand]->data + offset;
+        t.columns = (char *)columns + outer * t.count * size;
+        if (is_strided)
+            transpose_strided(w, &t, operand, offset);
+        else
+            job->target->f64->copies->transpose(&t);
+    }
+}
+
+/* Columns beyond the last slice are zeroed. Stale bytes could be subnormals, which are slow. */
+static void load(const fn_short_worker *w, const fn_kernels *kernels, const fn_short_block *block,
+                 int operand, void *reals) {
+    const fn_short_job *job = w->job;
+    const fastnorm_type type = type_of(job, operand);
+    void *const columns = type == kernels->real ? reals : w->unconverted;
+    if (block->counts[0] * block->counts[1] < job->pitch)
+        memset(columns, 0, matrix_elements(job) * fn_type_size(type));
+    transpose_block(w, true, block, operand, columns);
+    if (columns != reals)
+        kernels->gather(reals, columns, fn_type_size(type), type, matrix_elements(job));
+}
+
+static void round_to_type(const fn_short_job *job, const fn_kernels *kernels, int operand, void *to,
+                          const void *reals) {
+    const fastnorm_type type = type_of(job, operand);
+    if (to != reals) kernels->scatter(to, fn_type_size(type), type, reals, matrix_elements(job));
+}
+
+static void add_residual(const fn_short_worker *w, const fn_short_block *block) {
+    const fn_kernels *kernels = w->job->kernels;
+    const fn_matrix x = fn_dense_matrix(w->x, 0, kernels->real);
+    const fn_matrix residual = fn_dense_matrix(w->dy, 0, kernels->real);
+    load(w, kernels, block, FN_X, x.data);
+    load(w, kernels, block, FN_RESIDUAL, residual.data);
+    kernels->map(&(fn_tile){.operation = FN_ADD,
+                            .by_row = true,
+                            .rows = 1,
+                            .width = matrix_elements(w->job),
+                            .x = x,
+                            .residual = residual,
+                            .y = x,
+                            .transform = &FN_NO_TRANSFORM});
+    round_to_type(w->job, kernels, FN_SUM, w->results, x.data);
+    transpose_block(w, false, block, FN_SUM, w->results);
+}
+
+/* Whether two blocks cover the same elements of two operands. */
+static bool agree_in(const fn_short_block *a, const fn_short_block *b, int first, int second) {
+    return a->counts[0] == b->counts[0] && a->counts[1] == b->counts[1] &&
+           a->offset[first] == b->offset[first] && a->offset[second] == b->offset[second];
+}
+
+static void load_parameters(fn_short_worker *w, const fn_kernels *kernels,
+                            const fn_short_block *block) {
+    const bool is_retry = kernels != w->job->kernels;
+    if (!is_retry && agree_in(&w->parameters_of, block, FN_WEIGHT, FN_BIAS)) return;
+    if (w->weight) load(w, kernels, block, FN_WEIGHT, w->weight);
+    if (w->bias) load(w, kernels, block, FN_BIAS, w->bias);
+    w->parameters_of = is_retry ? (fn_short_block){0} : *block;
+}
+
+/* ---- Statistics ------------------------------------------------------------------------------ */
+
+/* A slice's number in the caller's arrays of statistics. */
+static int64_t slice_in(const fn_short_job *job, const fn_short_block *block, int64_t inner,
+                        int64_t outer) {
+    const int64_t slice = block->offset[FN_SLICE] + inner * job->grid[0].stride[FN_SLICE] +
+                          outer * job->grid[1].stride[FN_SLICE];
+    return job->view->kept_rank ? fn_logical_slice(job->view, slice) : slice;
+}
+
+#define EACH_SLICE(block, lane, inner, outer)                                                      \
+    for (int64_t outer = 0, lane = 0; outer < (block)->counts[1]; outer++)                         \
+        for (int64_t inner = 0; inner < (block)->counts[0]; inner++, lane++)
+
+/* Takes the statistics that a backward call was given. Returns whether any slice needs float64. */
+static bool read_stats(const fn_short_job *job, const fn_kernels *kernels,
+                       const fn_short_block *block, const fn_short_slices *s) {
+    const fastnorm_stats *stats = job->norm->stats;
+    const bool centred = s->moments == FN_DEVIATIONS;
+    bool any_needs_f64 = false;
+    void *const arrays[] = {s->centre, s->rest, s->rstd};
+    for (int i = 0; i < 3; i++) memset(arrays[i], 0, job->pitch * fn_type_size(kernels->real));
+    EACH_SLICE(block, lane, inner, outer) {
+        const int64_t slice = slice_in(job, block, inner, outer);
+        const double mean = centred ? stats->mean[slice] : 0;
+        const double low = centred && stats->saved ? stats->saved[slice] : 0;
+        const double rstd = stats->rstd[slice];
+        if (kernels->real == FASTNORM_F64) {
+            ((double *)s->centre)[lane] = mean;
+            ((double *)s->rest)[lane] = low;
+            ((double *)s->rstd)[lane] = rstd;
+        } else if (fabs(mean) < 0x1p102 && (rstd == 0 || (rstd > 0x1p-64 && rstd < 0x1p56))) {
+            const float centre = (float)mean;
+            ((float *)s->centre)[lane] = centre;
+            ((float *)s->rest)[lane] = (float)((mean - centre) + low);
+            ((float *)s->rstd)[lane] = (float)rstd;
+        } else {
+            any_needs_f64 = s->needs_f64[lane] = true;
+        }
+    }
+    return any_needs_f64;
+}
+
+static double real_at(const fn_kernels *kernels, const void *reals, int64_t i) {
+    return kernels->real == FASTNORM_F32 ? ((const float *)reals)[i] : ((const double *)reals)[i];
+}
+
+static void write_stats(const fn_short_worker *w, const fn_kernels *kernels,
+                        const fn_short_block *block, const fn_short_slices *s) {
+    const fastnorm_stats *stats = w->job->norm->stats;
+    const bool is_retry = kernels != w->job->kernels;
+    EACH_SLICE(block, lane, inner, outer) {
+        if (is_retry && !w->needs_f64[lane]) continue;
+        const int64_t slice = slice_in(w->job, block, inner, outer);
+        const double centre = real_at(kernels, s->centre, lane);
+        const double rest = real_at(kernels, s->rest, lane);
+        const double mean = centre + rest;
+        const double factor = s->factors ? w->factors[lane] : 1;
+        const double inverse = s->factors ? 1 / factor : 1;
+        if (stats->mean) stats->mean[slice] = mean * inverse;
+        if (stats->saved) stats->saved[slice] = ((centre - mean) + rest) * inverse;
+        if (stats->var) stats->var[slice] = real_at(kernels, s->var, lane) * inverse * inverse;
+        if (stats->rstd) stats->rstd[slice] = real_at(kernels, s->rstd, lane) * factor;
+    }
+}
+
+static void rescale(const fn_kernels *f64, const fn_short_slices *s, double *matrix) {
+    for (double *row = matrix; row < matrix + s->length * s->pitch; row += s->pitch)
+        f64->multiply(row, row, s->factors, 1, s->count);
+}
+
+/* Rescales the slices that left float64's range, whose rstd is NaN, and measures all again. */
+static void measure_rescaled(const fn_short_worker *w, fn_short_slices *s) {
+    const fn_kernels *f64 = w->job->f64;
+    const double *rstd = s->rstd;
+    fn_find_rescaling(f64, fn_dense_matrix(s->x, s->pitch, FASTNORM_F64), false, s->length,
+                      s->count, s->eps, w->factors, s->rest);
+    for (int64_t i = 0; i < s->pitch; i++)
+        if (i >= s->count || !isnan(rstd[i])) w->factors[i] = 1;
+    s->factors = w->factors;
+    rescale(f64, s, s->x);
+    f64->short_measure(s);
+}
+
+/* ---- Gradients of the parameters ------------------------------------------------------------- */
+
+void fn_flush_short_gradients(fn_short_worker *w) {
+    const fn_short_job *job = w->job;
+    const fn_short_block *block = &w->sums_of;
+    if (!block->counts[0]) return;
+    double *starts[2];
+    fn_locate_gradients(&job->gradients, w->copy, starts);
+    for (int i = 0; i < 2; i++) {
+        const int k = FN_DWEIGHT + i;
+        for (int64_t position = 0; fn_has(job->view, k) && position < job->view->length; position++)
+            for (int64_t outer = 0; outer < block->counts[1]; outer++) {
+                double *to = starts[i] + block->offset[k] + job->positions[k][position] +
+                             outer * job->grid[1].stride[k];
+                const double *from = w->sums[i] + position * job->pitch + outer * block->counts[0];
+                fn_add_partial_sums(&job->gradients, to, job->grid[0].stride[k],
+                                    job->gradients.to_compensation, FASTNORM_F64, from,
+                                    block->counts[0]);
+            }
+    }
+    w->sums_of.counts[0] = 0;
+}
+
+/* Adds the terms that the backward kernel left. In a block with a retry, each of the two runs
+ * zeroes the terms of the slices that belong to the other. */
+static void add_terms(fn_short_worker *w, const fn_kernels *kernels, const fn_short_block *block,
+                      bool has_retry) {
+    const fn_short_job *job = w->job;
+    const int64_t size = fn_type_size(kernels->real);
+    const bool starts_anew = !agree_in(&w->sums_of, block, FN_DWEIGHT, FN_DBIAS);
+    if (starts_anew) {
+        fn_flush_short_gradients(w);
+        w->sums_of = *block;
+    }
+    char *const terms[] = {w->x, w->dy};
+    for (int i = 0; i < 2; i++) {
+        if (!fn_has(job->view, FN_DWEIGHT + i)) continue;
+        if (starts_anew)
+            memset(w->sums[i], 0, (to_compensation(job) + matrix_elements(job)) * sizeof(double));
+        if (has_retry)
+            FN_EACH_RUN(run, w->needs_f64, job->pitch, kernels == job->kernels)
+                for (int64_t at = run.first; at < matrix_elements(job); at += job->pitch)
+                    memset(terms[i] + at * size, 0, (run.end - run.first) * size);
+        fn_add_partial_sums(&job->gradients, w->sums[i], 1, to_compensation(job), kernels->real,
+                            terms[i], matrix_elements(job));
+    }
+}
+
+/* ---- A block --------------------------------------------------------------------------------- */
+
+/* Where an operand of this block starts, or of a later one. It serves only for prefetching. */
+static uintptr_t address_of(const fn_short_job *job, const fn_short_block *block, int operand,
+                            int64_t blocks_later) {
+    const int k = job->blocks_along[1] > 1;
+    return (uintptr_t)job->view->arrays.array[operand]->data + block->offset[operand] +
+           blocks_later * job->block_extent[k] * job->grid[k].stride[operand];
+}
+
+static fn_short_slices describe_slices(const fn_short_worker *w, const fn_short_block *block) {
+    const fn_short_job *job = w->job;
+    const fn_norm *norm = job->norm;
+    return (fn_short_slices){.moments = norm->moments,
+                             .activation = job->options->activation,
+                             .negative_slope = job->options->negative_slope,
+                             .is_vector_norm = norm->is_vector_norm,
+                             .variance_factor = fn_variance_factor(norm, job->view->length),
+                             .eps = norm->eps,
+                             .length = job->view->length,
+                             .count = block->counts[0] * block->counts[1],
+                             .pitch = job->pitch,
+                             .x = w->x,
+                             .dy = norm->backward ? w->dy : NULL,
+                             .y = norm->backward ? w->dx : w->x,
+                             .weight = w->weight,
+                             .bias = w->bias,
+                             .centre = w->centre,
+                             .rest = w->rest,
+                             .var = w->var,
+                             .rstd = w->rstd,
+                             .needs_f64 = w->needs_f64,
+                             .prefetched_y = address_of(job, block, FN_Y, 0),
+                             .prefetched_x = address_of(job, block, FN_X, 1),
+                             .prefetched_dy = norm->backward ? address_of(job, block, FN_DY, 1) : 0,
+                             .prefetched_bytes = fn_type_size(type_of(job, FN_X))};
+}
+
+/* Leaves y in `results`, in the array's type. Returns whether any slice needs float64. */
+static bool run_kernels(fn_short_worker *w, const fn_kernels *kernels, const fn_short_block *block,
+                        void *results) {
+    const fn_short_job *job = w->job;
+    const fn_norm *norm = job->norm;
+    const bool is_retry = kernels != job->kernels;
+    fn_short_slices s = describe_slices(w, block);
+    if (type_of(job, FN_Y) == kernels->real) s.y = results;
+    load(w, kernels, block, norm->adds_residual ? FN_SUM : FN_X, w->x);
+    if (norm->backward) load(w, kernels, block, FN_DY, w->dy);
+    load_parameters(w, kernels, block);
+    bool any_needs_f64 = norm->backward && norm->stats ? read_stats(job, kernels, block, &s)
+                                                       : kernels->short_measure(&s);
+    if (any_needs_f64 && kernels == job->f64) {
+        /* Float32 data leaves float64's range only through NaN or infinity, which no scale mends.
+         */
+        if (!is_retry) measure_rescaled(w, &s);
+        any_needs_f64 = false;
+    }
+    any_needs_f64 |= (norm->backward ? kernels->short_backward : kernels->short_forward)(&s);
+    if (norm->backward && s.factors) rescale(kernels, &s, s.y);
+    if (norm->stats && !norm->backward) write_stats(w, kernels, block, &s);
+    if (job->gradients.elements) add_terms(w, kernels, block, any_needs_f64 || is_retry);
+    round_to_type(job, kernels, FN_Y, results, s.y);
+    return any_needs_f64;
+}
+
+void fn_run_short_block(fn_short_worker *w, const fn_short_block *block) {
+    const fn_short_job *job = w->job;
+    if (job->norm->adds_residual) add_residual(w, block);
+    memset(w->needs_f64, false, job->pitch);
+    if (run_kernels(w, job->kernels, block, w->results)) {
+        void *const retried = w->unconverted; /* which is free once the inputs are loaded */
+        run_kernels(w, job->f64, block, retried);
+        fn_take_retried(fn_dense_matrix(w->results, job->pitch, type_of(job, FN_Y)), retried,
+                        job->view->length, w->needs_f64, job->pitch);
+    }
+    transpose_block(w, false, block, FN_Y, w->results);
+}

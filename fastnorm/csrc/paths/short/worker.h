@@ -1,0 +1,35 @@
+/* Private to the short path: the state of one task, and the steps that it takes on a block. */
+#pragma once
+
+#include "../../staging/stage.h"
+#include "short.h"
+
+typedef struct {
+    int64_t offset[FN_OPERANDS];
+    int64_t counts[2]; /* of slices, on each axis of the grid */
+} fn_short_block;
+
+typedef struct {
+    const fn_short_job *job;
+    fn_stage stage;
+    /* One value for each slice, with room for float64. */
+    void *centre, *rest, *var, *rstd;
+    double *factors;
+    bool *needs_f64;
+    /* Matrices with a row for each position and a column for each slice. These hold reals. */
+    void *x, *dy, *dx, *weight, *bias;
+    /* These have the type of some array: an input before it is converted, and a rounded result. */
+    void *unconverted, *results;
+    /* The float64 sums of dweight and dbias, over consecutive blocks that share their parameters.
+     */
+    double *sums[2];
+    /* The blocks that `weight` and `bias`, and `sums`, belong to. Their counts are 0 for none. */
+    fn_short_block parameters_of, sums_of;
+    double *copy; /* of the gradients, which the current chunk adds into */
+} fn_short_worker;
+
+void fn_lay_out_short_worker(fn_short_worker *, const fn_short_job *, fn_scratch *);
+void fn_run_short_block(fn_short_worker *, const fn_short_block *);
+
+/* Adds `sums` to the copy, and starts again from zero. */
+void fn_flush_short_gradients(fn_short_worker *);

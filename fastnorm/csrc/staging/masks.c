@@ -1,0 +1,262 @@
+/* Applies a panel's `where` and `weights`. Runs that are all true go to the plain kernels, and runs
+ * that are all false to none. What a cell gets never depends on its neighbours' bools: a row is
+ * judged alone, and columns take a short cut only where it gives the same bits.
+ *
+ * A sum of moments leaves each cell's count in `count`, and needs centres even where they are 0. */
+#include "masks.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "../core/passes.h"
+
+static bool needs_counts(fn_operation operation) {
+    return !fn_stores(operation) && !fn_reads_dy(operation) && operation != FN_EXTREMES;
+}
+
+static int64_t count_sums(const fn_tile *tile) {
+    return tile->by_row != (tile->operation == FN_PARAMETER_GRADIENTS) ? tile->rows : tile->width;
+}
+
+/* ---- All true, or all false ------------------------------------------------------------------ */
+
+static void run_all_true(const fn_kernels *kernels, fn_tile *tile, const fn_stage *stage) {
+    tile->where = (fn_matrix){0};
+    fn_run_unmasked_tile(kernels, tile, stage);
+    if (needs_counts(tile->operation) && tile->operation != FN_DEVIATIONS_OMIT_NAN)
+        fn_fill(tile->count, (double)(tile->by_row ? tile->width : tile->rows), count_sums(tile));
+}
+
+static void unpack_zeros(const fn_kernels *kernels, fn_tile *tile, const fn_stage *stage) {
+    (void)kernels;
+    memset(stage->packed[FN_Y], 0, tile->rows * tile->width * fn_type_size(tile->y.type));
+    fn_unpack(stage->copies, &tile->y, tile->rows, tile->width, stage->packed[FN_Y]);
+}
+
+static void run_all_false(const fn_kernels *kernels, fn_tile *tile, const fn_stage *stage) {
+    const int64_t bytes = tile->width * fn_type_size(tile->y.type);
+    if (!fn_stores(tile->operation)) {
+        const bool extremes = tile->operation == FN_EXTREMES;
+        fn_fill(tile->first, extremes ? INFINITY : 0, count_sums(tile));
+        fn_fill(tile->second, extremes ? -INFINITY : 0, count_sums(tile));
+        if (needs_counts(tile->operation)) fn_fill(tile->count, 0, count_sums(tile));
+    } else if (!fn_resolve(&tile->y, tile->rows, tile->width)) {
+        fn_run_pieces(kernels, tile, stage, stage->packed_elements, unpack_zeros);
+    } else if (tile->y.stride == bytes) {
+        memset(tile->y.data, 0, tile->rows * bytes);
+    } else {
+        for (int64_t row = 0; row < tile->rows; row++)
+            memset(tile->y.data + row * tile->y.stride, 0, bytes);
+    }
+}
+
+/* How many rows from the start of `where` on have the bools of the first, by its strides. */
+static int64_t rows_that_repeat(const fn_matrix *where, int64_t rows, int64_t width) {
+    fn_strided_rows even;
+    const int64_t found = rows > 1 ? fn_find_even_rows(where, rows, width, &even) : 0;
+    return found && !even.stride ? found : 1;
+}
+
+static bool is_all(const fn_copy_kernels *copies, const fn_tile *tile, bool value) {
+    fn_matrix where = tile->where;
+    const bool adjoin = where.stride == tile->width;
+    const int64_t width = adjoin ? tile->rows * tile->width : tile->width;
+    for (int64_t rows = adjoin ? 1 : tile->rows, same; rows;
+         rows -= same, where.data += same * where.stride) {
+        if (fn_count_leading_bools(copies, &where, width, value) < width) return false;
+        same = rows_that_repeat(&where, rows, width);
+    }
+    return true;
+}
+
+/* Whether weights of 1 give the plain kernel's bits. Rows have other loops, and so have the
+ * gradients of a half type. */
+static bool has_unmasked_bits(const fn_kernels *kernels, const fn_tile *tile) {
+    if (tile->operation == FN_GRADIENTS) return !tile->by_row && tile->x.type == kernels->real;
+    return tile->operation == FN_DEVIATIONS ? !tile->by_row : !needs_counts(tile->operation);
+}
+
+/* False, with nothing done, if the panel's bools differ, or the plain kernel has other bits. */
+static bool run_uniform(const fn_kernels *kernels, fn_tile *tile, const fn_stage *stage) {
+    if (!tile->where.strided) return false;
+    if (has_unmasked_bits(kernels, tile) && !tile->frequencies.strided &&
+        is_all(stage->copies, tile, true))
+        run_all_true(kernels, tile, stage);
+    else if (is_all(stage->copies, tile, false))
+        run_all_false(kernels, tile, stage);
+    else
+        return false;
+    return true;
+}
+
+/* ---- Element by element ---------------------------------------------------------------------- */
+
+/* Gives each element a weight in the kernels' type: its frequency, or 1, and 0 where it is masked.
+ */
+static void stage_weights(const fn_kernels *kernels, fn_tile *tile, const fn_stage *stage,
+                          const fn_matrix *bools) {
+    fn_matrix weights = *bools;
+    if (tile->frequencies.strided) {
+        /* They are packed even if they could be read in place, since some may be zeroed. */
+        char *const *buffers =
+            tile->frequencies.type == kernels->real ? stage->converted : stage->packed;
+        weights = fn_pack(stage->copies, &tile->frequencies, tile->rows, tile->width,
+                          buffers[FN_FREQUENCIES]);
+    }
+    weights = fn_stage_in(stage, FN_FREQUENCIES, weights, kernels->real, tile->rows, tile->width);
+    if (tile->frequencies.data && bools->data)
+        stage->copies->zero_unselected(weights.data, fn_type_size(weights.type), bools->data,
+                                       tile->rows * tile->width);
+    tile->frequencies = weights;
+    if (needs_counts(tile->operation)) tile->operation = FN_WEIGHTED;
+}
+
+static void run_mixed(const fn_kernels *kernels, fn_tile *tile, const fn_stage *stage) {
+    const fn_copy_kernels *copies = stage->copies;
+    const int64_t count = tile->rows * tile->width;
+    if (fn_stores(tile->operation) && run_uniform(kernels, tile, stage)) return;
+    const fn_matrix y = tile->y;
+    const fn_matrix bools = tile->where.strided ? fn_pack(copies, &tile->where, tile->rows,
+                                                          tile->width, stage->packed[FN_WHERE])
+                                                : tile->where;
+    tile->where = (fn_matrix){0};
+    if (fn_stores(tile->operation)) {
+        tile->y = fn_dense_matrix(stage->packed[FN_Y], tile->width, y.type);
+        tile->cache_policy = fn_policy_for_buffer(tile->cache_policy);
+    } else {
+        stage_weights(kernels, tile, stage, &bools);
+    }
+    fn_run_unmasked_tile(kernels, tile, stage);
+    if (!fn_stores(tile->operation)) return;
+    copies->zero_unselected(tile->y.data, fn_type_size(y.type), bools.data, count);
+    fn_unpack(copies, &y, tile->rows, tile->width, tile->y.data);
+}
+
+/* ---- Rows with one true run, as in a padded batch -------------------------------------------- */
+
+typedef struct {
+    int64_t first, end;
+} true_run;
+
+static const true_run NO_SINGLE_RUN = {-1, -1};
+
+static true_run find_true_run(const fn_copy_kernels *copies, fn_matrix where, int64_t width) {
+    const int64_t first = fn_count_leading_bools(copies, &where, width, false);
+    where.data += first;
+    const int64_t end = first + fn_count_leading_bools(copies, &where, width - first, true);
+    where.data += end - first;
+    return fn_count_leading_bools(copies, &where, width - end, false) < width - end
+               ? NO_SINGLE_RUN
+               : (true_run){first, end};
+}
+
+static void zero_around(const fn_kernels *kernels, const fn_tile *rows, true_run run,
+                        const fn_stage *stage) {
+    fn_tile tile;
+    if (run.first > 0) {
+        fn_cut_piece(&tile, kernels, rows, 0, 0, rows->rows, run.first);
+        run_all_false(kernels, &tile, stage);
+    }
+    if (run.end < rows->width) {
+        fn_cut_piece(&tile, kernels, rows, 0, run.end, rows->rows, rows->width - run.end);
+        run_all_false(kernels, &tile, stage);
+    }
+}
+
+static void run_trimmed(const fn_kernels *kernels, fn_tile *rows, true_run run,
+                        const fn_stage *stage) {
+    if (run.first == NO_SINGLE_RUN.first || (rows->frequencies.strided && run.first < run.end)) {
+        fn_run_pieces(kernels, rows, stage, stage->packed_elements, run_mixed);
+    } else if (run.first == run.end) {
+        run_all_false(kernels, rows, stage);
+    } else {
+        fn_tile tile;
+        fn_cut_piece(&tile, kernels, rows, 0, run.first, rows->rows, run.end - run.first);
+        run_all_true(kernels, &tile, stage);
+        if (fn_stores(tile.operation)) zero_around(kernels, rows, run, stage);
+    }
+}
+
+static bool may_be_trimmed(const fn_tile *tile) {
+    return tile->where.strided && tile->by_row && tile->operation != FN_PARAMETER_GRADIENTS &&
+           tile->width >= FN_SHORTEST_ROW;
+}
+
+static bool trim_tile(const fn_kernels *kernels, const fn_tile *tile, const fn_stage *stage,
+                      fn_tile *trimmed) {
+    true_run run = {0, tile->width};
+    if (tile->frequencies.strided) return false;
+    if (tile->where.strided) {
+        if (!may_be_trimmed(tile) ||
+            rows_that_repeat(&tile->where, tile->rows, tile->width) < tile->rows)
+            return false;
+        run = find_true_run(stage->copies, tile->where, tile->width);
+    }
+    if (run.first == run.end) return false;
+    fn_cut_piece(trimmed, kernels, tile, 0, run.first, tile->rows, run.end - run.first);
+    return true;
+}
+
+static void finish_trimmed(const fn_kernels *kernels, const fn_tile *whole, const fn_tile *trimmed,
+                           const fn_stage *stage) {
+    if (!whole->where.strided) return;
+    const int64_t first = trimmed->where.data - whole->where.data;
+    if (needs_counts(whole->operation)) fn_fill(whole->count, (double)trimmed->width, whole->rows);
+    if (fn_stores(whole->operation))
+        zero_around(kernels, whole, (true_run){first, first + trimmed->width}, stage);
+}
+
+static void run_rows(const fn_kernels *kernels, const fn_tile *tile, const fn_stage *stage) {
+    fn_matrix where = tile->where;
+    true_run run = NO_SINGLE_RUN;
+    for (int64_t start = 0, row = 0; start < tile->rows;) {
+        const true_run next =
+            row < tile->rows ? find_true_run(stage->copies, where, tile->width) : run;
+        if (row == tile->rows ||
+            (row > start && (next.first != run.first || next.end != run.end))) {
+            fn_tile alike;
+            fn_cut_piece(&alike, kernels, tile, start, 0, row - start, tile->width);
+            run_trimmed(kernels, &alike, run, stage);
+            start = row;
+        }
+        const int64_t same = rows_that_repeat(&where, tile->rows - row, tile->width);
+        run = next;
+        row += same;
+        where.data += same * where.stride;
+    }
+}
+
+/* ---- Any tile -------------------------------------------------------------------------------- */
+
+static bool is_masked(const fn_tile *tile) {
+    return tile->where.strided || tile->frequencies.strided;
+}
+
+void fn_run_tile(const fn_kernels *kernels, const fn_tile *whole, const fn_stage *stage) {
+    if (!is_masked(whole)) {
+        /* Most tiles go straight to their kernel. */
+        if (whole->factors || fn_has_strided_data(whole) || !fn_kernel_for(kernels, whole)(whole))
+            fn_run_unmasked_tile(kernels, whole, stage);
+        return;
+    }
+    fn_tile tile = *whole;
+    if (may_be_trimmed(&tile))
+        run_rows(kernels, &tile, stage);
+    else if (!run_uniform(kernels, &tile, stage))
+        fn_run_pieces(kernels, &tile, stage, stage->packed_elements, run_mixed);
+}
+
+bool fn_run_overlapped(const fn_kernels *kernels, const fn_tile *summed, const fn_tile *stored,
+                       const fn_stage *stage) {
+    bool (*const sweep)(const fn_tile *, const fn_tile *) =
+        fn_reads_dy(summed->operation) ? kernels->planes_backward : kernels->planes_forward;
+    if (!is_masked(summed) && !summed->x.strided && !summed->dy.strided && !stored->y.strided)
+        return sweep(summed, stored);
+    fn_tile a, b;
+    if (!trim_tile(kernels, summed, stage, &a) || !trim_tile(kernels, stored, stage, &b))
+        return false;
+    if (!fn_resolve_tile(&a) || !fn_resolve_tile(&b) || !sweep(&a, &b)) return false;
+    finish_trimmed(kernels, summed, &a, stage);
+    finish_trimmed(kernels, stored, &b, stage);
+    return true;
+}

@@ -1,15 +1,24 @@
-# The parts of fastnorm.h and private.h that the bindings use.
+# The C declarations for Cython. tools/write_pxd.py writes this file from the headers, which also
+# hold the documentation. A type such as fastnorm_array is called Array here.
 
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
 
 cdef extern from "fastnorm.h" nogil:
-    ctypedef int32_t Status "fastnorm_status"
     enum:
-        FASTNORM_DETAIL_BYTES
         FASTNORM_MAX_RANK
+        FASTNORM_DETAIL_BYTES
+        FASTNORM_OK
+        FASTNORM_WARNING_NOT_FINITE
+        FASTNORM_WARNING_TOO_FEW
+        FASTNORM_ERROR_NULL
         FASTNORM_ERROR_TYPE
+        FASTNORM_ERROR_SHAPE
+        FASTNORM_ERROR_VALUE
+        FASTNORM_ERROR_NAN
+        FASTNORM_ERROR_WORKSPACE
         FASTNORM_ERROR_MEMORY
+        FASTNORM_ERROR_ISA
         FASTNORM_F32
         FASTNORM_F64
         FASTNORM_F16
@@ -17,115 +26,194 @@ cdef extern from "fastnorm.h" nogil:
         FASTNORM_U8
         FASTNORM_I8
         FASTNORM_U16
+        FASTNORM_I16
         FASTNORM_U32
+        FASTNORM_I32
         FASTNORM_U64
+        FASTNORM_I64
         FASTNORM_BOOL
         FASTNORM_SWAPPED
-        FASTNORM_LEAKY_RELU
-        FASTNORM_WARNING_TOO_FEW
-        FASTNORM_NAN_OMIT
         FASTNORM_NCHW
         FASTNORM_NHWC
-
+        FASTNORM_IDENTITY
+        FASTNORM_RELU
+        FASTNORM_SILU
+        FASTNORM_GELU
+        FASTNORM_GELU_TANH
+        FASTNORM_LEAKY_RELU
+        FASTNORM_NAN_PROPAGATE
+        FASTNORM_NAN_OMIT
+        FASTNORM_NAN_RAISE
+        FASTNORM_MOMENT_COUNT
+        FASTNORM_MOMENT_MEAN
+        FASTNORM_MOMENT_MEAN_LOW
+        FASTNORM_MOMENT_M2
+        FASTNORM_MOMENT_M2_LOW
+        FASTNORM_MOMENT_MIN
+        FASTNORM_MOMENT_MAX
+        FASTNORM_MOMENT_ROWS
+        FASTNORM_ZSCORE
+        FASTNORM_MINMAX
+        FASTNORM_LOG
+        FASTNORM_LOGISTIC
+        FASTNORM_ARCTAN
+    ctypedef int32_t Status "fastnorm_status"
+    const char *fastnorm_status_message(Status status)
+    ctypedef int32_t Type "fastnorm_type"
     ctypedef struct Array "fastnorm_array":
         void *data
-        int32_t type
+        Type type
         int32_t rank
         const int64_t *shape
         const int64_t *strides
-
-    ctypedef struct CStats "fastnorm_stats":
-        double *mean
-        double *var
-        double *rstd
-        double *saved
-
+    ctypedef void (*Task "fastnorm_task")(void *argument, int32_t index)
+    ctypedef void (*ParallelFor "fastnorm_parallel_for")(
+        void *pool, Task task, void *argument, int32_t count)
     ctypedef struct Options "fastnorm_options":
         size_t size
         int32_t layout
         int32_t activation
         int32_t nan_policy
         int32_t threads
+        ParallelFor parallel_for
+        void *pool
+        void *workspace
+        size_t workspace_bytes
+        size_t *workspace_query
         char *detail
         const Array *where
         const Array *weights
-        const CStats *sum_stats
+        const Stats *sum_stats
         double negative_slope
-
-    ctypedef struct Quantization "fastnorm_quantization":
-        float scale
-        int64_t block
-        float *scales
-
+    ctypedef struct Stats "fastnorm_stats":
+        double *mean
+        double *var
+        double *rstd
+        double *saved
+    Status fastnorm_layer_norm(
+        const Array *x, uint64_t axes, const Array *weight, const Array *bias, double eps,
+        const Array *y, const Stats *stats, const Options *options)
+    Status fastnorm_rms_norm(
+        const Array *x, uint64_t axes, const Array *weight, double eps, const Array *y,
+        const Stats *stats, const Options *options)
+    Status fastnorm_add_layer_norm(
+        const Array *x, const Array *residual, uint64_t axes, const Array *weight,
+        const Array *bias, double eps, const Array *y, const Array *sum, const Options *options)
+    Status fastnorm_add_rms_norm(
+        const Array *x, const Array *residual, uint64_t axes, const Array *weight, double eps,
+        const Array *y, const Array *sum, const Options *options)
     ctypedef struct Running "fastnorm_running":
         const Array *mean
         const Array *var
         int32_t training
         double momentum
         double ddof
-
+    Status fastnorm_batch_norm(
+        const Array *x, const Running *running, const Array *weight, const Array *bias, double eps,
+        const Array *y, const Stats *stats, const Options *options)
+    Status fastnorm_instance_norm(
+        const Array *x, const Array *weight, const Array *bias, double eps, const Array *y,
+        const Stats *stats, const Options *options)
+    Status fastnorm_group_norm(
+        const Array *x, int64_t groups, const Array *weight, const Array *bias, double eps,
+        const Array *y, const Stats *stats, const Options *options)
+    Status fastnorm_switchable_norm(
+        const Array *x, const Array *mean_logits, const Array *var_logits, const Running *running,
+        const Array *weight, const Array *bias, double eps, const Array *y, const Stats *stats,
+        const Options *options)
     ctypedef struct Window "fastnorm_window":
-        int64_t before
-        int64_t after
+        int64_t before, after
         double scale
         double beta
         double k
-
-    ctypedef struct CMoments "fastnorm_moments":
+    Status fastnorm_local_response_norm(
+        const Array *x, const Window *window, const Array *y, const Options *options)
+    Status fastnorm_weight_norm(
+        const Array *v, uint64_t axes, const Array *g, const Array *w, const Options *options)
+    Status fastnorm_lp_normalize(
+        const Array *x, uint64_t axes, int32_t p, const Array *y, const Options *options)
+    Status fastnorm_fold_batch_norm(
+        const Array *kernel, int32_t channel_axis, const Array *kernel_bias, const Running *running,
+        const Array *weight, const Array *bias, double eps, const Array *folded_kernel,
+        const Array *folded_bias, const Options *options)
+    ctypedef struct Quantization "fastnorm_quantization":
+        float scale
+        int64_t block
+        float *scales
+    Status fastnorm_layer_norm_int8(
+        const Array *x, const Array *weight, const Array *bias, double eps,
+        const Quantization *quantization, const Array *q, const Options *options)
+    Status fastnorm_rms_norm_int8(
+        const Array *x, const Array *weight, double eps, const Quantization *quantization,
+        const Array *q, const Options *options)
+    Status fastnorm_layer_norm_backward(
+        const Array *dy, const Array *x, uint64_t axes, const Array *weight, const Array *bias,
+        double eps, const Stats *stats, const Array *dx, const Array *dweight, const Array *dbias,
+        const Options *options)
+    Status fastnorm_rms_norm_backward(
+        const Array *dy, const Array *x, uint64_t axes, const Array *weight, double eps,
+        const Stats *stats, const Array *dx, const Array *dweight, const Options *options)
+    Status fastnorm_batch_norm_backward(
+        const Array *dy, const Array *x, const Running *running, const Array *weight,
+        const Array *bias, double eps, const Stats *stats, const Array *dx, const Array *dweight,
+        const Array *dbias, const Options *options)
+    Status fastnorm_instance_norm_backward(
+        const Array *dy, const Array *x, const Array *weight, const Array *bias, double eps,
+        const Stats *stats, const Array *dx, const Array *dweight, const Array *dbias,
+        const Options *options)
+    Status fastnorm_group_norm_backward(
+        const Array *dy, const Array *x, int64_t groups, const Array *weight, const Array *bias,
+        double eps, const Stats *stats, const Array *dx, const Array *dweight, const Array *dbias,
+        const Options *options)
+    Status fastnorm_switchable_norm_backward(
+        const Array *dy, const Array *x, const Array *mean_logits, const Array *var_logits,
+        const Running *running, const Array *weight, const Array *bias, double eps,
+        const Stats *stats, const Array *dx, const Array *dmean_logits, const Array *dvar_logits,
+        const Array *dweight, const Array *dbias, const Options *options)
+    Status fastnorm_local_response_norm_backward(
+        const Array *dy, const Array *x, const Window *window, const Array *dx,
+        const Options *options)
+    Status fastnorm_weight_norm_backward(
+        const Array *dw, const Array *v, uint64_t axes, const Array *g, const Array *dv,
+        const Array *dg, const Options *options)
+    Status fastnorm_lp_normalize_backward(
+        const Array *dy, const Array *x, uint64_t axes, int32_t p, const Array *dx,
+        const Options *options)
+    Status fastnorm_mean_var(
+        const Array *x, uint64_t axes, double ddof, const Array *mean, const Array *var,
+        const Array *std, const Options *options)
+    ctypedef struct Moments "fastnorm_moments":
         double *rows
         int64_t slices
-
+    Status fastnorm_moments_update(
+        const Moments *moments, const Array *x, uint64_t axes, const Array *sample_weight,
+        const Options *options)
+    Status fastnorm_moments_merge(
+        const Moments *moments, const Moments *other, const Options *options)
     ctypedef struct Scaling "fastnorm_scaling":
         int32_t method
         int32_t inverse
         int32_t clip
         double ddof
-        double low
-        double high
+        double low, high
         double scale
-
-    ctypedef const Array *A "const fastnorm_array *"
-
-    Status fastnorm_layer_norm(A, uint64_t, A, A, double, A, CStats *, Options *)
-    Status fastnorm_rms_norm(A, uint64_t, A, double, A, CStats *, Options *)
-    Status fastnorm_add_layer_norm(A, A, uint64_t, A, A, double, A, A, Options *)
-    Status fastnorm_add_rms_norm(A, A, uint64_t, A, double, A, A, Options *)
-    Status fastnorm_batch_norm(A, Running *, A, A, double, A, CStats *, Options *)
-    Status fastnorm_instance_norm(A, A, A, double, A, CStats *, Options *)
-    Status fastnorm_group_norm(A, int64_t, A, A, double, A, CStats *, Options *)
-    Status fastnorm_switchable_norm(A, A, A, Running *, A, A, double, A, CStats *, Options *)
-    Status fastnorm_local_response_norm(A, Window *, A, Options *)
-    Status fastnorm_weight_norm(A, uint64_t, A, A, Options *)
-    Status fastnorm_lp_normalize(A, uint64_t, int32_t, A, Options *)
-    Status fastnorm_fold_batch_norm(A, int32_t, A, Running *, A, A, double, A, A, Options *)
-    Status fastnorm_layer_norm_int8(A, A, A, double, Quantization *, A, Options *)
-    Status fastnorm_rms_norm_int8(A, A, double, Quantization *, A, Options *)
-
-    Status fastnorm_layer_norm_backward(A, A, uint64_t, A, A, double, CStats *, A, A, A, Options *)
-    Status fastnorm_rms_norm_backward(A, A, uint64_t, A, double, CStats *, A, A, Options *)
-    Status fastnorm_batch_norm_backward(A, A, Running *, A, A, double, CStats *, A, A, A, Options *)
-    Status fastnorm_instance_norm_backward(A, A, A, A, double, CStats *, A, A, A, Options *)
-    Status fastnorm_group_norm_backward(A, A, int64_t, A, A, double, CStats *, A, A, A, Options *)
-    Status fastnorm_switchable_norm_backward(
-        A, A, A, A, Running *, A, A, double, CStats *, A, A, A, A, A, Options *)
-    Status fastnorm_local_response_norm_backward(A, A, Window *, A, Options *)
-    Status fastnorm_weight_norm_backward(A, A, uint64_t, A, A, A, Options *)
-    Status fastnorm_lp_normalize_backward(A, A, uint64_t, int32_t, A, Options *)
-
-    Status fastnorm_mean_var(A, uint64_t, double, A, A, A, Options *)
-    Status fastnorm_moments_update(CMoments *, A, uint64_t, A, Options *)
-    Status fastnorm_moments_merge(CMoments *, CMoments *, Options *)
-    Status fastnorm_scale(A, uint64_t, Scaling *, CMoments *, A, Options *)
-    Status fastnorm_zscore(A, uint64_t, double, double, CMoments *, A, CStats *, Options *)
-    Status fastnorm_standardize(A, A, A, A, Options *)
-    Status fastnorm_unstandardize(A, A, A, A, Options *)
-    Status fastnorm_normalize_images(A, int64_t, A, A, double, int32_t, A, Options *)
-
-    const char *fastnorm_status_message(Status)
+    Status fastnorm_scale(
+        const Array *x, uint64_t axes, const Scaling *scaling, const Moments *fitted,
+        const Array *y, const Options *options)
+    Status fastnorm_zscore(
+        const Array *x, uint64_t axes, double ddof, double eps, const Moments *fitted,
+        const Array *y, const Stats *stats, const Options *options)
+    Status fastnorm_standardize(
+        const Array *x, const Array *mean, const Array *std, const Array *y, const Options *options)
+    Status fastnorm_unstandardize(
+        const Array *z, const Array *mean, const Array *std, const Array *y, const Options *options)
+    Status fastnorm_normalize_images(
+        const Array *images, int64_t count, const Array *mean, const Array *std, double max_value,
+        int32_t result_layout, const Array *y, const Options *options)
     const char *fastnorm_version()
     const char *fastnorm_isa()
-    const char *fastnorm_available_isa(int32_t)
-    Status fastnorm_set_num_threads(int32_t)
+    const char *fastnorm_available_isa(int32_t index)
+    Status fastnorm_set_num_threads(int32_t threads)
     int32_t fastnorm_get_num_threads()
     int32_t fastnorm_has_openmp()
 
@@ -136,32 +224,34 @@ cdef extern from "csrc/private.h" nogil:
         FN_HAS_NAN
         FN_HAS_INFINITY
         FN_HAS_DUPLICATES
-
+    Status fn_extremes(const Array *x, double *least, double *greatest, const Options *)
+    Status fn_divide(
+        const Array *x, const double *divisors, double low, double high, const Array *y,
+        const Options *)
     ctypedef struct Quantiles "fn_quantiles":
         int32_t count
         double shares[FN_MOST_QUANTILES]
         double *values
-
+    Status fn_dense_quantiles(const Array *x, const Quantiles *, const Options *)
     ctypedef struct Sparse "fn_sparse":
         bint by_row
-        int64_t rows
-        int64_t columns
-        int64_t capacity
+        int64_t rows, columns, capacity
         void *values
         const void *indices
         const void *starts
-        bint has_singles
-        bint has_short_indices
-
+        bint has_singles, has_short_indices
+    Status fn_survey_sparse(const Sparse *, int32_t *findings, const Options *)
+    Status fn_sparse_moments(
+        const Sparse *, bint has_nan, const double *weights, const Moments *, const Options *)
+    Status fn_sparse_quantiles(const Sparse *, const Quantiles *, const Options *)
     ctypedef struct NewEntries "fn_new_entries":
         void *values
         void *indices
+    Status fn_scale_sparse(
+        const Sparse *, const double *scales, bint multiplies, double limit, NewEntries to,
+        const Options *)
+    Status fn_normalize_sparse(const Sparse *, int32_t p, NewEntries to, const Options *)
 
-    Status fn_extremes(A, double *, double *, Options *)
-    Status fn_divide(A, const double *, double, double, A, Options *)
-    Status fn_dense_quantiles(A, Quantiles *, Options *)
-    Status fn_survey_sparse(Sparse *, int32_t *, Options *)
-    Status fn_sparse_moments(Sparse *, bint, const double *, CMoments *, Options *)
-    Status fn_sparse_quantiles(Sparse *, Quantiles *, Options *)
-    Status fn_scale_sparse(Sparse *, const double *, bint, double, NewEntries, Options *)
-    Status fn_normalize_sparse(Sparse *, int32_t, NewEntries, Options *)
+
+cdef extern from *:
+    ctypedef const Array *A "const fastnorm_array *"

@@ -2,6 +2,7 @@
 
     python tools/develop.py --keep layer_norm    # before a change
     python tools/develop.py layer_norm           # after it
+    python tools/develop.py --regenerate         # after a change to a C header or to a binding
 
 It needs the `test` extra, setuptools, Cython and ninja. Everything goes into build/develop/ISA,
 from where Python can import the package; the assembly of each hot loop is in the objects there.
@@ -87,11 +88,18 @@ def main() -> None:
         help="pytest's arguments, within tests/; '' for none",
     )
     parser.add_argument("--keep", action="store_true", help="compare later builds with this one")
+    parser.add_argument(
+        "--regenerate", action="store_true", help="rewrite fastnorm/_capi.pxd and _core.pyi"
+    )
     options = parser.parse_args()
     os.chdir(ROOT)
     folder = ROOT / "build/develop" / options.isa
     kept = folder / "kept" / Path(MODULE).name
+    if options.regenerate:
+        run(ROOT, sys.executable, "tools/write_pxd.py")
     build(options.isa, folder)
+    if options.regenerate:  # the stub is read from the module, so it needs the new build
+        run(folder, sys.executable, ROOT / "tools/write_stub.py")
     if options.tests:
         first, *rest = shlex.split(options.tests)
         run(folder, sys.executable, "-m", "pytest", "-qx", ROOT / "tests" / first, *rest)

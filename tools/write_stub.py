@@ -1,6 +1,6 @@
 """Writes fastnorm/_core.pyi from the built module, so that editors see its docstrings.
 
-Usage, from any other folder: python tools/write_stub.py. A test checks the result.
+`tools/develop.py --regenerate` runs it on a fresh build. A test checks that the file is current.
 """
 
 import inspect

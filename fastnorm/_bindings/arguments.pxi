@@ -9,9 +9,12 @@ import operator
 
 import numpy as np
 
-# The values are those of fastnorm.h.
-cdef dict ACTIVATIONS = {None: 0, "relu": 1, "silu": 2, "gelu": 3, "gelu_tanh": 4, "leaky_relu": 5}
-cdef dict NAN_POLICIES = {"propagate": 0, "omit": 1, "raise": 2}
+cdef dict ACTIVATIONS = {
+    None: c.FASTNORM_IDENTITY, "relu": c.FASTNORM_RELU, "silu": c.FASTNORM_SILU,
+    "gelu": c.FASTNORM_GELU, "gelu_tanh": c.FASTNORM_GELU_TANH, "leaky_relu": c.FASTNORM_LEAKY_RELU}
+cdef dict NAN_POLICIES = {
+    "propagate": c.FASTNORM_NAN_PROPAGATE, "omit": c.FASTNORM_NAN_OMIT,
+    "raise": c.FASTNORM_NAN_RAISE}
 cdef dict LAYOUTS = {"NCHW": c.FASTNORM_NCHW, "NHWC": c.FASTNORM_NHWC}
 
 

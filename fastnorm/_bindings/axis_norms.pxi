@@ -70,7 +70,7 @@ def layer_norm(
     cdef c.A source = call.source()
     cdef c.A w = call.parameter(weight, "weight"), b = call.parameter(bias, "bias")
     cdef double epsilon = number(eps, "eps")
-    cdef c.CStats *s = call.report(kept_shape(call.x, call.axes), 1) if return_stats else NULL
+    cdef c.Stats *s = call.report(kept_shape(call.x, call.axes), 1) if return_stats else NULL
     return call.finish(
         c.fastnorm_layer_norm(source, call.axes, w, b, epsilon, call.result, s, call.enter()))
 
@@ -121,7 +121,7 @@ def rms_norm(
     cdef Call call = norm_call(x, axis, activation, negative_slope, where, dtype, out)
     cdef c.A source = call.source(), w = call.parameter(weight, "weight")
     cdef double epsilon = number(eps, "eps")
-    cdef c.CStats *s = call.report(kept_shape(call.x, call.axes), 0) if return_stats else NULL
+    cdef c.Stats *s = call.report(kept_shape(call.x, call.axes), 0) if return_stats else NULL
     return call.finish(
         c.fastnorm_rms_norm(source, call.axes, w, epsilon, call.result, s, call.enter()))
 
@@ -286,7 +286,7 @@ def layer_norm_backward(
     cdef c.A source = call.source(), upstream = call.companion(dy, "dy"), dw, db
     cdef c.A w = call.parameter(weight, "weight"), b = call.parameter(bias, "bias")
     cdef double epsilon = number(eps, "eps")
-    cdef c.CStats *s = call.recall(stats, kept_shape(call.x, call.axes), 1)
+    cdef c.Stats *s = call.recall(stats, kept_shape(call.x, call.axes), 1)
     result = Gradients(call.y, call.gradient(weight, &dw), call.gradient(bias, &db))
     call.leave(c.fastnorm_layer_norm_backward(
         upstream, source, call.axes, w, b, epsilon, s, call.result, dw, db, call.enter()))
@@ -337,7 +337,7 @@ def rms_norm_backward(
     cdef c.A source = call.source(), upstream = call.companion(dy, "dy"), dw
     cdef c.A w = call.parameter(weight, "weight")
     cdef double epsilon = number(eps, "eps")
-    cdef c.CStats *s = call.recall(stats, kept_shape(call.x, call.axes), 0)
+    cdef c.Stats *s = call.recall(stats, kept_shape(call.x, call.axes), 0)
     result = RMSGradients(call.y, call.gradient(weight, &dw))
     call.leave(c.fastnorm_rms_norm_backward(
         upstream, source, call.axes, w, epsilon, s, call.result, dw, call.enter()))

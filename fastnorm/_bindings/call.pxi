@@ -72,7 +72,7 @@ cdef class Call:
     cdef bint has_channels
     cdef c.A result
     cdef c.Options options
-    cdef c.CStats stats
+    cdef c.Stats stats
     cdef c.Running running
     cdef c.Array arrays[MOST_ARRAYS]
     cdef int array_count
@@ -260,17 +260,17 @@ cdef class Call:
             a = np.array(a, FLOAT64, order="C")
         return <double *>self.keep(a).data
 
-    cdef c.CStats *report(self, tuple shape, int saved) except NULL:
+    cdef c.Stats *report(self, tuple shape, int saved) except NULL:
         """Room for the statistics of a forward call, with `saved` more values for each slice."""
         cdef cnp.ndarray mean = new_doubles(shape), var = new_doubles(shape)
         cdef cnp.ndarray rstd = new_doubles(shape), more = new_doubles(shape, saved)
-        self.stats = c.CStats(<double *>mean.data, <double *>var.data, <double *>rstd.data, NULL)
+        self.stats = c.Stats(<double *>mean.data, <double *>var.data, <double *>rstd.data, NULL)
         if saved:
             self.stats.saved = <double *>more.data
         self.reported = mean, var, rstd, more
         return &self.stats
 
-    cdef c.CStats *recall(self, stats, tuple shape, int saved) except? NULL:
+    cdef c.Stats *recall(self, stats, tuple shape, int saved) except? NULL:
         if stats is None:
             return NULL
         if not isinstance(stats, Stats):

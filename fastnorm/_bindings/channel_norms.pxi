@@ -121,7 +121,7 @@ def batch_norm(
     cdef c.A source = call.source()
     cdef c.A w = call.parameter(weight, "weight"), b = call.parameter(bias, "bias")
     cdef double epsilon = number(eps, "eps")
-    cdef c.CStats *s = call.report(kept_shape(call.x, call.axes), 1) if return_stats else NULL
+    cdef c.Stats *s = call.report(kept_shape(call.x, call.axes), 1) if return_stats else NULL
     return call.finish(
         c.fastnorm_batch_norm(source, running, w, b, epsilon, call.result, s, call.enter()))
 
@@ -175,7 +175,7 @@ def instance_norm(
     cdef c.A source = call.source()
     cdef c.A w = call.parameter(weight, "weight"), b = call.parameter(bias, "bias")
     cdef double epsilon = number(eps, "eps")
-    cdef c.CStats *s = call.report(kept_shape(call.x, call.axes), 1) if return_stats else NULL
+    cdef c.Stats *s = call.report(kept_shape(call.x, call.axes), 1) if return_stats else NULL
     return call.finish(
         c.fastnorm_instance_norm(source, w, b, epsilon, call.result, s, call.enter()))
 
@@ -232,7 +232,7 @@ def group_norm(
     cdef c.A source = call.source()
     cdef c.A w = call.parameter(weight, "weight"), b = call.parameter(bias, "bias")
     cdef double epsilon = number(eps, "eps")
-    cdef c.CStats *s = call.report(group_shape(call, groups), 1) if return_stats else NULL
+    cdef c.Stats *s = call.report(group_shape(call, groups), 1) if return_stats else NULL
     return call.finish(
         c.fastnorm_group_norm(source, groups, w, b, epsilon, call.result, s, call.enter()))
 
@@ -297,7 +297,7 @@ def switchable_norm(
     cdef c.A variances = logits(call, var_logits, "var_logits")
     cdef c.A w = call.parameter(weight, "weight"), b = call.parameter(bias, "bias")
     cdef double epsilon = number(eps, "eps")
-    cdef c.CStats *s = call.report(kept_shape(call.x, call.axes), 3) if return_stats else NULL
+    cdef c.Stats *s = call.report(kept_shape(call.x, call.axes), 3) if return_stats else NULL
     return call.finish(c.fastnorm_switchable_norm(
         source, means, variances, running, w, b, epsilon, call.result, s, call.enter()))
 
@@ -359,7 +359,7 @@ def batch_norm_backward(
     cdef c.A source = call.source(), upstream = call.companion(dy, "dy"), dw, db
     cdef c.A w = call.parameter(weight, "weight"), b = call.parameter(bias, "bias")
     cdef double epsilon = number(eps, "eps")
-    cdef c.CStats *s = call.recall(stats, kept_shape(call.x, call.axes), 1)
+    cdef c.Stats *s = call.recall(stats, kept_shape(call.x, call.axes), 1)
     result = Gradients(call.y, call.gradient(weight, &dw), call.gradient(bias, &db))
     call.leave(c.fastnorm_batch_norm_backward(
         upstream, source, running, w, b, epsilon, s, call.result, dw, db, call.enter()))
@@ -411,7 +411,7 @@ def instance_norm_backward(
     cdef c.A source = call.source(), upstream = call.companion(dy, "dy"), dw, db
     cdef c.A w = call.parameter(weight, "weight"), b = call.parameter(bias, "bias")
     cdef double epsilon = number(eps, "eps")
-    cdef c.CStats *s = call.recall(stats, kept_shape(call.x, call.axes), 1)
+    cdef c.Stats *s = call.recall(stats, kept_shape(call.x, call.axes), 1)
     result = Gradients(call.y, call.gradient(weight, &dw), call.gradient(bias, &db))
     call.leave(c.fastnorm_instance_norm_backward(
         upstream, source, w, b, epsilon, s, call.result, dw, db, call.enter()))
@@ -467,7 +467,7 @@ def group_norm_backward(
     cdef c.A source = call.source(), upstream = call.companion(dy, "dy"), dw, db
     cdef c.A w = call.parameter(weight, "weight"), b = call.parameter(bias, "bias")
     cdef double epsilon = number(eps, "eps")
-    cdef c.CStats *s = call.recall(stats, group_shape(call, groups), 1)
+    cdef c.Stats *s = call.recall(stats, group_shape(call, groups), 1)
     result = Gradients(call.y, call.gradient(weight, &dw), call.gradient(bias, &db))
     call.leave(c.fastnorm_group_norm_backward(
         upstream, source, groups, w, b, epsilon, s, call.result, dw, db, call.enter()))
@@ -531,7 +531,7 @@ def switchable_norm_backward(
     cdef c.A variances = logits(call, var_logits, "var_logits")
     cdef c.A w = call.parameter(weight, "weight"), b = call.parameter(bias, "bias")
     cdef double epsilon = number(eps, "eps")
-    cdef c.CStats *s = call.recall(stats, kept_shape(call.x, call.axes), 3)
+    cdef c.Stats *s = call.recall(stats, kept_shape(call.x, call.axes), 3)
     result = SwitchableGradients(
         call.y, call.gradient(mean_logits, &dmeans), call.gradient(var_logits, &dvariances),
         call.gradient(weight, &dw), call.gradient(bias, &db))

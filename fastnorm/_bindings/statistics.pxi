@@ -8,7 +8,9 @@ import numpy as np
 
 from fastnorm import _inputs
 
-cdef dict METHODS = {"zscore": 0, "minmax": 1, "log": 2, "logistic": 3, "arctan": 4}
+cdef dict METHODS = {
+    "zscore": c.FASTNORM_ZSCORE, "minmax": c.FASTNORM_MINMAX, "log": c.FASTNORM_LOG,
+    "logistic": c.FASTNORM_LOGISTIC, "arctan": c.FASTNORM_ARCTAN}
 
 cdef enum:
     CALLERS_LEVEL = 2  # of warnings: one public Python function lies between
@@ -20,10 +22,10 @@ cdef Call table_call(x, str name, nan_policy):
     return call
 
 
-cdef c.CMoments moments_in(cnp.ndarray rows) except *:
+cdef c.Moments moments_in(cnp.ndarray rows) except *:
     if rows.descr != FLOAT64 or not cnp.PyArray_ISCARRAY(rows) or len(rows) != 7:
         raise ValueError("moments must be seven dense, writable rows of float64")
-    return c.CMoments(<double *>rows.data, cnp.PyArray_SIZE(rows) // 7)
+    return c.Moments(<double *>rows.data, cnp.PyArray_SIZE(rows) // 7)
 
 
 def check_nan_policy(nan_policy):
@@ -104,7 +106,7 @@ def updated_moments(cnp.ndarray rows, x, axis, nan_policy, where, weights, sampl
     call.axes = call.parameter_axes = axis_mask(axis, call.x.ndim)
     call.select(where, weights, axis)
     rows = native_copy(rows)
-    cdef c.CMoments moments = moments_in(rows)
+    cdef c.Moments moments = moments_in(rows)
     cdef c.A source = call.source(), samples = call.parameter(sample_weight, "sample_weight")
     call.leave(c.fastnorm_moments_update(&moments, source, call.axes, samples, call.enter()))
     return rows
@@ -113,12 +115,12 @@ def updated_moments(cnp.ndarray rows, x, axis, nan_policy, where, weights, sampl
 def merged_moments(cnp.ndarray rows, cnp.ndarray other_rows):
     cdef Call call = Call.__new__(Call)
     rows = native_copy(rows)
-    cdef c.CMoments moments = moments_in(rows), other = moments_in(other_rows)
+    cdef c.Moments moments = moments_in(rows), other = moments_in(other_rows)
     call.leave(c.fastnorm_moments_merge(&moments, &other, call.enter()))
     return rows
 
 
-cdef c.CMoments *begin_scaling(Call call, axis, rows, dtype, out, c.CMoments *fitted) except? NULL:
+cdef c.Moments *begin_scaling(Call call, axis, rows, dtype, out, c.Moments *fitted) except? NULL:
     """With fitted `rows`, `axis` may be ()."""
     call.begin(0 if rows is not None and axis == () else axis_mask(axis, call.x.ndim), out, dtype)
     if rows is None:
@@ -129,12 +131,12 @@ cdef c.CMoments *begin_scaling(Call call, axis, rows, dtype, out, c.CMoments *fi
 
 def zscore(x, axis, rows, ddof, eps, nan_policy, where, weights, dtype, out, bint return_stats):
     cdef Call call = table_call(x, "x", nan_policy)
-    cdef c.CMoments fitted
-    cdef c.CMoments *given = begin_scaling(call, axis, rows, dtype, out, &fitted)
+    cdef c.Moments fitted
+    cdef c.Moments *given = begin_scaling(call, axis, rows, dtype, out, &fitted)
     call.select(where, weights, axis)
     cdef c.A source = call.source()
     cdef double lost = number(ddof, "ddof"), epsilon = number(eps, "eps")
-    cdef c.CStats *s = call.report(kept_shape(call.x, call.axes), 1) if return_stats else NULL
+    cdef c.Stats *s = call.report(kept_shape(call.x, call.axes), 1) if return_stats else NULL
     status = c.fastnorm_zscore(
         source, call.axes, lost, epsilon, given, call.result, s, call.enter())
     call.leave(status, CALLERS_LEVEL)
@@ -154,8 +156,8 @@ def scale(
     cdef c.Scaling scaling = c.Scaling(
         METHODS[method], inverse, clip, 0, number(low, "feature_range"),
         number(high, "feature_range"), number(width, "scale"))
-    cdef c.CMoments fitted
-    cdef c.CMoments *given = begin_scaling(call, axis, rows, dtype, out, &fitted)
+    cdef c.Moments fitted
+    cdef c.Moments *given = begin_scaling(call, axis, rows, dtype, out, &fitted)
     call.select(where)
     cdef c.A source = call.source()
     status = c.fastnorm_scale(source, call.axes, &scaling, given, call.result, call.enter())

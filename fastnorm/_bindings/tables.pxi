@@ -103,8 +103,8 @@ cdef class SparseTable:
     def moments(self, sample_weight):
         """The rows of a Moments."""
         cdef Call call = self.call()
-        cdef cnp.ndarray rows = np.empty((7, self.matrix.columns))
-        cdef c.CMoments moments = moments_in(rows)
+        cdef cnp.ndarray rows = np.empty((c.FASTNORM_MOMENT_ROWS, self.matrix.columns))
+        cdef c.Moments moments = moments_in(rows)
         cdef double *weights = NULL
         if sample_weight is not None:
             weights = call.doubles(sample_weight, (self.matrix.rows,), "sample_weight")

@@ -162,7 +162,7 @@ cdef int64_t stats_bytes(int kind, int64_t slices) noexcept:
     return (3 if kind == RMS else 6 if kind == SWITCHABLE else 4) * slices * sizeof(double)
 
 
-cdef c.CStats *point_to_stats(TensorNorm norm, int64_t n, c.CStats *stats) noexcept:
+cdef c.Stats *point_to_stats(TensorNorm norm, int64_t n, c.Stats *stats) noexcept:
     if norm.stats is None:
         return NULL
     cdef double *rows = <double *>PyByteArray_AS_STRING(norm.stats)
@@ -177,7 +177,7 @@ def tensor_forward(TensorNorm norm, tuple tensors, bint keeps_stats=False, resid
     """The result, and the sum with a residual; or None, with nothing written, to refuse."""
     cdef TensorCall call
     cdef Arguments a
-    cdef c.CStats room
+    cdef c.Stats room
     cdef c.A r = NULL, total = NULL, x, mean, var
     if not read_arguments(&call, norm, tensors, &a):
         return None
@@ -200,7 +200,7 @@ def tensor_forward(TensorNorm norm, tuple tensors, bint keeps_stats=False, resid
     cdef int kind = norm.kind
     if keeps_stats and kind != RESPONSE and r == NULL:
         norm.stats = PyByteArray_FromStringAndSize(NULL, stats_bytes(kind, a.slices))
-    cdef c.CStats *s = point_to_stats(norm, a.slices, &room)
+    cdef c.Stats *s = point_to_stats(norm, a.slices, &room)
     cdef c.Options *o = &call.options
     cdef c.Status status
     cdef PyThreadState *released = enter_kernel(&call, x)
@@ -232,7 +232,7 @@ def tensor_backward(TensorNorm norm, tuple tensors, upstream, tuple wanted):
     """A gradient for each tensor that is wanted, and None for the others; or None to refuse."""
     cdef TensorCall call
     cdef Arguments a
-    cdef c.CStats room
+    cdef c.Stats room
     cdef c.A d[PLACES]
     cdef int place, kind = norm.kind
     if not read_arguments(&call, norm, tensors, &a):
@@ -253,7 +253,7 @@ def tensor_backward(TensorNorm norm, tuple tensors, upstream, tuple wanted):
             d[place] = own_tensor(&call, gradients[place])
     cdef c.A x = a.given[INPUT], w = a.given[WEIGHT], b = a.given[BIAS]
     cdef c.A dx = own_tensor(&call, result), dw = d[WEIGHT], db = d[BIAS]
-    cdef c.CStats *s = point_to_stats(norm, a.slices, &room)
+    cdef c.Stats *s = point_to_stats(norm, a.slices, &room)
     cdef c.Options *o = &call.options
     cdef c.Status status
     cdef PyThreadState *released = enter_kernel(&call, x)

@@ -1,4 +1,4 @@
-"""The examples in docstrings and docs run, and the command line works."""
+"""The examples in docstrings and docs run, and the generated files are current."""
 
 import doctest
 import importlib
@@ -46,9 +46,10 @@ def test_pages(page, tmp_path, monkeypatch):
     exec(compile(code, page.name, "exec"), {"__name__": "page"})
 
 
-def test_the_stub_is_current():
-    tool = runpy.run_path(str(ROOT / "tools/write_stub.py"))
-    assert tool["stub"]() == tool["STUB"].read_text(), "run tools/write_stub.py"
+@pytest.mark.parametrize("kind", ["pxd", "stub"])
+def test_a_generated_file_is_current(kind):
+    tool = runpy.run_path(str(ROOT / f"tools/write_{kind}.py"))
+    assert tool[kind]() == tool[kind.upper()].read_text(), "run tools/develop.py --regenerate"
 
 
 def test_one_version():

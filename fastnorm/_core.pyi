@@ -1,11 +1,14 @@
+"""The types of the compiled module: its private names first, and then the generated public ones."""
+
 from collections.abc import Sequence
 from typing import Any, Literal, TypeAlias, final, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from fastnorm import _results
 from fastnorm._inputs import Input
-from fastnorm._results import Gradients, RMSGradients, Stats, SwitchableGradients, WeightGradients
+from fastnorm._results import Stats
 from fastnorm._types import Activation, Array, Axis, Entries, Float, Layout
 
 _Info: TypeAlias = dict[str, Any]
@@ -443,7 +446,7 @@ def batch_norm_backward(
     eps: float = 1e-05, *, running_ddof: float = 1, layout: Layout = "NCHW",
     activation: Activation = None, negative_slope: float = 0.01, where: ArrayLike | None = None,
     out: Array | None = None, stats: Stats | None = None
-) -> Gradients:
+) -> _results.Gradients:
     """The gradients of `batch_norm`. Running statistics are never updated.
 
     Parameters
@@ -620,7 +623,7 @@ def group_norm_backward(
     bias: ArrayLike | None = None, eps: float = 1e-05, *, layout: Layout = "NCHW",
     activation: Activation = None, negative_slope: float = 0.01, where: ArrayLike | None = None,
     out: Array | None = None, stats: Stats | None = None
-) -> Gradients:
+) -> _results.Gradients:
     """The gradients of `group_norm`.
 
     Parameters
@@ -753,7 +756,7 @@ def instance_norm_backward(
     eps: float = 1e-05, layout: Layout = "NCHW", activation: Activation = None,
     negative_slope: float = 0.01, where: ArrayLike | None = None, out: Array | None = None,
     stats: Stats | None = None
-) -> Gradients:
+) -> _results.Gradients:
     """The gradients of `instance_norm`.
 
     Parameters
@@ -869,7 +872,7 @@ def layer_norm_backward(
     eps: float = 1e-05, *, axis: Axis = -1, activation: Activation = None,
     negative_slope: float = 0.01, where: ArrayLike | None = None, out: Array | None = None,
     stats: Stats | None = None
-) -> Gradients:
+) -> _results.Gradients:
     """The gradients of `layer_norm`.
 
     Parameters
@@ -1215,7 +1218,7 @@ def rms_norm_backward(
     dy: ArrayLike, x: ArrayLike, weight: ArrayLike | None = None, eps: float = 1e-06, *,
     axis: Axis = -1, activation: Activation = None, negative_slope: float = 0.01,
     where: ArrayLike | None = None, out: Array | None = None, stats: Stats | None = None
-) -> RMSGradients:
+) -> _results.RMSGradients:
     """The gradients of `rms_norm`.
 
     Parameters
@@ -1440,7 +1443,7 @@ def switchable_norm_backward(
     momentum: float = 0.1, eps: float = 1e-05, ddof: float = 0, layout: Layout = "NCHW",
     activation: Activation = None, negative_slope: float = 0.01, out: Array | None = None,
     stats: Stats | None = None
-) -> SwitchableGradients:
+) -> _results.SwitchableGradients:
     """The gradients of `switchable_norm`. Running statistics are never updated.
 
     Parameters
@@ -1557,7 +1560,7 @@ def weight_norm(
 def weight_norm_backward(
     dy: ArrayLike, v: ArrayLike, g: ArrayLike, *, channel_axis: int | None = 0,
     out: Array | None = None
-) -> WeightGradients:
+) -> _results.WeightGradients:
     """The gradients of `weight_norm`.
 
     Parameters

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import fastnorm
-from fastnorm import _core
+from fastnorm import _core, _results
 
 STUB = Path(__file__).resolve().parent.parent / "fastnorm/_core.pyi"
 MARK = "# tools/write_stub.py writes all that follows.\n"
@@ -36,36 +36,49 @@ TYPES = {
     }.items()
     for name in names.split()
 }
-# By the start of a function's name.
+# The exceptions to TYPES, by the start of a function's name.
 OWN_TYPES = {
     "alexnet_lrn": {"bias": "float"},
     "add_": {"out": "tuple[Array | None, Array | None]"},
     "fold_batch_norm": {"channel_axis": "int"},
 }
-# Y is an array of the data's type.
+# A result's type by its name in a docstring. Y stands for an array of the data's type.
 RESULTS = {
-    "add_layer_norm": "Y, Y",
-    "add_rms_norm": "Y, Y",
-    "fold_batch_norm": "Y, Y",
-    "layer_norm_int8": "NDArray[np.int8], NDArray[np.float32]",
-    "rms_norm_int8": "NDArray[np.int8], NDArray[np.float32]",
-    "layer_norm_backward": "Gradients",
-    "batch_norm_backward": "Gradients",
-    "instance_norm_backward": "Gradients",
-    "group_norm_backward": "Gradients",
-    "rms_norm_backward": "RMSGradients",
-    "switchable_norm_backward": "SwitchableGradients",
-    "weight_norm_backward": "WeightGradients",
-    "get_num_threads": "int",
-    "set_num_threads": "None",
-    "info": "_Info",
+    "ndarray": "Y",
+    "ndarray of int8": "NDArray[np.int8]",
+    "ndarray of float32": "NDArray[np.float32]",
+    "int": "int",
+    "dict": "_Info",
+}
+# The named tuples of fastnorm._results by their fields, as a docstring lists them.
+NAMED_TUPLES = {
+    ", ".join(value._fields): f"_results.{name}"
+    for name, value in vars(_results).items()
+    if hasattr(value, "_fields")
 }
 
 Variant = tuple[dict[str, str], str]  # the parameters that differ, and the result
 
 
+def documented_result(name: str) -> str:
+    """The types in the Returns section of a function's docstring, without the optional stats."""
+    docstring = inspect.getdoc(getattr(_core, name))
+    section = docstring.partition("Returns\n-------\n")[2].partition("\n\n")[0]
+    types = []
+    for line in section.splitlines():
+        names, _, kind = line.rpartition(" : ")
+        if line.startswith(" ") or names == "stats":
+            continue
+        if kind == "named tuple":
+            types.append(NAMED_TUPLES[names])
+        else:
+            types += [RESULTS[kind]] * len(names.split(","))
+    return ", ".join(types) or "None"
+
+
 def variants(name: str, parameters: list[str]) -> Iterator[Variant]:
-    result = RESULTS.get(name, "Y")
+    """A function's overloads: for an array that keeps its type, and for each `return_stats`."""
+    result = documented_result(name)
     kinds: list[Variant] = [({}, result.replace("Y", "Array"))]
     plain = {"dtype": "None = None", "out": "None = None"}
     if name == "normalize_images":

@@ -1,5 +1,6 @@
 """A call to time, and its inputs."""
 
+import inspect
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -114,22 +115,21 @@ class Workload:
 
     def call(self, a: Inputs, reuse_output: bool = False) -> "partial[Any]":
         """The call of fastnorm. A backward call gets the statistics of its forward call."""
-        x, options = a["x"], self._options(a)
+        function = getattr(fastnorm, self.function)
+        accepted = inspect.signature(function).parameters
+        x = a["x"]
+        options = self._options(a)
         options |= {name: a[name] for name in ("where", "weights") if name in a}
         if self.variant == "to_half":
             options["dtype"] = np.float16
-        if self.backward and self.base not in (
-            "local_response_norm",
-            "weight_norm",
-            "lp_normalize",
-        ):
+        if "stats" in accepted:
             options["stats"] = getattr(fastnorm, self.base)(x, **options, return_stats=True)[1]
-        if reuse_output and self.function not in ("mean_var", "fold_batch_norm"):
+        if reuse_output and "out" in accepted:
             shape = self.nchw if self.function == "normalize_images" else self.shape
             outputs = tuple(np.empty(shape, self.result_dtype) for _ in range(self.passes[1]))
             options["out"] = outputs if len(outputs) > 1 else outputs[0]
         data = [a["other"], x] if self.backward else [x, a["other"]] if "other" in a else [x]
-        return partial(getattr(fastnorm, self.function), *data, **options)
+        return partial(function, *data, **options)
 
     def _options(self, a: Inputs) -> dict[str, Any]:
         scale = {"weight": a["weight"], "eps": EPS}

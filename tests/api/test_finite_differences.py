@@ -6,13 +6,6 @@ from operations import DIFFERENTIABLE, backward, forward
 from reference import ACTIVATIONS
 from samples import data, from_layout, noise, to_layout
 
-NAMES_OF_GRADIENTS = {
-    "dweight": "weight",
-    "dbias": "bias",
-    "dg": "g",
-    "dmean_logits": "mean_logits",
-    "dvar_logits": "var_logits",
-}
 STEP = 2.0**-17
 
 
@@ -24,10 +17,8 @@ def check(name, x, **changes):
         for key, value in given.items()
     }
     gradients = backward(name, dy, x, **given)
-    keys = [
-        "x",
-        *(NAMES_OF_GRADIENTS[field] for field in getattr(gradients, "_fields", ["dx"])[1:]),
-    ]
+    fields = getattr(gradients, "_fields", ["dx"])
+    keys = ["x", *(field.removeprefix("d") for field in fields[1:])]
     for key, gradient in zip(keys, gradients, strict=True):
         if gradient is None:
             continue

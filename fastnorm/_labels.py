@@ -84,7 +84,8 @@ class Agreement:
 
     def labels(self) -> Labels:
         """All that the arguments have said so far."""
-        axes, nothing = range(len(self._shape)), (None, None)
+        axes = range(len(self._shape))
+        nothing = (None, None)
         return Labels(
             tuple(self._dims.get(axis, nothing)[0] for axis in axes),
             tuple(self._indexes.get(axis, nothing)[0] for axis in axes),
@@ -135,7 +136,8 @@ class Agreement:
         if name not in _IN_UNIT_OF_DATA and name not in _IN_UNIT_OF_RESULT:
             return
         unit = unit**0.5 if name == "running_var" else unit
-        text, group = unit_text(unit), "data" if name in _IN_UNIT_OF_DATA else "result"
+        text = unit_text(unit)
+        group = "data" if name in _IN_UNIT_OF_DATA else "result"
         known, source = self._units.setdefault(group, (text, name))
         is_difference = name in _DIFFERENCES and text in _units_of_a_difference(known)
         # astropy parses the text, and so knows that Hz is 1 / s.
@@ -209,7 +211,8 @@ def _compare_labels(got: Any, known: Any, name: str, kind: str) -> None:
 
 def _users_level() -> int:
     """The `stacklevel` of the first frame outside this package, for a warning in the caller."""
-    frame, level = inspect.currentframe(), 0
+    frame = inspect.currentframe()
+    level = 0
     while frame and frame.f_globals.get("__name__", "").startswith("fastnorm."):
         frame, level = frame.f_back, level + 1
     return level

@@ -155,7 +155,9 @@ class Moments:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         check_format(self, state["version"], _PICKLE_VERSION)
-        self._axis, self._nan_policy, self._axes = state["axis"], state["nan_policy"], state["axes"]
+        self._axis = state["axis"]
+        self._nan_policy = state["nan_policy"]
+        self._axes = state["axes"]
         self._rows = np.frombuffer(state["rows"], "<f8").reshape(ROWS, *state["shape"]).copy()
         self._weighted = state.get("weighted", False)
         self._labels = Labels(*state["labels"]) if state.get("labels") else None
@@ -188,7 +190,8 @@ class Moments:
     def _part(self, index: tuple[slice, ...]) -> Moments:
         """The statistics of some of the slices."""
         part = Moments(self._axis, self._nan_policy)
-        part._axes, part._rows = self._axes, self._rows[(slice(None), *index)].copy()
+        part._axes = self._axes
+        part._rows = self._rows[(slice(None), *index)].copy()
         return part
 
     def _row(self, index: int) -> Any:

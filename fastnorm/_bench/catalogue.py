@@ -9,9 +9,15 @@ def _in_each_layout(
     return [Workload(operation, nchw, layout, dtype) for layout in ("NCHW", "NHWC")]
 
 
-VIT, LLAMA, WEIGHTS, TABLE = (1576, 768), (512, 4096), (512, 4608), (500_000, 32)
-RESNET, SMALL_RESNET = (32, 64, 56, 56), (8, 64, 56, 56)
-UNET, ALEXNET, STYLE = (2, 320, 64, 64), (8, 96, 55, 55), (1, 64, 256, 256)
+VIT = (1576, 768)
+LLAMA = (512, 4096)
+WEIGHTS = (512, 4608)
+TABLE = (500_000, 32)
+RESNET = (32, 64, 56, 56)
+SMALL_RESNET = (8, 64, 56, 56)
+UNET = (2, 320, 64, 64)
+ALEXNET = (8, 96, 55, 55)
+STYLE = (1, 64, 256, 256)
 
 FAMILIES = {
     "layer and RMS norm": [

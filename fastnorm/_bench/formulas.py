@@ -39,7 +39,8 @@ def relative_error(w: Workload, a: Inputs, result: Any) -> float:
 
 def _norm(w: Workload, a: Inputs) -> Any:
     x = a["x"] + a["other"] if w.base.startswith("add_") else a["x"]
-    c, kind = w.channel_axis, w.base.removeprefix("add_").removesuffix("_norm")
+    c = w.channel_axis
+    kind = w.base.removeprefix("add_").removesuffix("_norm")
     split = (GROUPS, -1) if kind == "group" else (-1,)
     x = x.reshape(*x.shape[:c], *split, *x.shape[c + 1 :])
     var: Any
@@ -57,7 +58,10 @@ def _norm(w: Workload, a: Inputs) -> Any:
     means: list[Any]
     shares = (np.exp(LOGITS) / np.exp(LOGITS).sum()).tolist() if kind == "switchable" else [1]
     if kind == "rms":
-        means, var, bias, centred = [0], (x * x).mean(c, keepdims=True), bias * 0, x
+        means = [0]
+        var = (x * x).mean(c, keepdims=True)
+        bias = bias * 0
+        centred = x
     elif w.training:
         means = [x.mean(axes, keepdims=True) for axes in sources]
         var = sum(s * x.var(axes, keepdims=True) for s, axes in zip(shares, sources, strict=True))
@@ -96,8 +100,11 @@ def _by_known(name: str, x: Array, mean: Array, std: Array) -> Any:
 
 
 def _response(w: Workload, a: Inputs) -> Any:
-    x, scale, beta = a["x"], LRN["alpha"] / LRN["size"], LRN["beta"]
-    size, c = int(LRN["size"]), w.channel_axis
+    x = a["x"]
+    scale = LRN["alpha"] / LRN["size"]
+    beta = LRN["beta"]
+    size = int(LRN["size"])
+    c = w.channel_axis
 
     def windows(values: Array) -> Any:
         padded = np.pad(values, [(size // 2 * (axis == c),) * 2 for axis in range(x.ndim)])

@@ -77,7 +77,8 @@ cdef inline uint64_t all_axes(int rank) noexcept:
 
 
 cdef uint64_t axis_mask(axis, int rank) except? 0:
-    cdef uint64_t mask = 0, one
+    cdef uint64_t mask = 0
+    cdef uint64_t one
     if axis is None:
         return all_axes(rank)
     if not isinstance(axis, tuple):

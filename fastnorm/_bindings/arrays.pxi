@@ -142,7 +142,8 @@ cdef void find_order(cnp.ndarray a, Order *order) noexcept:
 
 cdef bint axes_nest(cnp.ndarray a) noexcept:
     """Whether each axis steps over all the inner ones."""
-    cdef int64_t span = cnp.PyArray_ITEMSIZE(a), stride
+    cdef int64_t span = cnp.PyArray_ITEMSIZE(a)
+    cdef int64_t stride
     cdef Order order
     cdef int i
     find_order(a, &order)

@@ -68,9 +68,10 @@ def layer_norm(
     """
     cdef Call call = norm_call(x, axis, activation, negative_slope, where, dtype, out)
     cdef c.A source = call.source()
-    cdef c.A w = call.parameter(weight, "weight"), b = call.parameter(bias, "bias")
+    cdef c.A w = call.parameter(weight, "weight")
+    cdef c.A b = call.parameter(bias, "bias")
     cdef double epsilon = number(eps, "eps")
-    cdef c.Stats *s = call.report(kept_shape(call.x, call.axes), 1) if return_stats else NULL
+    cdef c.Stats *s = call.stats_out(kept_shape(call.x, call.axes), 1) if return_stats else NULL
     return call.finish(
         c.fastnorm_layer_norm(source, call.axes, w, b, epsilon, call.result, s, call.enter()))
 
@@ -119,9 +120,10 @@ def rms_norm(
     array([ 0.2, -1.4])
     """
     cdef Call call = norm_call(x, axis, activation, negative_slope, where, dtype, out)
-    cdef c.A source = call.source(), w = call.parameter(weight, "weight")
+    cdef c.A source = call.source()
+    cdef c.A w = call.parameter(weight, "weight")
     cdef double epsilon = number(eps, "eps")
-    cdef c.Stats *s = call.report(kept_shape(call.x, call.axes), 0) if return_stats else NULL
+    cdef c.Stats *s = call.stats_out(kept_shape(call.x, call.axes), 0) if return_stats else NULL
     return call.finish(
         c.fastnorm_rms_norm(source, call.axes, w, epsilon, call.result, s, call.enter()))
 
@@ -144,19 +146,21 @@ cdef tuple add_norm(
     cdef Call call = axis_call(x, axis, dtype, out[0])
     cdef c.A total
     addend = without_mask(call.take(residual, "residual", 0), residual, "residual")
-    summed = call.produce(out[1], sum_type(call.x, addend), "out[1]", &total)
-    cdef c.A source = call.source(), r = call.companion(addend, "residual")
-    cdef c.A w = call.parameter(weight, "weight"), b = call.parameter(bias, "bias")
+    summed = call.output_like_x(out[1], sum_type(call.x, addend), "out[1]", &total)
+    cdef c.A source = call.source()
+    cdef c.A r = call.input_like_x(addend, "residual")
+    cdef c.A w = call.parameter(weight, "weight")
+    cdef c.A b = call.parameter(bias, "bias")
     cdef double epsilon = number(eps, "eps")
     if return_stats:
-        call.options.sum_stats = call.report(kept_shape(call.x, call.axes), centred)
+        call.options.sum_stats = call.stats_out(kept_shape(call.x, call.axes), centred)
     if centred:
         call.leave(c.fastnorm_add_layer_norm(
             source, r, call.axes, w, b, epsilon, call.result, total, call.enter()))
     else:
         call.leave(c.fastnorm_add_rms_norm(
             source, r, call.axes, w, epsilon, call.result, total, call.enter()))
-    return (call.y, summed, new_stats(call.reported)) if return_stats else (call.y, summed)
+    return (call.y, summed, new_stats(call.stats_arrays)) if return_stats else (call.y, summed)
 
 
 def add_layer_norm(
@@ -283,10 +287,13 @@ def layer_norm_backward(
     array([-1.,  2.])
     """
     cdef Call call = norm_call(x, axis, activation, negative_slope, where, OWN_TYPE, out)
-    cdef c.A source = call.source(), upstream = call.companion(dy, "dy"), dw, db
-    cdef c.A w = call.parameter(weight, "weight"), b = call.parameter(bias, "bias")
+    cdef c.A source = call.source()
+    cdef c.A upstream = call.input_like_x(dy, "dy")
+    cdef c.A dw, db
+    cdef c.A w = call.parameter(weight, "weight")
+    cdef c.A b = call.parameter(bias, "bias")
     cdef double epsilon = number(eps, "eps")
-    cdef c.Stats *s = call.recall(stats, kept_shape(call.x, call.axes), 1)
+    cdef c.Stats *s = call.stats_in(stats, kept_shape(call.x, call.axes), 1)
     result = Gradients(call.y, call.gradient(weight, &dw), call.gradient(bias, &db))
     call.leave(c.fastnorm_layer_norm_backward(
         upstream, source, call.axes, w, b, epsilon, s, call.result, dw, db, call.enter()))
@@ -334,10 +341,12 @@ def rms_norm_backward(
     array([ 0.181019, -0.135765])
     """
     cdef Call call = norm_call(x, axis, activation, negative_slope, where, OWN_TYPE, out)
-    cdef c.A source = call.source(), upstream = call.companion(dy, "dy"), dw
+    cdef c.A source = call.source()
+    cdef c.A upstream = call.input_like_x(dy, "dy")
+    cdef c.A dw
     cdef c.A w = call.parameter(weight, "weight")
     cdef double epsilon = number(eps, "eps")
-    cdef c.Stats *s = call.recall(stats, kept_shape(call.x, call.axes), 0)
+    cdef c.Stats *s = call.stats_in(stats, kept_shape(call.x, call.axes), 0)
     result = RMSGradients(call.y, call.gradient(weight, &dw))
     call.leave(c.fastnorm_rms_norm_backward(
         upstream, source, call.axes, w, epsilon, s, call.result, dw, call.enter()))

@@ -77,8 +77,8 @@ cdef class Call:
     cdef c.Array arrays[MOST_ARRAYS]
     cdef int array_count
     cdef cnp.ndarray output  # the first of the caller's outputs; most calls have no other
-    cdef list more_outputs, alive, stand_ins
-    cdef tuple reported  # the arrays of the Stats to return
+    cdef list more_outputs, alive, writebacks
+    cdef tuple stats_arrays  # the arrays of the Stats to return
     cdef PyThreadState *released
     cdef char detail[c.FASTNORM_DETAIL_BYTES]
 
@@ -128,7 +128,7 @@ cdef class Call:
                     return True
         return False
 
-    cdef c.A writes(self, cnp.ndarray out, str name, cnp.ndarray stand_in) except NULL:
+    cdef c.A add_output(self, cnp.ndarray out, str name, cnp.ndarray temporary) except NULL:
         """Registers one of the caller's outputs, and the array that is copied into it, if any."""
         if self.meets_output(out, False):
             raise ValueError(f"{name} must not overlap another output")
@@ -136,12 +136,12 @@ cdef class Call:
             self.output = out
         else:
             self.more_outputs = [*(self.more_outputs or ()), out]
-        if stand_in is None:
+        if temporary is None:
             return self.describe(out)
-        self.stand_ins = [*(self.stand_ins or ()), (out, stand_in)]
-        return self.describe(stand_in)
+        self.writebacks = [*(self.writebacks or ()), (out, temporary)]
+        return self.describe(temporary)
 
-    cdef cnp.ndarray produce(self, out, cnp.dtype dtype, str name, c.A *described):
+    cdef cnp.ndarray output_like_x(self, out, cnp.dtype dtype, str name, c.A *described):
         """A result of x's shape. Without a type, it has that of `out`, or else of x."""
         cdef cnp.ndarray y
         if out is None:
@@ -149,12 +149,13 @@ cdef class Call:
             described[0] = self.describe(y)
         else:
             if self.masked is not None and _inputs.is_masked(out):
-                self.masked_out, out = out, np.asarray(out)
+                self.masked_out = out
+                out = np.asarray(out)
             y = checked_output(out, name)
             check_shape(y, self.x, name)
             if dtype is not None:
                 check_type(y, dtype, name)
-            described[0] = self.writes(y, name, None)
+            described[0] = self.add_output(y, name, None)
         if self.masked is None:
             return y
         return _inputs.with_mask(y, self.masked) if self.masked_out is None else self.masked_out
@@ -164,7 +165,7 @@ cdef class Call:
         self.axes = self.parameter_axes = axes
         if dtype is not None:
             dtype = result_type(self.x) if dtype is OWN_TYPE else float_type(dtype)
-        self.y = self.produce(out, <cnp.dtype>dtype, "out", &self.result)
+        self.y = self.output_like_x(out, <cnp.dtype>dtype, "out", &self.result)
         return 0
 
     cdef int select(self, where, weights=None, axis=None) except -1:
@@ -185,10 +186,10 @@ cdef class Call:
                     present = self.where  # for the C core to refuse
             self.where = present
         if self.where is not None:
-            self.options.where = self.reads(self.where, False)
+            self.options.where = self.add_input(self.where, False)
         if weights is not None:
             self.weights = self.frequencies(weights, axis)
-            self.options.weights = self.reads(self.weights, False)
+            self.options.weights = self.add_input(self.weights, False)
         return 0
 
     cdef cnp.ndarray frequencies(self, weights, axis):
@@ -197,7 +198,8 @@ cdef class Call:
         a, labels = weights, None
         if not is_plain(weights):
             given = read(weights, "weights")
-            a, labels = np.asarray(np.ma.filled(given.array, 0)), given.labels
+            a = np.asarray(np.ma.filled(given.array, 0))
+            labels = given.labels
         along = axes_in(self.axes, rank)
         if isinstance(axis, tuple):
             along = [axis_index(each, rank, "axis") for each in axis]
@@ -210,7 +212,7 @@ cdef class Call:
         ascending = a.transpose([along.index(i) for i in sorted(along)])
         return ascending[(*[slice(None) if i in along else None for i in range(rank)], ...)]
 
-    cdef c.A reads(self, cnp.ndarray a, bint may_coincide) except NULL:
+    cdef c.A add_input(self, cnp.ndarray a, bint may_coincide) except NULL:
         """An input that the C core takes however it lies."""
         return self.describe(self.keep(native_copy(a) if self.meets_output(a, may_coincide) else a))
 
@@ -219,12 +221,12 @@ cdef class Call:
             self.x = native_copy(self.x)
         return self.describe(self.x)
 
-    cdef c.A companion(self, value, str name) except NULL:
+    cdef c.A input_like_x(self, value, str name) except NULL:
         """An input of x's shape. Beside a masked x, what is masked in it counts as 0."""
         cdef cnp.ndarray a = self.take(value, name, 0)
         a = without_mask(a, value, name) if self.masked is None else np.ma.filled(a, 0)
         check_shape(a, self.x, name)
-        return self.reads(a, True)
+        return self.add_input(a, True)
 
     cdef c.A parameter(self, value, str name) except? NULL:
         """An optional input of any strides. The C core checks its shape."""
@@ -260,17 +262,19 @@ cdef class Call:
             a = np.array(a, FLOAT64, order="C")
         return <double *>self.keep(a).data
 
-    cdef c.Stats *report(self, tuple shape, int saved) except NULL:
+    cdef c.Stats *stats_out(self, tuple shape, int saved) except NULL:
         """Room for the statistics of a forward call, with `saved` more values for each slice."""
-        cdef cnp.ndarray mean = new_doubles(shape), var = new_doubles(shape)
-        cdef cnp.ndarray rstd = new_doubles(shape), more = new_doubles(shape, saved)
+        cdef cnp.ndarray mean = new_doubles(shape)
+        cdef cnp.ndarray var = new_doubles(shape)
+        cdef cnp.ndarray rstd = new_doubles(shape)
+        cdef cnp.ndarray more = new_doubles(shape, saved)
         self.stats = c.Stats(<double *>mean.data, <double *>var.data, <double *>rstd.data, NULL)
         if saved:
             self.stats.saved = <double *>more.data
-        self.reported = mean, var, rstd, more
+        self.stats_arrays = mean, var, rstd, more
         return &self.stats
 
-    cdef c.Stats *recall(self, stats, tuple shape, int saved) except? NULL:
+    cdef c.Stats *stats_in(self, stats, tuple shape, int saved) except? NULL:
         if stats is None:
             return NULL
         if not isinstance(stats, Stats):
@@ -296,7 +300,8 @@ cdef class Call:
         if not self.has_channels:
             return ""
         cdef bint first = self.options.layout == c.FASTNORM_NCHW
-        cdef int64_t own = self.x.shape[1], other = self.x.shape[self.x.ndim - 1]
+        cdef int64_t own = self.x.shape[1]
+        cdef int64_t other = self.x.shape[self.x.ndim - 1]
         cdef int i
         if not first:
             own, other = other, own
@@ -313,9 +318,9 @@ cdef class Call:
             error = (MemoryError if status == c.FASTNORM_ERROR_MEMORY
                      else TypeError if status == c.FASTNORM_ERROR_TYPE else ValueError)
             raise error(self.detail.decode() + self.layout_hint())
-        if self.stand_ins is not None:
-            for out, stand_in in self.stand_ins:
-                cnp.PyArray_CopyInto(out, stand_in)
+        if self.writebacks is not None:
+            for out, temporary in self.writebacks:
+                cnp.PyArray_CopyInto(out, temporary)
         if self.masked_out is not None and self.masked_out is not self.masked:
             self.masked_out.mask = np.ma.getmask(self.masked)
         if status > 0:
@@ -325,9 +330,9 @@ cdef class Call:
     cdef object finish(self, c.Status status):
         """What a forward call returns."""
         self.leave(status)
-        if self.reported is None:
+        if self.stats_arrays is None:
             return self.y
-        return self.y, new_stats(self.reported)
+        return self.y, new_stats(self.stats_arrays)
 
 
 cdef bint collide(cnp.ndarray a, cnp.ndarray output, bint may_coincide) except -1:
@@ -353,7 +358,8 @@ cdef Call maskable_call(x, str name):
 cdef Call new_call(x, str name):
     cdef Call call = maskable_call(x, name)
     if call.masked is not None:
-        call.x, call.masked = without_mask(call.masked, x, name), None
+        call.x = without_mask(call.masked, x, name)
+        call.masked = None
     return call
 
 

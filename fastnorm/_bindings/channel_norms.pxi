@@ -31,7 +31,7 @@ cdef c.A running_statistic(Call call, value, str name, bint updated) except? NUL
     if value is None or not updated:
         return call.parameter(value, name)
     cdef cnp.ndarray a = checked_output(value, name)
-    return call.writes(a, name, None if is_native(a) else native_copy(a))
+    return call.add_output(a, name, None if is_native(a) else native_copy(a))
 
 
 cdef c.Running *running_of(
@@ -119,9 +119,10 @@ def batch_norm(
         number(running_ddof, "running_ddof"), True)
     call.select(where)
     cdef c.A source = call.source()
-    cdef c.A w = call.parameter(weight, "weight"), b = call.parameter(bias, "bias")
+    cdef c.A w = call.parameter(weight, "weight")
+    cdef c.A b = call.parameter(bias, "bias")
     cdef double epsilon = number(eps, "eps")
-    cdef c.Stats *s = call.report(kept_shape(call.x, call.axes), 1) if return_stats else NULL
+    cdef c.Stats *s = call.stats_out(kept_shape(call.x, call.axes), 1) if return_stats else NULL
     return call.finish(
         c.fastnorm_batch_norm(source, running, w, b, epsilon, call.result, s, call.enter()))
 
@@ -173,9 +174,10 @@ def instance_norm(
     channel_call(call, layout, dtype, out, 3, True)
     call.select(where)
     cdef c.A source = call.source()
-    cdef c.A w = call.parameter(weight, "weight"), b = call.parameter(bias, "bias")
+    cdef c.A w = call.parameter(weight, "weight")
+    cdef c.A b = call.parameter(bias, "bias")
     cdef double epsilon = number(eps, "eps")
-    cdef c.Stats *s = call.report(kept_shape(call.x, call.axes), 1) if return_stats else NULL
+    cdef c.Stats *s = call.stats_out(kept_shape(call.x, call.axes), 1) if return_stats else NULL
     return call.finish(
         c.fastnorm_instance_norm(source, w, b, epsilon, call.result, s, call.enter()))
 
@@ -230,9 +232,10 @@ def group_norm(
     cdef int64_t groups = integer(num_groups, "num_groups")
     call.select(where)
     cdef c.A source = call.source()
-    cdef c.A w = call.parameter(weight, "weight"), b = call.parameter(bias, "bias")
+    cdef c.A w = call.parameter(weight, "weight")
+    cdef c.A b = call.parameter(bias, "bias")
     cdef double epsilon = number(eps, "eps")
-    cdef c.Stats *s = call.report(group_shape(call, groups), 1) if return_stats else NULL
+    cdef c.Stats *s = call.stats_out(group_shape(call, groups), 1) if return_stats else NULL
     return call.finish(
         c.fastnorm_group_norm(source, groups, w, b, epsilon, call.result, s, call.enter()))
 
@@ -295,9 +298,10 @@ def switchable_norm(
     cdef c.A source = call.source()
     cdef c.A means = logits(call, mean_logits, "mean_logits")
     cdef c.A variances = logits(call, var_logits, "var_logits")
-    cdef c.A w = call.parameter(weight, "weight"), b = call.parameter(bias, "bias")
+    cdef c.A w = call.parameter(weight, "weight")
+    cdef c.A b = call.parameter(bias, "bias")
     cdef double epsilon = number(eps, "eps")
-    cdef c.Stats *s = call.report(kept_shape(call.x, call.axes), 3) if return_stats else NULL
+    cdef c.Stats *s = call.stats_out(kept_shape(call.x, call.axes), 3) if return_stats else NULL
     return call.finish(c.fastnorm_switchable_norm(
         source, means, variances, running, w, b, epsilon, call.result, s, call.enter()))
 
@@ -356,10 +360,13 @@ def batch_norm_backward(
         call, running_mean, running_var, training, momentum,
         number(running_ddof, "running_ddof"), False)
     call.select(where)
-    cdef c.A source = call.source(), upstream = call.companion(dy, "dy"), dw, db
-    cdef c.A w = call.parameter(weight, "weight"), b = call.parameter(bias, "bias")
+    cdef c.A source = call.source()
+    cdef c.A upstream = call.input_like_x(dy, "dy")
+    cdef c.A dw, db
+    cdef c.A w = call.parameter(weight, "weight")
+    cdef c.A b = call.parameter(bias, "bias")
     cdef double epsilon = number(eps, "eps")
-    cdef c.Stats *s = call.recall(stats, kept_shape(call.x, call.axes), 1)
+    cdef c.Stats *s = call.stats_in(stats, kept_shape(call.x, call.axes), 1)
     result = Gradients(call.y, call.gradient(weight, &dw), call.gradient(bias, &db))
     call.leave(c.fastnorm_batch_norm_backward(
         upstream, source, running, w, b, epsilon, s, call.result, dw, db, call.enter()))
@@ -408,10 +415,13 @@ def instance_norm_backward(
     cdef Call call = activated(maskable_call(x, "x"), activation, negative_slope)
     channel_call(call, layout, OWN_TYPE, out, 3, True)
     call.select(where)
-    cdef c.A source = call.source(), upstream = call.companion(dy, "dy"), dw, db
-    cdef c.A w = call.parameter(weight, "weight"), b = call.parameter(bias, "bias")
+    cdef c.A source = call.source()
+    cdef c.A upstream = call.input_like_x(dy, "dy")
+    cdef c.A dw, db
+    cdef c.A w = call.parameter(weight, "weight")
+    cdef c.A b = call.parameter(bias, "bias")
     cdef double epsilon = number(eps, "eps")
-    cdef c.Stats *s = call.recall(stats, kept_shape(call.x, call.axes), 1)
+    cdef c.Stats *s = call.stats_in(stats, kept_shape(call.x, call.axes), 1)
     result = Gradients(call.y, call.gradient(weight, &dw), call.gradient(bias, &db))
     call.leave(c.fastnorm_instance_norm_backward(
         upstream, source, w, b, epsilon, s, call.result, dw, db, call.enter()))
@@ -464,10 +474,13 @@ def group_norm_backward(
     channel_call(call, layout, OWN_TYPE, out, 2, True)
     cdef int64_t groups = integer(num_groups, "num_groups")
     call.select(where)
-    cdef c.A source = call.source(), upstream = call.companion(dy, "dy"), dw, db
-    cdef c.A w = call.parameter(weight, "weight"), b = call.parameter(bias, "bias")
+    cdef c.A source = call.source()
+    cdef c.A upstream = call.input_like_x(dy, "dy")
+    cdef c.A dw, db
+    cdef c.A w = call.parameter(weight, "weight")
+    cdef c.A b = call.parameter(bias, "bias")
     cdef double epsilon = number(eps, "eps")
-    cdef c.Stats *s = call.recall(stats, group_shape(call, groups), 1)
+    cdef c.Stats *s = call.stats_in(stats, group_shape(call, groups), 1)
     result = Gradients(call.y, call.gradient(weight, &dw), call.gradient(bias, &db))
     call.leave(c.fastnorm_group_norm_backward(
         upstream, source, groups, w, b, epsilon, s, call.result, dw, db, call.enter()))
@@ -526,12 +539,15 @@ def switchable_norm_backward(
     channel_call(call, layout, OWN_TYPE, out, 3, True)
     cdef c.Running *running = running_of(
         call, running_mean, running_var, training, momentum, number(ddof, "ddof"), False)
-    cdef c.A source = call.source(), upstream = call.companion(dy, "dy"), dmeans, dvariances, dw, db
+    cdef c.A source = call.source()
+    cdef c.A upstream = call.input_like_x(dy, "dy")
+    cdef c.A dmeans, dvariances, dw, db
     cdef c.A means = logits(call, mean_logits, "mean_logits")
     cdef c.A variances = logits(call, var_logits, "var_logits")
-    cdef c.A w = call.parameter(weight, "weight"), b = call.parameter(bias, "bias")
+    cdef c.A w = call.parameter(weight, "weight")
+    cdef c.A b = call.parameter(bias, "bias")
     cdef double epsilon = number(eps, "eps")
-    cdef c.Stats *s = call.recall(stats, kept_shape(call.x, call.axes), 3)
+    cdef c.Stats *s = call.stats_in(stats, kept_shape(call.x, call.axes), 3)
     result = SwitchableGradients(
         call.y, call.gradient(mean_logits, &dmeans), call.gradient(var_logits, &dvariances),
         call.gradient(weight, &dw), call.gradient(bias, &db))

@@ -39,12 +39,13 @@ cdef tuple quantized_norm(bint centred, x, weight, bias, eps, scale, block, out)
         check_shape(q, call.x, "out")
         check_type(q, INT8, "out")
         dense = cnp.PyArray_IS_C_CONTIGUOUS(q)
-        call.result = call.writes(q, "out", None if dense else np.empty(shape_of(q), INT8))
+        call.result = call.add_output(q, "out", None if dense else np.empty(shape_of(q), INT8))
     runs = width // settings.block if settings.block else 1
     cdef cnp.ndarray scales = np.empty((*shape_of(q)[:-1], runs), FLOAT32)
     settings.scales = <float *>scales.data
-    cdef c.A source = call.reads(call.x, False)
-    cdef c.A w = call.parameter(weight, "weight"), b = call.parameter(bias, "bias")
+    cdef c.A source = call.add_input(call.x, False)
+    cdef c.A w = call.parameter(weight, "weight")
+    cdef c.A b = call.parameter(bias, "bias")
     cdef double epsilon = number(eps, "eps")
     if centred:
         call.leave(c.fastnorm_layer_norm_int8(

@@ -35,7 +35,8 @@ cdef object rescale(bint inverse, x, str name, mean, std, dtype, out):
     std = statistic(call, std, "std")
     call.begin(0, out, dtype)
     cdef c.A source = call.source()
-    cdef c.A centre = call.required(mean, "mean"), spread = call.required(std, "std")
+    cdef c.A centre = call.required(mean, "mean")
+    cdef c.A spread = call.required(std, "std")
     if inverse:
         return call.finish(
             c.fastnorm_unstandardize(source, centre, spread, call.result, call.enter()))
@@ -104,7 +105,8 @@ cdef tuple read_images(images):
         raise ValueError("images must not be an empty list, which has no shape")
     # Lists within a list are the rows or the images of one array.
     is_list = isinstance(images, (list, tuple)) and not isinstance(images[0], (list, tuple))
-    cdef list arrays = [], labelled = []
+    cdef list arrays = []
+    cdef list labelled = []
     cdef cnp.ndarray image, first
     for item in images if is_list else [images]:
         if not is_plain(item):
@@ -201,7 +203,8 @@ def normalize_images(
     array([[-2. ,  2. , -1.2],
            [-1.2,  2. , -2. ]], dtype=float32)
     """
-    cdef int32_t given = layout_code(layout), wanted = layout_code(result_layout, "result_layout")
+    cdef int32_t given = layout_code(layout)
+    cdef int32_t wanted = layout_code(result_layout, "result_layout")
     arrays, is_list, labels = read_images(images)
     cdef cnp.ndarray first = arrays[0]
     shape = (len(arrays), *shape_of(first)) if is_list else shape_of(first)
@@ -231,13 +234,15 @@ def normalize_images(
         shape = (*batch, *((three, one, two) if wanted == c.FASTNORM_NCHW else (two, three, one)))
     call.x = result_outline(shape)
     call.begin(0, out, FLOAT32 if dtype is None and out is None else dtype)
-    cdef bytearray room = bytearray(len(arrays) * sizeof(c.Array))
-    cdef c.Array *described = <c.Array *><char *>room
-    cdef Py_ssize_t i, count = len(arrays)
+    cdef bytearray storage = bytearray(len(arrays) * sizeof(c.Array))
+    cdef c.Array *described = <c.Array *><char *>storage
+    cdef Py_ssize_t count = len(arrays)
+    cdef Py_ssize_t i
     for i in range(count):
         if call.meets_output(arrays[i], wanted == given and count == 1):
             arrays[i] = native_copy(arrays[i])
         described[i] = description(arrays[i])
-    cdef c.A centre = call.required(mean, "mean"), spread = call.required(std, "std")
+    cdef c.A centre = call.required(mean, "mean")
+    cdef c.A spread = call.required(std, "std")
     return call.finish(c.fastnorm_normalize_images(
         described, count, centre, spread, unit, wanted, call.result, call.enter()))

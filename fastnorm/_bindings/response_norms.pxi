@@ -7,7 +7,8 @@ from fastnorm cimport _capi as c
 
 cdef c.Window window_of_size(size, alpha, beta, k) except *:
     if isinstance(size, (tuple, list)) and len(size) == 2:
-        before, after = whole_number(size[0], "size"), whole_number(size[1], "size")
+        before = whole_number(size[0], "size")
+        after = whole_number(size[1], "size")
     else:
         channels = whole_number(size, "size")
         before, after = channels // 2, (channels - 1) // 2
@@ -21,7 +22,8 @@ cdef c.Window window_of_size(size, alpha, beta, k) except *:
 
 
 cdef c.Window window_of_radius(depth_radius, bias, alpha, beta) except *:
-    radius, k = integer(depth_radius, "depth_radius"), number(bias, "bias")
+    radius = integer(depth_radius, "depth_radius")
+    k = number(bias, "bias")
     if radius < 0:
         raise ValueError(f"depth_radius must not be negative, got {depth_radius}")
     if not 0 <= k < INFINITY:
@@ -35,15 +37,16 @@ cdef Call window_call(x, layout, dtype, out):
     return call
 
 
-cdef object respond(x, c.Window window, layout, dtype, out):
+cdef object lrn_forward(x, c.Window window, layout, dtype, out):
     cdef Call call = window_call(x, layout, dtype, out)
     cdef c.A source = call.source()
     return call.finish(c.fastnorm_local_response_norm(source, &window, call.result, call.enter()))
 
 
-cdef object respond_backward(dy, x, c.Window window, layout, out):
+cdef object lrn_backward(dy, x, c.Window window, layout, out):
     cdef Call call = window_call(x, layout, OWN_TYPE, out)
-    cdef c.A source = call.source(), upstream = call.companion(dy, "dy")
+    cdef c.A source = call.source()
+    cdef c.A upstream = call.input_like_x(dy, "dy")
     return call.finish(c.fastnorm_local_response_norm_backward(
         upstream, source, &window, call.result, call.enter()))
 
@@ -83,7 +86,7 @@ def local_response_norm(
     >>> fastnorm.local_response_norm([[1.0, 2.0]], 2, alpha=2, beta=1).round(4)
     array([[0.5   , 0.3333]])
     """
-    return respond(x, window_of_size(size, alpha, beta, k), layout, dtype, out)
+    return lrn_forward(x, window_of_size(size, alpha, beta, k), layout, dtype, out)
 
 
 def alexnet_lrn(
@@ -120,7 +123,7 @@ def alexnet_lrn(
     >>> fastnorm.alexnet_lrn([[1.0, 2.0]], 1, bias=5, alpha=1, beta=1, layout="NHWC")
     array([[0.1, 0.2]])
     """
-    return respond(x, window_of_radius(depth_radius, bias, alpha, beta), layout, dtype, out)
+    return lrn_forward(x, window_of_radius(depth_radius, bias, alpha, beta), layout, dtype, out)
 
 
 def local_response_norm_backward(
@@ -157,7 +160,7 @@ def local_response_norm_backward(
     >>> fastnorm.local_response_norm_backward([[1.0]], [[2.0]], 1, alpha=1, beta=1)
     array([[-0.12]])
     """
-    return respond_backward(dy, x, window_of_size(size, alpha, beta, k), layout, out)
+    return lrn_backward(dy, x, window_of_size(size, alpha, beta, k), layout, out)
 
 
 def alexnet_lrn_backward(
@@ -193,4 +196,4 @@ def alexnet_lrn_backward(
     >>> fastnorm.alexnet_lrn_backward([[1.0]], [[2.0]], bias=1, alpha=1, beta=1, layout="NHWC")
     array([[-0.12]])
     """
-    return respond_backward(dy, x, window_of_radius(depth_radius, bias, alpha, beta), layout, out)
+    return lrn_backward(dy, x, window_of_radius(depth_radius, bias, alpha, beta), layout, out)

@@ -23,9 +23,10 @@ cdef Call table_call(x, str name, nan_policy):
 
 
 cdef c.Moments moments_in(cnp.ndarray rows) except *:
-    if rows.descr != FLOAT64 or not cnp.PyArray_ISCARRAY(rows) or len(rows) != 7:
+    if (rows.descr != FLOAT64 or not cnp.PyArray_ISCARRAY(rows)
+            or len(rows) != c.FASTNORM_MOMENT_ROWS):
         raise ValueError("moments must be seven dense, writable rows of float64")
-    return c.Moments(<double *>rows.data, cnp.PyArray_SIZE(rows) // 7)
+    return c.Moments(<double *>rows.data, cnp.PyArray_SIZE(rows) // c.FASTNORM_MOMENT_ROWS)
 
 
 def check_nan_policy(nan_policy):
@@ -72,7 +73,7 @@ def summarize(
     if out is not None:
         check_shape(plain_out, results[0], "out")
         check_type(plain_out, dtype, "out")
-        call.stand_ins = [(plain_out, results[0])]
+        call.writebacks = [(plain_out, results[0])]
     cdef c.A described[3]
     for i, statistic in enumerate(("mean", "var", "std")):
         described[i] = NULL
@@ -80,9 +81,9 @@ def summarize(
             described[i] = call.describe(results[wanted.index(statistic)])
     call.select(where, weights, axis)
     cdef c.A source = call.source()
-    cdef double lost = number(ddof, "ddof")
+    cdef double correction = number(ddof, "ddof")
     status = c.fastnorm_mean_var(
-        source, call.axes, lost, described[0], described[1], described[2], call.enter())
+        source, call.axes, correction, described[0], described[1], described[2], call.enter())
     # A masked result stands for the warning, but a slice of NaN is not masked.
     cdef bint lacks = status == c.FASTNORM_WARNING_TOO_FEW and call.masked is not None
     cdef bint quiet = lacks and call.options.nan_policy != c.FASTNORM_NAN_OMIT
@@ -91,7 +92,7 @@ def summarize(
         results = [plain_out]
     if call.masked is not None:
         for i, statistic in enumerate(wanted):
-            least = 0 if statistic == "mean" else max(lost, 0)
+            least = 0 if statistic == "mean" else max(correction, 0)
             mask = too_few(call, least, keepdims) if lacks else False
             results[i] = np.ma.MaskedArray(results[i], mask)
     if masks_out:
@@ -107,7 +108,8 @@ def updated_moments(cnp.ndarray rows, x, axis, nan_policy, where, weights, sampl
     call.select(where, weights, axis)
     rows = native_copy(rows)
     cdef c.Moments moments = moments_in(rows)
-    cdef c.A source = call.source(), samples = call.parameter(sample_weight, "sample_weight")
+    cdef c.A source = call.source()
+    cdef c.A samples = call.parameter(sample_weight, "sample_weight")
     call.leave(c.fastnorm_moments_update(&moments, source, call.axes, samples, call.enter()))
     return rows
 
@@ -115,7 +117,8 @@ def updated_moments(cnp.ndarray rows, x, axis, nan_policy, where, weights, sampl
 def merged_moments(cnp.ndarray rows, cnp.ndarray other_rows):
     cdef Call call = Call.__new__(Call)
     rows = native_copy(rows)
-    cdef c.Moments moments = moments_in(rows), other = moments_in(other_rows)
+    cdef c.Moments moments = moments_in(rows)
+    cdef c.Moments other = moments_in(other_rows)
     call.leave(c.fastnorm_moments_merge(&moments, &other, call.enter()))
     return rows
 
@@ -135,12 +138,13 @@ def zscore(x, axis, rows, ddof, eps, nan_policy, where, weights, dtype, out, bin
     cdef c.Moments *given = begin_scaling(call, axis, rows, dtype, out, &fitted)
     call.select(where, weights, axis)
     cdef c.A source = call.source()
-    cdef double lost = number(ddof, "ddof"), epsilon = number(eps, "eps")
-    cdef c.Stats *s = call.report(kept_shape(call.x, call.axes), 1) if return_stats else NULL
+    cdef double correction = number(ddof, "ddof")
+    cdef double epsilon = number(eps, "eps")
+    cdef c.Stats *s = call.stats_out(kept_shape(call.x, call.axes), 1) if return_stats else NULL
     status = c.fastnorm_zscore(
-        source, call.axes, lost, epsilon, given, call.result, s, call.enter())
+        source, call.axes, correction, epsilon, given, call.result, s, call.enter())
     call.leave(status, CALLERS_LEVEL)
-    return (call.y, new_stats(call.reported)) if return_stats else call.y
+    return (call.y, new_stats(call.stats_arrays)) if return_stats else call.y
 
 
 def scale(

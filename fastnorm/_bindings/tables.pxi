@@ -22,11 +22,12 @@ cdef double *for_each_column(Call call, values, int64_t columns) except NULL:
     return call.doubles(values, (columns,), "scale_")
 
 
-cdef cnp.ndarray ask_for(c.Quantiles *wanted, tuple shares, int64_t columns):
+cdef cnp.ndarray request_quantiles(c.Quantiles *wanted, tuple shares, int64_t columns):
     if len(shares) > c.FN_MOST_QUANTILES:
         raise ValueError(f"at most {c.FN_MOST_QUANTILES} quantiles are found at once")
     cdef cnp.ndarray values = np.empty((len(shares), columns))
-    wanted.count, wanted.values = len(shares), <double *>values.data
+    wanted.count = len(shares)
+    wanted.values = <double *>values.data
     for i, share in enumerate(shares):
         wanted.shares[i] = share
     return values
@@ -54,7 +55,7 @@ def divide(x, divisors, double low, double high, out):
 def quantiles(x, tuple shares):
     cdef Call call = matrix_call(x)
     cdef c.Quantiles wanted
-    values = ask_for(&wanted, shares, call.x.shape[1])
+    values = request_quantiles(&wanted, shares, call.x.shape[1])
     cdef c.A source = call.source()
     call.leave(c.fn_dense_quantiles(source, &wanted, call.enter()))
     return values
@@ -117,13 +118,14 @@ cdef class SparseTable:
             raise ValueError("quantiles need compressed columns")
         cdef Call call = self.call()
         cdef c.Quantiles wanted
-        values = ask_for(&wanted, shares, self.matrix.columns)
+        values = request_quantiles(&wanted, shares, self.matrix.columns)
         call.leave(c.fn_sparse_quantiles(&self.matrix, &wanted, call.enter()))
         return values
 
-    cdef tuple room(self, bint in_place, c.NewEntries *to):
+    cdef tuple result_arrays(self, bint in_place, c.NewEntries *to):
         """The data, indices and indptr of the result."""
-        cdef cnp.ndarray values = self.values, indices = self.indices
+        cdef cnp.ndarray values = self.values
+        cdef cnp.ndarray indices = self.indices
         # A new matrix must share no indices with the old one, since SciPy sorts them in place.
         if in_place and self.holds_original and cnp.PyArray_ISWRITEABLE(values):
             to[0] = c.NewEntries(values.data, NULL)
@@ -138,7 +140,7 @@ cdef class SparseTable:
         cdef Call call = self.call()
         cdef double *given = for_each_column(call, scales, self.matrix.columns)
         cdef c.NewEntries to
-        arrays = self.room(in_place, &to)
+        arrays = self.result_arrays(in_place, &to)
         call.leave(c.fn_scale_sparse(&self.matrix, given, multiplies, limit, to, call.enter()))
         return arrays
 
@@ -146,6 +148,6 @@ cdef class SparseTable:
         """Each segment over its norm of order 1, 2, or 0 for the largest size."""
         cdef Call call = self.call()
         cdef c.NewEntries to
-        arrays = self.room(in_place, &to)
+        arrays = self.result_arrays(in_place, &to)
         call.leave(c.fn_normalize_sparse(&self.matrix, p, to, call.enter()))
         return arrays

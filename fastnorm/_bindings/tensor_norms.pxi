@@ -48,9 +48,15 @@ cdef class TensorNorm:
         self, int kind, order, extent, eps, activation=None, negative_slope=0.01, training=False,
         momentum=0.0, ddof=1.0, axis=None
     ):
-        self.kind, self.order, self.extent, self.eps = kind, order, extent, eps
+        self.kind = kind
+        self.order = order
+        self.extent = extent
+        self.eps = eps
         self.activation, self.negative_slope = activation, negative_slope
-        self.training, self.momentum, self.ddof, self.axis = training, momentum, ddof, axis
+        self.training = training
+        self.momentum = momentum
+        self.ddof = ddof
+        self.axis = axis
 
 
 cdef struct Arguments:
@@ -66,9 +72,10 @@ cdef inline bint is_number(value) noexcept:
     return isinstance(value, (float, int))  # a tensor may be learned
 
 
-cdef bint fit(Arguments *a, const int64_t *shape, int32_t rank) noexcept:
+cdef bint parameters_fit(Arguments *a, const int64_t *shape, int32_t rank) noexcept:
     """Whether all parameters have this shape and one type: x's, or float32 beside a half type."""
-    cdef int32_t common = -1, place
+    cdef int32_t common = -1
+    cdef int32_t place
     cdef c.A p
     for place in range(WEIGHT, RUNNING_VAR + 1):
         p = a.given[place]
@@ -82,7 +89,8 @@ cdef bint fit(Arguments *a, const int64_t *shape, int32_t rank) noexcept:
 
 cdef bint read_axes(TensorNorm norm, Arguments *a) except -1:
     cdef c.A x = a.given[INPUT]
-    cdef int first, count = 1, i
+    cdef int count = 1
+    cdef int first, i
     if norm.axis is not None:
         first = axis_index(norm.axis, x.rank, "axis")
         for i in range(x.rank):
@@ -96,15 +104,18 @@ cdef bint read_axes(TensorNorm norm, Arguments *a) except -1:
         for i in range(count):
             if integer(norm.extent[i], "normalized_shape") != x.shape[first + i]:
                 return False
-    a.axes, a.slices = all_axes(count) << first, 1
+    a.axes = all_axes(count) << first
+    a.slices = 1
     for i in range(x.rank):
         if not a.axes & bit(i):
             a.slices *= x.shape[i]
-    return fit(a, x.shape + first, count)
+    return parameters_fit(a, x.shape + first, count)
 
 
 cdef bint read_channels(TensorNorm norm, Arguments *a) except -1:
-    cdef c.A x = a.given[INPUT], mean = a.given[RUNNING_MEAN], var = a.given[RUNNING_VAR]
+    cdef c.A x = a.given[INPUT]
+    cdef c.A mean = a.given[RUNNING_MEAN]
+    cdef c.A var = a.given[RUNNING_VAR]
     if x.rank < 2 or (mean == NULL) != (var == NULL):
         return False
     if type(norm.training) is not bool or not is_number(norm.momentum):
@@ -118,7 +129,7 @@ cdef bint read_channels(TensorNorm norm, Arguments *a) except -1:
         return True
     if element_count(x) == (a.groups if norm.kind == GROUP else a.slices) and norm.kind != BATCH:
         return False
-    return fit(a, x.shape + 1, 1)
+    return parameters_fit(a, x.shape + 1, 1)
 
 
 cdef bint read_window(TensorNorm norm, Arguments *a) except -1:
@@ -166,7 +177,9 @@ cdef c.Stats *point_to_stats(TensorNorm norm, int64_t n, c.Stats *stats) noexcep
     if norm.stats is None:
         return NULL
     cdef double *rows = <double *>PyByteArray_AS_STRING(norm.stats)
-    stats.mean, stats.var, stats.rstd = rows, rows + n, rows + 2 * n
+    stats.mean = rows
+    stats.var = rows + n
+    stats.rstd = rows + 2 * n
     stats.saved = NULL
     if norm.kind != RMS:
         stats.saved = rows + 3 * n
@@ -177,11 +190,15 @@ def tensor_forward(TensorNorm norm, tuple tensors, bint keeps_stats=False, resid
     """The result, and the sum with a residual; or None, with nothing written, to refuse."""
     cdef TensorCall call
     cdef Arguments a
-    cdef c.Stats room
-    cdef c.A r = NULL, total = NULL, x, mean, var
+    cdef c.Stats stats
+    cdef c.A r = NULL
+    cdef c.A total = NULL
+    cdef c.A x, mean, var
     if not read_arguments(&call, norm, tensors, &a):
         return None
-    x, mean, var = a.given[INPUT], a.given[RUNNING_MEAN], a.given[RUNNING_VAR]
+    x = a.given[INPUT]
+    mean = a.given[RUNNING_MEAN]
+    var = a.given[RUNNING_VAR]
     if mean != NULL and a.running.training:
         if mean.rank != 1 or var.rank != 1:
             return None
@@ -196,11 +213,13 @@ def tensor_forward(TensorNorm norm, tuple tensors, bint keeps_stats=False, resid
         summed = empty_like(tensors[INPUT])
         total = own_tensor(&call, summed)
     result = new_result(norm, tensors[INPUT], a.given[INPUT])
-    cdef c.A y = own_tensor(&call, result), w = a.given[WEIGHT], b = a.given[BIAS]
+    cdef c.A y = own_tensor(&call, result)
+    cdef c.A w = a.given[WEIGHT]
+    cdef c.A b = a.given[BIAS]
     cdef int kind = norm.kind
     if keeps_stats and kind != RESPONSE and r == NULL:
         norm.stats = PyByteArray_FromStringAndSize(NULL, stats_bytes(kind, a.slices))
-    cdef c.Stats *s = point_to_stats(norm, a.slices, &room)
+    cdef c.Stats *s = point_to_stats(norm, a.slices, &stats)
     cdef c.Options *o = &call.options
     cdef c.Status status
     cdef PyThreadState *released = enter_kernel(&call, x)
@@ -232,9 +251,10 @@ def tensor_backward(TensorNorm norm, tuple tensors, upstream, tuple wanted):
     """A gradient for each tensor that is wanted, and None for the others; or None to refuse."""
     cdef TensorCall call
     cdef Arguments a
-    cdef c.Stats room
+    cdef c.Stats stats
     cdef c.A d[PLACES]
-    cdef int place, kind = norm.kind
+    cdef int kind = norm.kind
+    cdef int place
     if not read_arguments(&call, norm, tensors, &a):
         return None
     cdef c.A dy = given_tensor(&call, upstream)
@@ -251,9 +271,13 @@ def tensor_backward(TensorNorm norm, tuple tensors, upstream, tuple wanted):
                 empty_like(tensors[place]) if is_row_major(a.given[place])
                 else empty_like(tensors[place], memory_format=ROW_MAJOR))
             d[place] = own_tensor(&call, gradients[place])
-    cdef c.A x = a.given[INPUT], w = a.given[WEIGHT], b = a.given[BIAS]
-    cdef c.A dx = own_tensor(&call, result), dw = d[WEIGHT], db = d[BIAS]
-    cdef c.Stats *s = point_to_stats(norm, a.slices, &room)
+    cdef c.A x = a.given[INPUT]
+    cdef c.A w = a.given[WEIGHT]
+    cdef c.A b = a.given[BIAS]
+    cdef c.A dx = own_tensor(&call, result)
+    cdef c.A dw = d[WEIGHT]
+    cdef c.A db = d[BIAS]
+    cdef c.Stats *s = point_to_stats(norm, a.slices, &stats)
     cdef c.Options *o = &call.options
     cdef c.Status status
     cdef PyThreadState *released = enter_kernel(&call, x)

@@ -74,7 +74,9 @@ def bind_torch(torch):
     if handle(probe)[0] != PyLong_AsVoidPtr(probe._cdata):
         raise ImportError(
             f"fastnorm.torch needs the tensor objects of PyTorch 2.13, got {torch.__version__}")
-    Tensor, Parameter, is_negated = torch.Tensor, torch.nn.Parameter, torch.Tensor.is_neg
+    Tensor = torch.Tensor
+    Parameter = torch.nn.Parameter
+    is_negated = torch.Tensor.is_neg
     empty_like, torch_threads = torch.empty_like, torch.get_num_threads
     ROW_MAJOR = torch.contiguous_format
     # The same questions through Python's methods would slow a small call down.
@@ -115,7 +117,8 @@ cdef c.A own_tensor(TensorCall *call, tensor) noexcept:
     if exchange.describe(<void *>tensor, &t):
         PyErr_Clear()
         return refuse(call)
-    cdef int32_t code = -1, axis
+    cdef int32_t code = -1
+    cdef int32_t axis
     if t.code == DL_FLOAT:
         code = (
             c.FASTNORM_F32 if t.bits == 32 else c.FASTNORM_F64 if t.bits == 64 else c.FASTNORM_F16)

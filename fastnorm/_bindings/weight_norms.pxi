@@ -25,7 +25,8 @@ cdef Call weight_call(v, str name, channel_axis, dtype, out):
 cdef cnp.ndarray gains(Call call, g):
     """`g` in the shape of the kept axes."""
     cdef cnp.ndarray a = without_mask(call.take(g, "g", call.parameter_axes), g, "g")
-    flat, given = kept_shape(call.x, call.axes), shape_of(a)
+    flat = kept_shape(call.x, call.axes)
+    given = shape_of(a)
     if given == flat:
         return a
     spread = tuple([1 if call.axes & bit(i) else call.x.shape[i] for i in range(call.x.ndim)])
@@ -71,7 +72,8 @@ def weight_norm(v, g, *, channel_axis=0, dtype=None, out=None):
     """
     cdef Call call = weight_call(v, "v", channel_axis, dtype, out)
     flat = gains(call, g)
-    cdef c.A source = call.source(), gain = call.required(flat, "g")
+    cdef c.A source = call.source()
+    cdef c.A gain = call.required(flat, "g")
     return call.finish(c.fastnorm_weight_norm(source, call.axes, gain, call.result, call.enter()))
 
 
@@ -103,7 +105,9 @@ def weight_norm_backward(dy, v, g, *, channel_axis=0, out=None):
     """
     cdef Call call = weight_call(v, "v", channel_axis, OWN_TYPE, out)
     flat = gains(call, g)
-    cdef c.A source = call.source(), upstream = call.companion(dy, "dy"), dgain
+    cdef c.A source = call.source()
+    cdef c.A upstream = call.input_like_x(dy, "dy")
+    cdef c.A dgain
     cdef c.A gain = call.required(flat, "g")
     dg = call.gradient(flat, &dgain)
     call.leave(c.fastnorm_weight_norm_backward(
@@ -171,7 +175,8 @@ def lp_normalize_backward(dy, x, p=2, *, axis=-1, out=None):
     array([ 0.128, -0.096])
     """
     cdef Call call = axis_call(x, axis, OWN_TYPE, out)
-    cdef c.A source = call.source(), upstream = call.companion(dy, "dy")
+    cdef c.A source = call.source()
+    cdef c.A upstream = call.input_like_x(dy, "dy")
     cdef int32_t order = norm_order(p)
     return call.finish(c.fastnorm_lp_normalize_backward(
         upstream, source, call.axes, order, call.result, call.enter()))
@@ -214,8 +219,10 @@ def fold_batch_norm(
     folded_bias = np.empty(call.x.shape[axis], call.y.descr)
     call.running.mean = call.required(running_mean, "running_mean")
     call.running.var = call.required(running_var, "running_var")
-    cdef c.A source = call.source(), shift = call.parameter(kernel_bias, "kernel_bias")
-    cdef c.A w = call.parameter(weight, "weight"), b = call.parameter(bias, "bias")
+    cdef c.A source = call.source()
+    cdef c.A shift = call.parameter(kernel_bias, "kernel_bias")
+    cdef c.A w = call.parameter(weight, "weight")
+    cdef c.A b = call.parameter(bias, "bias")
     cdef c.A folded = call.describe(folded_bias)
     cdef double epsilon = number(eps, "eps")
     call.leave(c.fastnorm_fold_batch_norm(

@@ -31,8 +31,10 @@ def digest(box: Array) -> Array:
     The rows are the count, how many statistics are not finite, and the mean, std, min and max.
     """
     rows = _feature_rows(box.item())
-    weights, starts = _weights(rows.shape[1]), _group_starts(rows.shape[1])
-    gaps, sums = np.zeros(rows.shape[1], np.int8), []
+    weights = _weights(rows.shape[1])
+    starts = _group_starts(rows.shape[1])
+    gaps = np.zeros(rows.shape[1], np.int8)
+    sums = []
 
     def summed(row: Array) -> Array:
         return np.add.reduceat(row * weights, starts)

@@ -25,7 +25,8 @@ def _after(_: None, value: object) -> object:
 
 def _needed_tasks(graph: dict[Any, Any], keys: list[Any]) -> dict[Any, Any]:
     """Those that compute `keys`, without the data that exists already, here or on a cluster."""
-    tasks, unseen = {}, list(keys)
+    tasks = {}
+    unseen = list(keys)
     while unseen:
         key = unseen.pop()
         node = graph.get(key)
@@ -79,10 +80,12 @@ def computed_again(x: da.Array, *first: da.Array) -> da.Array:
 
     Were the two to share a task, dask would hold its result until the end of `first`.
     """
-    token, keys = tokenize(x, first), _keys(x)
+    token = tokenize(x, first)
+    keys = _keys(x)
     first_pass = HighLevelGraph.merge(*(each.__dask_graph__() for each in (x, *first)))
     graph = convert_legacy_graph(ensure_dict(first_pass))
-    tasks, gate = _needed_tasks(graph, keys), f"statistics-{token}"
+    tasks = _needed_tasks(graph, keys)
+    gate = f"statistics-{token}"
     awaited = [TaskRef(key) for each in first for key in _keys(each)]
     added: dict[Any, Any] = {gate: Task(gate, _nothing, *awaited)}
     # The scheduler limits how many tasks of one name it starts at once.

@@ -34,7 +34,8 @@ def scale(
     if all(x.numblocks[i] == 1 for i in _core.reduced_axes(axis, x.ndim)):
         return map_blocks(partial(function, axis=axis), dtype, x)
     boxes = measure_blocks(x, axis, nan_policy)
-    totals, digests = merge_blocks(boxes, axis), map_blocks(digest, np.float64, boxes)
+    totals = merge_blocks(boxes, axis)
+    digests = map_blocks(digest, np.float64, boxes)
     checked = partial(_scale_if_unchanged, function, axis, nan_policy)
     # The digests count as first pass, or dask would put them off and hold each block's Moments.
     return map_blocks(checked, dtype, computed_again(x, totals, digests), totals, digests)
@@ -59,7 +60,8 @@ def _scale_if_unchanged(
 
 def _parts(x: da.Array, axis: Axis, moments: Moments) -> dict[int, list[slice]]:
     """For each kept axis, where its blocks lie in `moments`, which is checked against `x`."""
-    axes, features = getattr(moments, "_axes", None) or (), np.shape(getattr(moments, "mean", 0))
+    axes = getattr(moments, "_axes", None) or ()
+    features = np.shape(getattr(moments, "mean", 0))
     kept = [i for i in range(x.ndim) if i not in axes or x.ndim == len(features)]
     expected = dict(zip(kept, features, strict=False))
     shape = [expected.get(i, 1) if math.isnan(n) else int(n) for i, n in enumerate(x.shape)]

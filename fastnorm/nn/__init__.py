@@ -411,7 +411,8 @@ class WeightNorm(Layer):
         kept = () if channel_axis is None else _core.reduced_axes((channel_axis,), v.ndim)
         others = tuple(axis for axis in range(v.ndim) if axis not in kept)
         # The gradient of g is the sum of dw * v / norm(v), which for dw = v is the norm.
-        wide, ones = v.astype(np.float64), np.ones([v.shape[axis] for axis in kept])
+        wide = v.astype(np.float64)
+        ones = np.ones([v.shape[axis] for axis in kept])
         norms = _core.weight_norm_backward(wide, wide, ones, channel_axis=channel_axis).dg
         g = converted(norms, dtype, "the norm of v")
         super().__init__({"g": g, "v": v.astype(dtype)})
@@ -450,7 +451,8 @@ class WeightNorm(Layer):
         >>> layer.init_from([[2.0], [10.0]]), layer()
         (array([-1.5]), array([[0.5]]))
         """
-        outputs, g = _core.real_array(preactivations, "preactivations"), self.params["g"]
+        outputs = _core.real_array(preactivations, "preactivations")
+        g = self.params["g"]
         if not outputs.size:
             raise ValueError(f"preactivations must not be empty, got shape {outputs.shape}")
         mean = _statistics.mean(outputs, axis, np.float64)

@@ -28,7 +28,8 @@ def fresh_statistics(channels: int, dtype: np.dtype[Any]) -> dict[str, Array]:
 
 def _has_single_values(arguments: dict[str, Any]) -> bool:
     """Whether `where` or a mask leaves some channel fewer than two values."""
-    x, where = read(arguments["x"], "x").array, arguments.get("where")
+    x = read(arguments["x"], "x").array
+    where = arguments.get("where")
     if where is None and type(x) is np.ndarray:
         return False
     selected = True if where is None else np.ma.filled(read(where, "where").array, False)

@@ -17,10 +17,10 @@ from fastnorm import _core, _moments
 from fastnorm._scaling import arctan_scale, minmax_scale
 from fastnorm._types import Array, Entries
 from fastnorm.sklearn import _tables
-from fastnorm.sklearn._recipes import Recipe, by_line, by_moments, floats, in_turn
+from fastnorm.sklearn._dense import DenseTransform, by_centre_and_scale, by_moments, floats, in_turn
 from fastnorm.sklearn._spreads import check_spread, is_constant, same
 from fastnorm.sklearn._standardizer import Standardizer
-from fastnorm.sklearn._streaming import SizeScaler, StreamingScaler
+from fastnorm.sklearn._streaming import MagnitudeScaler, StreamingScaler
 from fastnorm.sklearn._tables import Sparse, Table
 from fastnorm.sklearn._transformer import Scaler, Transformer
 
@@ -108,22 +108,22 @@ class StandardScaler(Standardizer):
         """Undo `transform`. `copy` overrides the scaler's own for this call."""
         return self._apply(X, copy, inverse=True)
 
-    def _publish(self) -> None:
-        super()._publish()
+    def _set_attributes(self) -> None:
+        super()._set_attributes()
         if not self.with_std:
             self.var_ = self.scale_ = None
             if not self.with_mean:
                 self.mean_ = None
 
-    def _line(self) -> tuple[Any, Any]:
+    def _centre_and_scale(self) -> tuple[Any, Any]:
         mean = _needed(getattr(self, "mean_", None), self.with_mean, 0, "with_mean")
         return mean, _needed(getattr(self, "scale_", None), self.with_std, 1, "with_std")
 
-    def _recipe(self, inverse: bool) -> Recipe:
+    def _dense_transform(self, inverse: bool) -> DenseTransform:
         return self._standardizing("zscore", inverse)
 
     def _sparse_entries(self, x: Sparse, inverse: bool, in_place: bool) -> Entries:
-        return _tables.sparse_by_scale(x, self._line()[1], inverse, in_place)
+        return _tables.sparse_by_scale(x, self._centre_and_scale()[1], inverse, in_place)
 
 
 class LogisticScaler(Standardizer):
@@ -149,7 +149,7 @@ class LogisticScaler(Standardizer):
     array([[0.5  , 0.731]])
     """
 
-    def _recipe(self, inverse: bool) -> Recipe:
+    def _dense_transform(self, inverse: bool) -> DenseTransform:
         return self._standardizing("logistic", inverse)
 
 
@@ -185,7 +185,7 @@ class MinMaxScaler(StreamingScaler):
     array([[0.25, 1.  ]])
     """
 
-    _recipe_attributes = (
+    _transform_attributes = (
         "scale_",
         "min_",
         "data_min_",
@@ -203,7 +203,7 @@ class MinMaxScaler(StreamingScaler):
         self.copy = copy
         self.clip = clip
 
-    def _line_between(self, least: Array, most: Array) -> Array:
+    def _slope_and_intercept(self, least: Array, most: Array) -> Array:
         """``scale_`` and ``min_`` for these extremes."""
         low, high = self.feature_range
         with np.errstate(all="ignore"):  # a tiny range has no finite slope, yet scales well
@@ -212,14 +212,14 @@ class MinMaxScaler(StreamingScaler):
             )
             return np.array([slope, low - least * slope])
 
-    def _publish(self) -> None:
-        super()._publish()
+    def _set_attributes(self) -> None:
+        super()._set_attributes()
         minmax_scale([0], self.feature_range)  # refuses a bad range
         self.data_min_, self.data_max_ = self._moments.min, self._moments.max
         with np.errstate(over="ignore"):
             self.data_range_ = self.data_max_ - self.data_min_
         check_spread(self.data_range_)
-        self.scale_, self.min_ = self._line_between(self.data_min_, self.data_max_)
+        self.scale_, self.min_ = self._slope_and_intercept(self.data_min_, self.data_max_)
 
     def _extremes(self) -> tuple[Array, Array]:
         least, most = map(self._statistic, self._statistics)
@@ -234,14 +234,15 @@ class MinMaxScaler(StreamingScaler):
         """
         if not hasattr(self, "_moments"):
             return None
-        fitted = self._line_between(self._moments.min, self._moments.max)
+        fitted = self._slope_and_intercept(self._moments.min, self._moments.max)
         line = floats([self.scale_, self.min_])
         if line.shape != fitted.shape or not same(line, fitted).all():
             return None
-        least, most = floats(self.data_min_), floats(self.data_max_)
+        least = floats(self.data_min_)
+        most = floats(self.data_max_)
         return least, np.where(is_constant(least, most, self._samples), least, most)
 
-    def _recipe(self, inverse: bool) -> Recipe:
+    def _dense_transform(self, inverse: bool) -> DenseTransform:
         if (ends := self._ends()) is not None:
             rows = {_moments.MIN: ends[0], _moments.MAX: ends[1]}
             return by_moments(
@@ -249,13 +250,14 @@ class MinMaxScaler(StreamingScaler):
             )
         # A slope of 0 is not a spread, and must not count as 1.
         slope = np.where(np.equal(self.scale_, 0), math.ulp(0), self.scale_)
-        line, (low, high) = by_line(self.min_, slope, not inverse), self.feature_range
+        line = by_centre_and_scale(self.min_, slope, not inverse)
+        low, high = self.feature_range
         if inverse or not self.clip:
             return line
         return in_turn(line, lambda x, out: _core.divide(x, 1, low, high, out))
 
 
-class MaxAbsScaler(SizeScaler):
+class MaxAbsScaler(MagnitudeScaler):
     """Divide each feature by its largest size, which maps to exactly 1. Zeros stay zeros.
 
     Parameters
@@ -286,23 +288,24 @@ class MaxAbsScaler(SizeScaler):
     """
 
     _fitted_formats = _scaled_formats = _COMPRESSED
-    _recipe_attributes = ("scale_", "clip")
+    _transform_attributes = ("scale_", "clip")
 
     def __init__(self, *, copy: bool = True, clip: bool = False) -> None:
         self.copy = copy
         self.clip = clip
 
-    def _publish(self) -> None:
-        super()._publish()
+    def _set_attributes(self) -> None:
+        super()._set_attributes()
         self.scale_ = np.where(self.max_abs_ == 0, 1, self.max_abs_)
 
     def _limit(self, inverse: bool) -> float:
         return 1 if self.clip and not inverse else math.inf
 
-    def _recipe(self, inverse: bool) -> Recipe:
-        scale, limit = floats(self.scale_), self._limit(inverse)
+    def _dense_transform(self, inverse: bool) -> DenseTransform:
+        scale = floats(self.scale_)
+        limit = self._limit(inverse)
         if inverse:
-            return by_line(0, scale, inverse)
+            return by_centre_and_scale(0, scale, inverse)
         return lambda x, out: _core.divide(x, scale, -limit, limit, out)
 
     def _sparse_entries(self, x: Sparse, inverse: bool, in_place: bool) -> Entries:
@@ -345,7 +348,7 @@ class RobustScaler(Scaler):
     """
 
     _fitted_formats, _scaled_formats = ("csc",), _COMPRESSED
-    _recipe_attributes = ("center_", "scale_", "with_centering", "with_scaling")
+    _transform_attributes = ("center_", "scale_", "with_centering", "with_scaling")
 
     center_: Array | None
     scale_: Array | None
@@ -389,15 +392,15 @@ class RobustScaler(Scaler):
                     self.scale_ /= normal_spread
             check_spread(self.scale_)
 
-    def _line(self) -> tuple[Any, Any]:
+    def _centre_and_scale(self) -> tuple[Any, Any]:
         centre = _needed(getattr(self, "center_", None), self.with_centering, 0, "with_centering")
         return centre, _needed(getattr(self, "scale_", None), self.with_scaling, 1, "with_scaling")
 
-    def _recipe(self, inverse: bool) -> Recipe:
-        return by_line(*self._line(), inverse)
+    def _dense_transform(self, inverse: bool) -> DenseTransform:
+        return by_centre_and_scale(*self._centre_and_scale(), inverse)
 
     def _sparse_entries(self, x: Sparse, inverse: bool, in_place: bool) -> Entries:
-        return _tables.sparse_by_scale(x, self._line()[1], inverse, in_place)
+        return _tables.sparse_by_scale(x, self._centre_and_scale()[1], inverse, in_place)
 
 
 class Normalizer(Transformer):
@@ -426,7 +429,7 @@ class Normalizer(Transformer):
 
     _allows_nan = False
     _fitted_formats = _scaled_formats = ("csr",)
-    _recipe_attributes = ("norm",)
+    _transform_attributes = ("norm",)
 
     def __init__(self, norm: Literal["l1", "l2", "max"] = "l2", *, copy: bool = True) -> None:
         self.norm = norm
@@ -450,7 +453,7 @@ class Normalizer(Transformer):
         self._order()
         _tables.check_values(x, allow_nan=False)
 
-    def _recipe(self, inverse: bool) -> Recipe:
+    def _dense_transform(self, inverse: bool) -> DenseTransform:
         if p := self._order():
             return lambda x, out: _core.lp_normalize(x, p, out=out)
         return lambda x, out: _core.divide(x, None, -1, 1, out)
@@ -459,7 +462,7 @@ class Normalizer(Transformer):
         return x.table.normalized(self._order(), in_place)
 
 
-class LogScaler(SizeScaler):
+class LogScaler(MagnitudeScaler):
     """Compress each feature logarithmically into [-1, 1]: `fastnorm.log_scale`.
 
     Attributes
@@ -480,9 +483,9 @@ class LogScaler(SizeScaler):
     array([[ 0. , -0.5,  1. ]])
     """
 
-    _recipe_attributes = ("max_abs_",)
+    _transform_attributes = ("max_abs_",)
 
-    def _recipe(self, inverse: bool) -> Recipe:
+    def _dense_transform(self, inverse: bool) -> DenseTransform:
         return by_moments("log", {_moments.MAX: self.max_abs_}, inverse)
 
 
@@ -510,16 +513,16 @@ class ArctanScaler(StreamingScaler):
     array([[ 0. , -0.5]])
     """
 
-    _recipe_attributes = ("scale",)
+    _transform_attributes = ("scale",)
 
     def __init__(self, scale: float = 1.0) -> None:
         self.scale = scale
 
-    def _publish(self) -> None:
-        super()._publish()
+    def _set_attributes(self) -> None:
+        super()._set_attributes()
         arctan_scale([0], self.scale)  # refuses a bad scale
 
-    def _recipe(self, inverse: bool) -> Recipe:
+    def _dense_transform(self, inverse: bool) -> DenseTransform:
         return by_moments("arctan", None, inverse, width=self.scale)
 
 
@@ -543,7 +546,7 @@ def register_onnx_converters() -> None:
     _onnx.register(
         {
             StandardScaler: _onnx_formulas.standard,
-            RobustScaler: _onnx_formulas.line,
+            RobustScaler: _onnx_formulas.centre_and_scale,
             LogisticScaler: _onnx_formulas.logistic,
             MinMaxScaler: _onnx_formulas.minmax,
             MaxAbsScaler: _onnx_formulas.maxabs,

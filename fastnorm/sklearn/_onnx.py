@@ -22,7 +22,8 @@ class Graph:
         self.opset: int = container.target_opset
 
     def constant(self, value: Any, kind: int = TensorProto.DOUBLE) -> str:
-        array, name = np.asarray(value), str(self.scope.get_unique_variable_name("constant"))
+        array = np.asarray(value)
+        name = str(self.scope.get_unique_variable_name("constant"))
         self.container.add_initializer(name, kind, list(array.shape), array.ravel().tolist())
         return name
 
@@ -40,12 +41,14 @@ class Graph:
             return self(operator, x, axes=[1])
         return self(operator, x, self.constant([1], TensorProto.INT64))
 
-    def rounded(self, x: str, narrow: Any = True) -> str:
-        """`x` with float32's precision in the narrow features."""
-        if not np.any(narrow):
+    def rounded(self, x: str, in_float32: Any = True) -> str:
+        """Rounds `x` to float32's precision in the features where `in_float32` is true."""
+        if not np.any(in_float32):
             return x
         y = self("Cast", self("Cast", x, to=TensorProto.FLOAT), to=TensorProto.DOUBLE)
-        return y if np.all(narrow) else self("Where", self.constant(narrow, TensorProto.BOOL), y, x)
+        if np.all(in_float32):
+            return y
+        return self("Where", self.constant(in_float32, TensorProto.BOOL), y, x)
 
     # ONNX Runtime has Clip for float64 only from opset 12 on. These keep NaN, as it does.
     def at_most(self, x: str, high: float) -> str:

@@ -3,8 +3,8 @@
 A decision tree puts its thresholds midway between values of the training data, and new whole
 numbers often fall right on them. The last bit of a float32 result then decides the prediction. So
 the graphs compute in float64, but round to float32 wherever the dense kernels do: see
-`find_coefficients` in csrc/kernels/slices.h and `to_range` in csrc/kernels/curves.h. A feature is
-called narrow if those kernels take it in float32, which they do unless a coefficient is extreme.
+`find_coefficients` and `to_range` in the C core. `in_float32` marks the features that those kernels
+compute in float32, which they do unless a coefficient is extreme.
 """
 
 from __future__ import annotations
@@ -23,8 +23,8 @@ _SINGLE = np.finfo(np.float32)
 _SHORTEST_ROW = 32
 
 
-def _rounded(value: Any, narrow: Any) -> Array:
-    return np.where(narrow, np.asarray(value, np.float32), np.asarray(value, np.float64))
+def _rounded(value: Any, in_float32: Any) -> Array:
+    return np.where(in_float32, np.asarray(value, np.float32), np.asarray(value, np.float64))
 
 
 def _fits(scale: Any, shift: Any) -> Any:
@@ -34,45 +34,47 @@ def _fits(scale: Any, shift: Any) -> Any:
     return ~(unfit | (np.abs(shift) > _SINGLE.max))
 
 
-def _divisor_fits(divisor: Any, rest: Any = 0) -> Any:
-    return _fits(divisor, 0) & ~(np.maximum(np.abs(divisor), np.abs(rest * divisor)) > 2.0**90)
+def _divisor_fits(divisor: Any, centre_error: Any = 0) -> Any:
+    largest = np.maximum(np.abs(divisor), np.abs(centre_error * divisor))
+    return _fits(divisor, 0) & ~(largest > 2.0**90)
 
 
-def _fused(node: Graph, x: str, scale: Any, shift: Any, narrow: Any) -> str:
+def _fused(node: Graph, x: str, scale: Any, shift: Any, in_float32: Any) -> str:
     """``x * scale + shift``, rounded once. The product of two float32 is exact in float64."""
-    y, shift = node("Mul", x, _rounded(scale, narrow)), _rounded(shift, narrow)
-    if shift.any() and np.any(narrow):
+    y = node("Mul", x, _rounded(scale, in_float32))
+    shift = _rounded(shift, in_float32)
+    if shift.any() and np.any(in_float32):
         # A shift too small for the float64 sum still breaks a tie between two float32. So it is
         # raised to a size that the sum keeps, which is still below the product's last bit.
         size = node("Max", node("Mul", node("Abs", y), 2.0**-50), np.abs(shift))
         y = node("Add", y, node("Mul", size, np.sign(shift)))
     elif shift.any():
         y = node("Add", y, shift)
-    return node.rounded(y, narrow)
+    return node.rounded(y, in_float32)
 
 
-def _centred(node: Graph, x: str, mean: Any, low: Any, gain: Any, narrow: Any) -> str:
+def _centred(node: Graph, x: str, mean: Any, low: Any, gain: Any, in_float32: Any) -> str:
     """``(x - mean - low) * gain``. What the rounded centre lacks goes into the shift."""
-    centre = _rounded(mean, narrow)
-    difference = node.rounded(node("Sub", x, centre), narrow)
-    return _fused(node, difference, gain, ((centre - mean) - low) * gain, narrow)
+    centre = _rounded(mean, in_float32)
+    difference = node.rounded(node("Sub", x, centre), in_float32)
+    return _fused(node, difference, gain, ((centre - mean) - low) * gain, in_float32)
 
 
-def _rest(mean: Any, low: Any = 0) -> Any:
+def _centre_error(mean: Any, low: Any = 0) -> Any:
     return (_rounded(mean, True) - mean) - low
 
 
-def line(node: Graph, x: str, scaler: Any, low: Any = 0) -> str:
-    mean, scale = (np.asarray(each, np.float64) for each in scaler._line())
+def centre_and_scale(node: Graph, x: str, scaler: Any, low: Any = 0) -> str:
+    mean, scale = (np.asarray(each, np.float64) for each in scaler._centre_and_scale())
     scale = np.where(scale == 0, 1, scale)
     if not node.single:
         return node("Div", node("Sub", node("Sub", x, mean), low), scale)
-    narrow = _fits(1 / scale, _rest(mean, low) / scale) & ~(np.abs(mean) > 2.0**102)
-    return _centred(node, x, mean, low, 1 / scale, narrow)
+    in_float32 = _fits(1 / scale, _centre_error(mean, low) / scale) & ~(np.abs(mean) > 2.0**102)
+    return _centred(node, x, mean, low, 1 / scale, in_float32)
 
 
 def standard(node: Graph, x: str, scaler: Any) -> str:
-    return line(node, x, scaler, scaler._mean_low(*scaler._line()))
+    return centre_and_scale(node, x, scaler, scaler._mean_low(*scaler._centre_and_scale()))
 
 
 def logistic(node: Graph, x: str, scaler: Any) -> str:
@@ -81,17 +83,19 @@ def logistic(node: Graph, x: str, scaler: Any) -> str:
 
 
 def minmax(node: Graph, x: str, scaler: Any) -> str:
-    (low, high), ends = map(float, scaler.feature_range), scaler._ends()
+    low, high = map(float, scaler.feature_range)
+    ends = scaler._ends()
     if ends is None:
-        narrow = node.single & _fits(scaler.scale_, scaler.min_)
-        y = _fused(node, x, scaler.scale_, scaler.min_, narrow)
+        in_float32 = node.single & _fits(scaler.scale_, scaler.min_)
+        y = _fused(node, x, scaler.scale_, scaler.min_, in_float32)
         return node.clipped(y, low, high) if scaler.clip else y
-    least, span = ends[0], np.where(ends[0] == ends[1], 1, ends[1] - ends[0])
-    narrow = _divisor_fits(span, _rest(least)) & ~(np.abs(least) > 2.0**102)
-    narrow &= node.single and abs(low) + abs(high) <= float(_SINGLE.max)
-    above_least = _centred(node, x, least, 0, 1, narrow)
-    share = node.rounded(node("Div", above_least, _rounded(span, narrow)), narrow)
-    y = node("Add", node("Mul", share, _rounded(high - low, narrow)), _rounded(low, narrow))
+    least = ends[0]
+    span = np.where(ends[0] == ends[1], 1, ends[1] - ends[0])
+    in_float32 = _divisor_fits(span, _centre_error(least)) & ~(np.abs(least) > 2.0**102)
+    in_float32 &= node.single and abs(low) + abs(high) <= float(_SINGLE.max)
+    above_least = _centred(node, x, least, 0, 1, in_float32)
+    share = node.rounded(node("Div", above_least, _rounded(span, in_float32)), in_float32)
+    y = node("Add", node("Mul", share, _rounded(high - low, in_float32)), _rounded(low, in_float32))
     # Rounding must neither keep the maximum from the upper end nor take a lesser value beyond it.
     within = node.clipped(y, low, high) if scaler.clip else node.at_most(y, high)
     y = node("Where", node("Greater", share, 1), high if scaler.clip else y, within)
@@ -120,7 +124,8 @@ def arctan(node: Graph, x: str, scaler: Any) -> str:
     ratio = node.clipped(node("Div", x, float(scaler.scale)), -1e30, 1e30)
     rough = node("Atan", node("Cast", ratio, to=TensorProto.FLOAT))
     angle = node("Cast", rough, to=TensorProto.DOUBLE)
-    sine, cosine = node("Sin", angle), node("Sin", node("Sub", math.pi / 2, angle))
+    sine = node("Sin", angle)
+    cosine = node("Sin", node("Sub", math.pi / 2, angle))
     error = node(
         "Div",
         node("Sub", node("Mul", ratio, cosine), sine),
@@ -145,5 +150,5 @@ def normalizer(node: Graph, x: str, transformer: Any) -> str:
     length = norm(x, p, 1e-300)
     is_short = (node.width or _SHORTEST_ROW) < _SHORTEST_ROW
     gain = node.rounded(node("Div", 1, node.rounded(length, is_short)))
-    narrow = node("Less", node("Abs", node("Log", length)), math.log(2.0**60))
-    return node("Mul", x, node("Where", narrow, gain, node("Div", 1, length)))
+    in_float32 = node("Less", node("Abs", node("Log", length)), math.log(2.0**60))
+    return node("Mul", x, node("Where", in_float32, gain, node("Div", 1, length)))

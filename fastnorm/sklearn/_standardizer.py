@@ -11,7 +11,7 @@ from fastnorm import _moments
 from fastnorm._moments import Moments
 from fastnorm._types import Array
 from fastnorm.sklearn import _tables
-from fastnorm.sklearn._recipes import Recipe, by_line, by_moments, floats, in_turn
+from fastnorm.sklearn._dense import DenseTransform, by_centre_and_scale, by_moments, floats, in_turn
 from fastnorm.sklearn._spreads import EPS, check_spread, is_constant, same
 from fastnorm.sklearn._streaming import StreamingScaler
 
@@ -24,19 +24,20 @@ def _has_square(scale: Any) -> bool:
 
 
 class Standardizer(StreamingScaler):
-    _recipe_attributes = ("mean_", "scale_", "with_mean", "with_std", "_moments")
+    _transform_attributes = ("mean_", "scale_", "with_mean", "with_std", "_moments")
     _statistics = ("mean_", "var_")
 
     mean_: Array | None
     var_: Array | None
     scale_: Array | None
 
-    def _publish(self) -> None:
+    def _set_attributes(self) -> None:
         counts = self._moments._rows[_moments.COUNT]
         whole = (np.rint(counts) == counts).all() and counts.max() < 2**53
         counts = counts.astype(np.int64 if whole else np.float64)
         self.n_samples_seen_ = counts[0] if (counts == counts[0]).all() else counts
-        self.mean_, self.var_ = (mean := self._moments.mean), self._moments.var()
+        self.mean_ = mean = self._moments.mean
+        self.var_ = self._moments.var()
         std = self._moments.std()
         check_spread(std)
         # A deviation up to the mean's rounding, once for each row, is taken for noise, which
@@ -81,14 +82,17 @@ class Standardizer(StreamingScaler):
         with_mean, with_std = (getattr(self, name, True) for name in ("with_mean", "with_std"))
         mean = std = np.full(counts.shape, np.nan)
         if own is not None:
-            mean, std = own.mean, own.std()
+            mean = own.mean
+            std = own.std()
         if getattr(self, "mean_", None) is not None or (own is None and (with_mean or with_std)):
             mean = self._statistic("mean_")
         if getattr(self, "var_", None) is not None or (own is None and with_std):
             std = self._stated_deviation()
         # Two values have this deviation, and the kernels square it without leaving their range.
         rows = Moments().update([-std, std], weights=counts[None] / 2)._rows
-        rows[_moments.COUNT], rows[_moments.MEAN], rows[_moments.MEAN_LOW] = counts, mean, 0
+        rows[_moments.COUNT] = counts
+        rows[_moments.MEAN] = mean
+        rows[_moments.MEAN_LOW] = 0
         rows[_moments.MIN], rows[_moments.MAX] = mean - std, mean + std
         return _tables.column_moments(rows)
 
@@ -103,7 +107,7 @@ class Standardizer(StreamingScaler):
         lost = ((var < 2.0**-1000) & (scale < 2.0**-500)) | np.isinf(var)
         return np.where(lost, scale, np.sqrt(var))
 
-    def _line(self) -> tuple[Any, Any]:
+    def _centre_and_scale(self) -> tuple[Any, Any]:
         return self.mean_, self.scale_
 
     def _mean_low(self, mean: Any, scale: Any) -> Any:
@@ -113,14 +117,14 @@ class Standardizer(StreamingScaler):
             return 0
         return np.where(mean == own.mean, own._rows[_moments.MEAN_LOW], 0)
 
-    def _standardizing(self, method: str, inverse: bool) -> Recipe:
-        mean, scale = map(floats, self._line())
+    def _standardizing(self, method: str, inverse: bool) -> DenseTransform:
+        mean, scale = map(floats, self._centre_and_scale())
         if _has_square(scale) and mean.ndim + scale.ndim:
             low = self._mean_low(mean, scale)
             rows = {_moments.MEAN: mean, _moments.MEAN_LOW: low, _moments.M2: np.square(scale)}
             return by_moments(method, rows, inverse)
         # A scale that is not the root of its square.
-        line = by_line(mean, scale, inverse)
+        line = by_centre_and_scale(mean, scale, inverse)
         if method == "zscore":
             return line
         curve = by_moments(method, {_moments.M2: np.ones(np.broadcast(mean, scale).shape)}, inverse)

@@ -35,14 +35,15 @@ class StreamingScaler(Scaler):
         return any(hasattr(self, name) for name in ("n_samples_seen_", "scale_", *self._statistics))
 
     def _learn(self, x: Table, weights: Array | None, resume: bool) -> None:
-        moments, samples = _tables.measured(x, weights), x.shape[0]
+        moments = _tables.measured(x, weights)
+        samples = x.shape[0]
         if resume:
             self.n_features_in_ = x.shape[1]  # it may not have been copied in with the rest
             earlier, earlier_samples = self._history()
             moments.merge(earlier)
             samples += earlier_samples
         self._moments, self._samples = moments, samples
-        self._publish()
+        self._set_attributes()
 
     def _statistic(self, name: str) -> Array:
         """An attribute that may have been set by hand, as a float64 for each feature."""
@@ -75,18 +76,18 @@ class StreamingScaler(Scaler):
         rows[_moments.COUNT] = extremes[0] <= extremes[1]  # NaN stands for no values
         return _tables.column_moments(rows), samples
 
-    def _publish(self) -> None:
+    def _set_attributes(self) -> None:
         """Check the parameters, and set the fitted attributes from the moments."""
         self.n_samples_seen_: Any = self._samples
 
 
-class SizeScaler(StreamingScaler):
+class MagnitudeScaler(StreamingScaler):
     _statistics = ("max_abs_",)
 
     def _extremes(self) -> tuple[Array, Array]:
         largest = abs(self._statistic("max_abs_"))
         return -largest, largest
 
-    def _publish(self) -> None:
-        super()._publish()
+    def _set_attributes(self) -> None:
+        super()._set_attributes()
         self.max_abs_ = np.maximum(abs(self._moments.min), abs(self._moments.max))

@@ -90,7 +90,8 @@ def check_values(x: Table, allow_nan: bool) -> None:
         has_nan, has_infinity = x.table.has_nan, x.table.has_infinity
     elif x.dtype.kind == "f":
         least, greatest = _core.extremes(x, "omit" if allow_nan else "propagate")
-        has_nan, has_infinity = math.isnan(least), least == -math.inf or greatest == math.inf
+        has_nan = math.isnan(least)
+        has_infinity = least == -math.inf or greatest == math.inf
     else:
         return
     if not allow_nan and (has_nan or has_infinity):

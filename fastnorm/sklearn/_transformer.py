@@ -15,7 +15,7 @@ from fastnorm import _inputs, _moments
 from fastnorm._labels import Labels, joined
 from fastnorm._types import Array, Entries
 from fastnorm.sklearn import _tables
-from fastnorm.sklearn._recipes import Recipe
+from fastnorm.sklearn._dense import DenseTransform
 from fastnorm.sklearn._tables import Sparse, Table
 
 _Self = TypeVar("_Self", bound="Transformer")
@@ -35,7 +35,7 @@ _FLAGS = (
 # Working out a recipe takes longer than scaling one sample does. It is kept apart from the
 # transformer, which `transform` must not change, beside the attributes that it came from.
 # The key is the transformer's id, since a subclass may define its own equality.
-_recipes: dict[int, dict[bool, tuple[list[object], Recipe]]] = {}
+_cached_transforms: dict[int, dict[bool, tuple[list[object], DenseTransform]]] = {}
 
 
 def _is_array(value: object) -> bool:
@@ -62,7 +62,7 @@ class Transformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # typ
     _allows_nan: ClassVar[bool] = True
     _fitted_formats: ClassVar[tuple[str, ...]] = ()  # of sparse matrices, which others become
     _scaled_formats: ClassVar[tuple[str, ...]] = ()
-    _recipe_attributes: ClassVar[tuple[str, ...]] = ()
+    _transform_attributes: ClassVar[tuple[str, ...]] = ()
 
     _labels: tuple[Any, ...] | None = None  # the fields of the features' Labels
     _fitted_on_sparse = False  # an export then rounds as the sparse kernels do
@@ -113,7 +113,7 @@ class Transformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # typ
         """Check the parameters and the values, and set the fitted attributes."""
         raise NotImplementedError
 
-    def _recipe(self, inverse: bool) -> Recipe:
+    def _dense_transform(self, inverse: bool) -> DenseTransform:
         raise NotImplementedError
 
     def _sparse_entries(self, x: Sparse, inverse: bool, in_place: bool) -> Entries:
@@ -194,12 +194,12 @@ class Transformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # typ
             if x.matrix.format not in self._scaled_formats:
                 x = Sparse(x.matrix.asformat(self._scaled_formats[0]))
             return x.with_entries(self._sparse_entries(x, inverse, in_place))
-        state = [getattr(self, name, None) for name in self._recipe_attributes]
-        if (known := _recipes.get(id(self))) is None:
-            known = _recipes[id(self)] = {}
-            weakref.finalize(self, _recipes.pop, id(self), None)
+        state = [getattr(self, name, None) for name in self._transform_attributes]
+        if (known := _cached_transforms.get(id(self))) is None:
+            known = _cached_transforms[id(self)] = {}
+            weakref.finalize(self, _cached_transforms.pop, id(self), None)
         if (entry := known.get(inverse)) is None or not all(map(_is_unchanged, state, entry[0])):
-            entry = known[inverse] = list(map(_snapshot, state)), self._recipe(inverse)
+            entry = known[inverse] = list(map(_snapshot, state)), self._dense_transform(inverse)
         return entry[1](x, x if in_place and x.dtype.kind == "f" and x.flags.writeable else None)
 
 

@@ -8,8 +8,8 @@ from typing import TypeVar
 from torch import nn
 
 from fastnorm.torch import _lookalikes
-from fastnorm.torch._layers import SHORTCUTS
-from fastnorm.torch._swap import Shortcut, is_patched, is_swapped, swap, swap_back
+from fastnorm.torch._layers import FAST_PATHS
+from fastnorm.torch._swap import FastPath, is_patched, is_swapped, swap, swap_back
 from fastnorm.torch._switchable import SwitchableNorm
 
 _Model = TypeVar("_Model", bound=nn.Module)
@@ -51,7 +51,7 @@ def accelerate(model: _Model) -> _Model:
         kind = type(module).__name__
         if "norm" not in kind.lower():
             continue
-        found = _shortcut_or_reason(module)
+        found = _fast_path_or_reason(module)
         if isinstance(found, str):
             _log.info("left %s (%s): %s", path or "the model", kind, found)
         else:
@@ -99,13 +99,13 @@ def _check_model(model: object) -> None:
         raise TypeError(f"model must be a torch.nn.Module, got {type(model).__name__}")
 
 
-def _shortcut_or_reason(module: nn.Module) -> Shortcut | str:
+def _fast_path_or_reason(module: nn.Module) -> FastPath | str:
     if is_swapped(module) or isinstance(module, SwitchableNorm):
         return "it uses fastnorm already"
     if "forward" in vars(module) or is_patched(type(module)):
         return "something else has replaced its forward"
-    if type(module) in SHORTCUTS:
-        return SHORTCUTS[type(module)]
+    if type(module) in FAST_PATHS:
+        return FAST_PATHS[type(module)]
     if not _lookalikes.is_candidate(module):
         return "its class is not a known one"
     return _lookalikes.identify(module) or "it does not match a known formula"

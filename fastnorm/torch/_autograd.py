@@ -89,7 +89,8 @@ class FastNorm(Function):
     def forward(ctx: Any, norm: TensorNorm, *tensors: Any) -> Any:
         if (y := tensor_forward(norm, tensors, True)) is None:
             raise _Refusal
-        saved, bias = list(tensors), None
+        saved = list(tensors)
+        bias = None
         if len(saved) > BIAS and norm.activation is None:
             bias, saved[BIAS] = saved[BIAS], None  # no gradient reads it, so it may change
         if len(saved) > RUNNING.start and saved[RUNNING.start] is not None:

@@ -12,6 +12,11 @@ from torch.fx import GraphModule, Node
 from torch.nn import functional as F
 
 from fastnorm.torch import functional
+from fastnorm.torch._decomposed_norms import (
+    add_decomposed_rms_norm,
+    decomposed_rms_norm,
+    replace_decomposed_norm,
+)
 from fastnorm.torch._graphs import (
     ADDS,
     call_before,
@@ -21,11 +26,6 @@ from fastnorm.torch._graphs import (
     holds_cpu_floats,
     is_float_argument,
     replace,
-)
-from fastnorm.torch._written_norms import (
-    add_written_rms_norm,
-    replace_written_norm,
-    written_rms_norm,
 )
 
 _log = logging.getLogger("fastnorm.torch")
@@ -45,13 +45,13 @@ _NORMS: dict[Any, Callable[..., Any]] = {
     F.group_norm: functional.group_norm,
     F.local_response_norm: functional.local_response_norm,
 }
-_WITH_ACTIVATION = {*_NORMS.values(), _instance_norm, written_rms_norm} - {
+_WITH_ACTIVATION = {*_NORMS.values(), _instance_norm, decomposed_rms_norm} - {
     functional.local_response_norm
 }
 _WITH_RESIDUAL: dict[Any, Callable[..., Any]] = {
     functional.layer_norm: functional.add_layer_norm,
     functional.rms_norm: functional.add_rms_norm,
-    written_rms_norm: add_written_rms_norm,
+    decomposed_rms_norm: add_decomposed_rms_norm,
 }
 # The activation, and the names of the arguments after the input.
 _ACTIVATIONS: dict[Any, tuple[str, tuple[str, ...]]] = {
@@ -68,7 +68,7 @@ def fuse_norms(
     """Runs each norm on a kernel, with its activation or residual sum, and the rest as it is."""
     if settings:  # `mode` and `options` tune a code generator, and there is none here
         _log.warning("the fastnorm backend ignores %s", settings)
-    for step in (replace_written_norm, _replace_norm, _fuse_activation, _fuse_residual):
+    for step in (replace_decomposed_norm, _replace_norm, _fuse_activation, _fuse_residual):
         for node in module.graph.nodes:
             step(node)
     module.graph.lint()
@@ -79,10 +79,9 @@ def fuse_norms(
 def _replace_norm(node: Node) -> None:
     if calls(node, _NORMS) and holds_cpu_floats(node):
         ours = _NORMS[node.target]
-        node.args, node.kwargs = (
-            (),
-            inspect.signature(ours).bind(*node.args, **node.kwargs).arguments,
-        )
+        arguments = inspect.signature(ours).bind(*node.args, **node.kwargs).arguments
+        node.args = ()
+        node.kwargs = arguments
         node.target = _instance_norm if ours is functional.instance_norm else ours
 
 

@@ -55,7 +55,8 @@ def can_merge(nodes: Collection[Node]) -> bool:
 
     What stands between them must not read them, write to a tensor, or change a mode.
     """
-    node, last = min(nodes), max(nodes)
+    node = min(nodes)
+    last = max(nodes)
     while (node := node.next) is not last:
         if node in nodes or node.op in ("placeholder", "get_attr"):
             continue

@@ -1,4 +1,4 @@
-"""Shortcuts for PyTorch's own norm modules."""
+"""The fast paths for PyTorch's own norm modules. Each mirrors the module's `forward`."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from fastnorm.torch import _attempts
-from fastnorm.torch._swap import Shortcut
+from fastnorm.torch._swap import FastPath
 
 
 def _affine(m: nn.Module) -> tuple[Any, Any]:
@@ -44,7 +44,9 @@ def local_response_norm(m: nn.LocalResponseNorm, x: Tensor) -> Any:
 
 def batch_norm(m: nn.BatchNorm2d, x: Tensor) -> Any:
     m._check_input_dim(x)
-    (mean, var), (weight, bias), share = _running(m), _affine(m), m.momentum or 0.0
+    mean, var = _running(m)
+    weight, bias = _affine(m)
+    share = m.momentum or 0.0
     training = m.training or (mean is None and var is None)
     if m.training and not m.track_running_stats:
         mean = var = None
@@ -73,7 +75,7 @@ def instance_norm(m: nn.InstanceNorm2d, x: Tensor) -> Any:
     return y if batched or y is None else y.squeeze(0)
 
 
-SHORTCUTS: dict[type[nn.Module], Shortcut] = {
+FAST_PATHS: dict[type[nn.Module], FastPath] = {
     nn.LayerNorm: layer_norm,
     nn.RMSNorm: rms_norm,
     nn.GroupNorm: group_norm,

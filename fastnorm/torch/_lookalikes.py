@@ -1,4 +1,4 @@
-"""Hugging Face's norm classes: finding, by experiment, which formula one computes."""
+"""Finds out, by numerical comparison, which formula a Hugging Face norm class computes."""
 
 import inspect
 import re
@@ -23,7 +23,7 @@ def _is_positive(value: object) -> bool:
 
 @dataclass(frozen=True, slots=True)
 class Formula:
-    """A shortcut. It serves only the ranks and types that `_agrees` tries."""
+    """A fast path for one formula. It serves only the ranks and types that `_agrees` tests."""
 
     eps_name: str
     centred: bool
@@ -37,7 +37,8 @@ class Formula:
 
     def __call__(self, module: Any, x: Tensor) -> Any:
         # Module.__getattr__ is slow. A pruned or parametrized weight is missing here, and is left.
-        weight, eps = module._parameters.get("weight"), getattr(module, self.eps_name)
+        weight = module._parameters.get("weight")
+        eps = getattr(module, self.eps_name)
         # The classes differ in the type of the result when types are mixed.
         if weight is None or weight.dtype is not x.dtype or _is_any_autocast_enabled():
             return None
@@ -113,7 +114,8 @@ def _agrees(module: Any, formula: Formula) -> bool:
         x = (draw(shape) + 0.5) * scale
         if i % 3 == 1:
             x = x.movedim(1, -1).contiguous().movedim(-1, 1)
-        inputs, dy = [x.requires_grad_(), *weights.values()], draw(shape)
+        inputs = [x.requires_grad_(), *weights.values()]
+        dy = draw(shape)
         try:
             got = _outcome(partial(formula, twin), inputs, dy)
             expected = _outcome(twin.forward, inputs, dy)

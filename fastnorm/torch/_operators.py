@@ -13,7 +13,8 @@ from fastnorm.torch._mixture import mixture
 # The kinds of a TensorNorm. Its tensors are the first few of: input, weight, bias, running mean,
 # running variance, mean logits and variance logits.
 LAYER, RMS, BATCH, INSTANCE, GROUP, SWITCHABLE, RESPONSE = range(7)
-BIAS, RUNNING = 2, slice(3, 5)
+BIAS = 2
+RUNNING = slice(3, 5)
 
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": F.relu,

@@ -1,6 +1,6 @@
-"""Giving a module a faster forward by changing its class, which leaves all its state alone.
+"""Gives a module a faster forward by changing its class, which leaves all its state alone.
 
-Pickles name `_blank` and the shortcuts, so those must stay importable where they are.
+Pickles name `_blank` and the fast paths, so those must stay importable where they are.
 """
 
 import functools
@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from fastnorm.torch._tensors import usable
 
 # From a module and a usable input to the result, or to None for the module's own forward.
-Shortcut = Callable[[Any, Tensor], Tensor | None]
+FastPath = Callable[[Any, Tensor], Tensor | None]
 
 
 def is_patched(cls: type[nn.Module]) -> bool:
@@ -22,13 +22,16 @@ def is_patched(cls: type[nn.Module]) -> bool:
 
 
 @functools.cache
-def _subclass(original: type[nn.Module], shortcut: Shortcut, known: object) -> type[nn.Module]:
-    """The shortcut stands for the forward `known`, and gives way to one that is patched in."""
+def _subclass(original: type[nn.Module], fast_path: FastPath, known: object) -> type[nn.Module]:
+    """A subclass of `original` whose forward tries `fast_path` first.
+
+    The fast path replaces only the forward `known`, and is skipped once another is patched in.
+    """
 
     @functools.wraps(original.forward)
     def forward(self: nn.Module, *args: Any, **kwargs: Any) -> Any:
         if len(args) == 1 and not kwargs and usable(args[0]) and original.forward is known:
-            y = shortcut(self, args[0])
+            y = fast_path(self, args[0])
             if y is not None:
                 return y
         return original.forward(self, *args, **kwargs)
@@ -36,7 +39,7 @@ def _subclass(original: type[nn.Module], shortcut: Shortcut, known: object) -> t
     def reduce(self: nn.Module, protocol: int) -> Any:
         if "_fastnorm_original" not in vars(type(self)):  # a further subclass must not be lost
             return original.__reduce_ex__(self, protocol)
-        return _blank, (original, shortcut), self.__getstate__()  # type: ignore[no-untyped-call]
+        return _blank, (original, fast_path), self.__getstate__()  # type: ignore[no-untyped-call]
 
     members = {
         "forward": forward,
@@ -51,18 +54,18 @@ def _subclass(original: type[nn.Module], shortcut: Shortcut, known: object) -> t
     return type(original.__name__, (original,), members)
 
 
-def _blank(original: Any, shortcut: Shortcut) -> nn.Module:
+def _blank(original: Any, fast_path: FastPath) -> nn.Module:
     known = None if is_patched(original) else original.forward
-    return object.__new__(_subclass(original, shortcut, known))
+    return object.__new__(_subclass(original, fast_path, known))
 
 
 def is_swapped(module: nn.Module) -> bool:
     return hasattr(type(module), "_fastnorm_original")
 
 
-def swap(module: nn.Module, shortcut: Shortcut) -> None:
+def swap(module: nn.Module, fast_path: FastPath) -> None:
     original: Any = type(module)
-    module.__class__ = _subclass(original, shortcut, original.forward)
+    module.__class__ = _subclass(original, fast_path, original.forward)
 
 
 def swap_back(module: nn.Module) -> nn.Module:

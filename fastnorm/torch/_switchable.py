@@ -110,7 +110,8 @@ class SwitchableNorm(nn.Module):
         if momentum is not None and not 0 <= momentum <= 1:
             raise ValueError(f"momentum must be from 0 to 1, or None, got {momentum}")
         self.num_features, self.use_batch = num_features, use_batch
-        self.eps, self.ddof = float(eps), float(ddof)
+        self.eps = float(eps)
+        self.ddof = float(ddof)
         self.momentum = None if momentum is None else float(momentum)
 
         def empty(size: int) -> Tensor:

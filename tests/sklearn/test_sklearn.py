@@ -223,14 +223,15 @@ def test_a_subclass_with_its_own_equality(hashable):
         members = {"__eq__": lambda *_: True, "__hash__": (lambda _: 0) if hashable else None}
         return type("Equal", (kind,), members)()
 
-    kinds, known = [StandardScaler, LogisticScaler, MaxAbsScaler], len(_transformer._recipes)
+    kinds = [StandardScaler, LogisticScaler, MaxAbsScaler]
+    known = len(_transformer._cached_transforms)
     scalers = [all_equal(kind).fit(X) for kind in kinds]
     scalers[1]._moments = scalers[0]._moments
     scalers[1].with_mean = scalers[1].with_std = True  # now only its class tells it apart
     for kind, scaler in zip(kinds, scalers, strict=True):
         assert_close(scaler.transform(X), FUNCTIONS[kind](X))
     del scalers, scaler
-    assert len(_transformer._recipes) <= known
+    assert len(_transformer._cached_transforms) <= known
 
 
 @pytest.mark.parametrize("kind", [StandardScaler, LogisticScaler, MinMaxScaler, RobustScaler])

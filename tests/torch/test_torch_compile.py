@@ -98,7 +98,7 @@ FUSED = {
     "in_place": (reads_after_relu_in_place, ["layer_norm"]),
     "silu": (lambda x, r, w, b: F.silu(F.group_norm(x, 2, w, b)), ["group_norm"]),
     "gelu": (lambda x, r, w, b: F.gelu(F.rms_norm(x, (6,), w)), ["rms_norm"]),
-    "tanh": (lambda x, r, w, b: F.gelu(rms(x, w), approximate="tanh"), ["written_rms_norm"]),
+    "tanh": (lambda x, r, w, b: F.gelu(rms(x, w), approximate="tanh"), ["decomposed_rms_norm"]),
     "leaky": (
         lambda x, r, w, b: F.leaky_relu(F.instance_norm(x, weight=w, bias=b), 0.3),
         ["_instance_norm"],
@@ -113,11 +113,11 @@ FUSED = {
         ["local_response_norm", "relu"],
     ),
     "sum": (lambda x, r, w, b: layer(x + r, w, b), ["add_layer_norm"]),
-    "kept_sum": (lambda x, r, w, b: (rms(s := x + r, w), s), ["add_written_rms_norm"]),
+    "kept_sum": (lambda x, r, w, b: (rms(s := x + r, w), s), ["add_decomposed_rms_norm"]),
     "shared": (lambda x, r, w, b: ((y := layer(x, w, b)).relu(), y), ["layer_norm", "relu"]),
     "unscaled_is_used": (
         lambda x, r, w, b: (y := x * (x.pow(2).mean(3, True) + 0.1) ** -0.5, y * w),
-        ["written_rms_norm", "mul"],
+        ["decomposed_rms_norm", "mul"],
     ),
     "broadcast_sum": (lambda x, r, w, b: layer(x + b, w, b), ["add", "layer_norm"]),
     "scaled_sum": (lambda x, r, w, b: layer(x.add(r, alpha=2), w, b), ["add", "layer_norm"]),
@@ -186,7 +186,7 @@ def test_a_read_of_running_statistics_sees_the_update(function, dynamic, norm, k
     assert (call.activation is None) == (function is takes_the_slope_from_them)
 
 
-def test_a_step_of_a_written_norm_is_not_its_weight():
+def test_a_step_of_a_decomposed_norm_is_not_its_weight():
     def function(x):
         squares = x.square()
         return x * (squares.mean(-1, keepdim=True) + 1e-3).rsqrt() * squares

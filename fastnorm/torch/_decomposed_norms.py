@@ -19,7 +19,7 @@ _PRODUCTS = (operator.mul, torch.mul, "mul")
 _POWERS = (operator.pow, torch.pow, "pow")
 
 
-def written_rms_norm(
+def decomposed_rms_norm(
     input: Tensor,
     weight: Tensor | None,
     eps: float,
@@ -37,16 +37,18 @@ def written_rms_norm(
     )
 
 
-def add_written_rms_norm(input: Tensor, residual: Tensor, weight: Tensor | None, eps: float) -> Any:
+def add_decomposed_rms_norm(
+    input: Tensor, residual: Tensor, weight: Tensor | None, eps: float
+) -> Any:
     if usable(input):
         norm = TensorNorm(RMS, own_order, None, eps, axis=-1)
         if (results := run(norm, (input, weight), False, residual)) is not None:
             return results
     total = input + residual
-    return written_rms_norm(total, weight, eps), total
+    return decomposed_rms_norm(total, weight, eps), total
 
 
-def replace_written_norm(product: Node) -> None:
+def replace_decomposed_norm(product: Node) -> None:
     """If this node is ``x * rsqrt(mean(x**2) + eps)``, makes one call of it and what scales it."""
     for x, factor in _operands(product, _PRODUCTS):
         if found := _reciprocal_rms(factor):
@@ -101,7 +103,8 @@ def _is_cast(node: Any) -> bool:
 def _is_widening(node: Any) -> bool:
     if not _is_cast(node):
         return False
-    before, after = example(node.args[0]).dtype, example(node).dtype
+    before = example(node.args[0]).dtype
+    after = example(node).dtype
     return before is after or (before in HALVES and after is torch.float32)
 
 
@@ -120,7 +123,8 @@ def _replace(x: Any, eps: Any, nodes: list[Node]) -> bool:
     if not holds_cpu_floats(x) or not example(x).dim():
         return False
     weight: Node | None = None
-    dtype, last = example(x).dtype, nodes[-1]
+    dtype = example(x).dtype
+    last = nodes[-1]
     endings = [(nodes, weight)]
     while (user := sole_user(last)) is not None:
         if _is_cast(user) and user.args[0] is last:
@@ -134,7 +138,7 @@ def _replace(x: Any, eps: Any, nodes: list[Node]) -> bool:
         *inner, last = nodes
         is_closed = all(user in nodes for each in inner for user in each.users)
         if example(last).dtype is dtype and is_closed and _graphs.can_merge(nodes):
-            call = _graphs.call_before(last, written_rms_norm, input=x, weight=weight, eps=eps)
+            call = _graphs.call_before(last, decomposed_rms_norm, input=x, weight=weight, eps=eps)
             _graphs.replace(last, call)
             for each in sorted(inner, reverse=True):
                 each.graph.erase_node(each)

@@ -1,4 +1,4 @@
-"""Recipes: functions that scale a dense matrix by a transformer's fitted attributes."""
+"""Builds the functions that scale a dense matrix by a transformer's fitted attributes."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from fastnorm import _core, _moments
 from fastnorm._types import Array
 
 # Takes a dense matrix and `out`.
-Recipe = Callable[[Array, Array | None], Array]
+DenseTransform = Callable[[Array, Array | None], Array]
 
 
 def floats(values: Any) -> Array:
@@ -19,7 +19,9 @@ def floats(values: Any) -> Array:
     return np.array(values, np.float64)
 
 
-def by_moments(method: str, values: dict[int, Any] | None, inverse: bool, **options: Any) -> Recipe:
+def by_moments(
+    method: str, values: dict[int, Any] | None, inverse: bool, **options: Any
+) -> DenseTransform:
     """Scales as if each feature had one value, with the given rows."""
     rows = None
     if values is not None:
@@ -31,11 +33,12 @@ def by_moments(method: str, values: dict[int, Any] | None, inverse: bool, **opti
     )
 
 
-def by_line(centre: Any, scale: Any, inverse: bool) -> Recipe:
-    centre, scale = floats(centre), floats(scale)
+def by_centre_and_scale(centre: Any, scale: Any, inverse: bool) -> DenseTransform:
+    centre = floats(centre)
+    scale = floats(scale)
     function = _core.unstandardize if inverse else _core.standardize
     return lambda x, out: function(x, centre, scale, out=out)
 
 
-def in_turn(first: Recipe, second: Recipe) -> Recipe:
+def in_turn(first: DenseTransform, second: DenseTransform) -> DenseTransform:
     return lambda x, out: second(between := first(x, out), between)

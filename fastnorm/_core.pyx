@@ -1,8 +1,9 @@
 # cython: language_level=3, binding=True, auto_pickle=False, autotestdict=False
 # cython: freethreading_compatible=True
-"""The bindings: arrays in, checks, allocation, errors out. All arithmetic is in the C core.
+"""The Cython bindings, which check arguments, allocate results and raise errors.
 
-They form one module so that the process has one copy of the C core, and one thread count.
+All arithmetic is in the C core. The included files form one module, so that the process has one
+copy of the C core, and one thread count.
 """
 
 include "_bindings/arguments.pxi"

@@ -1,4 +1,6 @@
-# Arguments that are not arrays.
+# Checks and converts the arguments that are not arrays: numbers, named options and axes.
+#
+# A parameter called `name`, here and in the other files, is the argument's name in error messages.
 
 from cpython.float cimport PyFloat_AS_DOUBLE
 from libc.stdint cimport INT64_MAX, INT64_MIN, int32_t, int64_t, uint64_t
@@ -41,7 +43,7 @@ cdef object whole_number(value, str name):
 
 
 cdef int64_t integer(value, str name) except? -1:
-    """Saturates: every integer argument is either refused or cut off far below the limits."""
+    """Saturates at the limits of int64. Callers refuse or clip values far below those limits."""
     value = whole_number(value, name)
     try:
         return value
@@ -77,6 +79,7 @@ cdef inline uint64_t all_axes(int rank) noexcept:
 
 
 cdef uint64_t axis_mask(axis, int rank) except? 0:
+    """Converts an `axis` argument to a mask that has bit i set if axis i is reduced."""
     cdef uint64_t mask = 0
     cdef uint64_t one
     if axis is None:

@@ -1,4 +1,4 @@
-# What an array holds, how it lies in memory, and new ones.
+# Helpers for NumPy arrays: element types, memory order, overlap, and allocating results.
 
 cimport numpy as cnp
 from cpython.ref cimport Py_INCREF
@@ -25,21 +25,24 @@ cdef extern from "_bindings/result_memory.h":
     object PyDataMem_GetHandler()
     object PyDataMem_SetHandler(handler)
     void *PyDataMem_DefaultHandler
-    # Takes over a reference to the type.
+    # This function steals a reference to the dtype.
     object PyArray_NewLikeArray(cnp.ndarray, cnp.NPY_ORDER, cnp.dtype, int)
 
 
 cdef enum:
-    LARGE_RESULT = 1 << 14  # elements
+    # Results of at least this many elements come from the allocator of result_memory.h.
+    LARGE_RESULT = 1 << 14
 
 cdef object RESULT_HANDLER = new_result_handler()
 cdef cnp.dtype FLOAT64 = np.dtype(np.float64)
 cdef cnp.dtype FLOAT32 = np.dtype(np.float32)
-cdef atomic_int bfloat16_number = -2  # new kinds of dtype all have -1
+# NumPy numbers bfloat16 at run time, so `type_code` caches the number when it first meets it. The
+# initial value is not -1, which is the number of every new-style dtype.
+cdef atomic_int bfloat16_number = -2
 
 
 cdef int32_t type_code(cnp.dtype dtype) except -2:
-    """The fastnorm_type, or -1."""
+    """Returns the fastnorm_type of a dtype, or -1 if the kernels cannot read it."""
     global bfloat16_number
     cdef int number = dtype.type_num
     if number == cnp.NPY_FLOAT:
@@ -53,7 +56,7 @@ cdef int32_t type_code(cnp.dtype dtype) except -2:
     if number == cnp.NPY_BOOL:
         return c.FASTNORM_BOOL
     if cnp.PyTypeNum_ISINTEGER(number):
-        # Each signed type follows the unsigned one.
+        # In fastnorm.h, each signed type's code is the unsigned type's plus 1.
         return cnp.PyTypeNum_ISSIGNED(number) + (
             c.FASTNORM_U8 if dtype.itemsize == 1 else c.FASTNORM_U16 if dtype.itemsize == 2
             else c.FASTNORM_U32 if dtype.itemsize == 4 else c.FASTNORM_U64)
@@ -68,7 +71,7 @@ cdef inline bint is_float(int32_t code) noexcept:
 
 
 cpdef object read(value, str name):
-    """`_inputs.read`, for the types that the kernels take."""
+    """Calls `_inputs.read`, and raises if the kernels cannot read the element type."""
     given = _inputs.Input(value) if cnp.PyArray_CheckExact(value) else _inputs.read(value, name)
     if type_code(given.array.dtype) < 0:
         _inputs.refuse_elements(value, given.array, name)
@@ -76,17 +79,20 @@ cpdef object read(value, str name):
 
 
 cdef inline bint is_plain(value) except -1:
-    """Whether it carries nothing, and the kernels take its type."""
+    """Whether this is exactly an ndarray, with an element type that the kernels can read."""
     return cnp.PyArray_CheckExact(value) and type_code((<cnp.ndarray>value).descr) >= 0
 
 
 cdef bint is_really_masked(cnp.ndarray masked, value) except -1:
-    """A file's variable converts to a masked array even with no value missing."""
+    """Whether the caller passed a masked array, or something with missing values.
+
+    A netCDF variable converts to a masked array even if no value is missing.
+    """
     return masked is value or np.ma.is_masked(masked)
 
 
 cpdef cnp.ndarray without_mask(cnp.ndarray a, value, str name):
-    """For `a` as read from `value`."""
+    """Returns `a`, which was read from `value`, as a plain array. Raises if its mask matters."""
     if cnp.PyArray_CheckExact(a):
         return a
     if is_really_masked(a, value):
@@ -95,7 +101,7 @@ cpdef cnp.ndarray without_mask(cnp.ndarray a, value, str name):
 
 
 cpdef cnp.ndarray real_array(value, str name):
-    """For an argument that is paired with no other, and in which a mask has no use."""
+    """Converts an argument that must have no mask, and whose labels need no check."""
     if is_plain(value):
         return <cnp.ndarray>value
     return without_mask(read(value, name).array, value, name)
@@ -114,7 +120,7 @@ cdef cnp.dtype result_type(cnp.ndarray a):
 
 
 cpdef cnp.dtype float_type(dtype):
-    """A checked `dtype` argument."""
+    """Checks a `dtype` argument, and returns it in native byte order."""
     cdef cnp.dtype parsed = np.dtype(dtype)
     if not is_float(type_code(parsed)):
         raise TypeError(f"dtype must be float16, bfloat16, float32 or float64, got {parsed}")
@@ -122,8 +128,8 @@ cpdef cnp.dtype float_type(dtype):
 
 
 cdef struct Order:
-    int count  # of the axes longer than 1
-    int axes[c.FASTNORM_MAX_RANK]  # those, innermost first
+    int count  # the number of axes longer than 1
+    int axes[c.FASTNORM_MAX_RANK]  # those axes, from the smallest stride to the largest
 
 
 cdef void find_order(cnp.ndarray a, Order *order) noexcept:
@@ -141,7 +147,7 @@ cdef void find_order(cnp.ndarray a, Order *order) noexcept:
 
 
 cdef bint axes_nest(cnp.ndarray a) noexcept:
-    """Whether each axis steps over all the inner ones."""
+    """Whether each stride spans all the inner axes, which rules out overlapping elements."""
     cdef int64_t span = cnp.PyArray_ITEMSIZE(a)
     cdef int64_t stride
     cdef Order order
@@ -156,7 +162,10 @@ cdef bint axes_nest(cnp.ndarray a) noexcept:
 
 
 cdef cnp.NPY_ORDER order_of(cnp.ndarray a) noexcept:
-    """As the C core has it. Order K would make a broadcast axis the innermost."""
+    """The memory order for a result or a copy of `a`, by the same rule as in the C core.
+
+    An array with a broadcast axis gets C order, since order K would make that axis the innermost.
+    """
     cdef int axis
     for axis in range(a.ndim):
         if a.shape[axis] > 1 and a.strides[axis] == 0:
@@ -165,7 +174,7 @@ cdef cnp.NPY_ORDER order_of(cnp.ndarray a) noexcept:
 
 
 cdef cnp.ndarray new_in_order(cnp.ndarray a, cnp.NPY_ORDER order, cnp.dtype dtype):
-    """Dense, with the shape of `a`. An allocator that the user has installed is left in place."""
+    """Allocates a dense array of `a`'s shape, with the user's allocator if one is installed."""
     if (cnp.PyArray_SIZE(a) < LARGE_RESULT
             or PyDataMem_GetHandler() is not <object>PyDataMem_DefaultHandler):
         Py_INCREF(dtype)
@@ -189,7 +198,7 @@ cdef cnp.ndarray native_copy(cnp.ndarray a):
 
 
 cdef cnp.ndarray compact_copy(cnp.ndarray a):
-    """A native one, in which a broadcast axis stays so."""
+    """Copies into native byte order and alignment, without expanding the broadcast axes."""
     if order_of(a) == cnp.NPY_KEEPORDER:
         return native_copy(a)
     distinct = a[tuple([slice(None if a.strides[axis] else 1) for axis in range(a.ndim)])]
@@ -216,7 +225,7 @@ cdef bint overlap(cnp.ndarray a, cnp.ndarray b) except -1:
 
 
 cdef bint coincide(cnp.ndarray a, cnp.ndarray b) noexcept:
-    """For two arrays of one shape."""
+    """Whether two arrays of one shape have the same address, strides and type."""
     cdef int axis
     for axis in range(a.ndim):
         if a.shape[axis] > 1 and a.strides[axis] != b.strides[axis]:
@@ -233,12 +242,13 @@ cdef bint overlaps_itself(cnp.ndarray a) except -1:
     find_bounds(a, &low, &high)
     if high - low < cnp.PyArray_NBYTES(a):
         return True
-    # Axes that interleave, which only as_strided makes.
+    # The axes interleave, as only as_strided makes them do, so compare all elements' offsets.
     steps = [np.arange(a.shape[axis]) * a.strides[axis] for axis in range(a.ndim)]
     return np.diff(np.sort(sum(np.ix_(*steps)), axis=None)).min() < a.itemsize
 
 
 cdef inline c.Array description(cnp.ndarray a) except *:
+    """The fastnorm_array that points into `a`, which the caller must keep alive."""
     cdef int32_t code = type_code(a.descr)
     if not cnp.PyArray_ISNOTSWAPPED(a):
         code += c.FASTNORM_SWAPPED

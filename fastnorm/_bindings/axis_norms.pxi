@@ -1,4 +1,4 @@
-# Norms over any axes: layer and RMS norm, alone or after a residual sum.
+# Layer and RMS norm, which reduce any given axes, alone or after a residual sum.
 
 cimport numpy as cnp
 
@@ -129,7 +129,7 @@ def rms_norm(
 
 
 cdef cnp.dtype sum_type(cnp.ndarray x, cnp.ndarray residual):
-    """That of NumPy's sum of the two, or float64 for an integer."""
+    """The type of NumPy's `x + residual`, or float64 if that is not a float type."""
     if x.descr.type_num == residual.descr.type_num:
         return result_type(x)
     dtype = np.add.resolve_dtypes((native_type(x), native_type(residual), None))[2]

@@ -1,13 +1,13 @@
-/* Runs a call's tasks on the team of another library's OpenMP runtime. */
+/* Runs a call's tasks on the threads of another library's OpenMP runtime, such as PyTorch's. */
 #include <stdatomic.h>
 
 #include "fastnorm.h"
 
-/* GOMP_parallel of that runtime. */
+/* This is the type of GOMP_parallel, which runs `body` on each thread of a team. */
 typedef void team_entry(void (*body)(void *), void *data, unsigned threads, unsigned flags);
 
 typedef struct {
-    uintptr_t entry;
+    uintptr_t entry; /* the address of that runtime's GOMP_parallel, or 0 */
     int32_t threads;
 } borrowed_team;
 
@@ -29,7 +29,7 @@ static void run_on_borrowed_team(void *pool, fastnorm_task task, void *argument,
     ((team_entry *)team->entry)(drain_queue, &queue, (unsigned)team->threads, 0);
 }
 
-/* Without an entry, the call takes only the number of threads. */
+/* Without an entry, the call runs on fastnorm's own runtime with the team's number of threads. */
 static void use_borrowed_team(fastnorm_options *options, borrowed_team *team) {
     options->threads = team->threads;
     if (team->entry) {

@@ -1,4 +1,8 @@
-# One call of the C API, from Python's objects and back.
+# The Call class, which turns Python arguments into those of one C function, and its status into an
+# exception or a warning.
+#
+# A binding makes a Call, registers the outputs (`begin`) and then the inputs (`select`, `source`,
+# `parameter`), and calls the C function between `enter` and `leave` or `finish`.
 
 cimport cython
 cimport numpy as cnp
@@ -23,9 +27,11 @@ cdef extern from "Python.h":
 
 cdef enum:
     MOST_ARRAYS = 16
-    TINY = 1 << 13  # elements; fewer take less time than handing over the GIL can
+    # A call on fewer elements keeps the GIL, since releasing it could take longer than the work.
+    TINY = 1 << 13
 
-cdef object OWN_TYPE = object()  # a gradient has the type of x, whatever `out` has
+# Backward functions pass this as `dtype`: a gradient has the type of x, and `out` must match it.
+cdef object OWN_TYPE = object()
 
 
 cdef cnp.ndarray checked_output(value, str name, bint holds_floats=True):
@@ -58,7 +64,7 @@ cdef int check_shape(cnp.ndarray a, cnp.ndarray like, str name) except -1:
 @cython.no_gc
 @cython.freelist(4)
 cdef class Call:
-    """Holds what the C arguments point to.
+    """Owns everything that the arguments of one C call point to.
 
     Outputs are registered first, so that an input which overlaps one can be copied.
     """
@@ -68,7 +74,7 @@ cdef class Call:
     cdef object masked, masked_out  # the masked arrays that x and `out` came as
     cdef cnp.ndarray where, weights
     cdef uint64_t axes
-    cdef uint64_t parameter_axes  # that a parameter of a lower rank than x's lies along
+    cdef uint64_t parameter_axes  # the axes of x that a parameter of lower rank corresponds to
     cdef bint has_channels
     cdef c.A result
     cdef c.Options options
@@ -77,9 +83,11 @@ cdef class Call:
     cdef c.Array arrays[MOST_ARRAYS]
     cdef int array_count
     cdef cnp.ndarray output  # the first of the caller's outputs; most calls have no other
+    # `alive` holds arrays that nothing else refers to. `writebacks` holds pairs of an output and
+    # the temporary array that `leave` copies into it.
     cdef list more_outputs, alive, writebacks
     cdef tuple stats_arrays  # the arrays of the Stats to return
-    cdef PyThreadState *released
+    cdef PyThreadState *released  # set while the GIL is released
     cdef char detail[c.FASTNORM_DETAIL_BYTES]
 
     cdef object agreement_so_far(self):
@@ -88,17 +96,20 @@ cdef class Call:
         return self.agreement
 
     cdef int agree(self, labels, str name, uint64_t axes) except -1:
-        """The argument lies along `axes` of x if it has as many, and otherwise broadcasts."""
+        """Checks an argument's labels against those of the earlier arguments.
+
+        The argument's axes correspond to `axes` of x if there are as many. Otherwise it broadcasts.
+        """
         if labels is None:
             return 0
         if self.has_channels and axes and len(labels.dims) == 2:
-            axes |= bit(0)  # a parameter for each sample and channel
+            axes |= bit(0)  # the parameter has shape (N, C)
         along = axes_in(axes, self.x.ndim)
         self.agreement_so_far().add(labels, name, along if len(along) == len(labels.dims) else None)
         return 0
 
     cdef cnp.ndarray take(self, value, str name, uint64_t axes):
-        """An argument's array, masked or not, once what it carries agrees with the others."""
+        """Reads an argument and checks its labels. The array that it returns may be masked."""
         if is_plain(value):
             return <cnp.ndarray>value
         given = read(value, name)
@@ -118,6 +129,7 @@ cdef class Call:
         return a
 
     cdef bint meets_output(self, cnp.ndarray a, bint may_coincide) except -1:
+        """Whether `a` overlaps an output. With `may_coincide`, working in place does not count."""
         if self.output is None:
             return False
         if collide(a, self.output, may_coincide):
@@ -129,7 +141,7 @@ cdef class Call:
         return False
 
     cdef c.A add_output(self, cnp.ndarray out, str name, cnp.ndarray temporary) except NULL:
-        """Registers one of the caller's outputs, and the array that is copied into it, if any."""
+        """Registers a caller's output. If `temporary` is given, the C core writes there first."""
         if self.meets_output(out, False):
             raise ValueError(f"{name} must not overlap another output")
         if self.output is None:
@@ -142,7 +154,10 @@ cdef class Call:
         return self.describe(temporary)
 
     cdef cnp.ndarray output_like_x(self, out, cnp.dtype dtype, str name, c.A *described):
-        """A result of x's shape. Without a type, it has that of `out`, or else of x."""
+        """Allocates a result of x's shape, or checks and registers `out` as that result.
+
+        If `dtype` is None, the result has the type of `out`, or else the default for x.
+        """
         cdef cnp.ndarray y
         if out is None:
             y = new_like(self.x, result_type(self.x) if dtype is None else dtype)
@@ -161,7 +176,7 @@ cdef class Call:
         return _inputs.with_mask(y, self.masked) if self.masked_out is None else self.masked_out
 
     cdef int begin(self, uint64_t axes, out, dtype) except -1:
-        """`dtype` is the caller's argument, or OWN_TYPE."""
+        """Sets the reduced axes and the main result. `dtype` is the caller's, or OWN_TYPE."""
         self.axes = self.parameter_axes = axes
         if dtype is not None:
             dtype = result_type(self.x) if dtype is OWN_TYPE else float_type(dtype)
@@ -169,7 +184,10 @@ cdef class Call:
         return 0
 
     cdef int select(self, where, weights=None, axis=None) except -1:
-        """Comes after the outputs. What is masked in any of the three is left out."""
+        """Registers `where` and `weights`. Call it after the outputs are registered.
+
+        An element is left out if it is masked in x, in `where` or in `weights`.
+        """
         if where is not None:
             self.where = self.take(where, "where", 0)
             if self.where.descr.type_num != cnp.NPY_BOOL:
@@ -183,7 +201,7 @@ cdef class Call:
                 try:
                     present &= self.where
                 except ValueError:
-                    present = self.where  # for the C core to refuse
+                    present = self.where  # the C core reports the wrong shape
             self.where = present
         if self.where is not None:
             self.options.where = self.add_input(self.where, False)
@@ -193,7 +211,10 @@ cdef class Call:
         return 0
 
     cdef cnp.ndarray frequencies(self, weights, axis):
-        """As in np.average, weights may lie along the reduced axes, in the order of `axis`."""
+        """Reads frequency weights, and returns them in a shape that broadcasts to x.
+
+        As in np.average, they may have the shape of the reduced axes, in the order of `axis`.
+        """
         cdef int rank = self.x.ndim
         a, labels = weights, None
         if not is_plain(weights):
@@ -213,23 +234,24 @@ cdef class Call:
         return ascending[(*[slice(None) if i in along else None for i in range(rank)], ...)]
 
     cdef c.A add_input(self, cnp.ndarray a, bint may_coincide) except NULL:
-        """An input that the C core takes however it lies."""
+        """Registers an input of any alignment and byte order, copied if it overlaps an output."""
         return self.describe(self.keep(native_copy(a) if self.meets_output(a, may_coincide) else a))
 
     cdef c.A source(self) except NULL:
+        """Registers x as an input."""
         if self.meets_output(self.x, True):
             self.x = native_copy(self.x)
         return self.describe(self.x)
 
     cdef c.A input_like_x(self, value, str name) except NULL:
-        """An input of x's shape. Beside a masked x, what is masked in it counts as 0."""
+        """Registers an input of x's shape. If x is masked, its own masked values count as 0."""
         cdef cnp.ndarray a = self.take(value, name, 0)
         a = without_mask(a, value, name) if self.masked is None else np.ma.filled(a, 0)
         check_shape(a, self.x, name)
         return self.add_input(a, True)
 
     cdef c.A parameter(self, value, str name) except? NULL:
-        """An optional input of any strides. The C core checks its shape."""
+        """Registers an optional input, such as a weight. The C core checks its shape."""
         if value is None:
             return NULL
         cdef cnp.ndarray a = without_mask(self.take(value, name, self.parameter_axes), value, name)
@@ -243,6 +265,7 @@ cdef class Call:
         return self.parameter(value, name)
 
     cdef object gradient(self, parameter, c.A *described):
+        """Allocates the gradient of an optional parameter, and describes it in `described`."""
         described[0] = NULL
         if parameter is None:
             return None
@@ -254,7 +277,7 @@ cdef class Call:
         return gradient
 
     cdef double *doubles(self, value, tuple shape, str name) except NULL:
-        """A dense float64 input."""
+        """Returns a pointer to an input as dense float64, converting it if necessary."""
         cdef cnp.ndarray a = real_array(value, name)
         if not has_shape(a, shape):
             raise ValueError(f"{name} must have shape {shape}, got {shape_of(a)}")
@@ -263,7 +286,7 @@ cdef class Call:
         return <double *>self.keep(a).data
 
     cdef c.Stats *stats_out(self, tuple shape, int saved) except NULL:
-        """Room for the statistics of a forward call, with `saved` more values for each slice."""
+        """Allocates a forward call's statistics, with `saved` extra values for each slice."""
         cdef cnp.ndarray mean = new_doubles(shape)
         cdef cnp.ndarray var = new_doubles(shape)
         cdef cnp.ndarray rstd = new_doubles(shape)
@@ -275,6 +298,7 @@ cdef class Call:
         return &self.stats
 
     cdef c.Stats *stats_in(self, stats, tuple shape, int saved) except? NULL:
+        """Checks the Stats that a backward call was given, and points to their arrays."""
         if stats is None:
             return NULL
         if not isinstance(stats, Stats):
@@ -289,14 +313,17 @@ cdef class Call:
         return &self.stats
 
     cdef inline c.Options *enter(self) noexcept:
-        """Nothing between this and `leave` may touch Python."""
+        """Returns the C call's options, and releases the GIL if the call is large.
+
+        Nothing between this and `leave` may touch Python, so it must be the call's last argument.
+        """
         self.options.detail = self.detail
         if self.x is not None and cnp.PyArray_SIZE(self.x) >= TINY:
             self.released = PyEval_SaveThread()
         return &self.options
 
     cdef str layout_hint(self):
-        """For a failed call with a parameter that would fit the other layout."""
+        """A hint for the error message, if a parameter would fit the other layout."""
         if not self.has_channels:
             return ""
         cdef bint first = self.options.layout == c.FASTNORM_NCHW
@@ -312,6 +339,7 @@ cdef class Call:
         return ""
 
     cdef int leave(self, c.Status status, int stacklevel=1) except -1:
+        """Takes the GIL back, raises for an error, completes the outputs, and issues warnings."""
         if self.released != NULL:
             PyEval_RestoreThread(self.released)
         if status < 0:
@@ -328,7 +356,7 @@ cdef class Call:
         return 0
 
     cdef object finish(self, c.Status status):
-        """What a forward call returns."""
+        """Calls `leave`, and returns the result, with its Stats if they were asked for."""
         self.leave(status)
         if self.stats_arrays is None:
             return self.y
@@ -342,7 +370,7 @@ cdef bint collide(cnp.ndarray a, cnp.ndarray output, bint may_coincide) except -
 
 
 cdef Call maskable_call(x, str name):
-    """For a function that has a use for a mask."""
+    """Starts a call of a function that accepts a masked x."""
     cdef Call call = Call.__new__(Call)
     if is_plain(x):
         call.x = <cnp.ndarray>x
@@ -356,6 +384,7 @@ cdef Call maskable_call(x, str name):
 
 
 cdef Call new_call(x, str name):
+    """Starts a call of a function that refuses a masked x."""
     cdef Call call = maskable_call(x, name)
     if call.masked is not None:
         call.x = without_mask(call.masked, x, name)

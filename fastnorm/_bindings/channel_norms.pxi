@@ -1,4 +1,4 @@
-# Norms of images: batch, instance, group and switchable norm.
+# The norms of arrays with a channel axis: batch, instance, group and switchable norm.
 
 cimport numpy as cnp
 from libc.stdint cimport int64_t, uint64_t
@@ -21,6 +21,7 @@ cdef Call with_layout(Call call, layout, int least_rank):
 
 
 cdef Call channel_call(Call call, layout, dtype, out, int least_rank, bint per_sample):
+    """Reduces all axes but the channel axis, and with `per_sample` keeps axis 0 as well."""
     with_layout(call, layout, least_rank)
     call.begin(all_axes(call.x.ndim) & ~(bit(channel_axis_of(call)) | per_sample), out, dtype)
     call.parameter_axes = bit(channel_axis_of(call))
@@ -28,6 +29,7 @@ cdef Call channel_call(Call call, layout, dtype, out, int least_rank, bint per_s
 
 
 cdef c.A running_statistic(Call call, value, str name, bint updated) except? NULL:
+    """Registers a running statistic: as an output if the call updates it, else as an input."""
     if value is None or not updated:
         return call.parameter(value, name)
     cdef cnp.ndarray a = checked_output(value, name)
@@ -45,12 +47,16 @@ cdef c.Running *running_of(
 
 
 cdef c.A logits(Call call, value, str name) except NULL:
-    """They lie along no axis of x."""
+    """Registers logits. They correspond to no axis of x, so their labels are not checked."""
     return call.required(None if value is None else real_array(value, name), name)
 
 
 cdef tuple group_shape(Call call, int64_t groups):
-    """A wrong count makes no room, and is left for the C core to refuse."""
+    """The shape of group norm's statistics.
+
+    An absurd `groups` gives an empty shape, so that the C core reports it before any huge
+    allocation.
+    """
     cdef int64_t channels = call.x.shape[channel_axis_of(call)]
     return call.x.shape[0], groups if 0 < groups <= max(channels, 1024) else 0
 

@@ -1,4 +1,4 @@
-/* The part of DLPack 1's C exchange table that describes a tensor without taking hold of it. */
+/* The part of DLPack 1's C exchange table that describes a tensor without taking ownership. */
 #include <stdint.h>
 
 enum { DL_MAJOR_VERSION = 1, DL_CPU = 1, DL_FLOAT = 2, DL_BFLOAT = 4 };
@@ -15,5 +15,5 @@ typedef struct {
 typedef struct {
     uint32_t major, minor;
     void *previous, *allocate, *to_managed, *from_managed;
-    int (*describe)(void *python_object, dl_tensor *); /* not 0 with a Python error set */
+    int (*describe)(void *python_object, dl_tensor *); /* on failure, sets a Python error */
 } dl_exchange;

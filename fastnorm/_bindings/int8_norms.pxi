@@ -1,4 +1,4 @@
-# Layer and RMS norm into int8.
+# Layer and RMS norm with a result that is quantized to int8.
 
 cimport numpy as cnp
 from libc.float cimport FLT_MAX, FLT_MIN

@@ -1,4 +1,4 @@
-# Scaling by a mean and a deviation that are known.
+# Scaling by a mean and a standard deviation that the caller gives, for tables and for images.
 
 cimport numpy as cnp
 from libc.stdint cimport int32_t, int64_t
@@ -10,12 +10,14 @@ import numpy as np
 from fastnorm import _inputs
 
 cdef enum:
+    # More channels than this suggest that `layout` is wrong.
     MOST_COLOURS = 4
-    LARGEST_UNIT_STD = 8  # that anybody would divide values from 0 to 1 by
+    # A larger std suggests that it was meant for raw pixels, and not for values from 0 to 1.
+    LARGEST_UNIT_STD = 8
 
 
 cdef object statistic(Call call, value, str name):
-    """Where it is masked, so is the result."""
+    """Reads `mean` or `std`. Where it is masked, the result will be masked too."""
     if value is None:
         return None
     cdef cnp.ndarray a = call.take(value, name, 0)
@@ -100,7 +102,7 @@ def unstandardize(z, mean, std, *, dtype=None, out=None):
 
 
 cdef tuple read_images(images):
-    """The arrays, whether they came as a list of images, and what they say of their axes."""
+    """Returns the arrays, whether they came as a list of images, and their shared labels."""
     if isinstance(images, (list, tuple)) and not images:
         raise ValueError("images must not be an empty list, which has no shape")
     # Lists within a list are the rows or the images of one array.
@@ -133,10 +135,10 @@ cdef double full_scale(max_value, cnp.ndarray image) except? -1:
 
 
 cdef int check_scale(cnp.ndarray a, str name, double limit, int64_t channels, int full) except -1:
-    """A value above the limit is not one of images that go from 0 to 1."""
+    """Refuses a `mean` or `std` above `limit`, which was probably meant for raw pixels."""
     cdef double value
     if a.ndim > 1 or cnp.PyArray_SIZE(a) not in (1, channels):
-        return 0  # the C core refuses its shape
+        return 0  # the C core reports the wrong shape
     values = cnp.PyArray_ToList(a)
     for value in values if a.ndim else [values]:
         if limit < abs(value) <= full + 1:
@@ -147,7 +149,10 @@ cdef int check_scale(cnp.ndarray a, str name, double limit, int64_t channels, in
 
 
 cdef int check_channels(tuple shape, int64_t channels, cnp.ndarray mean, cnp.ndarray std) except -1:
-    """One mean fits any axis, so it cannot show that `layout` is wrong."""
+    """Refuses a suspicious channel count if `mean` and `std` are scalars.
+
+    A scalar fits any axis, so the usual shape check would not reveal a wrong `layout`.
+    """
     if channels > MOST_COLOURS and mean.size == 1 and std.size == 1:
         raise ValueError(
             f"images of shape {shape} would have {channels} channels in this layout. For grey "
@@ -163,7 +168,7 @@ cdef cnp.ndarray channel_statistic(Call call, value, str name):
 
 
 cdef cnp.ndarray result_outline(tuple shape):
-    """An array of this shape that has one byte."""
+    """An array of this shape with strides of 0, which serves as a template for the result."""
     return np.ndarray(shape, np.uint8, bytes(1), 0, (0,) * len(shape))
 
 

@@ -1,4 +1,4 @@
-# Local response norm, in its two spellings.
+# Local response norm, with PyTorch's arguments and with those of AlexNet and TensorFlow.
 
 from libc.math cimport INFINITY
 
@@ -15,7 +15,7 @@ cdef c.Window window_of_size(size, alpha, beta, k) except *:
     if before < 0 or after < 0:
         raise ValueError(f"size must be positive, or a pair that is not negative, got {size}")
     cdef double scale = number(alpha, "alpha")
-    if scale > 0:  # any other value goes into the message as it came
+    if scale > 0:  # an invalid alpha stays as given, for the C core's error message
         scale /= number(before + after + 1, "size")
     return c.Window(integer(before, "size"), integer(after, "size"), scale,
                     number(beta, "beta"), number(k, "k"))

@@ -1,6 +1,6 @@
 /* A NumPy allocator for large results.
  *
- * Page faults on a fresh array cost about as much as a norm does, so a few freed blocks are kept.
+ * Page faults on a fresh array cost about as much as a norm does, so a few freed blocks are reused.
  * Blocks start on a page: stores then fill whole cache lines, and never run just ahead of the
  * input's loads modulo 4 KiB, which processors mistake for a dependency. The memory comes from
  * NumPy's own allocator, which asks for huge pages if its settings allow them. */
@@ -11,7 +11,7 @@
 
 enum { PAGE_BYTES = 4096, KEPT_BLOCKS = 4, KEPT_BYTES = 128 << 20 };
 
-/* Stands just before a block. */
+/* This header lies just before the data that NumPy is given. */
 typedef struct {
     void *allocation;
     size_t bytes;
@@ -24,7 +24,8 @@ static void free_block(block_header *block) {
     numpy_allocator->free(numpy_allocator->ctx, block->allocation, block->bytes + PADDING);
 }
 
-/* A thread that finds the blocks in use goes without them. None waits, so no forked child hangs. */
+/* This flag guards the kept blocks. A thread that finds it set uses NumPy's allocator instead of
+ * waiting, so a child that was forked while it was set cannot hang. */
 static atomic_flag in_use = ATOMIC_FLAG_INIT;
 static bool claim_blocks(void) { return !atomic_flag_test_and_set(&in_use); }
 static void release_blocks(void) { atomic_flag_clear_explicit(&in_use, memory_order_release); }

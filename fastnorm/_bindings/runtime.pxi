@@ -1,4 +1,4 @@
-# Threads and the instruction set.
+# The public functions that set the thread count and describe the build and the processor.
 
 from libc.stdint cimport int64_t
 
@@ -53,7 +53,10 @@ def get_num_threads():
 
 
 def has_streamed():
-    """Whether a result has bypassed the cache since the last call; None where none ever does."""
+    """For tests: whether a kernel has used non-temporal stores since this was last called.
+
+    Returns None on a processor where the kernels never use them.
+    """
     return fn_take_streaming_flag() if fn_can_stream() else None
 
 

@@ -1,4 +1,6 @@
-# What the public statistics, scalers and Moments are built on.
+# The private functions behind _statistics.py, _scaling.py and _moments.py.
+#
+# `rows` is always the state of a Moments: the rows of fastnorm_moments, as one float64 array.
 
 cimport numpy as cnp
 
@@ -13,7 +15,8 @@ cdef dict METHODS = {
     "logistic": c.FASTNORM_LOGISTIC, "arctan": c.FASTNORM_ARCTAN}
 
 cdef enum:
-    CALLERS_LEVEL = 2  # of warnings: one public Python function lies between
+    # This `stacklevel` makes a warning skip the public Python function and name its caller.
+    CALLERS_LEVEL = 2
 
 
 cdef Call table_call(x, str name, nan_policy):
@@ -34,7 +37,7 @@ def check_nan_policy(nan_policy):
 
 
 def reduced_axes(axis, int rank):
-    """A checked `axis` argument, in ascending order."""
+    """Checks an `axis` argument, and returns its axes in ascending order."""
     return axes_in(axis_mask(axis, rank), rank)
 
 
@@ -43,7 +46,7 @@ def shape_without(cnp.ndarray a, tuple axes):
 
 
 cdef object too_few(Call call, double least, keepdims):
-    """The mask of a masked array's statistics."""
+    """Marks the slices whose count, or sum of weights, is at most `least`."""
     shares = np.broadcast_to(1 if call.weights is None else call.weights, shape_of(call.x))
     present = True if call.where is None else call.where
     axes = axes_in(call.axes, call.x.ndim)
@@ -54,7 +57,7 @@ def summarize(
     x, str name, tuple wanted, axis, ddof, bint keepdims, nan_policy, dtype, out, where,
     weights=None
 ):
-    """The `wanted` ones of "mean", "var" and "std". `out` receives the first."""
+    """Returns a list of the `wanted` ones of "mean", "var" and "std". `out` receives the first."""
     cdef Call call = table_call(x, name, nan_policy)
     call.axes = axis_mask(axis, call.x.ndim)
     masks_out = call.masked is not None and _inputs.is_masked(out)
@@ -84,7 +87,8 @@ def summarize(
     cdef double correction = number(ddof, "ddof")
     status = c.fastnorm_mean_var(
         source, call.axes, correction, described[0], described[1], described[2], call.enter())
-    # A masked result stands for the warning, but a slice of NaN is not masked.
+    # For a masked x, a slice with too few values is masked in the result, which replaces the
+    # warning. The warning stays when NaN is omitted, since a slice of only NaN is not masked.
     cdef bint lacks = status == c.FASTNORM_WARNING_TOO_FEW and call.masked is not None
     cdef bint quiet = lacks and call.options.nan_policy != c.FASTNORM_NAN_OMIT
     call.leave(0 if quiet else status, CALLERS_LEVEL)
@@ -102,7 +106,7 @@ def summarize(
 
 
 def updated_moments(cnp.ndarray rows, x, axis, nan_policy, where, weights, sample_weight):
-    """New rows, with x added."""
+    """Returns a copy of `rows` that also counts the values of x."""
     cdef Call call = table_call(x, "chunk", nan_policy)
     call.axes = call.parameter_axes = axis_mask(axis, call.x.ndim)
     call.select(where, weights, axis)
@@ -124,7 +128,10 @@ def merged_moments(cnp.ndarray rows, cnp.ndarray other_rows):
 
 
 cdef c.Moments *begin_scaling(Call call, axis, rows, dtype, out, c.Moments *fitted) except? NULL:
-    """With fitted `rows`, `axis` may be ()."""
+    """Sets the axes and the result, and returns the fitted moments, or NULL without `rows`.
+
+    With `rows`, `axis` may be (), which means that x is a single sample.
+    """
     call.begin(0 if rows is not None and axis == () else axis_mask(axis, call.x.ndim), out, dtype)
     if rows is None:
         return NULL
@@ -151,7 +158,7 @@ def scale(
     x, str method, axis, rows, nan_policy, dtype, out, *, where=None, feature_range=(0, 1),
     width=1.0, bint clip=False, bint inverse=False
 ):
-    """Scale by x's own statistics, or by the fitted `rows`."""
+    """Scales by x's own statistics, or by the fitted `rows`."""
     cdef Call call = table_call(x, "x", nan_policy)
     try:
         low, high = feature_range

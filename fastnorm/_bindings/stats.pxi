@@ -1,5 +1,7 @@
-# The Stats of a forward call. NumPy's and the dataclass's Python entries would take longer than
-# normalizing a token does.
+# Builds the Stats object that a forward call returns.
+#
+# This uses the C APIs of NumPy and Python, because calling `np.empty` and the dataclass's
+# constructor would take longer than normalizing one token does.
 
 cimport numpy as cnp
 from cpython.object cimport PyObject_GenericSetAttr
@@ -14,7 +16,7 @@ cdef extern from "Python.h":
 
 
 cdef cnp.ndarray new_doubles(tuple shape, int leading=-1):
-    """Of this shape, after an axis of length `leading` if that is given."""
+    """Allocates float64 of `shape`, with an extra first axis of length `leading` if given."""
     cdef cnp.npy_intp lengths[c.FASTNORM_MAX_RANK + 1]
     cdef int rank = leading >= 0
     lengths[0] = leading
@@ -35,7 +37,7 @@ cdef bint has_shape(cnp.ndarray a, tuple shape) except -1:
 
 
 cdef object new_stats(tuple arrays):
-    """From the arrays of Stats's fields. The statistics of a single slice become scalars."""
+    """Makes a Stats from its fields' arrays. The statistics of a single slice become scalars."""
     cdef cnp.ndarray a
     cdef int i
     stats = PyType_GenericAlloc(Stats, 0)

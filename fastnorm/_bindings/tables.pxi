@@ -1,4 +1,6 @@
-# What only the scikit-learn transformers need: quantiles, ratios and sparse matrices.
+# The private functions for fastnorm.sklearn: extremes, quantiles, division and sparse matrices.
+#
+# Quantiles are given as `shares`, which are fractions from 0 to 1.
 
 cimport cython
 cimport numpy as cnp
@@ -23,6 +25,7 @@ cdef double *for_each_column(Call call, values, int64_t columns) except NULL:
 
 
 cdef cnp.ndarray request_quantiles(c.Quantiles *wanted, tuple shares, int64_t columns):
+    """Fills in `wanted`, and returns the array that will receive the quantiles."""
     if len(shares) > c.FN_MOST_QUANTILES:
         raise ValueError(f"at most {c.FN_MOST_QUANTILES} quantiles are found at once")
     cdef cnp.ndarray values = np.empty((len(shares), columns))
@@ -42,7 +45,10 @@ def extremes(x, nan_policy):
 
 
 def divide(x, divisors, double low, double high, out):
-    """Each column by its divisor, or without them each row by its largest size."""
+    """Divides each column by its divisor, and clips the result to [low, high].
+
+    If `divisors` is None, each row is divided by its largest magnitude instead.
+    """
     cdef Call call = matrix_call(x)
     call.begin(0, out, None)
     cdef c.A source = call.source()
@@ -67,8 +73,8 @@ cdef class SparseTable:
 
     cdef c.Sparse matrix
     cdef cnp.ndarray values, indices, starts
-    cdef int32_t findings
-    cdef bint holds_original  # `values` is the matrix's own array, and no converted copy
+    cdef int32_t findings  # the FN_HAS_* flags
+    cdef bint holds_original  # whether `values` is the matrix's own array, and not a converted copy
 
     def __cinit__(self, x):
         self.values = np.require(x.data, FLOAT32 if x.dtype == FLOAT32 else FLOAT64, "CA")
@@ -102,7 +108,7 @@ cdef class SparseTable:
         return self.findings & c.FN_HAS_DUPLICATES != 0
 
     def moments(self, sample_weight):
-        """The rows of a Moments."""
+        """Returns the rows of a Moments that has seen each column, without its NaN."""
         cdef Call call = self.call()
         cdef cnp.ndarray rows = np.empty((c.FASTNORM_MOMENT_ROWS, self.matrix.columns))
         cdef c.Moments moments = moments_in(rows)
@@ -123,7 +129,7 @@ cdef class SparseTable:
         return values
 
     cdef tuple result_arrays(self, bint in_place, c.NewEntries *to):
-        """The data, indices and indptr of the result."""
+        """Returns the result's data, indices and indptr, and points `to` at those to be written."""
         cdef cnp.ndarray values = self.values
         cdef cnp.ndarray indices = self.indices
         # A new matrix must share no indices with the old one, since SciPy sorts them in place.
@@ -145,7 +151,7 @@ cdef class SparseTable:
         return arrays
 
     def normalized(self, int32_t p, bint in_place):
-        """Each segment over its norm of order 1, 2, or 0 for the largest size."""
+        """Divides each compressed row or column by its L1 or L2 norm, or for p=0 its max norm."""
         cdef Call call = self.call()
         cdef c.NewEntries to
         arrays = self.result_arrays(in_place, &to)

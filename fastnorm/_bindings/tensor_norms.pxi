@@ -1,5 +1,7 @@
-# The norms on tensors, under PyTorch's argument rules. What the kernels refuse needs no check here:
-# these are the cases that they would accept, but that PyTorch refuses or answers differently.
+# Runs the norms on PyTorch's tensors, under PyTorch's rules for arguments.
+#
+# A call that is refused here falls back to PyTorch. The kernels check their own arguments, so this
+# file only checks for what they would accept, but PyTorch would refuse or answer differently.
 
 cimport cython
 from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_FromStringAndSize
@@ -7,7 +9,7 @@ from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from fastnorm cimport _capi as c
 
-# The kinds of fastnorm.torch._operators.
+# The kinds of norm. fastnorm/torch/_operators.py lists them in the same order.
 cdef enum:
     LAYER
     RMS
@@ -17,7 +19,7 @@ cdef enum:
     SWITCHABLE
     RESPONSE
 
-# The places of a norm's tensors. It gives only as many as it has.
+# The positions in a norm's tuple of tensors. The tuple may end early.
 cdef enum:
     INPUT
     WEIGHT
@@ -32,11 +34,11 @@ cdef enum:
 @cython.final
 @cython.freelist(8)
 cdef class TensorNorm:
-    """One call of a norm, less its tensors. Nothing is checked until it runs.
+    """The arguments of one call of a norm, other than its tensors. They are checked when it runs.
 
-    `order` gives the result's memory format for an input that is not row-major. `extent` is the
-    trailing shape, the number of groups, or the window (size, alpha, beta, k). A norm that a
-    model spells out has an `axis` instead.
+    `order` is a function that gives the result's memory format for an input that is not row-major.
+    `extent` is the normalized shape, the number of groups, or LRN's (size, alpha, beta, k). A norm
+    that a model composes from elementary operators has an `axis` instead of an `extent`.
     """
 
     cdef readonly int kind
@@ -69,11 +71,11 @@ cdef struct Arguments:
 
 
 cdef inline bint is_number(value) noexcept:
-    return isinstance(value, (float, int))  # a tensor may be learned
+    return isinstance(value, (float, int))  # a tensor in its place might need a gradient
 
 
 cdef bint parameters_fit(Arguments *a, const int64_t *shape, int32_t rank) noexcept:
-    """Whether all parameters have this shape and one type: x's, or float32 beside a half type."""
+    """Whether all parameters have this shape and one type: x's, or float32 if x is a half type."""
     cdef int32_t common = -1
     cdef int32_t place
     cdef c.A p
@@ -94,7 +96,8 @@ cdef bint read_axes(TensorNorm norm, Arguments *a) except -1:
     if norm.axis is not None:
         first = axis_index(norm.axis, x.rank, "axis")
         for i in range(x.rank):
-            if x.strides[i] == 0:  # elementwise operators would give the result another order
+            # For a broadcast input, elementwise operators would give another memory order.
+            if x.strides[i] == 0:
                 return False
     else:
         if not isinstance(norm.extent, (tuple, list)) or not 0 < len(norm.extent) <= x.rank:
@@ -141,7 +144,7 @@ cdef bint read_window(TensorNorm norm, Arguments *a) except -1:
 
 
 cdef bint read_arguments(TensorCall *call, TensorNorm norm, tuple tensors, Arguments *a) except -1:
-    """False for a call that is left to PyTorch."""
+    """Fills in `a`, or returns False if the call must be left to PyTorch."""
     cdef int place
     start(call)
     for place in range(PLACES):
@@ -157,7 +160,8 @@ cdef bint read_arguments(TensorCall *call, TensorNorm norm, tuple tensors, Argum
         if not is_number(norm.eps):
             return False
         a.eps = norm.eps
-        if not a.eps > 0 and norm.kind != SWITCHABLE:  # a constant slice would not give NaN
+        # With an eps of 0, PyTorch gives NaN for a constant slice, and the kernels do not.
+        if not a.eps > 0 and norm.kind != SWITCHABLE:
             return False
         return read_axes(norm, a) if norm.kind <= RMS else read_channels(norm, a)
     except (TypeError, ValueError, OverflowError):
@@ -165,7 +169,7 @@ cdef bint read_arguments(TensorCall *call, TensorNorm norm, tuple tensors, Argum
 
 
 cdef object new_result(TensorNorm norm, x, c.A described):
-    """In the order that PyTorch's would have, since callers go on to `view` it."""
+    """Allocates in the memory format of PyTorch's result, since callers go on to `view` it."""
     return empty_like(x) if is_row_major(described) else empty_like(x, memory_format=norm.order(x))
 
 
@@ -187,7 +191,10 @@ cdef c.Stats *point_to_stats(TensorNorm norm, int64_t n, c.Stats *stats) noexcep
 
 
 def tensor_forward(TensorNorm norm, tuple tensors, bint keeps_stats=False, residual=None):
-    """The result, and the sum with a residual; or None, with nothing written, to refuse."""
+    """Returns the result, or with a residual the result and the sum.
+
+    Returns None, with nothing written, if the call must be left to PyTorch.
+    """
     cdef TensorCall call
     cdef Arguments a
     cdef c.Stats stats
@@ -208,7 +215,7 @@ def tensor_forward(TensorNorm norm, tuple tensors, bint keeps_stats=False, resid
         r = given_tensor(&call, residual)
         if r == NULL or r.type != x.type or r.rank != x.rank or not ends_with(r, x.shape, x.rank):
             return None
-        if not is_row_major(x):  # PyTorch's sum would have its order
+        if not is_row_major(x):  # PyTorch's sum would keep the memory order of x
             return None
         summed = empty_like(tensors[INPUT])
         total = own_tensor(&call, summed)
@@ -248,7 +255,10 @@ def tensor_forward(TensorNorm norm, tuple tensors, bint keeps_stats=False, resid
 
 
 def tensor_backward(TensorNorm norm, tuple tensors, upstream, tuple wanted):
-    """A gradient for each tensor that is wanted, and None for the others; or None to refuse."""
+    """Returns a list with the gradient of each wanted tensor, and None for the other tensors.
+
+    Returns None instead of a list if the call must be left to PyTorch.
+    """
     cdef TensorCall call
     cdef Arguments a
     cdef c.Stats stats

@@ -1,4 +1,7 @@
-# PyTorch's tensors as arguments of the C API. Nothing here is built against PyTorch.
+# Describes PyTorch's tensors to the C API, and runs kernels on PyTorch's threads.
+#
+# Nothing here is compiled against PyTorch. Tensors are read through DLPack's C exchange table and
+# two functions of PyTorch's stable C API, all of which are looked up at run time.
 
 from cpython.exc cimport PyErr_Clear
 from cpython.long cimport PyLong_AsVoidPtr
@@ -56,12 +59,12 @@ cdef TensorGetter find_getter(torch, str name) except NULL:
 
 
 cdef inline void **handle(tensor) noexcept:
-    """The at::Tensor, which follows the object's header in PyTorch's THPVariable."""
+    """The address of the at::Tensor, which follows the object header in a THPVariable."""
     return <void **>(<PyObject *>tensor + 1)
 
 
 def bind_torch(torch):
-    """Comes before any call on tensors."""
+    """Looks up what is needed from PyTorch. It must be called before any function on tensors."""
     global exchange, Tensor, Parameter, is_negated, empty_like, torch_threads, ROW_MAJOR
     global get_storage_size, get_storage_offset
     capsule = getattr(torch.Tensor, "__dlpack_c_exchange_api__", None)
@@ -79,18 +82,19 @@ def bind_torch(torch):
     is_negated = torch.Tensor.is_neg
     empty_like, torch_threads = torch.empty_like, torch.get_num_threads
     ROW_MAJOR = torch.contiguous_format
-    # The same questions through Python's methods would slow a small call down.
+    # Getting these two values through Python methods would slow a small call down.
     get_storage_size = find_getter(torch, "aoti_torch_get_storage_size")
     get_storage_offset = find_getter(torch, "aoti_torch_get_storage_offset")
 
 
 def borrow_team(uintptr_t entry):
-    """Calls on tensors run on GOMP_parallel at this address, or for 0 on fastnorm's runtime."""
+    """Makes calls on tensors use the GOMP_parallel at this address, or fastnorm's own for 0."""
     global team_entry
     team_entry = entry
 
 
-# Holds what the C arguments point to. A resize may move a tensor's own shape.
+# Owns everything that the arguments of one C call point to. Shapes and strides are copied into
+# `numbers`, because resizing a tensor may free its own.
 cdef struct TensorCall:
     c.Options options
     borrowed_team team
@@ -112,7 +116,10 @@ cdef inline c.A refuse(TensorCall *call) noexcept:
 
 
 cdef c.A own_tensor(TensorCall *call, tensor) noexcept:
-    """Refuses all but a strided CPU tensor of floats that is not empty."""
+    """Describes a tensor. Refuses the call unless it is a non-empty strided CPU float tensor.
+
+    It is called directly only on tensors that we allocated, which need no further checks.
+    """
     cdef dl_tensor t
     if exchange.describe(<void *>tensor, &t):
         PyErr_Clear()
@@ -140,7 +147,10 @@ cdef c.A own_tensor(TensorCall *call, tensor) noexcept:
 
 
 cdef c.A given_tensor(TensorCall *call, tensor) except? NULL:
-    """An optional one. The table does not tell of a subclass, or of a negation that is pending."""
+    """Describes an optional tensor from the caller.
+
+    DLPack reveals neither a subclass nor a lazy negation, so both are checked here, and refused.
+    """
     if tensor is None:
         return NULL
     if type(tensor) is not Tensor and type(tensor) is not Parameter or is_negated(tensor):
@@ -186,7 +196,10 @@ cdef int64_t element_count(c.A a) noexcept:
 
 
 cdef bint is_row_major(c.A a) noexcept:
-    """On axes of length 1 too, from whose strides PyTorch may read another order."""
+    """Whether the strides are exactly those of a dense row-major array.
+
+    Axes of length 1 count too, since PyTorch may infer another memory format from their strides.
+    """
     cdef int64_t span = element_bytes(a)
     cdef int axis
     for axis in range(a.rank - 1, -1, -1):
@@ -215,7 +228,7 @@ cdef char *end_of(c.A a) noexcept:
 
 
 cdef bint stands_alone(TensorCall *call, c.A a) noexcept:
-    """Whether a vector can be written with no effect on another of the call's elements."""
+    """Whether a vector overlaps neither itself nor another tensor of the call."""
     cdef int i
     cdef c.A other
     for i in range(call.array_count):
@@ -226,7 +239,7 @@ cdef bint stands_alone(TensorCall *call, c.A a) noexcept:
 
 
 cdef PyThreadState *enter_kernel(TensorCall *call, c.A x) except? NULL:
-    """Nothing between this and `leave_kernel` may touch Python."""
+    """Releases the GIL if the call is large. Nothing may touch Python until `leave_kernel`."""
     if element_count(x) < TINY:
         return NULL
     call.team = borrowed_team(team_entry, min(<int32_t>torch_threads(), MOST_THREADS))
@@ -235,7 +248,7 @@ cdef PyThreadState *enter_kernel(TensorCall *call, c.A x) except? NULL:
 
 
 cdef bint leave_kernel(PyThreadState *released, c.Status status) except -1:
-    """False if the kernel refused its arguments."""
+    """Takes the GIL back, and returns False if the kernel refused its arguments."""
     if released != NULL:
         PyEval_RestoreThread(released)
     if status == c.FASTNORM_ERROR_MEMORY:

@@ -1,4 +1,4 @@
-# Operations on weights: weight norm, unit vectors, and folding batch norm into a kernel.
+# Weight norm, scaling to unit length, and folding a batch norm into a layer's weights.
 
 cimport numpy as cnp
 from libc.stdint cimport int32_t, uint64_t
@@ -23,7 +23,7 @@ cdef Call weight_call(v, str name, channel_axis, dtype, out):
 
 
 cdef cnp.ndarray gains(Call call, g):
-    """`g` in the shape of the kept axes."""
+    """Checks the shape of `g`, and returns it in the shape of the axes that are not reduced."""
     cdef cnp.ndarray a = without_mask(call.take(g, "g", call.parameter_axes), g, "g")
     flat = kept_shape(call.x, call.axes)
     given = shape_of(a)

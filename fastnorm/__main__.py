@@ -1,3 +1,5 @@
+"""Makes `python -m fastnorm` run the `fastnorm` command."""
+
 from fastnorm._bench.command import main
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The numbers in the frames and columns of pandas, polars and Arrow. A gap becomes NaN."""
+"""Converts pandas, polars and Arrow frames and columns to arrays. A missing value becomes NaN."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ def _check_columns(frame: Any, columns: Any, is_numeric: Any, name: str) -> None
 
 
 def holds_vectors(column: Array) -> bool:
-    """Of a column that NumPy has converted."""
+    """Whether a column, which NumPy has converted, holds a vector in each cell."""
     return column.size > 0 and isinstance(column[0], np.ndarray | list | tuple)
 
 
@@ -52,7 +52,8 @@ def _from_pandas(pandas: Any, value: Any, name: str) -> Array:
         _check_columns(value, value.dtypes.items(), is_numeric, name)
     if all(isinstance(kind, np.dtype) and (kind.kind != "b" or len(kinds) == 1) for kind in kinds):
         return np.asarray(value)
-    # For these, pandas would make a Python object of each value, or a number of a missing one.
+    # Convert each column alone. For nullable or mixed types, pandas would make a Python object of
+    # each value, or turn a missing value into a number.
     return np.stack([_from_pandas(pandas, column, name) for _, column in value.items()]).T
 
 
@@ -87,7 +88,7 @@ def _from_arrow(pyarrow: Any, value: Any, name: str) -> Array:
     is_numeric = partial(_is_arrow_number, pyarrow)
 
     def read(column: Any) -> Array:
-        if pyarrow.types.is_dictionary(column.type):  # which would lose its nulls
+        if pyarrow.types.is_dictionary(column.type):  # NumPy's conversion would lose its nulls
             column = column.cast(column.type.value_type)
         array = np.asarray(column)
         if array.dtype != object or not is_numeric(column.type):
@@ -111,7 +112,7 @@ READERS: dict[str, Callable[[Any, Any, str], Array]] = {
 
 
 def frame_labels(value: Any, rank: int) -> Labels | None:
-    """A pandas object has an index for each axis, and the others at most names of columns."""
+    """A frame's labels: pandas has an index for each axis, and the others only column names."""
     kind = type(value)
     indexes: tuple[Any, ...] = ()
     if hasattr(kind, "axes"):

@@ -1,7 +1,7 @@
-"""From whatever users have to a NumPy array, with nothing dropped.
+"""Converts any array-like argument to a NumPy array, and keeps its metadata.
 
 Every array argument that is not a plain ndarray comes through `read`. A mask stays on the array, a
-gap becomes NaN, and labels, dimension names and a unit are set beside it.
+missing value becomes NaN, and labels, dimension names and a unit are returned beside the array.
 """
 
 from __future__ import annotations
@@ -16,6 +16,7 @@ from fastnorm import _frames
 from fastnorm._labels import Agreement, Labels, are_other_windows, has_dimension, unit_text
 from fastnorm._types import Array
 
+# Each entry has a module prefix, the kind of array for the error message, and a remedy.
 _REFUSED = (
     ("scipy.sparse.", "sparse", "scale it with fastnorm.sklearn, or pass {}.toarray()"),
     ("sparse.", "sparse", "make it dense first, as in {}.todense()"),
@@ -23,7 +24,7 @@ _REFUSED = (
     ("astropy.utils.masked.", "masked", "pass np.ma.array({0}.unmasked, mask={0}.mask)"),
 )
 _MOST_AXES = 64
-# The items of a list that carry nothing.
+# List items of these types have no mask, labels or unit.
 _PLAIN_TYPES = {float, int, np.ndarray}
 _NUMBERS = (int, float, np.generic)
 
@@ -57,7 +58,7 @@ def read(value: Any, name: str, depth: int = 0) -> Input:
         array = read(value.magnitude, name).array
     else:
         array = _converted(np.asanyarray, value, name)
-        # NumPy has read any other sequence item by item, without what the items carry.
+        # NumPy has converted this sequence item by item, and dropped the items' masks and labels.
         if array.ndim and not _is_array_like(value):
             return _from_sequence(list(value), name, depth)
     array = array if is_masked(array) else np.asarray(array)
@@ -117,7 +118,7 @@ def _from_sequence(items: Any, name: str, depth: int) -> Input:
 
 
 def stacked_labels(items: list[Input], name: str) -> Labels | None:
-    """What arrays of one shape say, if they agree, after a new first axis."""
+    """The labels of a stack of arrays of one shape, whose own labels must agree."""
     known = [item.labels for item in items if item.labels is not None]
     if not known:
         return None
@@ -165,7 +166,7 @@ def refuse_mask(name: str) -> NoReturn:
 
 
 def refuse_elements(value: object, array: Array, name: str) -> NoReturn:
-    """For an array whose type no kernel reads."""
+    """Raises a TypeError for an array whose element type no kernel can read."""
     got = array.dtype if type(value) is np.ndarray else f"{array.dtype} in a {type(value).__name__}"
     remedy = {
         "m": f"; divide it by a unit, as in {name} / np.timedelta64(1, 's')",
@@ -179,7 +180,7 @@ def refuse_elements(value: object, array: Array, name: str) -> NoReturn:
 
 
 def refuse_where(value: object, array: Array) -> NoReturn:
-    """For a `where` that did not convert to bools."""
+    """Raises a TypeError for a `where` that did not convert to bools."""
     kind = type(value).__name__
     if array.dtype.kind == "f" and np.isnan(array).any():
         library = type(value).__module__.partition(".")[0]
@@ -192,7 +193,7 @@ def refuse_where(value: object, array: Array) -> NoReturn:
 
 
 def check_output(value: object, name: str) -> None:
-    """For an array to write into that is not a plain ndarray."""
+    """Raises unless an output that is not a plain ndarray can safely be written into."""
     refuse_other_arrays(value, name)
     if is_masked(value):
         refuse_mask(name)
@@ -214,7 +215,7 @@ def is_masked(array: object) -> bool:
 
 
 def with_mask(result: Array, like: Any) -> Array:
-    """`result` under a copy of a masked array's mask."""
+    """Returns `result` as a masked array, with a copy of the mask of `like`."""
     mask = np.ma.getmask(like)
     masked: Any = np.ma.MaskedArray(result, mask if mask is np.ma.nomask else mask.copy("K"))
     keeps_type = result.dtype == like.dtype and result.dtype.kind == "f" and result.itemsize > 2
@@ -224,7 +225,7 @@ def with_mask(result: Array, like: Any) -> Array:
 
 
 def also_masked_by(x: Array, other: Array, name: str) -> Array:
-    """`x` as a masked array, which is masked wherever `other` is too."""
+    """Returns `x` as a masked array that is also masked wherever `other` is."""
     try:
         mask = np.broadcast_to(np.ma.getmaskarray(other), x.shape)
     except ValueError:

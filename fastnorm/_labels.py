@@ -1,7 +1,7 @@
-"""The labels, dimension names and units of a call's arguments, which must agree.
+"""Checks that the labels, dimension names and units of a call's arguments agree.
 
-The kernels pair elements by position and take numbers as they are. So where two arguments both say
-what a position or a number means, they must say the same.
+The kernels pair elements by position and convert no units. So if two arguments both have labels for
+an axis, or both have a unit, a mismatch would silently give a wrong result.
 """
 
 from __future__ import annotations
@@ -14,27 +14,29 @@ from dataclasses import dataclass
 from datetime import datetime, timezone
 from typing import Any
 
-# The arguments that are added to or subtracted from the data, and those of the result.
+# These arguments are added to or subtracted from the data, so they must have its unit.
 _IN_UNIT_OF_DATA = {
     *("x", "X", "chunk", "other", "images", "residual", "mean", "std", "moments", "fit"),
     *("running_mean", "running_var", "kernel_bias"),
     *("mean_", "center_", "scale_", "data_min_", "data_max_", "max_abs_"),
 }
+# These apply after the normalization, so they need only agree with each other.
 _IN_UNIT_OF_RESULT = {"weight", "bias"}
+# These may have the unit of a difference, such as kelvin for data in degrees Celsius.
 _DIFFERENCES = {"std", "running_var", "residual", "scale_"}
 _CELSIUS = {"degC", "deg_C", "celsius", "Celsius", "degree_Celsius", "degrees_Celsius"}
 
 
 @dataclass(frozen=True)
 class Labels:
-    """What an array says about its numbers. Each tuple has an entry, or None, for each axis."""
+    """An array's dimension names, indexes and unit. Each tuple has an entry or None per axis."""
 
     dims: tuple[str | None, ...]
     indexes: tuple[Any, ...]
     unit: Any = None
 
     def without(self, reduced: Sequence[int]) -> Labels:
-        """Those of the other axes, as plain text that a pickle can hold."""
+        """The labels of the axes that are not reduced, as plain text that a pickle can hold."""
         axes = [axis for axis in range(len(self.dims)) if axis not in reduced]
         indexes = (self.indexes[axis] for axis in axes)
         return Labels(
@@ -45,7 +47,10 @@ class Labels:
 
 
 def unit_text(unit: Any) -> str:
-    """Empty for a pure number. The format "D" is pint's, whatever it has been set to display."""
+    """A unit as text, which is empty for a dimensionless one.
+
+    pint's format "D" gives the same text whatever display format the user has set.
+    """
     text = format(unit, "D") if type(unit).__module__.startswith("pint") else str(unit)
     return "" if text in ("1", "dimensionless") else text
 
@@ -60,7 +65,7 @@ def _units_of_a_difference(unit: str) -> set[str]:
 
 
 class Agreement:
-    """Gathers what the arguments of one call say about the data, and refuses a contradiction."""
+    """Collects the labels of one call's arguments, and raises if two contradict each other."""
 
     def __init__(self, shape: tuple[int, ...]) -> None:
         self._shape = shape
@@ -70,7 +75,7 @@ class Agreement:
         self._units: dict[str, tuple[str, str]] = {}
 
     def add(self, labels: Labels, name: str, axes: Sequence[int] | None = None) -> None:
-        """`axes` are those of the data that the argument lies along; by default, the last ones."""
+        """Adds an argument's labels. Its axes are `axes` of the data, by default the last ones."""
         rank = len(self._shape)
         if axes is None:
             axes = range(rank - len(labels.dims), rank)
@@ -83,7 +88,7 @@ class Agreement:
             self._add_unit(labels.unit, name)
 
     def labels(self) -> Labels:
-        """All that the arguments have said so far."""
+        """The labels that all arguments so far have given, combined."""
         axes = range(len(self._shape))
         nothing = (None, None)
         return Labels(
@@ -112,7 +117,8 @@ class Agreement:
         known, source = self._indexes.setdefault(axis, (index, name))
         if _are_equal(index, known):
             return
-        # A Series without labels is a usual way to give a parameter, but not a mask of columns.
+        # Catch an argument whose labels belong to another axis. A Series with the default index is
+        # a usual way to give a parameter, so it passes, unless it is `where`.
         if rank < len(self._shape) and (name == "where" or not _only_counts(index)):
             for other, (labels, owner) in self._indexes.items():
                 if _are_equal(index, labels):
@@ -150,7 +156,7 @@ class Agreement:
 def joined(
     known: Labels | None, source: str, new: Labels | None, name: str, shape: tuple[int, ...]
 ) -> Labels | None:
-    """What was remembered from `source` and what `name` says of the same axes, if they agree."""
+    """Combines the labels remembered from `source` with those of `name`. They must agree."""
     if known is None or new is None or new == known:
         return known or new
     agreement = Agreement(shape)
@@ -160,7 +166,7 @@ def joined(
 
 
 def _label_text(label: Any) -> str:
-    """The same for a number of either type, and for an instant in any time zone."""
+    """A label as text. 1 and 1.0 give the same text, as does one instant in two time zones."""
     if isinstance(label, datetime) and label.tzinfo is not None:
         label = label.astimezone(timezone.utc)
     return str(label).removesuffix(".0")
@@ -171,7 +177,7 @@ def _as_text(index: Any) -> tuple[str, ...]:
 
 
 def are_other_windows(indexes: Sequence[Any]) -> bool:
-    """Whether these are different stretches of numbers or times, as windows and crops are."""
+    """Whether the indexes cover different ranges of numbers or times, as windows and crops do."""
     first = indexes[0]
     if not len(first) or any(isinstance(index[0], str) for index in indexes if len(index)):
         return False
@@ -191,7 +197,7 @@ def _only_counts(index: Any) -> bool:
 
 
 def _compare_labels(got: Any, known: Any, name: str, kind: str) -> None:
-    """A label in another place is an error, and other labels in the same places a warning."""
+    """Raises for labels in another order, and warns of labels that merely differ."""
     only_counts = _only_counts(got) or _only_counts(known)
     if only_counts and not all(_label_text(index[0]).isdigit() for index in (got, known)):
         return

@@ -1,4 +1,4 @@
-"""Streaming statistics."""
+"""The Moments class, which accumulates statistics over chunks of data."""
 
 from __future__ import annotations
 
@@ -16,7 +16,8 @@ from fastnorm._inputs import Input
 from fastnorm._labels import Labels, joined
 from fastnorm._types import Array, Axis, NanPolicy
 
-# The rows of fastnorm_moments.
+# The rows of the state, as in fastnorm_moments. M2 is the sum of squared deviations, and each LOW
+# row holds the rounding error of the row before it.
 COUNT, MEAN, MEAN_LOW, M2, M2_LOW, MIN, MAX = range(ROWS := 7)
 
 _PICKLE_VERSION = 3
@@ -41,11 +42,11 @@ class Moments:
     (array([3]), array([3.]), array([7.]))
     """
 
-    __module__ = "fastnorm"  # the name in pickles
+    __module__ = "fastnorm"  # so that pickles name the public module
 
     def __init__(self, axis: Axis = 0, nan_policy: NanPolicy = "propagate") -> None:
         _core.check_nan_policy(nan_policy)
-        _core.reduced_axes(axis, 64)  # refuses what no rank would take
+        _core.reduced_axes(axis, 64)  # refuses an axis that is invalid at every rank
         self._axis = axis
         self._nan_policy = nan_policy
         self._axes: tuple[int, ...] | None = None  # known from the first chunk on
@@ -167,14 +168,14 @@ class Moments:
         self._locks = {}
 
     def _lock(self) -> threading.RLock:
-        """Makes updates take turns. A forked child gets its own, since the parent's may be held."""
+        """The lock for updates. A forked child gets its own, since the parent's may be held."""
         process = os.getpid()
         return self._locks.get(process) or self._locks.setdefault(process, threading.RLock())
 
     def _keep(
         self, axes: tuple[int, ...], rows: Array, labels: Labels | None, weighted: bool
     ) -> None:
-        """Rows are never changed, only replaced, and all in one step. So readers need no lock."""
+        """Replaces the state in one step and changes no array, so that readers need no lock."""
         self.__dict__.update(
             _axes=axes, _rows=rows, _labels=labels, _weighted=self._weighted or weighted
         )
@@ -210,7 +211,10 @@ class Moments:
 
 
 def biased_std(rows: Array) -> Array:
-    """A negative M2 is minus the deviation itself, whose square float64 cannot hold."""
+    """The standard deviation for ddof=0.
+
+    Where the sum of squares is beyond float64's range, M2 holds minus the deviation instead.
+    """
     with np.errstate(all="ignore"):
         std: Array = np.sqrt(rows[M2] / rows[COUNT])
     return np.where(rows[M2] < 0, -rows[M2], std)
@@ -241,7 +245,7 @@ def check_format(owner: object, stored: int, known: int) -> None:
 
 
 def _read(x: ArrayLike, name: str) -> tuple[Array | Input, Array, Labels | None]:
-    """What to pass on for `x`, its array, and its labels."""
+    """Returns what to pass to the bindings in place of `x`, its array, and its labels."""
     if type(x) is np.ndarray:
         return x, x, None
     given = _core.read(x, name)
@@ -251,7 +255,7 @@ def _read(x: ArrayLike, name: str) -> tuple[Array | Input, Array, Labels | None]
 def fitted(
     moments: Moments | None, x: ArrayLike, axis: Axis
 ) -> tuple[ArrayLike | Input, Axis, Array | None]:
-    """The data, axes and rows to scale with: those of `moments`, if there are any."""
+    """Checks `x` against optional `moments`, and returns the data, axes and rows to scale with."""
     if moments is None:
         return x, axis, None
     if not isinstance(moments, Moments):

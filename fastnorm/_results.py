@@ -1,4 +1,4 @@
-"""The types of what the norms return."""
+"""The types that the norms return: their statistics, and their gradients."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -13,7 +13,7 @@ class Stats:
     mean: Array
     var: Array
     rstd: Array
-    _saved: Array = field(repr=False)  # what else the backward pass needs to stay accurate
+    _saved: Array = field(repr=False)  # extra values that keep the backward pass accurate
 
 
 class Gradients(NamedTuple):

@@ -1,4 +1,4 @@
-"""Feature scaling."""
+"""The public functions for feature scaling: their signatures, overloads and documentation."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Means and variances, as drop-ins for NumPy's."""
+"""The public functions for means and variances, most of which can replace NumPy's."""
 
 from __future__ import annotations
 

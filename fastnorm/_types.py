@@ -1,4 +1,4 @@
-"""Names for annotations."""
+"""The type aliases that the package's annotations share."""
 
 from typing import Any, Literal, TypeVar
 
@@ -9,9 +9,9 @@ Array = NDArray[Any]
 Axis = int | tuple[int, ...] | None
 Activation = Literal["relu", "leaky_relu", "silu", "gelu", "gelu_tanh"] | None
 NanPolicy = Literal["propagate", "omit", "raise"]
-# Any letter case is taken, and so is a variable of type str.
+# This includes str, because a layout may be in any letter case or come from a variable.
 Layout = Literal["NCHW", "NHWC"] | str
-# A type that a result keeps.
+# In an overload, this says that the result has the float type of the input.
 Float = TypeVar("Float", bound=np.floating[Any])
 # The data, indices and indptr of a sparse matrix.
 Entries = tuple[Array, Array, Array]

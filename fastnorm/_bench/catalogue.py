@@ -1,4 +1,4 @@
-"""The model-sized calls that the benchmarks time."""
+"""The list of calls that the benchmarks time, with shapes from real models."""
 
 from fastnorm._bench.workloads import Workload
 
@@ -94,7 +94,7 @@ def _first_of_each() -> list[Workload]:
     return list(first.values())
 
 
-# One for each operation and layout. None needs ml_dtypes.
+# This has one workload for each operation and layout. None of them needs ml_dtypes.
 TYPICAL = _first_of_each()
 
 

@@ -1,4 +1,4 @@
-"""The command line."""
+"""The `fastnorm` command, whose `bench` times each operation beside NumPy and checks its error."""
 
 import argparse
 from collections.abc import Sequence

@@ -1,4 +1,7 @@
-"""Each workload as NumPy expressions: the baseline for speed, and in float64 the one for error."""
+"""Each workload in NumPy expressions: a baseline for speed, and in float64 a reference.
+
+Throughout, `w` is the workload and `a` is the dict of its input arrays.
+"""
 
 from dataclasses import replace
 from typing import Any
@@ -49,6 +52,7 @@ def _norm(w: Workload, a: Inputs) -> Any:
         for name in ("weight", "bias", "mean", "var")
     )
     inside = tuple(axis for axis in range(1, x.ndim) if axis != c)
+    # These are the axes of each statistic. Only switchable norm mixes more than one.
     sources: Any = {
         "layer": [(c,)],
         "rms": [(c,)],
@@ -74,11 +78,13 @@ def _norm(w: Workload, a: Inputs) -> Any:
         if w.activation == "relu":
             return np.maximum(y, 0)
         return y / (1 + np.exp(-y)) if w.activation == "silu" else y
+    # dx is the direct term, less the terms that come through each mean and each variance.
     dx = direct = a["other"].reshape(x.shape) * weight * rstd
-    pull = direct * centred * (rstd * rstd)
+    through_var = direct * centred * (rstd * rstd)
     for share, axes, own_mean in zip(shares, sources, means, strict=True):
         through_mean = 0 if kind == "rms" else direct.mean(axes, keepdims=True)
-        dx = dx - share * through_mean - share * pull.mean(axes, keepdims=True) * (x - own_mean)
+        slope = share * through_var.mean(axes, keepdims=True)
+        dx = dx - share * through_mean - slope * (x - own_mean)
     return dx.reshape(w.shape)
 
 

@@ -1,4 +1,4 @@
-"""The timer."""
+"""Times calls, alone or against each other."""
 
 import statistics
 import time
@@ -26,6 +26,9 @@ def median_seconds(call: Call, budget: float = 0.05) -> float:
 
 
 def in_turns(calls: Sequence[Call], budget: float = 0.02, rounds: int = 5) -> tuple[float, Array]:
-    """The first call's seconds, and each other's time over that. Turns give all the same noise."""
+    """Returns the first call's seconds, and the ratio of each other call's time to it.
+
+    The calls are timed in turn in each round, so that noise on the machine affects all alike.
+    """
     times = np.array([[median_seconds(call, budget) for call in calls] for _ in range(rounds)])
     return float(np.median(times[:, 0])), np.median(times[:, 1:] / times[:, :1], 0)

@@ -1,4 +1,4 @@
-"""A call to time, and its inputs."""
+"""The Workload class, which describes a call to time and makes its inputs."""
 
 import inspect
 from dataclasses import dataclass, replace
@@ -20,7 +20,7 @@ Inputs = dict[str, Array]
 
 @dataclass(frozen=True)
 class Workload:
-    """`operation` is a function's name, and may end in "+activation" or "/variant"."""
+    """A call to time. `operation` names a function, and may end in "+activation" or "/variant"."""
 
     operation: str
     nchw: tuple[int, ...]
@@ -89,7 +89,7 @@ class Workload:
         return " ".join([self.operation, "x".join(map(str, self.shape)), *layout, *dtype])
 
     def inputs(self) -> Inputs:
-        """Each channel has its own offset and scale. `other` is dy, or the residual."""
+        """Random inputs, with an offset and a scale per channel. `other` is dy or a residual."""
         rng = np.random.default_rng(0)
         channels = self.nchw[0 if self.base in ("weight_norm", "fold_batch_norm") else 1]
         along = [n if axis == self.channel_axis else 1 for axis, n in enumerate(self.shape)]
@@ -114,7 +114,7 @@ class Workload:
         return arrays
 
     def call(self, a: Inputs, reuse_output: bool = False) -> "partial[Any]":
-        """The call of fastnorm. A backward call gets the statistics of its forward call."""
+        """Binds fastnorm's function to the inputs. A backward call gets its forward statistics."""
         function = getattr(fastnorm, self.function)
         accepted = inspect.signature(function).parameters
         x = a["x"]

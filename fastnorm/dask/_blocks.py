@@ -1,4 +1,4 @@
-"""Measuring each block of a dask array, and merging the blocks' statistics."""
+"""Computes the statistics of each block of a dask array, and merges them."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from fastnorm._types import Array, Axis, NanPolicy
 
 
 def no_slices(x: da.Array) -> Array:
-    """A stand-in on which a NumPy function checks its arguments and shows its result's type."""
+    """An empty array of x's type, for checking arguments and finding the result's type eagerly."""
     if not isinstance(x, da.Array):
         raise TypeError(f"x must be a dask array, got {type(x).__name__}")
     _core.real_array(x._meta, "x")
@@ -30,7 +30,7 @@ def map_blocks(function: Callable[..., Array], dtype: DTypeLike, *arrays: Any) -
 
 
 def _box(moments: Moments, rank: int) -> Array:
-    """A block of one object, which dask can concatenate."""
+    """Wraps a Moments in an object array of one element, which dask can concatenate."""
     return np.full((1,) * rank, moments, object)
 
 
@@ -39,7 +39,7 @@ def measure(axis: Axis, nan_policy: NanPolicy, block: Array) -> Array:
 
 
 def measure_blocks(x: da.Array, axis: Axis, nan_policy: NanPolicy) -> da.Array:
-    """One boxed Moments for each block."""
+    """Returns a dask array of objects that holds one Moments for each block of `x`."""
     return map_blocks(partial(measure, axis, nan_policy), object, x)
 
 
@@ -55,7 +55,7 @@ def _merge(axis: Axis, boxes: Array, /, **_: object) -> Array:
 
 
 def merge_blocks(boxes: da.Array, axis: Axis) -> Any:
-    """One boxed Moments for each block of the kept axes."""
+    """Merges the blocks' Moments along the reduced axes."""
     return da.reduction(  # type: ignore[no-untyped-call]
         boxes,
         _unchanged,

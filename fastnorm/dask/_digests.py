@@ -1,4 +1,4 @@
-"""Checking that a block has the same values in both passes, by a small digest of its statistics."""
+"""Checks that a block has the same values in both passes, by a small digest of its statistics."""
 
 from __future__ import annotations
 
@@ -15,12 +15,12 @@ _DIGEST_COLUMNS = 256
 
 
 def _group_starts(features: int) -> Array:
-    """Where each run of features begins that shares a column of a digest."""
+    """The first index of each group of features. A group shares one column of a digest."""
     return np.arange(0, features, max(1, math.ceil(features / _DIGEST_COLUMNS)))
 
 
 def _feature_rows(moments: Moments) -> Array:
-    """The state, with a column for each feature. Unlike `var`, it does not warn of an empty one."""
+    """The state, with a column for each feature. Unlike `var`, this never warns of no values."""
     rows = moments._rows
     return rows.reshape(len(rows), -1)
 
@@ -48,7 +48,7 @@ def digest(box: Array) -> Array:
 
 
 def _weights(features: int) -> Array:
-    """Of magnitude 1/2 to 1 and in no pattern, so that changes neither cancel nor pile up."""
+    """Random weights of magnitude 1/2 to 1, so that changes neither cancel nor pile up in a sum."""
     # Unlike a Generator, RandomState gives the same numbers in each worker's version of NumPy.
     weights = np.random.RandomState(0).uniform(-0.5, 0.5, features)
     return weights + np.copysign(0.5, weights)
@@ -63,9 +63,10 @@ def agree(first: Array, second: Array, total: Moments, dtype: np.dtype[Any]) -> 
     starts = _group_starts(rows.shape[1])
     with np.errstate(all="ignore"):
         std = np.where(rows[M2] == 0, 1, biased_std(rows))
-        # Half the digits of the result may change, and the last bits of the input.
+        # Allow a change in the lower half of the result's digits, or in the input's last bits.
         allowed = math.sqrt(eps) * std + 4 * eps * np.maximum(-rows[MIN], rows[MAX])
-        # The finest feature of a group sets its limit, so that a coarse one hides nothing.
+        # A group takes its smallest tolerance, so that a feature with a large scale cannot hide a
+        # change in one with a small scale.
         sizes = np.diff(starts, append=rows.shape[1])
         limit = np.fmin.reduceat(allowed, starts) * np.sqrt(sizes)
         change = abs(second - first)

@@ -1,4 +1,4 @@
-"""A second pass over a dask array."""
+"""Copies the tasks of a dask array, so that a second pass computes its blocks again."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ def _after(_: None, value: object) -> object:
 
 
 def _needed_tasks(graph: dict[Any, Any], keys: list[Any]) -> dict[Any, Any]:
-    """Those that compute `keys`, without the data that exists already, here or on a cluster."""
+    """The tasks that compute `keys`, without data that exists already, here or on a cluster."""
     tasks = {}
     unseen = list(keys)
     while unseen:
@@ -47,7 +47,10 @@ def _keys(x: da.Array) -> list[Any]:
 
 
 def _with_own_generators(part: Any) -> Any:
-    """A task of `Generator.choice` holds a bit generator, which each run of the task advances."""
+    """Copies the bit generators in a task, so that both passes draw the same numbers.
+
+    A task of `Generator.choice` holds a bit generator, which each run of the task advances.
+    """
     if isinstance(part, np.random.BitGenerator):
         return copy.deepcopy(part)
     if type(part) is not Task:
@@ -76,9 +79,9 @@ def _with_layer(
 
 
 def computed_again(x: da.Array, *first: da.Array) -> da.Array:
-    """`x` from tasks of its own, none of which starts before all of `first` is there.
+    """Returns `x` with copied tasks, none of which starts before all of `first` is computed.
 
-    Were the two to share a task, dask would hold its result until the end of `first`.
+    If the two passes shared a task, dask would hold its result in memory until `first` ends.
     """
     token = tokenize(x, first)
     keys = _keys(x)
@@ -88,7 +91,8 @@ def computed_again(x: da.Array, *first: da.Array) -> da.Array:
     gate = f"statistics-{token}"
     awaited = [TaskRef(key) for each in first for key in _keys(each)]
     added: dict[Any, Any] = {gate: Task(gate, _nothing, *awaited)}
-    # The scheduler limits how many tasks of one name it starts at once.
+    # The copies keep common name prefixes, because the scheduler groups tasks by name when it
+    # limits how many start at once.
     names = {key: (f"{key_split(key)}-again-{token}", i) for i, key in enumerate(tasks)}
     for key, node in tasks.items():
         renamed = {each: names[each] for each in node.dependencies if each in names}

@@ -1,4 +1,4 @@
-"""Scaling a dask array: in one pass if each block can be scaled alone, and otherwise in two."""
+"""Scales a dask array: in one pass if each block can be scaled alone, and otherwise in two."""
 
 from __future__ import annotations
 
@@ -37,7 +37,8 @@ def scale(
     totals = merge_blocks(boxes, axis)
     digests = map_blocks(digest, np.float64, boxes)
     checked = partial(_scale_if_unchanged, function, axis, nan_policy)
-    # The digests count as first pass, or dask would put them off and hold each block's Moments.
+    # The second pass also waits for the digests. Otherwise dask would postpone them, and hold each
+    # block's Moments in memory until then.
     return map_blocks(checked, dtype, computed_again(x, totals, digests), totals, digests)
 
 
@@ -59,7 +60,7 @@ def _scale_if_unchanged(
 
 
 def _parts(x: da.Array, axis: Axis, moments: Moments) -> dict[int, list[slice]]:
-    """For each kept axis, where its blocks lie in `moments`, which is checked against `x`."""
+    """Checks `moments` against `x`, and returns each block's slice of it along each kept axis."""
     axes = getattr(moments, "_axes", None) or ()
     features = np.shape(getattr(moments, "mean", 0))
     kept = [i for i in range(x.ndim) if i not in axes or x.ndim == len(features)]

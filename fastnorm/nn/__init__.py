@@ -20,8 +20,8 @@ from fastnorm.nn._norms import ChannelNorm, MaskableNorm, Norm, TrailingNorm
 from fastnorm.nn._parameters import affine_parameters, checked_length, checked_shape
 from fastnorm.nn._running import RunningNorm
 
-# These are defined here because pickles name a class's `__module__`, which must be public, and
-# `inspect.getsource` looks for the class in that module's file.
+# The public classes are defined in this file because pickles name a class's `__module__`, which
+# must be public, and `inspect.getsource` looks for the class in that module's file.
 __all__ = [
     "BatchNorm",
     "GroupNorm",

@@ -18,7 +18,7 @@ RUNNING = ("running_mean", "running_var")
 
 
 def converted(value: Array, dtype: np.dtype[Any], name: str) -> Array:
-    """A copy in a layer's type, which must be able to hold it."""
+    """Copies a value into a layer's type, and raises if that type cannot hold it."""
     with np.errstate(all="ignore"):
         result = np.array(value, dtype)
     if dtype.kind == "i" and ((result != value) | (result < 0)).any():
@@ -57,7 +57,7 @@ class Layer:
         return {key: value.astype(self._type_of(key, value)) for key, value in own.items()}
 
     def _type_of(self, key: str, value: Array) -> np.dtype[Any]:
-        """In a state_dict."""
+        """The type that a parameter or a buffer has in a state_dict."""
         return getattr(self, "_stored_type", value.dtype) if key in RUNNING else value.dtype
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
@@ -75,7 +75,8 @@ class Layer:
         self._store({key: self._stored_array(key, state_dict[key]) for key in own})
 
     def _stored_array(self, key: str, value: Any) -> Array:
-        if hasattr(value, "detach"):  # NumPy takes no tensor that needs gradients or is bfloat16
+        # NumPy cannot convert a tensor that needs gradients or is bfloat16.
+        if hasattr(value, "detach"):
             value = value.detach().cpu().double().numpy()
         return real_array(value, key)
 
@@ -91,9 +92,11 @@ class Layer:
             own[key][...] = value
 
     def _keep(self, gradient: Callable[..., Any], **arguments: Any) -> None:
+        """In training mode, remembers the backward function and its arguments for `_propagate`."""
         self._pending = partial(gradient, **arguments) if self._training else None
 
     def _propagate(self, upstream: ArrayLike) -> Any:
+        """Runs the remembered backward function once, and adds its gradients to `grads`."""
         if self._pending is None:
             raise RuntimeError("each backward must follow a call of the layer in training mode")
         result = self._pending(upstream)

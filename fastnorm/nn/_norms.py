@@ -15,7 +15,7 @@ from fastnorm.nn._layer import Layer
 
 
 class Norm(Layer):
-    """A layer on a function of `x`, whose other arguments are `params` and the options."""
+    """A layer that calls a function on `x`, with `params` and its options as arguments."""
 
     _functions: ClassVar[tuple[Callable[..., Any], Callable[..., Any]]]  # forward, backward
 
@@ -28,7 +28,7 @@ class Norm(Layer):
         return self._run(self._read(x, takes_mask=False))
 
     def _read(self, x: ArrayLike, takes_mask: bool) -> dict[str, Any]:
-        """The function's arguments. Labels stay on `x`, where `where` and `dy` meet them."""
+        """The function's arguments. `x` keeps its labels, to check `where` and `dy` against."""
         if type(x) is np.ndarray:
             return self._arguments(x)
         given = read(x, "x")
@@ -51,14 +51,14 @@ class Norm(Layer):
         return {"x": x, **self.params, **self._options}
 
     def _forward(self, arguments: dict[str, Any]) -> tuple[Array, dict[str, Any]]:
-        """The result, and what the backward function takes beside `arguments`."""
+        """Returns the result, and what the backward function needs in addition to `arguments`."""
         if not self._training:
             return self._functions[0](**arguments), {}
         y, stats = self._functions[0](**arguments, return_stats=True)
         return y, {"stats": stats}
 
     def _check_options(self, *shape: int) -> None:
-        """An empty batch has the function refuse bad options when the layer is made."""
+        """Runs the layer on an empty batch, so that bad options fail when the layer is made."""
         self(np.empty((0, *shape)))
         self._pending = None
 
@@ -77,7 +77,7 @@ class ChannelNorm(Norm):
     def __init__(self, channels: int, params: dict[str, Array], **options: Any) -> None:
         super().__init__(params, **options)
         self._channels = channels
-        self._check_options(channels, 0, channels)  # suits both layouts
+        self._check_options(channels, 0, channels)  # this shape is valid in both layouts
 
     def _arguments(self, x: Array) -> dict[str, Any]:
         axis = -1 if str(self._options["layout"]).upper() == "NHWC" else 1

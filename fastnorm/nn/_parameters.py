@@ -1,4 +1,4 @@
-"""Checking the sizes that a layer is given, and making its first weight and bias."""
+"""Checks the sizes that a layer is given, and makes its initial weight and bias."""
 
 from __future__ import annotations
 

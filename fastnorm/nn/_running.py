@@ -72,7 +72,7 @@ class RunningNorm(ChannelNorm):
         return self._learn(arguments, self._buffers, self._momentum)
 
     def _undo_overflow(self, moved: dict[str, Array], state: dict[str, Array]) -> None:
-        """Keeps float32 buffers within the half type of the state_dict."""
+        """Reverts the channels whose float32 buffers would overflow the state_dict's half type."""
         dtype = self._type_of(RUNNING[0], moved[RUNNING[0]])
         if state is not self._buffers or dtype == moved[RUNNING[0]].dtype:
             return
@@ -94,14 +94,14 @@ class RunningNorm(ChannelNorm):
     def _learn(
         self, arguments: dict[str, Any], state: dict[str, Array], momentum: float | None
     ) -> tuple[Array, dict[str, Any]]:
-        # Copies, since the warning about a bad batch comes after the update and may be an error.
+        # Update copies, since the warning about a bad batch follows the update and may raise.
         moved = {key: state[key].copy() for key in RUNNING}
         step = 1 / (int(state[COUNT]) + 1) if momentum is None else momentum
         y, stats = self._functions[0](
             **arguments, **moved, training=True, momentum=step, return_stats=True
         )
         self._undo_overflow(moved, state)
-        # The channels of an average share one count, so a batch enters all of them or none.
+        # A cumulative average has one count for all channels, so a batch enters all or none.
         if y.size and (
             momentum is not None
             or (np.isfinite(stats.var).all() and not _has_single_values(arguments))

@@ -24,8 +24,8 @@ from fastnorm.sklearn._streaming import MagnitudeScaler, StreamingScaler
 from fastnorm.sklearn._tables import Sparse, Table
 from fastnorm.sklearn._transformer import Scaler, Transformer
 
-# These are defined here because pickles name a class's `__module__`, which must be public, and
-# `inspect.getsource` looks for the class in that module's file.
+# The public classes are defined in this file because pickles name a class's `__module__`, which
+# must be public, and `inspect.getsource` looks for the class in that module's file.
 __all__ = [
     "ArctanScaler",
     "LogScaler",
@@ -43,6 +43,7 @@ _NORM_ORDERS = {"l1": 1, "l2": 2, "max": 0}
 
 
 def _needed(value: Any, wanted: bool, otherwise: float, flag: str) -> Any:
+    """Returns a fitted attribute if the option `flag` is on, and `otherwise` if it is off."""
     if wanted and value is None:
         raise ValueError(f"{flag} was off during the fit; fit the scaler again")
     return value if wanted else otherwise
@@ -204,9 +205,10 @@ class MinMaxScaler(StreamingScaler):
         self.clip = clip
 
     def _slope_and_intercept(self, least: Array, most: Array) -> Array:
-        """``scale_`` and ``min_`` for these extremes."""
+        """Returns ``scale_`` and ``min_`` for these extremes."""
         low, high = self.feature_range
-        with np.errstate(all="ignore"):  # a tiny range has no finite slope, yet scales well
+        # The slope of a tiny range overflows. That is harmless, as the kernel divides by the range.
+        with np.errstate(all="ignore"):
             slope = (high - low) / np.where(
                 is_constant(least, most, self._samples), 1, most - least
             )
@@ -228,9 +230,9 @@ class MinMaxScaler(StreamingScaler):
         return least, most
 
     def _ends(self) -> tuple[Array, Array] | None:
-        """What maps to the ends of the range; None if the line was changed, and rules instead.
+        """The values that map to the ends of the range, which are equal for a constant feature.
 
-        The two ends of a constant feature are equal.
+        Returns None if ``scale_`` or ``min_`` was set by hand, since those then define the map.
         """
         if not hasattr(self, "_moments"):
             return None
@@ -248,7 +250,7 @@ class MinMaxScaler(StreamingScaler):
             return by_moments(
                 "minmax", rows, inverse, feature_range=tuple(self.feature_range), clip=self.clip
             )
-        # A slope of 0 is not a spread, and must not count as 1.
+        # The kernels treat a scale of 0 as 1, so a slope of 0 becomes the smallest positive float.
         slope = np.where(np.equal(self.scale_, 0), math.ulp(0), self.scale_)
         line = by_centre_and_scale(self.min_, slope, not inverse)
         low, high = self.feature_range
@@ -258,7 +260,7 @@ class MinMaxScaler(StreamingScaler):
 
 
 class MaxAbsScaler(MagnitudeScaler):
-    """Divide each feature by its largest size, which maps to exactly 1. Zeros stay zeros.
+    """Divide each feature by its largest magnitude, which maps to exactly 1. Zeros stay zeros.
 
     Parameters
     ----------
@@ -270,7 +272,7 @@ class MaxAbsScaler(MagnitudeScaler):
     Attributes
     ----------
     max_abs_ : ndarray
-        The largest size of each feature.
+        The largest magnitude of each feature.
     scale_ : ndarray
         The same, or 1 for a feature of zeros.
     n_samples_seen_ : int
@@ -409,7 +411,7 @@ class Normalizer(Transformer):
     Parameters
     ----------
     norm : {"l2", "l1", "max"}
-        The Euclidean length, the sum of the sizes, or the largest size.
+        The Euclidean length, the sum of the magnitudes, or the largest magnitude.
     copy : bool
         False scales a writable float array in place.
 
@@ -541,7 +543,7 @@ def register_onnx_converters() -> None:
     >>> [result.name for result in skl2onnx.to_onnx(RobustScaler().fit(x), x).graph.output]
     ['variable']
     """
-    from fastnorm.sklearn import _onnx, _onnx_formulas  # here, since skl2onnx is optional
+    from fastnorm.sklearn import _onnx, _onnx_formulas  # skl2onnx is optional
 
     _onnx.register(
         {

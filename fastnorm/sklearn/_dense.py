@@ -10,19 +10,19 @@ import numpy as np
 from fastnorm import _core, _moments
 from fastnorm._types import Array
 
-# Takes a dense matrix and `out`.
+# Such a function takes a dense matrix and an optional `out`, and returns the scaled matrix.
 DenseTransform = Callable[[Array, Array | None], Array]
 
 
 def floats(values: Any) -> Array:
-    """A copy, since a recipe must not follow later changes."""
+    """Copies as float64, so that later changes to an attribute do not reach a cached function."""
     return np.array(values, np.float64)
 
 
 def by_moments(
     method: str, values: dict[int, Any] | None, inverse: bool, **options: Any
 ) -> DenseTransform:
-    """Scales as if each feature had one value, with the given rows."""
+    """Scales by `method`, with moments that have a count of 1 and `values` in the given rows."""
     rows = None
     if values is not None:
         rows = np.zeros((_moments.ROWS, *np.broadcast(*values.values()).shape))
@@ -34,6 +34,7 @@ def by_moments(
 
 
 def by_centre_and_scale(centre: Any, scale: Any, inverse: bool) -> DenseTransform:
+    """Computes ``(x - centre) / scale``, or its inverse."""
     centre = floats(centre)
     scale = floats(scale)
     function = _core.unstandardize if inverse else _core.standardize
@@ -41,4 +42,5 @@ def by_centre_and_scale(centre: Any, scale: Any, inverse: bool) -> DenseTransfor
 
 
 def in_turn(first: DenseTransform, second: DenseTransform) -> DenseTransform:
+    """Applies `first`, and then `second` in place on its result."""
     return lambda x, out: second(between := first(x, out), between)

@@ -13,7 +13,7 @@ from skl2onnx.common.data_types import DoubleTensorType, FloatTensorType
 
 
 class Graph:
-    """Adds nodes. An operand is the name of a tensor, or else a constant."""
+    """Adds nodes to an ONNX graph. An operand is the name of a tensor, or else a constant."""
 
     def __init__(self, scope: Any, container: Any, single: bool, width: int | None) -> None:
         self.scope, self.container = scope, container
@@ -50,7 +50,8 @@ class Graph:
             return y
         return self("Where", self.constant(in_float32, TensorProto.BOOL), y, x)
 
-    # ONNX Runtime has Clip for float64 only from opset 12 on. These keep NaN, as it does.
+    # ONNX Runtime has Clip for float64 only from opset 12 on. These two replace it, and also keep
+    # NaN.
     def at_most(self, x: str, high: float) -> str:
         return self("Where", self("Greater", x, high), high, x)
 
@@ -58,7 +59,7 @@ class Graph:
         return self.at_most(self("Where", self("Less", x, low), low, x), high)
 
 
-# Adds the nodes that apply a transformer to the named tensor, and returns the name of the result.
+# A formula adds the nodes that transform the named tensor, and returns the name of the result.
 Formula = Callable[[Graph, str, Any], str]
 
 
@@ -67,7 +68,7 @@ def _is_double(operator: Any) -> bool:
 
 
 def _width(operator: Any) -> int | None:
-    """A ColumnTransformer may give one input for each column."""
+    """The number of input columns, if known. A ColumnTransformer may give an input for each."""
     shapes = [each.type.shape for each in operator.inputs]
     widths: list[Any] = [shape[1] if len(shape) > 1 else None for shape in shapes]
     return None if None in widths else sum(widths)

@@ -19,7 +19,7 @@ from fastnorm._types import Array
 from fastnorm.sklearn._onnx import Graph
 
 _SINGLE = np.finfo(np.float32)
-# FN_SHORTEST_ROW of csrc/engine/tuning.h. The norm of a shorter row is rounded to float32.
+# This is the C core's FN_SHORTEST_ROW. The norm of a shorter row is rounded to float32.
 _SHORTEST_ROW = 32
 
 
@@ -28,7 +28,7 @@ def _rounded(value: Any, in_float32: Any) -> Array:
 
 
 def _fits(scale: Any, shift: Any) -> Any:
-    """Whether float32 holds the coefficients of this line."""
+    """Whether float32 can hold the coefficients of ``x * scale + shift``."""
     size = np.abs(scale)
     unfit = (size > _SINGLE.max) | ((size < _SINGLE.tiny) & (size > 0))
     return ~(unfit | (np.abs(shift) > _SINGLE.max))
@@ -54,13 +54,14 @@ def _fused(node: Graph, x: str, scale: Any, shift: Any, in_float32: Any) -> str:
 
 
 def _centred(node: Graph, x: str, mean: Any, low: Any, gain: Any, in_float32: Any) -> str:
-    """``(x - mean - low) * gain``. What the rounded centre lacks goes into the shift."""
+    """``(x - mean - low) * gain``. The rounding error of the mean is added back as a shift."""
     centre = _rounded(mean, in_float32)
     difference = node.rounded(node("Sub", x, centre), in_float32)
     return _fused(node, difference, gain, ((centre - mean) - low) * gain, in_float32)
 
 
 def _centre_error(mean: Any, low: Any = 0) -> Any:
+    """The mean rounded to float32, less the exact mean ``mean + low``."""
     return (_rounded(mean, True) - mean) - low
 
 
@@ -96,7 +97,8 @@ def minmax(node: Graph, x: str, scaler: Any) -> str:
     above_least = _centred(node, x, least, 0, 1, in_float32)
     share = node.rounded(node("Div", above_least, _rounded(span, in_float32)), in_float32)
     y = node("Add", node("Mul", share, _rounded(high - low, in_float32)), _rounded(low, in_float32))
-    # Rounding must neither keep the maximum from the upper end nor take a lesser value beyond it.
+    # The maximum must map exactly to the upper end, and rounding must take no smaller value past
+    # it.
     within = node.clipped(y, low, high) if scaler.clip else node.at_most(y, high)
     y = node("Where", node("Greater", share, 1), high if scaler.clip else y, within)
     return node("Where", node("Equal", share, 1), high, y)
@@ -141,10 +143,10 @@ def normalizer(node: Graph, x: str, transformer: Any) -> str:
             found = node("Sqrt", node.over_rows("ReduceSumSquare", rows))
         else:
             found = node.over_rows("ReduceSum" if p else "ReduceMax", node("Abs", rows))
-        return node("Max", found, floor)  # which leaves a row of zeros as it is
+        return node("Max", found, floor)  # the floor keeps a row of zeros from giving NaN
 
     if not (p := transformer._order()) or not node.single:
-        # Dividing by the largest size first keeps the sums within float64's range.
+        # Dividing by the largest magnitude first keeps the sums within float64's range.
         y = node("Div", x, norm(x, 0, math.ulp(0)))
         return node("Div", y, norm(y, p, 1)) if p else y
     length = norm(x, p, 1e-300)

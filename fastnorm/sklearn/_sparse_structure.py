@@ -1,4 +1,4 @@
-"""Checks of a SciPy matrix's index arrays, which SciPy's own conversions follow blindly."""
+"""Checks a SciPy matrix's index arrays, which SciPy's own conversions follow without checks."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ def _check_array(x: Any, name: str, axes: int, holds_indices: bool = False) -> N
 
 
 def _check_places(x: Any, name: str) -> None:
-    """This array has an index for each item of the data."""
+    """Checks that the array `name` has one integer for each item of the data."""
     _check_array(x, name, 1, holds_indices=True)
     if (length := len(getattr(x, name))) != len(x.data):
         raise ValueError(f"X.{name} must be as long as X.data, got {length} and {len(x.data)}")
@@ -32,7 +32,7 @@ def _check_range(indices: Array, name: str, end: int, start: int = 0) -> None:
 
 
 def _compressed_shape(x: Any) -> tuple[int, int]:
-    """The number of segments that `indptr` delimits, and the bound on their indices."""
+    """The number of rows or columns that `indptr` delimits, and the bound on their indices."""
     rows, columns = x.shape
     if x.format != "bsr":
         return (rows, columns) if x.format == "csr" else (columns, rows)
@@ -43,7 +43,7 @@ def _compressed_shape(x: Any) -> tuple[int, int]:
 
 
 def check_compressed_arrays(x: Any) -> None:
-    """The types and lengths, which take no pass over the entries."""
+    """Checks the types and lengths of the arrays, which needs no pass over the entries."""
     _check_array(x, "data", 3 if x.format == "bsr" else 1)
     _check_places(x, "indices")
     _check_array(x, "indptr", 1, holds_indices=True)
@@ -80,7 +80,7 @@ def _check_diagonals(x: Any) -> None:
 
 
 def _compressed_lists(x: Any) -> Any:
-    """The indices of a LIL matrix are quicker to check in an array than in their lists."""
+    """Converts a LIL matrix to CSR and checks that, which is quicker than checking its lists."""
     _check_array(x, "rows", 1)
     _check_array(x, "data", 1)
     if len(x.rows) != x.shape[0]:
@@ -96,7 +96,7 @@ def _compressed_lists(x: Any) -> Any:
 
 
 def convertible(x: Any) -> Any:
-    """`x`, or its CSR form, once it is safe for SciPy to convert, copy and cast."""
+    """Returns `x`, or its CSR form, after checking that SciPy can safely convert and copy it."""
     if x.ndim != 2:
         raise ValueError(f"X must have 2 axes, got shape {x.shape}")
     if x.format == "lil":

@@ -1,4 +1,4 @@
-"""Telling a feature's real spread from rounding noise, and from overflow."""
+"""Tells a feature's real spread, its range or deviation, from rounding noise and from overflow."""
 
 from __future__ import annotations
 
@@ -12,10 +12,11 @@ EPS = 2.0**-52
 
 
 def is_constant(least: Any, most: Any, samples: int = 1) -> Any:
-    """Whether values between these differ by rounding alone.
+    """Whether values between `least` and `most` differ by rounding alone.
 
-    The steps of a grid, and the like, carry the rounding of numbers `samples` times their size.
-    That allowance ends at 1e-9, or it would cover real data with a large offset and many rows.
+    Differences of large numbers, such as the steps of a grid, carry the rounding error of numbers
+    up to `samples` times their size. That allowance is capped at 1e-9, or it would also cover real
+    data with a large offset and many rows.
     """
     with np.errstate(all="ignore"):
         rounding = 8 * EPS * np.maximum(abs(least), abs(most))
@@ -23,7 +24,7 @@ def is_constant(least: Any, most: Any, samples: int = 1) -> Any:
 
 
 def check_spread(spread: Array) -> None:
-    """Dividing by infinity would turn a whole feature into zeros."""
+    """Refuses an infinite spread, since dividing by it would turn a whole feature into zeros."""
     if (infinite := np.isinf(spread)).any():
         raise ValueError(f"feature {infinite.argmax()} of X has a spread too large for float64")
 

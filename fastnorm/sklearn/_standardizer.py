@@ -19,7 +19,7 @@ _BELOW_1 = math.nextafter(1, 0)
 
 
 def _has_square(scale: Any) -> bool:
-    """Whether each scale is the root of its square in float64."""
+    """Whether each scale can be squared in float64 without overflow or underflow."""
     return not np.any((scale < 2.0**-500) | (scale > 2.0**500))
 
 
@@ -40,9 +40,9 @@ class Standardizer(StreamingScaler):
         self.var_ = self._moments.var()
         std = self._moments.std()
         check_spread(std)
-        # A deviation up to the mean's rounding, once for each row, is taken for noise, which
-        # dividing by it would magnify. One of 1 or more magnifies nothing, and may well be real,
-        # as that of timestamps is, so it is kept.
+        # A deviation no larger than the mean's rounding error times the number of rows is taken for
+        # noise, which dividing by it would magnify. A deviation of 1 or more magnifies nothing and
+        # may well be real, as that of timestamps is, so it is kept.
         with np.errstate(under="ignore"):
             rounding = EPS * abs(mean)
             constant = std <= np.maximum(rounding, np.minimum(self._samples * rounding, _BELOW_1))
@@ -55,8 +55,8 @@ class Standardizer(StreamingScaler):
         return moments if moments is not None and moments._rows.shape[1:] == shape else None
 
     def _history(self) -> tuple[Moments, int]:
-        # The fitted moments have more digits than the attributes, so they serve for each feature
-        # whose attributes are still theirs.
+        # The fitted moments have more digits than the attributes, so they are used for each feature
+        # whose attributes the user has not changed.
         counts = self._counts()
         own = self._own_moments(counts.shape)
         if own is None:
@@ -88,7 +88,8 @@ class Standardizer(StreamingScaler):
             mean = self._statistic("mean_")
         if getattr(self, "var_", None) is not None or (own is None and with_std):
             std = self._stated_deviation()
-        # Two values have this deviation, and the kernels square it without leaving their range.
+        # The two values -std and std have this deviation. Letting the kernels measure them gives
+        # the right M2 even where the square of std is beyond float64's range.
         rows = Moments().update([-std, std], weights=counts[None] / 2)._rows
         rows[_moments.COUNT] = counts
         rows[_moments.MEAN] = mean
@@ -111,7 +112,7 @@ class Standardizer(StreamingScaler):
         return self.mean_, self.scale_
 
     def _mean_low(self, mean: Any, scale: Any) -> Any:
-        """What rounding took from a mean that is still the fitted one."""
+        """The rounding error of each mean that is still the fitted one, and 0 for the others."""
         own = self._own_moments(np.shape(mean))
         if own is None or not _has_square(floats(scale)):
             return 0
@@ -123,7 +124,7 @@ class Standardizer(StreamingScaler):
             low = self._mean_low(mean, scale)
             rows = {_moments.MEAN: mean, _moments.MEAN_LOW: low, _moments.M2: np.square(scale)}
             return by_moments(method, rows, inverse)
-        # A scale that is not the root of its square.
+        # Moments cannot express this scale, so it is applied separately from the logistic curve.
         line = by_centre_and_scale(mean, scale, inverse)
         if method == "zscore":
             return line

@@ -19,12 +19,12 @@ _Scaler = TypeVar("_Scaler", bound="StreamingScaler")
 
 
 class StreamingScaler(Scaler):
-    """Its attributes come from `Moments`, and `partial_fit` continues from the attributes."""
+    """A scaler whose attributes come from `Moments`, and whose `partial_fit` resumes from them."""
 
-    _statistics: ClassVar[tuple[str, ...]] = ()  # the attributes that the others follow from
+    _statistics: ClassVar[tuple[str, ...]] = ()  # the attributes that determine the others
 
     _moments: Moments
-    _samples: int  # rows, whatever their weights
+    _samples: int  # the number of rows seen, whatever their weights
 
     def partial_fit(self: _Scaler, X: ArrayLike, y: object = None) -> _Scaler:
         """Add `X` to what was learned, and return the scaler. An error leaves it as it was."""
@@ -38,7 +38,7 @@ class StreamingScaler(Scaler):
         moments = _tables.measured(x, weights)
         samples = x.shape[0]
         if resume:
-            self.n_features_in_ = x.shape[1]  # it may not have been copied in with the rest
+            self.n_features_in_ = x.shape[1]  # a user who set the attributes may have left it out
             earlier, earlier_samples = self._history()
             moments.merge(earlier)
             samples += earlier_samples
@@ -46,7 +46,7 @@ class StreamingScaler(Scaler):
         self._set_attributes()
 
     def _statistic(self, name: str) -> Array:
-        """An attribute that may have been set by hand, as a float64 for each feature."""
+        """Reads an attribute that may have been set by hand, as a float64 for each feature."""
         if (value := getattr(self, name, None)) is None:
             raise ValueError(f"partial_fit needs {name} to continue; set it too, or call fit")
         values = np.asarray(value, np.float64)
@@ -67,7 +67,7 @@ class StreamingScaler(Scaler):
         return None
 
     def _history(self) -> tuple[Moments, int]:
-        """What the attributes say of the data so far, and the number of its rows."""
+        """Rebuilds the moments of the earlier data from the attributes, and counts its rows."""
         samples = int(self._counts().max()) if hasattr(self, "n_samples_seen_") else 0
         if (extremes := self._extremes()) is None:
             return Moments(), samples
@@ -82,6 +82,8 @@ class StreamingScaler(Scaler):
 
 
 class MagnitudeScaler(StreamingScaler):
+    """A scaler that learns the largest magnitude of each feature."""
+
     _statistics = ("max_abs_",)
 
     def _extremes(self) -> tuple[Array, Array]:

@@ -1,4 +1,4 @@
-"""The input of a transformer, once it is checked: a dense matrix, or a sparse one."""
+"""Checks a transformer's input, and converts it to a Table: a dense matrix or a sparse one."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ INFINITY = "X must hold finite values or NaN, got infinity"
 
 
 class Sparse:
-    """A matrix with one entry for each stored position, beside the kernels' view of it."""
+    """A SciPy matrix without duplicate entries, together with the kernels' view of it."""
 
     def __init__(self, matrix: Any) -> None:
         self.table = _core.SparseTable(matrix)
@@ -44,7 +44,7 @@ Table = Array | Sparse
 
 
 def unwrapped(X: Any, name: str) -> tuple[Any, Labels | None]:
-    """What scikit-learn may convert with nothing lost, and the labels that it would ignore."""
+    """Returns `X` in a form that scikit-learn converts without loss, and its labels."""
     if type(X) is np.ndarray or sparse.issparse(X):
         return X, None
     # A frame stays whole, since scikit-learn reads its names, and columns of any type.
@@ -54,13 +54,13 @@ def unwrapped(X: Any, name: str) -> tuple[Any, Labels | None]:
     given = _inputs.read(X, name)
     if np.ma.is_masked(given.array):
         _inputs.refuse_mask(name)
-    # As in scikit-learn, a list has no type of its own.
+    # As in scikit-learn, a list of floats becomes float64, whatever the type of its items.
     widens = isinstance(X, list | tuple) and given.array.dtype.kind == "f"
     return np.asarray(given.array, np.float64 if widens else None), given.labels
 
 
 def validated(estimator: Any, X: Any, formats: tuple[str, ...], reset: bool | None) -> Table:
-    """Checks all but the values. With `reset=None`, column names do not count."""
+    """Checks everything but the values. With `reset=None`, column names are not checked."""
     if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in _KNOWN_TYPES:
         if reset is not None:
             validate_data(estimator, X, reset=reset, skip_check_array=True)
@@ -68,7 +68,7 @@ def validated(estimator: Any, X: Any, formats: tuple[str, ...], reset: bool | No
     if formats and sparse.issparse(X):
         if X.format in formats and X.ndim == 2 and all(X.shape):
             _sparse_structure.check_compressed_arrays(X)
-            # SciPy has nothing to convert, and the kernels' survey checks the indices.
+            # SciPy has nothing to convert, and SparseTable checks the indices itself.
             if X.dtype in _KNOWN_TYPES:
                 if reset is not None:
                     validate_data(estimator, X, reset=reset, skip_check_array=True)
@@ -101,7 +101,7 @@ def check_values(x: Table, allow_nan: bool) -> None:
 
 
 def checked_weights(sample_weight: Any, x: Table, labels: Labels | None) -> Array:
-    """`labels` are those of `x`, which the weights' own must agree with."""
+    """Checks `sample_weight`, whose own labels must agree with `labels`, which are those of `x`."""
     samples = x.shape[0]
     if np.isscalar(sample_weight):
         sample_weight = np.full(samples, sample_weight)
@@ -128,7 +128,7 @@ def column_moments(rows: Array) -> Moments:
 
 
 def measured(x: Table, weights: Array | None) -> Moments:
-    """The extremes show infinity, which saves a pass over the data."""
+    """Returns each column's moments. Their extremes reveal infinity, which saves a pass."""
     if isinstance(x, Sparse):
         check_values(x, allow_nan=True)
         return column_moments(x.table.moments(weights))
@@ -139,5 +139,5 @@ def measured(x: Table, weights: Array | None) -> Moments:
 
 
 def sparse_by_scale(x: Sparse, scale: Any, inverse: bool, in_place: bool) -> Entries:
-    """As in the dense kernels, a scale of 0 counts as 1."""
+    """Divides or multiplies by `scale`. As in the dense kernels, a scale of 0 counts as 1."""
     return x.table.scaled(np.where(np.equal(scale, 0), 1, scale), inverse, math.inf, in_place)

@@ -32,9 +32,10 @@ _FLAGS = (
     "unit_variance",
 )
 
-# Working out a recipe takes longer than scaling one sample does. It is kept apart from the
-# transformer, which `transform` must not change, beside the attributes that it came from.
-# The key is the transformer's id, since a subclass may define its own equality.
+# Building a dense transform takes longer than scaling one sample does, so it is cached for each
+# direction, with a snapshot of the attributes that it came from. The cache is outside the
+# transformer, which `transform` must not change. The key is the transformer's id, since a subclass
+# may define its own equality.
 _cached_transforms: dict[int, dict[bool, tuple[list[object], DenseTransform]]] = {}
 
 
@@ -57,15 +58,17 @@ def _is_unchanged(value: object, snapshot: Any) -> bool:
 
 
 class Transformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
-    """Fitting publishes attributes, and scaling follows them."""
+    """Fitting sets public attributes, and scaling follows them, even if the user changes them."""
 
     _allows_nan: ClassVar[bool] = True
-    _fitted_formats: ClassVar[tuple[str, ...]] = ()  # of sparse matrices, which others become
+    # The sparse formats that fitting and scaling accept. Others are converted to the first.
+    _fitted_formats: ClassVar[tuple[str, ...]] = ()
     _scaled_formats: ClassVar[tuple[str, ...]] = ()
+    # The cached dense transform is rebuilt when one of these attributes changes.
     _transform_attributes: ClassVar[tuple[str, ...]] = ()
 
     _labels: tuple[Any, ...] | None = None  # the fields of the features' Labels
-    _fitted_on_sparse = False  # an export then rounds as the sparse kernels do
+    _fitted_on_sparse = False  # if so, an ONNX export rounds as the sparse kernels do
 
     def fit(self: _Self, X: ArrayLike, y: object = None) -> _Self:
         """Learn from `X` alone, and return the transformer. `y` is ignored."""
@@ -135,7 +138,7 @@ class Transformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # typ
         return x, labels
 
     def _features_with(self, labels: Labels | None, x: Table, inverse: bool) -> Labels | None:
-        """What the fit and these labels of `x` say of the features, which must agree."""
+        """Combines the features' labels from the fit with those of `x`. They must agree."""
         known = Labels(*self._labels) if self._labels else None
         features = labels and labels.without([0])
         if inverse and known and features:
@@ -145,7 +148,7 @@ class Transformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # typ
         return joined(known, "fit", features, "X", x.shape[1:])
 
     def _check_attributes(self, features: Labels | None, x: Table) -> None:
-        """One that was set by hand may carry labels or a unit, as a frame's mean does."""
+        """Checks the labels and units of attributes set by hand, such as a frame's mean."""
         for name, value in vars(self).items():
             if name.endswith("_") and type(value) is not np.ndarray and np.ndim(value) == 1:
                 labels = _inputs.read(value, name).labels
@@ -179,7 +182,7 @@ class Transformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # typ
     def _apply(self, X: ArrayLike, copy: bool | None, inverse: bool) -> Any:
         if not hasattr(self, "n_features_in_"):
             check_is_fitted(self)
-        # Scaled data has often lost its column names.
+        # The inverse does not check column names, since scaled data has often lost them.
         x, labels = self._table(X, self._scaled_formats, reset=None if inverse else False)
         if x.shape[1] != getattr(self, "n_features_in_", x.shape[1]):
             raise ValueError(f"X must have {self.n_features_in_} features, got {x.shape[1]}")

@@ -1,4 +1,4 @@
-"""Putting a whole model's norm layers on fastnorm's kernels, and taking them off."""
+"""Switches a whole model's norm layers to fastnorm's kernels, and back."""
 
 import logging
 import warnings

@@ -1,4 +1,8 @@
-"""PyTorch's functions on the kernels. Each takes a `usable` input, and gives None to leave it."""
+"""Tries PyTorch's norm functions on the kernels.
+
+Each function takes an input that has passed `usable`. It returns None if the kernels cannot serve
+the call, and the caller then falls back to PyTorch.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -101,5 +105,5 @@ def group_norm(
 
 def local_response_norm(x: Tensor, size: int, alpha: float, beta: float, k: float) -> Any:
     if x.dtype in HALVES and torch.is_autocast_enabled("cpu"):
-        return None  # autocast widens PyTorch's pooling, and the result with it
+        return None  # under autocast, PyTorch's pooling makes the result float32
     return run(TensorNorm(RESPONSE, own_order, (size, alpha, beta, k), 0.0), (x,))

@@ -1,4 +1,4 @@
-"""Running a norm on tensors, with gradients where they are needed."""
+"""Runs a norm on tensors, and records it for autograd if gradients are needed."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -15,7 +15,7 @@ from fastnorm.torch._tensors import HALVES, PLAIN_TYPES, suggested_order, usable
 
 
 class _Refusal(Exception):
-    """An autograd function has no other way to give no result."""
+    """Raised when the kernels refuse a call, since an autograd function must return a result."""
 
 
 def run(
@@ -24,14 +24,19 @@ def run(
     keeps_stats: bool = False,
     residual: Tensor | None = None,
 ) -> Any:
-    """The result for a `usable` input, with the sum if any; or None, with nothing written."""
+    """Returns the result for a `usable` input, or with a residual the result and the sum.
+
+    Returns None, with nothing written, if the call must be left to PyTorch.
+    """
     if not (is_grad_enabled() and _any_requires_grad(residual, *tensors)):
         y = tensor_forward(norm, tensors, keeps_stats, residual)
     elif residual is None:
         y = _recorded(norm, tensors)
     else:
-        return None  # hooks on the sum must see the norm's gradient too, so it needs its own node
-    # PyTorch's batch norm counts no update, and its backward would fail after one.
+        # Hooks on the sum must see the norm's gradient too, so the sum needs its own autograd node.
+        return None
+    # Tell autograd that the running statistics changed. PyTorch's batch norm does not, and its
+    # backward pass would fail if we did.
     if (
         norm.training is True
         and norm.kind != BATCH
@@ -43,7 +48,7 @@ def run(
 
 
 def _any_requires_grad(*tensors: Any) -> bool:
-    """Of the plain ones. The kernels refuse a subclass, whose attributes may raise."""
+    """Looks only at plain tensors. The kernels refuse a subclass, whose attributes may raise."""
     for tensor in tensors:  # noqa: SIM110 (a generator takes longer than a small norm)
         if type(tensor) in PLAIN_TYPES and tensor.requires_grad:
             return True
@@ -51,8 +56,9 @@ def _any_requires_grad(*tensors: Any) -> bool:
 
 
 def _recorded(norm: TensorNorm, tensors: tuple[Any, ...]) -> Any:
-    # Checkpointing matches the saved tensors of two passes by position. One of them may run under
-    # a mode, and so on PyTorch's operators, which save others.
+    # Leave the call to PyTorch under saved-tensor hooks. Checkpointing matches the saved tensors of
+    # two passes by position, and one pass may run under a dispatch mode, and so on PyTorch's
+    # operators, which save other tensors.
     if _top_saved_tensors_default_hooks(True) or _any_requires_grad(*tensors[RUNNING]):
         return None
     for tensor in tensors:
@@ -65,7 +71,7 @@ def _recorded(norm: TensorNorm, tensors: tuple[Any, ...]) -> Any:
 
 
 def _copied_as_in_pytorch(kind: int, tensors: tuple[Any, ...]) -> tuple[Any, ...]:
-    """Where PyTorch does not save a tensor itself, a model may go on to change it."""
+    """Copies the tensors that PyTorch would not save, since a model may change those in place."""
     x = tensors[0]
     if kind == RMS and (x.dtype in HALVES or not x.requires_grad):
         return _copy(x), tensors[1]
@@ -94,7 +100,7 @@ class FastNorm(Function):
         if len(saved) > BIAS and norm.activation is None:
             bias, saved[BIAS] = saved[BIAS], None  # no gradient reads it, so it may change
         if len(saved) > RUNNING.start and saved[RUNNING.start] is not None:
-            # Later calls may move these before the backward pass.
+            # Later calls may update the running statistics before the backward pass.
             saved[RUNNING] = [None if norm.training else each.clone() for each in saved[RUNNING]]
         ctx.norm, ctx.bias = norm, bias
         ctx.save_for_backward(*saved)
@@ -120,7 +126,7 @@ def _gradients(
         return found
     if dy._is_zerotensor():  # PyTorch's group norm gives NaN for one
         dy = dy.clone()
-    # Gradients that PyTorch can differentiate again, batch or trace.
+    # Fall back to PyTorch's operators, whose gradients it can differentiate again, batch or trace.
     with torch.enable_grad():
         # Aliases keep the derivatives partial when one argument was computed from another.
         aliases = [t.view_as(t) if w else t for t, w in zip(tensors, wanted, strict=True)]

@@ -1,4 +1,4 @@
-"""The backend of ``torch.compile(model, backend="fastnorm")``, which an entry point names."""
+"""The backend of ``torch.compile(model, backend="fastnorm")``, registered by an entry point."""
 
 import inspect
 import logging
@@ -53,7 +53,7 @@ _WITH_RESIDUAL: dict[Any, Callable[..., Any]] = {
     functional.rms_norm: functional.add_rms_norm,
     decomposed_rms_norm: add_decomposed_rms_norm,
 }
-# The activation, and the names of the arguments after the input.
+# For each operator, this has our name for the activation and its parameters after the input.
 _ACTIVATIONS: dict[Any, tuple[str, tuple[str, ...]]] = {
     **dict.fromkeys((F.relu, torch.relu, torch.relu_, "relu", "relu_"), ("relu", ("inplace",))),
     F.leaky_relu: ("leaky_relu", ("negative_slope", "inplace")),

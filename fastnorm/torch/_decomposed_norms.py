@@ -1,4 +1,4 @@
-"""RMS norms that a model spells out in elementary operators, as Hugging Face's do."""
+"""Finds RMS norms that a graph composes from elementary operators, as Hugging Face's do."""
 
 import operator
 from typing import Any
@@ -49,7 +49,7 @@ def add_decomposed_rms_norm(
 
 
 def replace_decomposed_norm(product: Node) -> None:
-    """If this node is ``x * rsqrt(mean(x**2) + eps)``, makes one call of it and what scales it."""
+    """Replaces ``x * rsqrt(mean(x**2) + eps)``, and any weight after it, by one call."""
     for x, factor in _operands(product, _PRODUCTS):
         if found := _reciprocal_rms(factor):
             measured, eps, nodes = found
@@ -62,7 +62,7 @@ def replace_decomposed_norm(product: Node) -> None:
 
 
 def _operands(node: Any, targets: tuple[object, ...]) -> list[tuple[Any, Any]]:
-    """Those of a commutative operator, in both orders."""
+    """The operands of a commutative operator in both orders, or nothing for another node."""
     if not calls(node, targets) or len(node.args) != 2 or node.kwargs:
         return []
     return [node.args, node.args[::-1]]
@@ -83,7 +83,7 @@ def _is_mean_of_rows(node: Any) -> bool:
 
 
 def _reciprocal_rms(root: Any) -> tuple[Node, Any, list[Node]] | None:
-    """The x and the eps of ``rsqrt(mean(x**2) + eps)``, and its nodes."""
+    """Matches ``rsqrt(mean(x**2) + eps)``, and returns its x, its eps and its nodes."""
     if _is_power(root, -0.5, torch.rsqrt, "rsqrt"):
         for mean, eps in _operands(root.args[0], ADDS):
             if _is_mean_of_rows(mean) and isinstance(example(eps), (float, int, torch.SymFloat)):
@@ -94,7 +94,7 @@ def _reciprocal_rms(root: Any) -> tuple[Node, Any, list[Node]] | None:
 
 
 def _is_cast(node: Any) -> bool:
-    """One that changes nothing but the type."""
+    """Whether this node is a cast that changes nothing but the float type."""
     if not (calls(node, CASTS) and holds_cpu_floats(node) and holds_cpu_floats(node.args[0])):
         return False
     return "memory_format" not in node.kwargs
@@ -119,7 +119,10 @@ def _weight(node: Node, y: Node) -> Node | None:
 
 
 def _replace(x: Any, eps: Any, nodes: list[Node]) -> bool:
-    """Takes in the casts and the weight that follow, as far as the type is that of `x` again."""
+    """Replaces `nodes` by one call, and returns whether that was possible.
+
+    The call also absorbs the following casts and weight, up to the last node that has x's type.
+    """
     if not holds_cpu_floats(x) or not example(x).dim():
         return False
     weight: Node | None = None
@@ -129,7 +132,7 @@ def _replace(x: Any, eps: Any, nodes: list[Node]) -> bool:
     while (user := sole_user(last)) is not None:
         if _is_cast(user) and user.args[0] is last:
             if example(user).dtype not in (dtype, torch.promote_types(dtype, torch.float32)):
-                break  # a rounding that the model asks for
+                break  # the model asks for this rounding, so it must stay
         elif weight is not None or (weight := _weight(user, last)) is None or weight in nodes:
             break
         nodes, last = [*nodes, user], user

@@ -1,4 +1,4 @@
-"""Reading and cutting the graphs that `torch.compile` captures."""
+"""Helpers for inspecting and rewriting the FX graphs that `torch.compile` captures."""
 
 import operator
 from collections.abc import Callable, Collection
@@ -24,7 +24,7 @@ def calls(node: object, targets: Collection[object]) -> bool:
 
 
 def example(node: Any) -> Any:
-    """What stood for a node's value during capture. A constant stands for itself."""
+    """The example value that a node had during capture. A constant is its own example."""
     return node.meta.get("example_value") if isinstance(node, Node) else node
 
 
@@ -51,9 +51,9 @@ def sole_user(node: Node) -> Node | None:
 
 
 def can_merge(nodes: Collection[Node]) -> bool:
-    """Whether those that write nothing can move to the place of another.
+    """Whether these nodes can be replaced by one call, at the position of one of them.
 
-    What stands between them must not read them, write to a tensor, or change a mode.
+    The nodes that lie between them must not read them, write to a tensor, or change a mode.
     """
     node = min(nodes)
     last = max(nodes)

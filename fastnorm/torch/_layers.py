@@ -10,7 +10,10 @@ from fastnorm.torch._swap import FastPath
 
 
 def _affine(m: nn.Module) -> tuple[Any, Any]:
-    """`Module.__getattr__` takes longer than a small norm, but finds a pruned weight too."""
+    """The weight and the bias, read directly, since `Module.__getattr__` is slow.
+
+    A pruned weight is not among the parameters, and needs the slow lookup.
+    """
     try:
         return m._parameters["weight"], m._parameters["bias"]
     except KeyError:

@@ -29,14 +29,16 @@ class Formula:
     centred: bool
     axis: int = -1
     adds_one: bool = False  # Gemma scales by 1 + weight
-    wraps_native: bool = False  # around PyTorch's layer norm, which puts the axis innermost
+    # Whether the class calls PyTorch's layer norm, whose result has the normalized axis innermost.
+    wraps_native: bool = False
 
     @property
     def ranks(self) -> tuple[int, ...]:
         return (4,) if self.axis == 1 else (2, 3, 4)
 
     def __call__(self, module: Any, x: Tensor) -> Any:
-        # Module.__getattr__ is slow. A pruned or parametrized weight is missing here, and is left.
+        # Module.__getattr__ is slow. A pruned or parametrized weight is not found this way, so such
+        # a module keeps its own forward.
         weight = module._parameters.get("weight")
         eps = getattr(module, self.eps_name)
         # The classes differ in the type of the result when types are mixed.
@@ -74,11 +76,11 @@ def identify(module: nn.Module) -> Formula | None:
         set(parameters) not in ({"weight"}, {"weight", "bias"})
         or any(p.dim() != 1 or len(p) < 2 for p in parameters.values())
         or [*module.children(), *module.buffers()]
-        or len(inspect.signature(module.forward).parameters) != 1  # a gate, or a residual
+        or len(inspect.signature(module.forward).parameters) != 1  # it takes a gate or a residual
     ):
         return None
     with (
-        torch.random.fork_rng(devices=[]),  # the forward may draw numbers
+        torch.random.fork_rng(devices=[]),  # the forward may draw random numbers
         torch.inference_mode(False),
         torch.enable_grad(),
         torch.autocast("cpu", enabled=False),
@@ -104,7 +106,8 @@ def _agrees(module: Any, formula: Formula) -> bool:
     generator = torch.Generator().manual_seed(0)
     for i, (rank, dtype, scale) in enumerate(trials):
         draw = partial(torch.randn, generator=generator, dtype=dtype, device="cpu")
-        # A twin has no hooks called, and can take telling weights.
+        # Test a shallow copy with random weights, which expose a wrong formula where ones would
+        # not. Calling its `forward` directly runs no hooks.
         twin: Any = object.__new__(type(module))
         weights = {k: nn.Parameter(draw(p.shape)) for k, p in module.named_parameters()}
         vars(twin).update(vars(module), training=i % 2 == 0)
@@ -119,7 +122,7 @@ def _agrees(module: Any, formula: Formula) -> bool:
         try:
             got = _outcome(partial(formula, twin), inputs, dy)
             expected = _outcome(twin.forward, inputs, dy)
-        except Exception:  # whatever another's forward raises, it is not this formula
+        except Exception:  # a forward that raises does not compute this formula
             return False
         tolerance = 16 * torch.finfo(dtype).eps if dtype in HALVES else 2e-5
         if got[0].stride() != expected[0].stride():

@@ -1,4 +1,4 @@
-"""Switchable norm in PyTorch's operators, within TorchScript's language."""
+"""Switchable norm in PyTorch's operators, in the subset of Python that TorchScript compiles."""
 
 import torch
 from torch import Tensor
@@ -22,7 +22,7 @@ def mixture(
     eps: float,
     ddof: float,
 ) -> Tensor:
-    if x.numel() == 0:  # no statistics, and gradients of zero
+    if x.numel() == 0:  # this gives every parameter a gradient of zero
         return x * (mean_logits.sum() + var_logits.sum() + weight.sum() + bias.sum())
     planes = x.flatten(2).to(torch.promote_types(x.dtype, torch.float32))
     mean = planes.mean(2, keepdim=True)
@@ -42,7 +42,7 @@ def mixture(
     var_shares = var_logits.to(planes.dtype).softmax(0)
     mixed_var = var_shares[0] * var
     for i, (part_mean, part_var) in enumerate(parts):
-        # As offsets from the instance mean, so that equal means stay exact.
+        # Mix the means as offsets from the instance mean, so that equal means stay exact.
         deviations = deviations - mean_shares[i + 1] * (part_mean - mean)
         mixed_var = mixed_var + var_shares[i + 1] * part_var
     spread = mixed_var + eps

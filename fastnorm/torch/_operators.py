@@ -1,4 +1,4 @@
-"""Each kind of norm in PyTorch's operators, for what the kernels cannot do or must not hide."""
+"""Each kind of norm in PyTorch's own operators, as a fallback that PyTorch can differentiate."""
 
 from collections.abc import Callable
 from functools import partial

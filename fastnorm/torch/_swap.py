@@ -11,7 +11,8 @@ from torch import Tensor, nn
 
 from fastnorm.torch._tensors import usable
 
-# From a module and a usable input to the result, or to None for the module's own forward.
+# A fast path takes a module and a `usable` input. It returns the result, or None to fall back to
+# the module's own forward.
 FastPath = Callable[[Any, Tensor], Tensor | None]
 
 
@@ -45,9 +46,9 @@ def _subclass(original: type[nn.Module], fast_path: FastPath, known: object) -> 
         "forward": forward,
         "_fastnorm_original": original,
         "__reduce_ex__": reduce,
-        # TorchScript compiles source, and only the original's is within its language.
+        # TorchScript compiles source code, and can compile only that of the original class.
         "__prepare_scriptable__": swap_back,
-        # torch.fx knows leaves by their module, and Hugging Face knows norms by their name.
+        # torch.fx recognizes leaves by their module, and Hugging Face norms by their class name.
         "__module__": original.__module__,
         "__doc__": original.__doc__,
     }
@@ -55,6 +56,7 @@ def _subclass(original: type[nn.Module], fast_path: FastPath, known: object) -> 
 
 
 def _blank(original: Any, fast_path: FastPath) -> nn.Module:
+    """Makes the empty instance that unpickling fills in."""
     known = None if is_patched(original) else original.forward
     return object.__new__(_subclass(original, fast_path, known))
 

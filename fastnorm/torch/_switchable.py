@@ -1,4 +1,4 @@
-"""Switchable normalization as a module."""
+"""Switchable normalization as a `torch.nn.Module`, which PyTorch itself lacks."""
 
 import torch
 from torch import Tensor, nn

@@ -1,4 +1,4 @@
-"""When the kernels may have a tensor, and the memory order of their results."""
+"""Decides whether the kernels may take a tensor, and which memory format their result gets."""
 
 import functools
 from typing import Any
@@ -29,7 +29,7 @@ _CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
 def usable(x: Any) -> bool:
     """Whether `x` is a plain CPU tensor, and nothing records or transforms operators.
 
-    Whatever does that cannot see a kernel's work, and would take its result for a constant.
+    A tracer or a transform cannot see a kernel's work, and would take its result for a constant.
     """
     return (
         not is_dynamo_compiling()
@@ -54,7 +54,7 @@ def own_order(x: Tensor) -> memory_format:
 
 
 def suggested_order(x: Tensor) -> memory_format:
-    """PyTorch's guess from the strides, which counts those of axes of length 1."""
+    """The format that PyTorch infers from the strides, including those of axes of length 1."""
     return _suggested_order(x.shape, x.stride())
 
 
@@ -65,7 +65,7 @@ def _suggested_order(shape: torch.Size, strides: tuple[int, ...]) -> memory_form
 
 
 def dense_order(x: Tensor) -> memory_format:
-    """Batch norm's: the order that `x` is dense in, if there is one."""
+    """The format of batch norm's result: the one that `x` is dense in, if there is one."""
     for order in (torch.contiguous_format, _CHANNELS_LAST.get(x.dim())):
         if order is not None and x.is_contiguous(memory_format=order):
             return order

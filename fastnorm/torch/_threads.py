@@ -1,4 +1,4 @@
-"""Running kernels on PyTorch's threads, so that two pools never compete."""
+"""Runs the kernels on PyTorch's OpenMP threads, so that two thread pools never compete."""
 
 import ctypes
 import os

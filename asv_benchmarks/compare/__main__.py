@@ -1,3 +1,5 @@
+"""Runs the comparison with other libraries: python -m asv_benchmarks.compare."""
+
 from .report import main
 
 if __name__ == "__main__":

@@ -1,3 +1,5 @@
+"""Tests of switchable norm, which mixes instance, layer and batch statistics."""
+
 import numpy as np
 import pytest
 import reference

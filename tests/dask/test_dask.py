@@ -1,3 +1,5 @@
+"""Tests of fastnorm.dask, which measures and scales an array a block at a time."""
+
 import textwrap
 import uuid
 import weakref

@@ -1,3 +1,5 @@
+"""Tests of the trainable NumPy layers in fastnorm.nn."""
+
 import copy
 import weakref
 

@@ -1,3 +1,5 @@
+"""The choice of an instruction set, and the kernel tests on each set that is not the default."""
+
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 

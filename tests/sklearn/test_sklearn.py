@@ -1,3 +1,5 @@
+"""Tests of the transformers in fastnorm.sklearn."""
+
 import pickle
 import tracemalloc
 import warnings

@@ -11,7 +11,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 PXD = ROOT / "fastnorm/_capi.pxd"
 # Each header as the compiler includes it, and the include folder that holds it.
-HEADERS = {"fastnorm.h": "include", "csrc/api/private.h": "fastnorm"}
+HEADERS = {"fastnorm.h": "include", "csrc/private.h": "fastnorm"}
 
 PREAMBLE = """\
 # The C declarations for Cython. tools/write_pxd.py writes this file from the headers, which also

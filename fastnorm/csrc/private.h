@@ -1,17 +1,17 @@
-/* Calls that only the scikit-learn transformers need. They follow the rules of fastnorm.h, but are
- * not API: they may change, and no library exports them. */
+/* The calls that only Python's scikit-learn transformers need. They follow the rules of fastnorm.h,
+ * but are not API: they may change, and no library exports them. */
 #pragma once
 
 #include <stdbool.h>
 
 #include "fastnorm.h"
 
-/* The least and the greatest of a whole array, under the call's NaN policy. */
+/* Finds the minimum and the maximum of a whole array, under the call's NaN policy. */
 fastnorm_status fn_extremes(const fastnorm_array *x, double *least, double *greatest,
                             const fastnorm_options *);
 
-/* y = x / divisors within [low, high], for a matrix x. There is a divisor for each column, or
- * without them each row has its largest size. */
+/* y = x / divisors, clipped to [low, high], for a matrix x. There is a divisor for each column. If
+ * `divisors` is NULL, each row is divided by its largest magnitude. */
 fastnorm_status fn_divide(const fastnorm_array *x, const double *divisors, double low, double high,
                           const fastnorm_array *y, const fastnorm_options *);
 
@@ -28,7 +28,8 @@ typedef struct {
 fastnorm_status fn_dense_quantiles(const fastnorm_array *x, const fn_quantiles *,
                                    const fastnorm_options *);
 
-/* A matrix in compressed rows or columns. A segment is one of those. */
+/* A matrix in compressed rows or columns, as SciPy's CSR and CSC are. A segment is one such row or
+ * column, and `starts` is SciPy's `indptr`. */
 typedef struct {
     bool by_row;
     int64_t rows, columns, capacity; /* the last is the length of `values` and `indices` */
@@ -39,8 +40,8 @@ typedef struct {
 
 enum { FN_HAS_NAN = 1, FN_HAS_INFINITY = 2, FN_HAS_DUPLICATES = 4 };
 
-/* Checks the structure, and says what the values hold. The calls below need a matrix that passed.
- */
+/* Checks the structure, and sets `findings` to the bits above. The calls below need a matrix that
+ * has passed. */
 fastnorm_status fn_survey_sparse(const fn_sparse *, int32_t *findings, const fastnorm_options *);
 
 /* Sets the moments of each column without NaN. `has_nan` is the survey's finding. `weights` is
@@ -57,10 +58,10 @@ typedef struct {
     void *values, *indices;
 } fn_new_entries;
 
-/* Divides each column by its scale, or multiplies it, and keeps it within +-limit. */
+/* Divides each column by its scale, or multiplies it, and clips it to [-limit, limit]. */
 fastnorm_status fn_scale_sparse(const fn_sparse *, const double *scales, bool multiplies,
                                 double limit, fn_new_entries to, const fastnorm_options *);
 
-/* Divides each segment by its norm of order `p`: 1, 2, or 0 for the largest size. */
+/* Divides each segment by its norm of order `p`: 1, 2, or 0 for the largest magnitude. */
 fastnorm_status fn_normalize_sparse(const fn_sparse *, int32_t p, fn_new_entries to,
                                     const fastnorm_options *);

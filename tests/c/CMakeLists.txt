@@ -75,9 +75,7 @@ if(CMAKE_SYSTEM_NAME STREQUAL Linux)
   add_kernel_tests(workspace ${isas})
 
   add_program(paths paths.c fastnorm_archive)
-  foreach(entry run_one_row run_rows run_shorts execute)
-    target_link_options(paths PRIVATE LINKER:--wrap=fastnorm_private_${entry})
-  endforeach()
+  target_link_options(paths PRIVATE LINKER:--wrap=fn_dispatch,--wrap=fn_plan_work)
   add_test(NAME paths COMMAND paths)
 
   foreach(library fastnorm fastnorm_archive)

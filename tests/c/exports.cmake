@@ -14,7 +14,7 @@ execute_process(COMMAND ${NM} --extern-only --defined-only ${dynamic} ${LIBRARY}
 string(REGEX MATCHALL " [A-Za-z] [^\n]+" defined "${listing}")
 list(TRANSFORM defined REPLACE "^ . ([^\n]+)" "\\1")
 if(NOT dynamic)
-  list(FILTER defined EXCLUDE REGEX "^fastnorm_private_")
+  list(FILTER defined EXCLUDE REGEX "^fn_")
 endif()
 
 set(extra ${defined})

@@ -1,4 +1,4 @@
-/* Batch norm: a slice is a channel. */
+/* Batch norm. A slice is one channel of all samples. */
 #include <inttypes.h>
 
 #include "../core/running.h"
@@ -16,8 +16,8 @@ static bool check_batch_size(fn_call *call, const fastnorm_running *running, int
                    values, running->ddof);
 }
 
-/* With fixed statistics each plane can be a slice. Tasks then take whole samples, as those of the
- * layers around do, and find them in their own caches. */
+/* Inference measures nothing, so each sample's plane can be a slice of its own. Tasks then take
+ * whole samples, as those of the layers before and after do, and find them in their own caches. */
 static void keep_samples_apart(fn_view *view, const fn_norm *norm, int32_t channel_axis) {
     /* A smaller plane is not worth computing its coefficients again for each sample. */
     enum { LEAST_PLANE = 512 };

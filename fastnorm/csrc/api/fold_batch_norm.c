@@ -1,4 +1,5 @@
-/* Folding: the kernel takes batch norm's scale, and its bias goes through the whole of it. */
+/* Folds an inference batch norm into the layer before it. That layer's kernel is multiplied by the
+ * norm's scale, and its bias goes through the whole norm. */
 #include "../core/running.h"
 #include "norm.h"
 

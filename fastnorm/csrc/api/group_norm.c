@@ -1,4 +1,5 @@
-/* Group and instance norm: a slice is a run of channels of one sample, or a single channel. */
+/* Group and instance norm. A slice is a group of channels of one sample, or a single channel of
+ * one. */
 #include <inttypes.h>
 
 #include "norm.h"

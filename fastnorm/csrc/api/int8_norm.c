@@ -1,5 +1,6 @@
-/* Layer and RMS norm into int8. The norm stores a float32 result that exists only in scratch, a few
- * rows at a time, from where a quantizer takes it. */
+/* Layer and RMS norm with an int8 result. The view presents that result as a float32 array with a
+ * quantizer. So the norm stores a few rows at a time into scratch, and staging quantizes them as it
+ * writes them back. */
 #include <float.h>
 #include <inttypes.h>
 

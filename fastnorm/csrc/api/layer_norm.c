@@ -1,4 +1,5 @@
-/* Layer and RMS norm, with or without a residual: any axes, and parameters along them. */
+/* Layer and RMS norm, with or without a residual. They reduce any axes, and their parameters lie
+ * along those axes. */
 
 #include "norm.h"
 

@@ -1,16 +1,20 @@
+/* Pools and mixes the moments of planes, and takes gradients back through both steps. This is
+ * scalar, since it has only a few operations for each plane. */
 #include "mixture.h"
 
 #include <math.h>
 
 #include "../kernels/rescaling.h"
 
-/* From a plane's mean to its pool's. Means meet only as differences, so equal ones stay exact. */
+/* A pool's mean minus a plane's. Means only ever meet as differences, so equal means give exactly
+ * 0. */
 static double gap(const fn_mixture *m, const fn_pool *pool, int64_t plane) {
     return (pool->origin - m->own_mean[plane]) + (pool->origin_low - m->own_mean_low[plane]) +
            pool->offset;
 }
 
-/* Keeps what each addition rounds away, unless the sum is no longer finite. */
+/* Compensated summation by Knuth's two-sum. The compensation is ignored once the sum is not
+ * finite. */
 static void add(fn_total *total, double term) {
     const double sum = total->sum + term;
     const double taken = sum - total->sum;
@@ -26,12 +30,12 @@ static double scaled_var(double var, double factor) {
     return var < 0 ? (var * factor) * (var * factor) : var * factor * factor;
 }
 
-/* From a variance that was found with a factor. */
+/* Undoes scaled_var. */
 static double unscaled_var(double var, double factor) {
     return fn_m2_of_std(sqrt(var) / factor, 1);
 }
 
-/* For a pool whose squares leave float64's range: see range.h. */
+/* For a pool whose squares leave float64's range: see rescaling.h. */
 static double rescaled_pool_var(const fn_mixture *m, const fn_pool *pool, int64_t first,
                                 int64_t count, int64_t step) {
     double largest = 0;
@@ -47,7 +51,8 @@ static double rescaled_pool_var(const fn_mixture *m, const fn_pool *pool, int64_
     return isfinite(squares.sum) ? unscaled_var(value_of(squares) / (double)count, factor) : NAN;
 }
 
-/* The second pass is about the mean of the first, which may lie far from the first plane's. */
+/* The corrected two-pass algorithm. A rough mean comes first, since the first plane's may lie far
+ * from it. */
 static fn_pool pooled(const fn_mixture *m, int64_t first, int64_t count, int64_t step) {
     fn_pool pool = {.origin = m->own_mean[first], .origin_low = m->own_mean_low[first]};
     double rough = 0;

@@ -1,5 +1,6 @@
-/* The statistics of switchable norm, and their gradients, from the moments of each plane.
- * Each variance has the form that range.h gives to the m2 of a count of 1. */
+/* The statistics of switchable norm, and their gradients, from the moments of each plane. A plane
+ * is one channel of one sample. A variance that is out of float64's range is held as minus its
+ * root, as in kernels/rescaling.h. */
 #pragma once
 
 #include <stdbool.h>
@@ -11,10 +12,11 @@ typedef struct {
     double sum, lost;
 } fn_total;
 
-/* The planes of one sample, or of one channel. Its mean is origin + origin_low + offset. */
+/* The pooled statistics of one sample's planes, as in layer norm, or of one channel's, as in batch
+ * norm. The mean is origin + origin_low + offset. */
 typedef struct {
     double origin, origin_low, offset, var;
-    fn_total dmean, dvar;           /* for each of its planes */
+    fn_total dmean, dvar;           /* the gradients that each of its planes receives */
     double largest_rstd, least_std; /* among its planes, in a backward call */
 } fn_pool;
 
@@ -27,16 +29,16 @@ typedef struct {
     fn_pool *layers, *batches;
     /* One value for each plane: its own moments, and the mixed ones. */
     double *own_mean, *own_mean_low, *own_var, *mean, *mean_low, *var, *rstd;
-    /* Two more, which hold one thing after another. */
+    /* Two more such arrays, which serve one purpose after another. */
     union {
         struct {
-            double *sum, *dot; /* of FN_GRADIENTS, for fn_mix_backward */
+            double *sum, *dot; /* the sums of FN_GRADIENTS, which fn_mix_backward takes */
         };
         struct {
-            double *dmean, *dvar; /* within it: the gradients of the mixed moments */
+            double *dmean, *dvar; /* meanwhile, the gradients of the mixed moments */
         };
         struct {
-            double *dx_intercept, *dx_slope; /* what it leaves */
+            double *dx_intercept, *dx_slope; /* what fn_mix_backward returns */
         };
         struct {
             double *batch_mean, *batch_var; /* of each channel, in a forward call */
@@ -44,7 +46,7 @@ typedef struct {
     };
 } fn_mixture;
 
-/* The pools that come from the planes: the samples', then the channels'. */
+/* The pools to compute from the planes: those of the samples, and then those of the channels. */
 int64_t fn_count_pools(const fn_mixture *);
 void fn_fill_pool(const fn_mixture *, int64_t index);
 /* Fills `mean`, `mean_low` and `var` of a run of planes. */

@@ -1,4 +1,4 @@
-/* Streaming statistics, kept in the caller's rows. */
+/* Streaming statistics: updates and merges the rows of a fastnorm_moments. */
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
@@ -17,7 +17,8 @@ bool fn_check_moments(fn_call *call, const fastnorm_moments *moments, int64_t sl
                     "moments must have %" PRId64 " slices, got %" PRId64, slices, moments->slices));
 }
 
-/* The rows of a slice without values may hold anything. These are neutral in a merge. */
+/* The rows of a slice without values may hold anything. This sets values that change nothing in a
+ * merge. */
 static void clear_empty_slices(const fn_slice_stats *r, int64_t slices) {
     for (int64_t i = 0; i < slices; i++) {
         if (r->count[i] > 0) continue;
@@ -41,7 +42,7 @@ void fn_read_moments(fn_block *block, const fastnorm_moments *moments, int conte
         clear_empty_slices(&block->stats, block->slices);
 }
 
-/* A run of the block at a time, so that the caller's share fits on the stack. */
+/* Takes a few slices at a time, so that their stored moments fit on the stack. */
 static void merge_into_moments(fn_block *block, const void *context) {
     const fastnorm_moments *moments = context;
     for (int64_t start = 0; start < block->slices; start += RUN) {
@@ -60,6 +61,8 @@ static void merge_into_moments(fn_block *block, const void *context) {
     }
 }
 
+/* `sample_weight` was checked as a parameter is, but weighs the elements as the option `weights`
+ * does. */
 static void take_as_frequencies(fn_view *view) {
     view->arrays.array[FN_FREQUENCIES] = view->arrays.array[FN_WEIGHT];
     for (int32_t i = 0; i < view->rank; i++)

@@ -1,3 +1,4 @@
+/* Describes a norm, and checks its arguments into a view. */
 #include "norm.h"
 
 #include "../core/dense.h"

@@ -1,5 +1,5 @@
-/* True division by a size, which takes the largest value to exactly 1, and the extremes of a whole
- * array. */
+/* Two calls for the scikit-learn transformers. One divides, since multiplying by a reciprocal would
+ * not take the largest value to exactly 1. The other finds the extremes of a whole array. */
 #include <math.h>
 
 #include "statistics.h"

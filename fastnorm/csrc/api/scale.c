@@ -1,5 +1,6 @@
-/* Feature scaling. Each method is y = curve((x - mean) * gain), and its curve may use the slice's
- * transform_scale and transform_shift. */
+/* Feature scaling: z-score, min-max, log, logistic and arctan, and their inverses. Each is y =
+ * transform((x - mean) * gain), and its transform may also use the slice's transform_scale and
+ * transform_shift. kernels/transforms.h has the formulas. */
 #include <float.h>
 #include <math.h>
 #include <string.h>
@@ -65,7 +66,7 @@ static coefficients log_coefficients(const fastnorm_scaling *s, double min, doub
     const double largest = largest_size(min, max);
     if (!isfinite(min) || !isfinite(max)) return NOT_FINITE;
     if (s->inverse) return (coefficients){0, largest > 0 ? log_of_largest : 1, 0, 0};
-    /* For a feature of zeros, the logarithm is divided by 1, which is that of e - 1. */
+    /* A feature of zeros is scaled as if its largest value were e - 1, whose log1p is 1. */
     return largest > 0 ? (coefficients){0, 1, log_of_largest, largest}
                        : (coefficients){0, 1, 1, 1.7182818284590452};
 }
@@ -103,7 +104,7 @@ set_other_coefficients(fn_block *block, fastnorm_scaling s, int32_t method) {
     if (has_empty) block->warning = FASTNORM_WARNING_TOO_FEW;
 }
 
-/* A slice that `where` leaves out gives zeros, and so no cause to warn. */
+/* A slice that `where` leaves out gives zeros, which is no cause for a warning. */
 static bool gives_nan(const fn_block *block, const scaling_request *request) {
     if (!fn_has(block->view, FN_WHERE) || fn_has(block->view, FN_FREQUENCIES) || request->fitted)
         return true;
@@ -118,9 +119,9 @@ static void finalize(fn_block *block, const void *context) {
     const bool standard = uses_moments(request->scaling->method);
     if (request->fitted)
         fn_read_moments(block, request->fitted, standard ? FN_HAS_MOMENTS : FN_HAS_EXTREMES);
-    if (standard)
-        set_standard_coefficients(block, request);
-    else if (request->scaling->method == FASTNORM_MINMAX) /* a loop of its own, for wide samples */
+    if (standard) set_standard_coefficients(block, request);
+    /* a constant method inlines to a faster loop */
+    else if (request->scaling->method == FASTNORM_MINMAX)
         set_other_coefficients(block, *request->scaling, FASTNORM_MINMAX);
     else
         set_other_coefficients(block, *request->scaling, request->scaling->method);

@@ -1,4 +1,5 @@
-/* A slice is the elements that share their mean and deviation. */
+/* standardize and unstandardize, by a given mean and deviation. A slice is the elements that share
+ * those. */
 #include "standardize.h"
 
 #include <math.h>
@@ -17,6 +18,7 @@ bool fn_view_standard(fn_call *call, fn_view *view, const fn_arrays *arrays, con
     return true;
 }
 
+/* The product mean * unit is kept exactly, as a double-double. */
 void fn_standard_coefficients(const fn_statistics_kernels *statistics, double *mean,
                               double *mean_low, double *gain, double unit, int64_t count) {
     fn_fill(mean_low, 0, count);
@@ -65,7 +67,7 @@ fastnorm_status fastnorm_standardize(const fastnorm_array *x, const fastnorm_arr
     return fn_end_call(&call);
 }
 
-/* The deviation is the gain, and the mean is the bias. */
+/* The deviation becomes the gain, and the mean is applied as the bias. */
 static void finalize_inverse(fn_block *block, const void *context) {
     (void)context;
     fn_fill(block->stats.mean, 0, block->slices);

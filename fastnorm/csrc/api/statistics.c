@@ -1,4 +1,4 @@
-/* Means and variances, and the checks on data that come before any statistic. */
+/* Means and variances, and the validation of data that comes before any statistic. */
 #include "statistics.h"
 
 #include <float.h>

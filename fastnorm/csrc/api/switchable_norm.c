@@ -1,4 +1,6 @@
-/* Switchable norm: one sweep for the moments of each plane, their mixture, then the usual steps. */
+/* Switchable norm, which mixes the statistics of instance, layer and batch norm. One pass finds the
+ * moments of each plane, and mixture.c pools and mixes them. The last pass stores the result. A
+ * backward call has a pass for the gradients' sums before that. */
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
@@ -48,7 +50,7 @@ static bool check_statistics(fn_call *call, const switchable *s, int64_t length)
            fn_check_running(call, running, s->mixture.channels, s->norm.backward);
 }
 
-/* ---- Between the engine's blocks and the mixture --------------------------------------------- */
+/* ---- The callbacks, between blocks and the mixture ------------------------------------------- */
 
 static void keep_moments(fn_block *block, const void *context) {
     const fn_mixture *m = context;
@@ -114,7 +116,7 @@ static void fill_pools(void *shared, int32_t task) {
             fn_fill_pool(&s->mixture, k * samples + i);
 }
 
-/* Each task takes whole vectors. */
+/* Each task takes a multiple of 8 planes, since the rstd kernel stores whole vectors. */
 static void mix_planes(void *shared, int32_t task) {
     const switchable *s = shared;
     const fn_mixture *m = &s->mixture;

@@ -1,4 +1,4 @@
-/* Weight norm and lp_normalize: each slice divided by its length as a vector. */
+/* Weight norm and lp_normalize, which divide each slice by its 1-norm or 2-norm. */
 #include "norm.h"
 
 static const char *const FORWARD_NAMES[FN_ARRAYS] = {[FN_X] = "v", [FN_Y] = "w", [FN_WEIGHT] = "g"};

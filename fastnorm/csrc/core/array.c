@@ -1,3 +1,4 @@
+/* The checks on an array's type, shape, strides and alignment, with their messages. */
 #include "array.h"
 
 #include <inttypes.h>

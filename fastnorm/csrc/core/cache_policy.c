@@ -1,6 +1,7 @@
+/* Chooses a cache policy from the size of a call's arrays and the kind of processor. */
 #include "cache_policy.h"
 
-/* Of the arrays of x's shape. A y that is one of the inputs adds none. */
+/* The total size of the arrays of x's shape. An input that is also y counts once. */
 static int64_t data_bytes(const fn_arrays *arrays, int64_t elements, bool *in_place) {
     const fastnorm_array *y = arrays->array[FN_Y];
     int64_t bytes = 0;
@@ -26,7 +27,7 @@ fn_cache_policy fn_choose_cache_policy(const fn_target *target, const fn_arrays 
         return bytes >= FN_STREAMED_BYTES ? beyond_caches : FN_NO_PREFETCH;
     if (!writes_apart || bytes / tasks < FN_PREFETCHED_TASK_BYTES) return FN_PREFETCH_INPUTS;
     if (caches == FN_SLOW_STREAMS) return FN_PREFETCH_ALL;
-    /* Half types are bound by their arithmetic until they come from memory. */
+    /* Half types are limited by their arithmetic, until they no longer fit the cache. */
     if (fn_type_size(arrays->array[FN_Y]->type) == 2 && bytes < FN_STREAMED_BYTES)
         return FN_PREFETCH_INPUTS;
     return bytes >= FN_LEAST_STREAMED_BYTES && bytes / tasks >= FN_STREAMED_TASK_BYTES

@@ -1,3 +1,4 @@
+/* The start and end of every call, its error messages, its parallel loops and its workspace. */
 #include "call.h"
 
 #include <float.h>
@@ -98,8 +99,9 @@ bool fn_begin_call(fn_call *call, const fastnorm_options *options, int takes) {
                     "negative_slope must be finite and fit a float32, got %g", o->negative_slope));
 }
 
-/* A count that was chosen fixes the tasks, however few threads then run them. So does a workspace,
- * which must fit at any time. */
+/* The number of tasks normally follows the threads that are free just now. It must not if the user
+ * chose a count, or if a workspace must fit a later call. Fewer threads may then run those
+ * tasks. */
 static void choose_threads(fn_call *call) {
     const fastnorm_options *o = &call->options;
     call->team = fn_claim_team(o->threads);
@@ -119,6 +121,7 @@ typedef struct {
     void *argument;
 } bound_task;
 
+/* A pool's threads need not share the caller's floating-point mode. */
 static void run_in_standard_mode(void *shared, int32_t index) {
     const bound_task *bound = shared;
     const fn_float_mode mode = fn_enter_standard_mode();

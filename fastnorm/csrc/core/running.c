@@ -1,3 +1,4 @@
+/* Checks, updates and reads running statistics. */
 #include "running.h"
 
 #include <float.h>
@@ -22,7 +23,7 @@ static double moving_average(double old, double batch, double momentum) {
     return momentum == 1 ? batch : (1 - momentum) * old + momentum * batch;
 }
 
-/* One bad batch must not spoil a running value for good, nor may a type too small for it. */
+/* One bad batch must not spoil a running value for good, nor may the value overflow its type. */
 static bool is_safe_update(const fastnorm_array *running, double old, double batch,
                            double momentum) {
     static const double largest[] = {FLT_MAX, DBL_MAX, 65504, 0x1.fep127};

@@ -5,8 +5,9 @@
 
 bool fn_check_running(fn_call *, const fastnorm_running *, int64_t channels, bool backward);
 
-/* Moves `count` channels toward the batch's mean and variance. Returns a warning if any stayed,
- * unless the optional `counts` says that it had too few. */
+/* Moves the statistics of `count` channels toward the batch's. A channel stays as it is if that
+ * would make it infinite or NaN, which returns a warning. It stays without a warning if the
+ * optional `counts` shows that it had too few values. */
 fastnorm_status fn_update_running(const fn_kernels *f64, const fastnorm_running *, int64_t first,
                                   int64_t count, const double *mean, const double *var,
                                   const double *counts);

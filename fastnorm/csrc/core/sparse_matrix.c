@@ -1,3 +1,4 @@
+/* Searches the segments of a sparse matrix. */
 #include "sparse_matrix.h"
 
 int64_t fn_first_segment(const fn_sparse *m, int64_t parts, int64_t index) {

@@ -1,4 +1,5 @@
-/* What the calls on sparse matrices share. */
+/* Access to a sparse matrix of any index and value type, and the description of an operation on
+ * one. */
 #pragma once
 
 #include "../private.h"
@@ -23,7 +24,8 @@ FN_INLINE double fn_value(const fn_sparse *m, int64_t entry) {
 
 static inline int64_t fn_entries(const fn_sparse *m) { return fn_start(m, fn_segments(m)); }
 
-/* Calls `loop` on a private copy of the matrix whose types are constants. */
+/* Inlines `loop` once for each combination of types. The four branches look alike, but in each the
+ * compiler knows the two flags of `typed`, and drops the tests on them. */
 #define FN_WITH_TYPES(matrix, loop, ...)                                                           \
     do {                                                                                           \
         fn_sparse typed = *(matrix);                                                               \
@@ -37,7 +39,8 @@ static inline int64_t fn_entries(const fn_sparse *m) { return fn_start(m, fn_seg
             loop(&typed, __VA_ARGS__);                                                             \
     } while (0)
 
-/* The first segment of the index-th of `parts` runs of them, which have nearly equal entries. */
+/* Cuts the segments into `parts` runs with nearly equal entries, and returns where the index-th
+ * starts. */
 int64_t fn_first_segment(const fn_sparse *, int64_t parts, int64_t index);
 
 int64_t fn_longest_segment(const fn_sparse *);

@@ -1,3 +1,4 @@
+/* Builds a view from the caller's arrays, and simplifies it. */
 #include "view.h"
 
 #include <stdlib.h>
@@ -15,7 +16,8 @@ void fn_view_reduce(fn_view *view, uint64_t reduced_axes) {
     count_slices(view);
 }
 
-/* Weights of the reduced axes' shape lie along those axes, as in NumPy's average. */
+/* Weights that have the shape of the reduced axes lie along those axes, as in numpy.average. Any
+ * others broadcast to x. */
 static bool view_weights(fn_call *call, fn_view *view, const fastnorm_array *weights) {
     if (!fn_check_array(call, weights, "weights", FN_DATA_INPUT)) return false;
     int64_t shape[FASTNORM_MAX_RANK];
@@ -165,8 +167,9 @@ void fn_view_split(fn_view *view, int32_t axis, int64_t groups) {
     count_slices(view);
 }
 
-/* Drops axes of length 1, whose strides mean nothing. Of equal strides the later axis is inner. A
- * broadcast array has no order of its own, and is taken as row-major. */
+/* An insertion sort by the leader's strides, which also drops the axes of length 1. Where strides
+ * are equal, the later axis is inner. A broadcast leader has no order of its own, and counts as
+ * row-major. */
 static void sort_axes(fn_view *view) {
     fn_axis *axes = view->axes;
     const int k = view->leader;
@@ -186,7 +189,8 @@ static void sort_axes(fn_view *view) {
     view->rank = sorted;
 }
 
-/* Inputs are loaded at any address. Results are aligned to cache lines element by element. */
+/* Kernels load inputs from any address. They align their stores to cache lines by skipping whole
+ * elements, so a result must be aligned to its element size. */
 static bool is_aligned_enough(const fn_view *view, int k) {
     const fastnorm_array *a = view->arrays.array[k];
     uint64_t offsets = (uintptr_t)a->data;
@@ -195,8 +199,8 @@ static bool is_aligned_enough(const fn_view *view, int k) {
     return !(offsets & (fn_type_size(a->type) - 1));
 }
 
-/* Gives an operand a source and a dense array's strides, unless the kernels can take it as it is.
- */
+/* Records an operand's true layout, and gives it a dense array's strides in the view. It is marked
+ * as strided unless the two agree and a kernel can use it in place. */
 static void describe_strides(fn_view *view, int k) {
     const fastnorm_array *a = view->arrays.array[k];
     fn_strided *s = &view->layouts[k];
@@ -223,6 +227,7 @@ static void describe_strides(fn_view *view, int k) {
     if (rank > 1 || !s->is_readable || k >= FN_DATA_OPERANDS) view->strided |= 1u << k;
 }
 
+/* Neighbours in memory then have consecutive numbers, so their axes can be joined. */
 static void number_slices_in_memory_order(fn_view *view) {
     int64_t step = 1;
     bool reordered = false;

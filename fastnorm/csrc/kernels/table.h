@@ -1,7 +1,9 @@
-/* What the engine may ask of an instruction set. Kernels only compute: no threads, no allocation.
+/* The contract between the paths and the kernels: the arguments of every kernel, and the table of
+ * function pointers through which it is called. Kernels only compute. They start no threads and
+ * allocate nothing.
  *
- * Each instruction set has two tables. The narrow one computes in float32 and the wide one in
- * float64; `real` stands for that type. */
+ * Each instruction set has two tables, compiled from the same source. One computes in float32 and
+ * the other in float64, and `real` stands for that type. */
 #pragma once
 
 #include <stdatomic.h>
@@ -23,7 +25,8 @@ static inline void fn_break_contract(const char *condition, const char *file, in
 #define FN_ASSERT(condition) ((void)sizeof(!(condition)))
 #endif
 
-/* Scratch arrays have this many spare elements, so that kernels may use whole vectors on them. */
+/* Scratch arrays end with this many spare elements, so that kernels may use whole vectors on
+ * them. */
 enum { FN_PADDING = 16 };
 
 enum { FN_PAGE_BYTES = 4096 };
@@ -41,48 +44,52 @@ static inline bool fn_is_float(fastnorm_type type) {
 /* What a kernel does about the caches. It changes no result. */
 typedef enum {
     FN_NO_PREFETCH,
-    FN_PREFETCH_INPUTS, /* ahead of their use */
-    FN_PREFETCH_ALL,    /* y too */
-    FN_STREAM /* fetches the inputs, and y may bypass the cache: call `finish_streaming` */
+    FN_PREFETCH_INPUTS,
+    FN_PREFETCH_ALL, /* the inputs, and y too */
+    FN_STREAM /* prefetches the inputs, and y may bypass the cache: call `finish_streaming` */
 } fn_cache_policy;
 
-/* No result shows whether a kernel streamed, so each one that does raises this flag for the tests.
- * It is only read once it is up, which costs threads nothing. */
+/* No result shows whether a kernel used non-temporal stores, so each that does sets this flag for
+ * the tests. Once set it is only read, so threads do not contend for it. */
 extern atomic_bool fn_has_streamed;
 static inline void fn_note_streaming(bool streams) {
     if (streams && !atomic_load_explicit(&fn_has_streamed, memory_order_relaxed))
         fn_has_streamed = true;
 }
 
-/* Far enough to hide the last-level cache, and to cross into the next page in time. */
+/* The prefetch distance. It hides the latency of the last-level cache, and reaches the next page in
+ * time. */
 enum { FN_PREFETCH_BYTES = 1536 };
-/* For a loop that only moves data, and so gets there sooner. */
+/* The same for a loop that only moves data, and so gets there sooner. */
 enum { FN_FAR_PREFETCH_BYTES = 8192 };
 
-/* ---- Panels: array data ---------------------------------------------------------------------- */
+/* ---- Tiles ----------------------------------------------------------------------------------- */
 
+/* Rows of adjacent elements. */
 typedef struct {
     char *data;
-    int64_t stride; /* bytes from row to row; the elements of a row are adjacent */
+    int64_t stride; /* the bytes from row to row */
     fastnorm_type type;
-    const struct fn_strided *strided; /* see engine/source.h; NULL in all that a kernel reads */
+    /* If set, `data` and `stride` are virtual: see fn_strided. A kernel never gets such a matrix.
+     */
+    const struct fn_strided *strided;
 } fn_matrix;
 
-/* With d = x - centre, z = (d * scale + shift) * weight + bias and g = dy * curve'(z): */
+/* What to do with a tile. Here d = x - centre, z = (d * scale + shift) * weight + bias, and
+ * g = dy * transform'(z). */
 typedef enum {
-    /* For `sums`, which gives `first` and `second` of each cell. */
+    /* For `sums`, which gives `first` and `second` for each segment. */
     FN_TOTALS,              /* sum of x */
     FN_DEVIATIONS,          /* sum of d, sum of d^2. The second is 0 only if every d is. */
-    FN_DEVIATIONS_OMIT_NAN, /* the same without NaN; the number of other values goes to `count` */
+    FN_DEVIATIONS_OMIT_NAN, /* the same without NaN. The number of other values goes to `count`. */
     FN_WEIGHTED,            /* the same with `frequencies`, whose sum goes to `count` */
     FN_SQUARES,             /* nothing, sum of x^2 */
     FN_MAGNITUDES,          /* nothing, sum of |x| */
-    FN_EXTREMES,  /* minimum, maximum; with `frequencies`, of the values whose weight is not 0 */
-    FN_GRADIENTS, /* sum of g * weight, sum of g * weight * (d * scale2 + shift2) */
-    FN_PARAMETER_GRADIENTS, /* the same without `weight`, summed across the cells, not within each
-                             */
+    FN_EXTREMES,            /* minimum, maximum, of the values whose frequency is not 0 */
+    FN_GRADIENTS,           /* sum of g * weight, sum of g * weight * (d * scale2 + shift2) */
+    FN_PARAMETER_GRADIENTS, /* the same without `weight`, for each position across the segments */
     /* For `map`, which stores into y. */
-    FN_APPLY, /* curve(z) */
+    FN_APPLY, /* transform(z) */
     FN_DX,    /* g * weight * scale + d * scale2 + shift2 */
     FN_ADD    /* x + residual */
 } fn_operation;
@@ -94,7 +101,8 @@ static inline bool fn_reads_dy(fn_operation operation) {
     return operation == FN_GRADIENTS || operation == FN_PARAMETER_GRADIENTS || operation == FN_DX;
 }
 
-/* Activations are curves too, under their public values. Scaling curves are in curves.h. */
+/* A transform is one of the public activations, or one of these functions of feature scaling.
+ * transforms.h defines them. */
 enum {
     FN_RANGE = FASTNORM_LEAKY_RELU + 1,
     FN_CLIPPED_RANGE,
@@ -114,162 +122,182 @@ static inline bool fn_is_activation(int32_t function) {
            function == FASTNORM_GELU_TANH || function == FASTNORM_LEAKY_RELU;
 }
 
-/* What stands for d in the second term of FN_DX. */
+/* What takes the place of d in FN_DX: d itself, its sign for the 1-norm, or nothing if the
+ * statistics do not depend on x. */
 typedef enum { FN_DX_BY_DEVIATION, FN_DX_BY_SIGN, FN_DX_FIXED_STATISTICS } fn_dx_term;
 
 typedef struct {
     int32_t function;
     fn_dx_term dx_term;
     bool omit_nan;
-    double low, high; /* of FN_RANGE, and the limits of FN_RATIO */
+    double low, high; /* the range of FN_RANGE, and the limits of FN_RATIO */
     double negative_slope;
 } fn_transform;
 
 static const fn_transform FN_NO_TRANSFORM = {.function = FASTNORM_IDENTITY};
 
+/* The coefficients that fn_operation names, in the order of their arrays. */
 enum { FN_CENTRE, FN_SCALE, FN_SHIFT, FN_SCALE2, FN_SHIFT2, FN_COEFFICIENTS };
 
-/* A rectangle of an array. A cell is one row or one column of it, and lies within one slice. */
+/* A tile is a rectangle of an array. Its segments are either its rows or its columns, and each
+ * segment lies within one slice. */
 typedef struct {
     fn_operation operation;
-    bool by_row; /* cells are rows */
+    bool by_row; /* the segments are rows */
     int64_t rows, width;
     fn_matrix x, dy, residual, y;
-    fn_matrix where, frequencies; /* optional. A kernel gets no `where`, and reals for `frequencies`, of
-                                 which a gradient sees only whether they are 0. */
+    /* Optional. Staging turns both into `frequencies` of reals, so a kernel never gets `where`. The
+     * sums of gradients only ask whether a frequency is 0. */
+    fn_matrix where, frequencies;
     const fn_transform *transform;
-    const char *coefficients;  /* FN_COEFFICIENTS scratch arrays, with a real for each cell */
-    int64_t pitch;             /* bytes from one of those arrays to the next */
-    const void *weight, *bias; /* optional: a real for each position along a cell */
-    double *first, *second, *count;
-    const double
-        *factors; /* optional, see range.h: staging multiplies x and dx by one for each cell */
-    int64_t next; /* bytes from x and dy to the block that is summed after this one, or 0 */
+    const char *coefficients;  /* FN_COEFFICIENTS scratch arrays, with a real for each segment */
+    int64_t pitch;             /* the bytes from one of those arrays to the next */
+    const void *weight, *bias; /* optional: a real for each position along a segment */
+    double *first, *second, *count; /* scratch arrays that receive the sums */
+    /* Optional, for each segment. Staging multiplies x and dx by them: see rescaling.h. */
+    const double *factors;
+    int64_t
+        next; /* for prefetching: the bytes from x and dy to the next block to be summed, or 0 */
     fn_cache_policy cache_policy;
-    fn_matrix prefetched; /* optional, of x's type: a sum down columns fetches it meanwhile */
-    bool saves_activation_gradient; /* FN_GRADIENTS with a curve stores g into y, which like x and
-                            dy holds reals */
+    fn_matrix prefetched; /* optional, of x's type: a sum down columns prefetches it meanwhile */
+    /* FN_GRADIENTS also stores g into y. Then x, dy and y must all hold reals. */
+    bool saves_activation_gradient;
 } fn_tile;
 
-/* False, with nothing done, if it has no loop for the panel's types. It has one where all are
+/* Returns false, with nothing done, if it has no loop for the tile's types. It always has one for
  * `real`. */
 typedef bool fn_tile_kernel(const fn_tile *);
 
-/* Local response norm of a panel of reals that holds all channels: along each row, or down each
+/* A tile of reals for local response norm. It holds all channels: along each row, or down each
  * column. */
 typedef struct {
     bool by_row, backward;
     int64_t rows, width;
     fn_matrix x, dy, y;
-    /* If not 0, each row is runs of this many channels, one after the other. */
-    int64_t period;
+    int64_t period; /* if not 0, each row holds several positions, of this many channels each */
     fastnorm_window window;
     double square_limit; /* the largest x^2 that float32 can take */
-    bool *needs_f64;     /* for each position; a kernel that returns false has set those that do */
+    bool *needs_f64;     /* a flag for each position, filled in if the kernel returns false */
     char *scratch;       /* FN_LRN_BUFFERS arrays of `capacity` reals */
     int64_t capacity;
-    int64_t ahead; /* bytes from x and dy to the next panel */
+    int64_t ahead; /* for prefetching: the bytes from x and dy to the next tile */
     bool prefetches_y;
 } fn_lrn_tile;
 enum { FN_LRN_BUFFERS = 4, FN_LRN_SHORT_RUN = 16 /* a period is below this */ };
 
-/* Rows of float32 to int8, in runs of `block` elements. */
+/* Float32 values to quantize to int8, in runs of `block` elements that each have a scale. */
 typedef struct {
-    const float *y; /* scratch, dense */
+    const float *y; /* dense scratch */
     int8_t *q;
     float *scales;
     int64_t runs, block;
-    float fixed_scale; /* or 0 */
+    float fixed_scale; /* 0 to derive each scale from its run */
 } fn_quantized_runs;
 
-/* Pixels of interleaved bytes, to a plane of floats for each channel. */
+/* Pixels of interleaved bytes, to be normalized into a plane of floats for each channel. */
 enum { FN_MOST_PIXEL_BYTES = 4 };
 typedef struct {
-    const char *first; /* the lowest byte in use of the first pixel */
+    const char *first; /* the lowest byte of the first pixel that belongs to a channel */
     int64_t rows, width;
-    int64_t stride, step; /* bytes from row to row, and from pixel to pixel: up to 4 either way */
-    int channels, places[FN_MOST_PIXEL_BYTES]; /* of each channel's byte in a pixel */
-    fn_matrix y;                               /* the first channel's plane, of a narrow type */
+    int64_t stride; /* the bytes from row to row */
+    int64_t step;   /* the bytes from pixel to pixel, from -4 to 4 */
+    int channels;
+    int places[FN_MOST_PIXEL_BYTES]; /* the offset of each channel's byte in a pixel */
+    fn_matrix y;                     /* the first channel's plane, of float32 or a half type */
     int64_t plane_stride;
     const char *coefficients; /* as in fn_tile, with a float32 for each channel */
     int64_t pitch;
     fn_cache_policy cache_policy;
 } fn_pixels;
 
-typedef struct fn_rows fn_rows;                 /* rows.h */
-typedef struct fn_short_slices fn_short_slices; /* shorts.h */
-/* True if it found a slice unfit. In float64 only measuring does, and makes that rstd NaN. */
-typedef bool fn_short_kernel(const fn_short_slices *);
+/* sweeps/arguments.h has the contract. A kernel returns whether it flagged a row for a retry. */
+typedef struct fn_rows fn_rows;
 typedef struct fn_row_gradients fn_row_gradients;
-/* Returns how many rows it handed back. */
 typedef bool fn_row_kernel(const fn_rows *);
 
+/* paths/short/kernel_arguments.h has the contract. A float32 kernel returns whether it flagged a
+ * slice. In float64 only `short_measure` can fail. It then returns true, and makes that slice's
+ * rstd NaN. */
+typedef struct fn_short_slices fn_short_slices;
+typedef bool fn_short_kernel(const fn_short_slices *);
+
+/* The kernels that read or write array data. */
 typedef struct {
     fastnorm_type real;
-    bool has_half_loops; /* the row kernels do, beside reals */
+    bool has_half_loops; /* the row kernels also take float16 and bfloat16 as they are */
     fn_row_kernel *rows_forward, *rows_backward;
-    /* As rows_forward, for one row with no activation or factor, and not for FN_MAGNITUDES. False,
-     * with nothing stored, if the row is unusual or the target has few loops. */
+    /* Like rows_forward, for a single row without an activation, a row weight or FN_MAGNITUDES.
+     * Returns false, with nothing stored, if the row needs a retry or the target has no such loop.
+     */
     bool (*one_row)(const fn_rows *);
-    /* Stores dy times the activation's slope in y, which is scratch. All three hold reals. */
+    /* Stores dy times the activation's derivative into y, which is scratch. All three hold reals.
+     */
     void (*rows_through_activation)(const fn_rows *);
+    /* Adds the subtotals to the totals. */
     void (*accumulate_row_gradients)(fn_row_gradients *, int64_t width);
     fn_short_kernel *short_measure, *short_forward, *short_backward;
     fn_tile_kernel *sums, *map;
-    /* Sums one panel of rows while it stores another as wide, with the bits of the two above.
-     * Either may be NULL. False, with nothing done, if the sweeps do not take them. */
+    /* These sum one tile of rows while they store another of the same width, with the bits of
+     * `sums` and `map`. Either tile may be NULL. They return false, with nothing done, if they have
+     * no loop. */
     bool (*planes_forward)(const fn_tile *summed, const fn_tile *stored);
     bool (*planes_backward)(const fn_tile *summed, const fn_tile *stored);
-    void (*finish_streaming)(void); /* before another thread may read what this one stored */
-    /* False, with nothing stored, if a square is beyond the limit. */
+    /* A fence, after which other threads may read what this one has streamed. */
+    void (*finish_streaming)(void);
+    /* Returns false, with nothing stored, if a square is beyond the limit. */
     bool (*lrn)(const fn_lrn_tile *);
-    /* These two are narrow only, and the second is NULL where the target has few loops. */
+    /* Only the float32 tables have these two, and the portable one lacks the second. */
     void (*quantize)(const fn_quantized_runs *);
     void (*split_pixels)(const fn_pixels *);
-    /* Convert between reals and any type at any stride. */
+    /* These convert any type at any stride to adjacent reals, and back. */
     void (*gather)(void *to, const char *from, int64_t stride, fastnorm_type, int64_t count);
     void (*scatter)(char *to, int64_t stride, fastnorm_type, const void *from, int64_t count);
-    /* Writes each real `repeats` times, and the whole run `concatenated` times. */
+    /* NumPy's tile(repeat(from, repeats), concatenated), for reals. */
     void (*repeat)(void *to, const void *from, int64_t count, int64_t repeats,
                    int64_t concatenated);
     /* to[i] = from[i] * factors[i * step], in reals. The step is 0 or 1. */
     void (*multiply)(void *to, const void *from, const void *factors, int step, int64_t count);
 } fn_kernels;
 
+/* Whether the row kernels take a type without conversion. */
 static inline bool fn_is_native(const fn_kernels *kernels, fastnorm_type type) {
     return type == kernels->real ||
            (kernels->has_half_loops && (type == FASTNORM_F16 || type == FASTNORM_BF16));
 }
 
-/* ---- Slices: float64 scratch arrays with a value for each ------------------------------------ */
+/* ---- Statistics: float64 scratch arrays with a value for each slice -------------------------- */
 
+/* m2 is the sum of squared deviations from the mean, or has the other form that rescaling.h
+ * describes. Each `_low` array holds the low parts of double-double numbers. */
 typedef struct {
-    double *count, *mean, *mean_low; /* FN_HAS_MOMENTS, with m2 and m2_low */
+    double *count, *mean, *mean_low; /* FN_HAS_MOMENTS: these, m2 and m2_low */
     union {
         struct {
-            double *m2, *m2_low, *min, *max; /* the last two are FN_HAS_EXTREMES; see range.h */
+            double *m2, *m2_low;
+            double *min, *max; /* FN_HAS_EXTREMES */
         };
         struct {
-            double *sum_low, *dot_low, *sum,
-                *dot; /* FN_HAS_GRADIENTS: the results of FN_GRADIENTS */
+            /* FN_HAS_GRADIENTS: the two sums of FN_GRADIENTS */
+            double *sum_low, *dot_low, *sum, *dot;
         };
     };
 } fn_slice_stats;
 enum { FN_HAS_MOMENTS = 1, FN_HAS_EXTREMES = 2, FN_HAS_GRADIENTS = 4 };
 
-/* The sums of one tile about its pivots. */
+/* One tile's sums of deviations from a pivot, and of their squares. A pivot is a guess at the mean.
+ * The nearer it is, the fewer digits cancel in the variance. */
 typedef struct {
-    const double *first, *second; /* `first` is NULL for sums about zero */
-    const double *counts;         /* NULL where all equal `count` */
+    const double *first, *second; /* `first` is NULL if there is no pivot */
+    const double *counts;         /* NULL if all equal `count` */
     double count;
-    void *pivots;
+    void *pivots; /* of type `real` */
     fastnorm_type real;
-    bool *out_of_range; /* receives nonzero where the sums left the range of `real` */
+    bool *out_of_range; /* receives whether each slice's sums left the range of `real` */
 } fn_tile_sums;
 enum { FN_POOR_PIVOT = 1, FN_OUT_OF_RANGE = 2 };
 
-/* Two lines in d = x - mean, which become a panel's (scale, shift) and (scale2, shift2). The first
- * is d * gain * weight + bias. With z = d * gain, the second is
+/* Two linear functions of d = x - mean, from which a tile's (scale, shift) and (scale2, shift2) are
+ * rounded. The first is d * gain * weight + bias. With z = d * gain, the second is
  *
  *   for FN_APPLY, d * gain2 + bias2, if those are given;
  *   for FN_GRADIENTS and FN_PARAMETER_GRADIENTS, z;
@@ -285,50 +313,53 @@ typedef struct {
     /* pivots = values * factor, or 0 where that is not finite. */
     void (*pivots)(void *pivots, fastnorm_type real, const double *values, double factor,
                    int64_t slices);
-    /* Turns sums into moments, and says what was wrong with them. It moves a pivot that is poor,
-     * judged with the optional moments `before` this tile. Out of range, m2 is NaN. */
+    /* Turns a tile's sums into moments, and returns the bits of what was wrong with them. A pivot
+     * that is too far from the mean is moved there, for the caller to sum again. That is judged
+     * together with the optional moments `before` this tile. A slice out of range gets an m2 of
+     * NaN. */
     int (*moments)(const fn_slice_stats *tile, const fn_tile_sums *, const fn_slice_stats *before,
                    int64_t slices);
+    /* Chan's merge for moments, and the plain one for the other `contents`. */
     void (*merge)(const fn_slice_stats *into, const fn_slice_stats *from, int contents,
                   int64_t slices);
-    /* 1 / sqrt(m2 / divisor + eps); 0 where the sum is 0 or m2 is infinite, and NaN where the sum
-     * overflows. The optional `counts` stand for the divisor. True if some m2 is
-     * negative. */
+    /* 1 / sqrt(m2 / divisor + eps). It is 0 if that sum is 0 or m2 is infinite, and NaN if the sum
+     * overflows. The optional `counts` replace the divisor. Returns whether some m2 is negative, in
+     * which case the caller must work out that slice itself. */
     bool (*rstd)(double *rstd, const double *m2, double divisor, const double *counts, double eps,
                  int64_t slices);
-    /* Rounds lines to a panel's coefficients. `needs_f64` receives nonzero where `real` cannot hold
-     * them; true if there are any such. */
+    /* Rounds the inputs to a tile's coefficients. `out_of_range` receives whether `real` cannot
+     * hold each set of them. Returns whether there is any such. */
     bool (*coefficients)(char *to, int64_t pitch, bool *out_of_range, fastnorm_type real,
                          const fn_coefficient_inputs *, int64_t count);
     bool (*all_finite)(const double *a, const double *b, int64_t count);
-    /* to[i * step] += from[i]. `to` needs no spare elements. Unless `to_compensation` is 0, what
-     * rounding has added to each sum is kept that many elements after it. */
+    /* to[i * step] += from[i]. `to` needs no padding. Unless `to_compensation` is 0, this is Kahan
+     * summation, and each sum's compensation lies that many elements after it. */
     void (*accumulate)(double *to, int64_t step, int64_t to_compensation, const double *from,
                        int64_t count);
-    /* The same from float32, which needs no excess. */
+    /* The same from float32, which needs no compensation. */
     void (*accumulate_f32)(double *to, int64_t step, const float *from, int64_t count);
-    /* var = m2 / (count - ddof), and the root of var + eps; each is optional. False if a count is
-     * too small. */
+    /* var = m2 / (count - ddof), and std = sqrt(var + eps). Each is optional. Returns false if a
+     * count is too small. */
     bool (*variances)(double *var, double *std, const fn_slice_stats *, double ddof, double eps,
                       int64_t slices);
-    /* 1 / value, and NaN where that overflows. A spread of 0 counts as 1. */
+    /* 1 / value, or NaN where that overflows. A value of 0 counts as 1. */
     void (*invert)(double *to, const double *from, int64_t count);
-    void (*zeros_to_ones)(double *spreads, int64_t count);
-    /* exp, and log1p of what is not negative, in place. Those of C libraries differ in their bits.
-     */
+    void (*zeros_to_ones)(double *values, int64_t count);
+    /* exp, and log1p of values that are not negative, in place. Those of the C library would give
+     * other bits on other systems. */
     void (*exponentiate)(double *values, int64_t count);
     void (*take_log1p)(double *values, int64_t count);
 } fn_statistics_kernels;
 
-/* ---- Moves: elements of any type, as bytes --------------------------------------------------- */
+/* ---- Copies: elements of any type, moved as bytes -------------------------------------------- */
 
-/* Runs of elements at even distances, in the caller's memory. */
+/* Evenly spaced rows of evenly spaced elements, in the caller's memory. */
 typedef struct {
     char *data;
     int64_t size;         /* of an element */
-    int64_t length, step; /* elements in a run, and bytes from each to the next */
-    int64_t runs, stride;
-    bool swapped;
+    int64_t length, step; /* the elements in a row, and the bytes from each to the next */
+    int64_t runs, stride; /* the rows, and the bytes from each to the next */
+    bool swapped;         /* the byte order is not the machine's */
 } fn_strided_rows;
 
 /* `count` rows of `length` elements in an array, and a matrix in scratch with a column for each. */
@@ -344,19 +375,19 @@ typedef struct {
 } fn_transposition;
 
 typedef struct {
-    /* Between a sheet and scratch, where its elements are adjacent and native. */
+    /* These copy to and from scratch, where the elements are adjacent and in native byte order. */
     void (*pack)(char *to, const fn_strided_rows *);
     void (*unpack)(const fn_strided_rows *, char *from); /* may change the scratch */
     void (*transpose)(const fn_transposition *);
-    /* Zeroes the elements whose bool is false. Both are scratch. */
+    /* Zeroes the elements whose bool is false. Both arrays are scratch. */
     void (*zero_unselected)(char *elements, int64_t size, const char *bools, int64_t count);
-    /* How many of these adjacent bools come before one that is not `value`. */
+    /* How many adjacent bools equal `value`, up to the first that does not. */
     int64_t (*count_leading)(const char *bools, int64_t count, bool value);
 } fn_copy_kernels;
 
 typedef struct {
     fn_kernels data;
-    /* These two are in the wide table only. */
+    /* Only the float64 tables have these two. */
     fn_statistics_kernels statistics;
     const fn_copy_kernels *copies;
 } fn_table;

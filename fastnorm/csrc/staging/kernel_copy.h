@@ -1,4 +1,8 @@
-/* Moves elements between the caller's memory and scratch as bytes, whatever their type. */
+/* The kernels that pack and unpack strided rows, and those that apply bools. They move bytes,
+ * whatever the type, so they are compiled once for each instruction set, with the float64 kernels.
+ *
+ * Rows that are adjacent, byte-swapped, broadcast, reversed or take every other element each have a
+ * vector loop. Transposed rows go to the transposer, and any others go element by element. */
 #pragma once
 
 #include "kernel_transpose.h"
@@ -36,15 +40,15 @@ INLINE raw repeated(int size, const char *from) {
                        : word + (raw){0};
 }
 
-/* What follows the last element stays as it is. */
+/* Swaps the byte order in place, and leaves alone what follows the last element. */
 INLINE void swap_in_scratch(int size, char *elements, int64_t bytes) {
     for (; bytes >= VECTOR_BYTES; bytes -= VECTOR_BYTES, elements += VECTOR_BYTES)
         store_whole(elements, swapped(size, load_whole(elements)));
     if (bytes) store_first(elements, swapped(size, load_whole(elements)), (int)bytes);
 }
 
-/* Each run from `first` on. The inner loop goes the longer way, a cache's worth of runs at a time.
- */
+/* Copies each row from its element `first` on. For short rows the inner loop goes down the rows
+ * instead, over as many as stay in the cache. */
 INLINE void move_singly(bool packs, int size, char *scratch, fn_strided_rows s, int64_t first) {
     enum { SHORT_RUN = 8, RUNS_AT_A_TIME = 128 };
     const int64_t bytes = s.length * size;
@@ -81,7 +85,7 @@ static bool copy_transposed(bool packs, char *scratch, const fn_strided_rows *s)
     return true;
 }
 
-/* ---- Into scratch, where a store may run into what is written next --------------------------- */
+/* ---- Packing: a store may spill into what is written next ------------------------------------ */
 
 typedef enum { ADJACENT, SWAPPED, SAME, BACKWARDS, EVERY_OTHER } spacing;
 
@@ -96,7 +100,7 @@ INLINE raw vector_of_run(spacing how, int size, const char *run, int64_t at) {
     }
 }
 
-/* Returns how many elements of each run that took. */
+/* Returns how many elements of each row it has packed. */
 INLINE int64_t pack_vectors(spacing how, int size, char *to, fn_strided_rows s) {
     const int64_t bytes = s.length * size;
     /* Nothing beyond a run's last element may be read. */
@@ -143,7 +147,7 @@ static void pack(char *to, const fn_strided_rows *s) {
         WITH_CONSTANT_SIZE(s->size, pack_elements, to, *s);
 }
 
-/* ---- Out of scratch -------------------------------------------------------------------------- */
+/* ---- Unpacking ------------------------------------------------------------------------------- */
 
 INLINE void unpack_elements(int size, char *from, fn_strided_rows s) {
     const int64_t bytes = s.length * size;
@@ -174,7 +178,7 @@ static void unpack(const fn_strided_rows *s, char *from) {
 /* ---- Bools ----------------------------------------------------------------------------------- */
 
 #define HALF(i) ((i) / 2)
-/* A mask for each of the first elements, from its bool. */
+/* Widens bools into a vector with a mask for each element. */
 INLINE raw mask_of_bools(int size, const char *bools) {
     const raw bytes = load_whole(bools);
     if (size == 1) return (raw)((u8v)bytes != 0);

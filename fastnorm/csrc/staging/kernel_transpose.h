@@ -45,7 +45,8 @@ INLINE char *in_rows(const fn_transposition *t, int size, int64_t position) {
 #define SECOND_HALVES_4(i) ZIP(VECTOR_BYTES / 4, VECTOR_BYTES / 8, i)
 #define SECOND_HALVES_8(i) ZIP(VECTOR_BYTES / 8, VECTOR_BYTES / 16, i)
 
-/* Of a square of vectors. Each round moves one bit of the row's index into the column's. */
+/* Transposes a square of vectors by perfect shuffles. Each round moves one bit of the row's index
+ * into the column's. */
 INLINE void transpose_square(int size, raw *square) {
     const int side = VECTOR_BYTES / size;
     raw next[VECTOR_BYTES / 2];
@@ -63,6 +64,7 @@ typedef struct {
     int64_t stride, count;
 } strided_matrix;
 
+/* A square at an edge uses partial loads and stores. */
 INLINE void transpose_by_squares(int size, strided_matrix to, strided_matrix from) {
     const int side = VECTOR_BYTES / size;
     for (int64_t i = 0; i < from.count; i += side)

@@ -1,8 +1,12 @@
-/* Applies a panel's `where` and `weights`. Runs that are all true go to the plain kernels, and runs
- * that are all false to none. What a cell gets never depends on its neighbours' bools: a row is
- * judged alone, and columns take a short cut only where it gives the same bits.
+/* Applies a tile's `where` and `frequencies`. A part that is all true goes to the unmasked kernels,
+ * and one that is all false needs none. Elsewhere, a sum gets a weight for each element, and a
+ * result is zeroed in scratch.
  *
- * A sum of moments leaves each cell's count in `count`, and needs centres even where they are 0. */
+ * A segment's bits never depend on its neighbours' bools. Each row is judged alone, and columns
+ * take a shortcut only where it gives the same bits.
+ *
+ * A masked sum of moments also leaves each segment's count in `count`. It reads the centres even
+ * for an operation that has none, so those must be 0. */
 #include "masks.h"
 
 #include <math.h>
@@ -50,7 +54,7 @@ static void run_all_false(const fn_kernels *kernels, fn_tile *tile, const fn_sta
     }
 }
 
-/* How many rows from the start of `where` on have the bools of the first, by its strides. */
+/* How many rows of `where` are the first row again, because it is broadcast. */
 static int64_t rows_that_repeat(const fn_matrix *where, int64_t rows, int64_t width) {
     fn_strided_rows even;
     const int64_t found = rows > 1 ? fn_find_even_rows(where, rows, width, &even) : 0;
@@ -69,14 +73,15 @@ static bool is_all(const fn_copy_kernels *copies, const fn_tile *tile, bool valu
     return true;
 }
 
-/* Whether weights of 1 give the plain kernel's bits. Rows have other loops, and so have the
- * gradients of a half type. */
+/* Whether the unmasked kernel gives the bits that weights of 1 would. It does not for the sums
+ * along rows, nor for the gradients of a half type, which have other loops. */
 static bool has_unmasked_bits(const fn_kernels *kernels, const fn_tile *tile) {
     if (tile->operation == FN_GRADIENTS) return !tile->by_row && tile->x.type == kernels->real;
     return tile->operation == FN_DEVIATIONS ? !tile->by_row : !needs_counts(tile->operation);
 }
 
-/* False, with nothing done, if the panel's bools differ, or the plain kernel has other bits. */
+/* Runs a tile whose bools are all the same. Returns false, with nothing done, if they differ or if
+ * the shortcut would change bits. */
 static bool run_uniform(const fn_kernels *kernels, fn_tile *tile, const fn_stage *stage) {
     if (!tile->where.strided) return false;
     if (has_unmasked_bits(kernels, tile) && !tile->frequencies.strided &&
@@ -182,6 +187,8 @@ static bool may_be_trimmed(const fn_tile *tile) {
            tile->width >= FN_SHORTEST_ROW;
 }
 
+/* Cuts out the part of a tile that `where` selects. Returns false unless that is a single run, the
+ * same in every row. */
 static bool trim_tile(const fn_kernels *kernels, const fn_tile *tile, const fn_stage *stage,
                       fn_tile *trimmed) {
     true_run run = {0, tile->width};
@@ -197,6 +204,7 @@ static bool trim_tile(const fn_kernels *kernels, const fn_tile *tile, const fn_s
     return true;
 }
 
+/* Does what the unmasked kernel left undone of the whole tile: its counts, or its zeros. */
 static void finish_trimmed(const fn_kernels *kernels, const fn_tile *whole, const fn_tile *trimmed,
                            const fn_stage *stage) {
     if (!whole->where.strided) return;
@@ -206,6 +214,7 @@ static void finish_trimmed(const fn_kernels *kernels, const fn_tile *whole, cons
         zero_around(kernels, whole, (true_run){first, first + trimmed->width}, stage);
 }
 
+/* Consecutive rows with the same true run go to the kernel together. */
 static void run_rows(const fn_kernels *kernels, const fn_tile *tile, const fn_stage *stage) {
     fn_matrix where = tile->where;
     true_run run = NO_SINGLE_RUN;

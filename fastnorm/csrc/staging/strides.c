@@ -1,6 +1,8 @@
+/* Translates the virtual addresses of a strided array into real ones, and packs and unpacks its
+ * rows. */
 #include "strides.h"
 
-/* Returns the address of the element at a dense address, and sets its position on each axis. */
+/* Returns the real address of the element at a virtual one, and sets its position on each axis. */
 static char *locate(const fn_strided *s, const char *dense, int64_t *position) {
     int64_t index = (dense - s->data) >> __builtin_ctzll(s->size);
     int64_t offset = 0;
@@ -24,7 +26,8 @@ int64_t fn_find_even_rows(const fn_matrix *m, int64_t rows, int64_t width, fn_st
     position[0] += width - 1;
     if (position[0] >= s->axes[0].extent) return 0;
     if (rows == 1 || !m->stride) return 1;
-    /* From row to row is some whole steps on one axis, or the rows are not evenly spaced. */
+    /* The rows are evenly spaced only if each lies a whole number of steps along one axis from the
+     * last. */
     int32_t axis = 0;
     int64_t steps = m->stride >> __builtin_ctzll(size);
     for (; axis < s->rank - 1 && steps >= s->axes[axis].extent; steps /= s->axes[axis++].extent)
@@ -41,7 +44,7 @@ bool fn_resolve_strided(fn_matrix *m, int64_t rows, int64_t width) {
     return true;
 }
 
-/* The largest that starts a run of `count` dense elements. */
+/* The largest set of evenly spaced rows at the start of `count` virtually adjacent elements. */
 static fn_strided_rows first_even_rows(const fn_strided *s, const char *dense, int64_t count) {
     int64_t position[FN_MOST_STRIDED_AXES];
     char *const data = locate(s, dense, position);
@@ -62,6 +65,7 @@ static char *copy_even_rows(const fn_copy_kernels *copies, bool packs, const fn_
     return scratch + even->runs * even->length * even->size;
 }
 
+/* A row of the matrix that crosses an axis of the array is copied in several parts. */
 static void copy(const fn_copy_kernels *copies, bool packs, fn_matrix m, int64_t rows,
                  int64_t width, char *scratch) {
     if (m.stride == width * fn_type_size(m.type)) {
@@ -87,6 +91,7 @@ fn_matrix fn_pack(const fn_copy_kernels *copies, const fn_matrix *m, int64_t row
     return fn_dense_matrix(scratch, width, m->type);
 }
 
+/* The result is a dense int8 array, which the view presents as float32. */
 static void quantize(const fn_matrix *m, int64_t rows, int64_t width, const float *y) {
     const fn_strided *s = m->strided;
     const fastnorm_quantization *q = &s->quantizer->settings;

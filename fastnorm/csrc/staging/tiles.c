@@ -1,3 +1,5 @@
+/* Cuts a tile into pieces, and stages each for the kernel: first for its strides, then for its
+ * types. */
 #include "tiles.h"
 
 void fn_cut_piece(fn_tile *tile, const fn_kernels *kernels, const fn_tile *whole, int64_t row,

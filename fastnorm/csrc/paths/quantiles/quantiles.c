@@ -19,8 +19,8 @@ static void lay_out_worker(worker *w, const fn_quantiles_job *job, fn_scratch *s
     w->values = FN_CARVE(scratch, double, job->longest);
 }
 
-/* The values that a column has beside its NaN: `count` in scratch, and `zeros` that are not stored.
- */
+/* A column without its NaN: `count` values in scratch, and for a sparse column the `zeros` that are
+ * not stored. */
 typedef struct {
     double *values;
     int64_t count, negatives, zeros;
@@ -60,7 +60,8 @@ static column read_sparse(const fn_sparse *m, int64_t index, double *scratch) {
     return c;
 }
 
-/* Among the values in scratch, or -1 for a zero that is not stored. */
+/* Converts a rank in the whole column to one among the values in scratch. It is -1 for a zero that
+ * is not stored. */
 static int64_t place_of(const column *c, int64_t rank) {
     return rank < c->negatives ? rank : rank < c->negatives + c->zeros ? -1 : rank - c->zeros;
 }

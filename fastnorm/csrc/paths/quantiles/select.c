@@ -5,6 +5,7 @@
 
 #include "../../core/integers.h"
 
+/* An insertion sort. */
 static void sort_few(double *values, int64_t count) {
     for (int64_t i = 1, place; i < count; i++) {
         const double value = values[i];
@@ -26,7 +27,7 @@ static int64_t partition(double *values, int64_t count, double limit) {
     return below;
 }
 
-/* A value near this rank, from scattered places, so that no order of the data is slow. */
+/* Picks a pivot near this rank from a random sample, so that no order of the data is slow. */
 static double pivot_near(const double *values, int64_t count, int64_t rank, uint64_t *state) {
     enum { MOST_SAMPLED = 63 };
     double sample[MOST_SAMPLED];
@@ -36,7 +37,7 @@ static double pivot_near(const double *values, int64_t count, int64_t rank, uint
         sample[i] = values[(*state >> 12) % count];
     }
     sort_few(sample, sampled);
-    /* Toward the middle, so that the rank falls into the smaller part. */
+    /* Lean toward the middle, so that the rank most likely falls into the smaller part. */
     const int place = (int)(rank * sampled / count);
     const int margin = sampled / 8 + 1;
     return sample[2 * rank < count ? fn_min(place + margin, sampled / 2)
@@ -51,7 +52,8 @@ static void select_ranks(double *values, int64_t first, int64_t end, const int64
         const double pivot =
             pivot_near(values + first, end - first, ranks[count / 2] - first, state);
         const int64_t cut = first + partition(values + first, end - first, pivot);
-        /* If nothing is below the pivot, its equals are in place. */
+        /* If nothing is below the pivot, split off the values that equal it, which are then in
+         * place. */
         const int64_t rest = cut > first ? cut
                                          : first + partition(values + first, end - first,
                                                              nextafter(pivot, INFINITY));

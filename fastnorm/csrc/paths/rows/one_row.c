@@ -1,4 +1,5 @@
-/* The shortest way to a kernel: one dense row, with no job, scratch or threads. */
+/* The shortest way to a kernel, for one token of a language model: a single dense row, with no
+ * view, plan, scratch or threads. */
 #include <float.h>
 
 #include "../../core/dense.h"
@@ -14,7 +15,8 @@ static bool run_one_row(fn_operation moments, const fastnorm_array *x, uint64_t 
         !fn_is_dense_parameter(weight, x, shape) || !fn_is_dense_parameter(bias, x, shape) ||
         !(eps >= 0 && eps <= DBL_MAX))
         return false;
-    /* A workspace is checked on the long way: a short one must not pass until a row is unusual. */
+    /* A call with a workspace takes the general way. Otherwise one that is too short would pass
+     * until the day that a row needs a retry. */
     fn_call call;
     if (options && (options->activation || options->workspace_query || options->workspace ||
                     !fn_begin_call(&call, options, FN_TAKES_NONE)))

@@ -1,25 +1,24 @@
-/* The moments of a sparse matrix's columns. A column's entries go into a tally, and its zeros join
- * that in one step. Compressed rows are cut into shards with tallies of their own, whose number
- * follows from the shape, so that the threads change no bit. */
+/* The moments of a sparse matrix's columns. */
 #include <math.h>
 #include <string.h>
 
 #include "../../kernels/rescaling.h"
 #include "operations.h"
 
-/* The weight of a column's zeros is that of all rows less that of its entries, which may cancel to
- * any degree. So each weight is cut into two parts, on grids coarse enough that no sum of parts is
- * ever rounded. What the finer grid drops of a weight is under 2^-100 of the total times the number
- * of rows. */
+/* The weight of a column's zeros is that of all rows minus that of its entries, which may cancel to
+ * any degree. So each weight is split into two parts, on grids coarse enough that no sum of parts
+ * is ever rounded. What the finer grid drops of a weight is under 2^-100 of the total, times the
+ * number of rows. */
 typedef struct {
     double coarse, fine;
 } split;
 
-/* One cache line. Welford's update about a pivot loses nothing to an offset or a spike. */
+/* The running statistics of a column, in one cache line. Welford's update about a pivot loses
+ * nothing to an offset or a spike. */
 typedef struct {
-    double weight, pivot, mean, m2; /* `mean` is from the pivot */
+    double weight, pivot, mean, m2; /* `mean` is measured from the pivot */
     double min, max;
-    split stored; /* the weight of the entries, with NaN */
+    split stored; /* the weight of the stored entries, NaN included */
 } tally;
 
 _Static_assert(sizeof(tally) == FN_TALLY_BYTES, "the plan must reserve whole tallies");
@@ -33,7 +32,7 @@ typedef struct {
     split all_weight;
     bool has_nan;
     const fastnorm_moments *moments;
-    const double *factors; /* of each column, in a second run: see range.h */
+    const double *factors; /* for each column, in a second run: see rescaling.h */
     tally *tallies;
     int64_t chunks;
     int32_t tasks;
@@ -72,7 +71,8 @@ FN_INLINE void add_entry(tally *t, double x) {
     t->m2 += before * d * step;
 }
 
-/* A light value may lie any number of deviations from the mean, so the pivot follows the weight. */
+/* A value of small weight may lie any number of deviations from the mean, so the pivot moves to
+ * heavy values, and to the mean when that drifts away. */
 FN_INLINE void add_weighted_entry(tally *t, double x, double weight, split parts) {
     if (weight == 0) return;
     t->stored = sum_of(t->stored, parts);
@@ -94,7 +94,7 @@ FN_INLINE void add_weighted_entry(tally *t, double x, double weight, split parts
     if (__builtin_expect(t->mean * t->mean * t->weight > 64 * t->m2, false)) recentre(t);
 }
 
-/* Chan's formula, from the side with more weight. */
+/* Chan's merge, about the pivot of the side with more weight. */
 static tally merged(tally a, tally b) {
     tally t = a.weight < b.weight ? b : a;
     const tally *less = a.weight < b.weight ? &a : &b;
@@ -129,6 +129,7 @@ static void report_rescaled(const tally_job *job, int64_t column, tally t) {
         fn_m2_of_std(sqrt(t.m2 / t.weight) / factor, t.weight);
 }
 
+/* Adds the column's zeros, and stores its moments. */
 static void report(const tally_job *job, int64_t column, tally t) {
     const split all = job->all_weight;
     const double zeros = (all.coarse - t.stored.coarse) + (all.fine - t.stored.fine);

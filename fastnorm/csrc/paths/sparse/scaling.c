@@ -24,7 +24,8 @@ FN_INLINE void scale_segments(const fn_sparse *m, const fn_sparse_job *job, int3
         }
 }
 
-/* Of the entries times `unit`. Short chains keep the error of a long segment small. */
+/* Sums |entry * unit|^p by Kahan summation over blocks, so that the error does not grow with the
+ * segment. */
 FN_INLINE double sum_of_powers(const fn_sparse *m, int64_t first, int64_t end, int32_t p,
                                double unit) {
     enum { SUBTOTAL_TERMS = 16 };
@@ -53,7 +54,7 @@ FN_INLINE void normalize_segments(const fn_sparse *m, const fn_sparse_job *job, 
         if (s.p) norm = sum_of_powers(m, first, end, s.p, 1);
         for (int64_t entry = first; !s.p && entry < end; entry++)
             norm = fabs(fn_value(m, entry)) > norm ? fabs(fn_value(m, entry)) : norm;
-        /* The squares left float64's range. */
+        /* The sum is near the ends of float64's range, so it is done again at another scale. */
         if (s.p && !(norm > 0x1p-900 && norm < 0x1p900)) {
             unit = norm < 1 ? 0x1p600 : 0x1p-600;
             norm = sum_of_powers(m, first, end, s.p, unit);

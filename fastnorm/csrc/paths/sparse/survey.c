@@ -13,6 +13,8 @@ typedef struct {
 /* A power of two that leaves a hash table at most half full. */
 static int64_t table_size(int64_t entries) { return 4 * fn_round_down_to_power(entries | 1); }
 
+/* For a segment whose indices are not sorted. The table uses Fibonacci hashing and linear
+ * probing. */
 static bool has_duplicates(const fn_sparse *m, int64_t first, int64_t end, int64_t *table) {
     const int64_t size = table_size(end - first);
     memset(table, 0xff, size * sizeof *table);

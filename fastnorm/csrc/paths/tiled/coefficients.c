@@ -1,10 +1,12 @@
-/* Parameters and statistics, brought into the form that a panel needs. */
+/* Combines a block's statistics with the weight and the bias, into the coefficients of a tile's
+ * kernel. */
 #include <string.h>
 
 #include "../../kernels/rescaling.h"
 #include "worker.h"
 
-/* `runs` runs of `count` values, one for each slice. NULL for an absent parameter. */
+/* Returns a parameter as reals: a run of `count` values for each of `runs` slices. NULL if it is
+ * absent. */
 static const void *convert_parameter(fn_tile_worker *w, const fn_tile_place *place,
                                      const fn_kernels *kernels, int operand, int64_t runs,
                                      int64_t count, int64_t stride) {
@@ -50,8 +52,9 @@ const double *fn_segment_parameter(fn_tile_worker *w, const fn_tile_place *place
                              tiling->across.stride[operand]);
 }
 
-/* The first three arrays of `repeated_stats` take the statistics of x times a factor for each
- * cell, which is 1 unless the cell is unfit. False if all are 1. */
+/* Changes the inputs to the statistics of x times a factor, which is 1 unless they are flagged. The
+ * new values take the first three arrays of `repeated_stats`. Returns false if all factors are
+ * 1. */
 static bool rescale_coefficients(fn_tile_worker *w, fn_coefficient_inputs *coefficients,
                                  const bool *needs_rescaling, int64_t count) {
     double *mean = w->repeated_stats;
@@ -76,8 +79,9 @@ static bool rescale_coefficients(fn_tile_worker *w, fn_coefficient_inputs *coeff
     return rescales;
 }
 
-/* Terms that overflowed float32 may have cancelled, so that no coefficient shows them. Given
- * statistics are left out: there the kernel avoids overflow element by element. */
+/* Flags the slices whose gradient terms overflowed float32. Those terms may have cancelled in the
+ * sums, so the coefficients need not show it. With running statistics the kernel avoids overflow by
+ * itself. */
 static bool mark_overflowed(const fn_tiled_job *job, const fn_block *block, bool *needs_f64,
                             int64_t segments_in_slice) {
     if (!job->passes.sums_gradients || job->passes.transform.dx_term == FN_DX_FIXED_STATISTICS)
@@ -89,8 +93,9 @@ static bool mark_overflowed(const fn_tiled_job *job, const fn_block *block, bool
     return true;
 }
 
-/* A load waits for a streamed store whose address agrees in the low 12 bits. Columns walk their
- * coefficients in step with y, so these start well away from it, whichever way the walk goes. */
+/* Avoids 4K aliasing: a load waits for a streamed store whose address agrees with it in the low 12
+ * bits. A kernel on columns reads its coefficients in step with y, so they start well away from y
+ * modulo a page. */
 static char *clear_of_streamed_stores(const fn_tiled_job *job, const fn_tile *tile, char *scratch) {
     enum { DISTANCE = 320 };
     if (!fn_streams_columns(job) || !fn_stores(tile->operation)) return scratch;
@@ -98,6 +103,8 @@ static char *clear_of_streamed_stores(const fn_tiled_job *job, const fn_tile *ti
            (((uintptr_t)tile->y.data + DISTANCE - (uintptr_t)scratch) % FN_PAGE_BYTES & -64);
 }
 
+/* Each distinct set of coefficients is computed once, and then repeated for the segments that share
+ * it. */
 bool fn_set_coefficients(fn_tile_worker *w, const fn_tile_place *place, const fn_kernels *kernels,
                          fn_tile *tile) {
     const fn_tiled_job *job = w->job;

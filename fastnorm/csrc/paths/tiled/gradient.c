@@ -1,27 +1,31 @@
-/* The sums of the backward pass: for each slice, and for each parameter. */
+/* The sums of the backward pass over one tile: two for each slice, and those of dweight and
+ * dbias. */
 #include <math.h>
 #include <string.h>
 
 #include "../../core/retry.h"
 #include "worker.h"
 
+/* Reduces the sums of segments to one for each weight within a slice: see fn_parameter_segments. */
 static void reduce_to_parameters(fn_tile_worker *w, const fn_tile_place *place, double *values) {
     fn_reduce_concatenated(w, place, FN_TOTALS, values);
     if (!w->job->tiling.inner_parameters) fn_reduce_inner(w, place, FN_TOTALS, values);
 }
 
+/* Multiplies those sums by their weights, and reduces them to one for each slice. */
 static void reduce_weighted(fn_tile_worker *w, const fn_tile_place *place, double *values) {
     const double *weight = fn_segment_parameter(w, place, FN_WEIGHT);
     const int64_t count = place->block->slices * fn_parameter_segments(w->job, place);
-    /* The weight of a cell that `where` leaves out may be NaN. */
+    /* The weight of a segment that `where` leaves out may be NaN. */
     const bool selects = fn_is_masked(w->job->view);
     for (int64_t i = 0; weight && i < count; i++)
         if (!selects || values[i] != 0) values[i] *= weight[i];
     if (w->job->tiling.inner_parameters) fn_reduce_inner(w, place, FN_TOTALS, values);
 }
 
-/* Leaves in `first` and `second` a sum for each cell with its own parameters, or for each position
- * along the cells. True if some cells need the wide kernels. */
+/* Leaves the sums in `first` and `second`: for FN_GRADIENTS one for each weight within a slice, and
+ * for FN_PARAMETER_GRADIENTS one for each position. Returns whether any coefficients need
+ * float64. */
 static bool sum_with(fn_tile_worker *w, const fn_tile_place *place, fn_operation operation,
                      const fn_kernels *kernels) {
     fn_tile tile;
@@ -73,7 +77,8 @@ static void sum_with_retry(fn_tile_worker *w, const fn_tile_place *place, fn_ope
     fn_take_retried_doubles(w->second, w->retried_second, w->needs_f64, count);
 }
 
-/* Adds `runs` runs of `count` sums, a step of `axis` apart, into dweight and dbias. */
+/* Adds sums to dweight and dbias. There is a run of `count` for each of `runs` slices, and a run
+ * goes along `axis`. */
 static void add_to_parameters(fn_tile_worker *w, const fn_tile_place *place, int64_t runs,
                               int64_t count, const fn_axis *axis) {
     for (int k = FN_DWEIGHT; k <= FN_DBIAS; k++) {

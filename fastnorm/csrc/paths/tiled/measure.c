@@ -1,4 +1,8 @@
-/* The statistics of one tile. */
+/* Measures one tile: the moments and the extremes of each of its slices.
+ *
+ * The kernel sums the deviations from a pivot and their squares, for each segment. Those sums are
+ * reduced to one pair for each slice, and turned into a mean and m2. If a pivot proves to be far
+ * from the mean, the tile is summed again about a better one. */
 #include <math.h>
 #include <string.h>
 
@@ -15,7 +19,8 @@ static void reduce_to_slices(fn_tile_worker *w, const fn_tile_place *place, fn_o
     fn_reduce_inner(w, place, operation, values);
 }
 
-/* The mean so far, or that of a sample of the tile. */
+/* Each pivot is the slice's mean over the part's earlier tiles, or else that of a sample of this
+ * tile. */
 static void first_pivots(fn_tile_worker *w, const fn_tile_place *place, const fn_tile *tile,
                          const fn_kernels *kernels, const fn_slice_stats *before) {
     const int64_t slices = place->block->slices;
@@ -29,7 +34,8 @@ static void first_pivots(fn_tile_worker *w, const fn_tile_place *place, const fn
         fn_tile head = *tile;
         head.operation = FN_TOTALS;
         *(head.by_row ? &head.width : &head.rows) = length;
-        /* Neighbouring rows tend to be alike, as those of one image are. */
+        /* The sample is spread out, since neighbouring rows tend to be alike, as those of an image
+         * are. */
         const int64_t apart = !head.by_row && place->concatenated == 1 ? place->length / length : 1;
         head.x.stride *= apart;
         head.where.stride *= apart;
@@ -44,8 +50,9 @@ static void first_pivots(fn_tile_worker *w, const fn_tile_place *place, const fn
     }
 }
 
-/* True if some slice's sums left the range of the kernels. A pass is repeated for all slices, but
- * one whose pivot stayed gets the same bits again. The factors are optional; see fn_tile. */
+/* Returns whether any slice's sums left the kernels' range, and flags those slices. A pass is
+ * repeated for all slices, but one whose pivot has stayed gets the same bits again. The factors are
+ * optional: see fn_tile. */
 static bool sum_moments(fn_tile_worker *w, const fn_tile_place *place, const fn_kernels *kernels,
                         const double *factors, const fn_slice_stats *before,
                         const fn_slice_stats *result) {
@@ -100,7 +107,8 @@ static void mend_infinite_mean(const fn_slice_stats *stats, int64_t i, double le
     stats->mean_low[i] = 0;
 }
 
-/* Sums once more those slices of finite values whose squares left float64's range: see range.h. */
+/* Rescales the slices whose values are finite but whose squares left float64's range, and sums them
+ * again: see rescaling.h. */
 static void rescale_moments(fn_tile_worker *w, const fn_tile_place *place,
                             const fn_slice_stats *result) {
     const fn_tiled_job *job = w->job;

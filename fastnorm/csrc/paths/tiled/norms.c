@@ -10,7 +10,7 @@ static double divisor(const fn_block *block, const fn_norm *norm) {
     return norm->is_vector_norm || uses_running(norm) ? 1 : (double)block->view->length;
 }
 
-/* Each slice's own divisor, or NULL where they share one. */
+/* Under a mask each slice has its own count. Returns NULL if all have the same. */
 static const double *counts(const fn_block *block, const fn_norm *norm) {
     return fn_is_masked(block->view) && !uses_running(norm) ? block->stats.count : NULL;
 }
@@ -25,7 +25,7 @@ static const double *variances(fn_block *block, const fn_norm *norm, double ddof
     return block->var;
 }
 
-/* The gains of slices that were measured. */
+/* Sets rstd as the gain. The kernel leaves out the slices whose m2 has the form of rescaling.h. */
 static void find_gains(fn_block *block, const fn_norm *norm) {
     const fn_slice_stats *r = &block->stats;
     const double *own = counts(block, norm);
@@ -38,17 +38,20 @@ static void find_gains(fn_block *block, const fn_norm *norm) {
                 fn_spread_of_m2(r->m2[i], r->count[i], own ? own[i] : shared, norm->eps));
 }
 
-/* A backward pass still takes an empty slice through its sums, where it must add nothing. */
+/* For the slices that `where` leaves empty. A backward call still sums them, and there NaN would
+ * spoil dweight. */
 static void finalize_empty_slices(fn_block *block, bool backward) {
     for (int64_t i = 0; i < block->slices; i++)
         if (block->stats.count[i] == 0) block->stats.mean[i] = block->gain[i] = backward ? 0 : NAN;
 }
 
-/* Given statistics lack the counts of `where`. */
+/* Saved statistics do not have the counts under `where`, so a masked backward call measures
+ * again. */
 static bool reads_stats(const fn_view *view, const fn_norm *norm) {
     return norm->backward && norm->stats && !fn_is_masked(view);
 }
 
+/* Writes the statistics that the caller asked for, and updates the running ones. */
 static void report(fn_block *block, const fn_norm *norm) {
     const fastnorm_stats *stats = norm->stats;
     const fastnorm_running *running = norm->running;
@@ -85,6 +88,8 @@ static void finalize(fn_block *block, const void *context) {
     if (!norm->backward && (norm->stats || norm->running)) report(block, norm);
 }
 
+/* dx_slope = -mean(g * z) and dx_intercept = -mean(g), where g = dy * weight. Each is 0 if its
+ * statistic does not depend on x. */
 static void finalize_gradients(fn_block *block, const void *context) {
     const fn_norm *norm = context;
     const double *own = counts(block, norm);

@@ -1,7 +1,12 @@
-/* Who does which tile, and when. Neither changes a result.
+/* Decides which task does which tile, and merges the statistics of tiles.
  *
- * Fused: each task takes whole blocks through every step while they are in its cache.
- * Phased: with too few blocks for that, the tasks share their parts, one step at a time. */
+ * There are two schedules. In the fused one, each task takes whole blocks through every step while
+ * they are in its cache. With too few blocks for that, the phased one shares out the parts of each
+ * block, and every step is a parallel loop of its own.
+ *
+ * Both merge in the same order: the tiles of a part, then the parts of a group of FN_GROUPED_PARTS,
+ * then the groups, each from first to last. So neither the schedule nor the threads change a
+ * result. */
 #include <math.h>
 #include <stdatomic.h>
 #include <string.h>
@@ -26,7 +31,8 @@ static int contents_of(const fn_tiled_job *job, pass now) {
     return now == MEASURE ? job->passes.measures : job->passes.sums_gradients * FN_HAS_GRADIENTS;
 }
 
-/* Emits the same part of the optional `earlier` block meanwhile. */
+/* Reduces the tiles of one part into `stats`. If there is an `earlier` block, each tile of its same
+ * part is stored in the same sweep. */
 static void reduce_part(fn_tile_worker *w, pass now, const fn_block *block, const fn_block *earlier,
                         int64_t chunk, int64_t part, const fn_slice_stats *stats) {
     const fn_tiled_job *job = w->job;
@@ -62,7 +68,7 @@ static void finalize(schedule *s, pass now, fn_block *block) {
     if (block->warning) s->warning = block->warning;
 }
 
-/* Results go backwards, since what was summed last is still in the cache. */
+/* Tiles are stored last to first, since those that were summed last are still in the cache. */
 static void store_part(fn_tile_worker *w, const fn_block *block, int64_t part) {
     const fn_tiling *tiling = &w->job->tiling;
     const int64_t first = fn_split_point(tiling->tiles, tiling->parts, part);
@@ -124,6 +130,7 @@ static void store_block(fn_tile_worker *w, const fn_block *block) {
         store_part(w, block, part);
 }
 
+/* If the job overlaps, a block is stored while the next is reduced, so two blocks take turns. */
 static void run_fused(void *shared, int32_t task) {
     schedule *s = shared;
     const fn_tiled_job *job = s->job;
@@ -160,7 +167,7 @@ static fn_slice_stats shared_part_stats(const schedule *s, int64_t block, int64_
     return fn_slice_stats_at(s->job->part_stats + index * FASTNORM_MOMENT_ROWS * pitch, pitch);
 }
 
-/* In each of the shard's blocks, merges the parts that are `step` apart into the first. */
+/* In each block of a chunk, merges the parts that are `step` apart into the first of them. */
 static void merge_parts(const schedule *s, int64_t chunk, int64_t first, int64_t end,
                         int64_t step) {
     const fn_tiled_job *job = s->job;
@@ -183,8 +190,8 @@ static void finalize_chunk(schedule *s, int64_t chunk) {
     }
 }
 
-/* The task that ends a group's last part merges the group, and the one that ends the last group
- * merges those. So none waits. */
+/* The task that finishes the last part of a group merges that group. The one that finishes the last
+ * group merges the groups, and finalizes. So no task ever waits. */
 static void finish_part(schedule *s, int64_t chunk, int64_t part) {
     const fn_tiling *tiling = &s->job->tiling;
     const int64_t groups = count_groups(tiling);
@@ -245,7 +252,7 @@ static void run_phased(const fn_call *call, schedule *s) {
 
 /* ---- Jobs ------------------------------------------------------------------------------------ */
 
-/* Slices without elements have a count of 0, and NaN for all else. */
+/* A slice without elements has a count of 0, and NaN for all else. */
 static void finalize_empty_slices(schedule *s) {
     const fn_tiled_job *job = s->job;
     char *const arrays = fn_scratch_of_task(&job->tasks, 0).base;

@@ -1,4 +1,4 @@
-/* The results of one tile. */
+/* Stores the results of one tile. */
 #include <string.h>
 
 #include "../../core/retry.h"
@@ -13,8 +13,9 @@ static void map_rectangle(fn_tile_worker *w, const fn_tile *whole, int64_t row, 
     fn_run_tile(w->job->kernels, &tile, &w->stage);
 }
 
-/* Where the rows of a panel of columns adjoin, each may as well start on y's next cache line and
- * run into the row below. Then only the panel's two ends have partial cache lines. */
+/* Stores a tile of columns so that nearly all stores are aligned. If its rows have no gaps, each
+ * may as well start on y's next cache line and run on into the row below. Returns false, with
+ * nothing done, if that does not apply. */
 static bool store_from_cache_line_starts(fn_tile_worker *w, const fn_tile_place *place,
                                          const fn_tile *tile) {
     const fn_tiled_job *job = w->job;
@@ -25,7 +26,7 @@ static bool store_from_cache_line_starts(fn_tile_worker *w, const fn_tile_place 
         tile->y.stride != tile->width * size || tile->y.stride % 64 || !head || place->length < 16)
         return false;
     map_rectangle(w, tile, 0, 0, 1, head);
-    /* The coefficients turn with the rows, and so stay on whole cache lines too. */
+    /* The coefficients are rotated to match, and so stay aligned too. */
     for (int i = 0; i < FN_COEFFICIENTS; i++) {
         char *coefficients = (char *)tile->coefficients + i * tile->pitch;
         memcpy(coefficients + tile->width * size, coefficients, 64);
@@ -36,6 +37,7 @@ static bool store_from_cache_line_starts(fn_tile_worker *w, const fn_tile_place 
     return true;
 }
 
+/* The waiting tile keeps its coefficients, so the next one gets the spare buffer. */
 static void defer(fn_tile_worker *w, const fn_tile *tile) {
     double *const spare = w->deferred_coefficients;
     w->deferred = *tile;

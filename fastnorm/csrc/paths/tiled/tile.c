@@ -1,4 +1,4 @@
-/* From the tiling's blocks and tiles to the kernels' panels. */
+/* Finds where a block or a tile lies in the arrays, and calls the kernels on it. */
 #include "worker.h"
 
 void fn_locate_block(const fn_tiled_job *job, int64_t index, char *arrays, fn_block *block) {
@@ -81,6 +81,7 @@ void fn_describe_tile(fn_tile_worker *w, const fn_tile_place *place, fn_operatio
         job->cache_policy == FN_STREAM && operation == FN_ADD ? FN_PREFETCH_ALL : job->cache_policy;
 }
 
+/* `row` counts among the concatenated rows. */
 static void move_to_segment(fn_matrix *m, bool by_row, int64_t concatenated, int64_t row,
                             int64_t segment) {
     if (m->data)
@@ -95,7 +96,8 @@ void fn_run_segments(fn_tile_worker *w, const fn_tile_place *place, const fn_til
         fn_run_tile(kernels, whole, &w->stage);
         return;
     }
-    /* Rows with other blocks between them are spliced all the same, one row at a time. */
+    /* If other blocks lie between the concatenated rows, each of those rows takes its own call. The
+     * sums are the same. */
     const int64_t segments_per_row =
         unbroken ? place->segments : place->segments / place->concatenated;
     for (int64_t segment = first_segment, run; segment < first_segment + segments; segment += run) {
@@ -126,7 +128,8 @@ void fn_use_activation_gradient(const fn_tiled_job *job, fn_tile *tile) {
     if (tile->cache_policy == FN_STREAM) tile->cache_policy = FN_PREFETCH_INPUTS;
 }
 
-/* A block in the cache leaves memory idle while it is summed: time to fetch what comes next. */
+/* Summing a block that is in the cache leaves the memory idle, so the kernel prefetches what is
+ * needed next. */
 static void set_prefetched(const fn_tiled_job *job, fn_tile *tile) {
     if (!job->next || tile->by_row) return;
     if (job->passes.stores == FN_STORES_NOTHING) {
@@ -149,6 +152,7 @@ void fn_run_sums(fn_tile_worker *w, const fn_tile_place *place, fn_tile *tile,
     w->deferred.rows = 0;
 }
 
+/* Uses the float64 kernel on the sums themselves. Its unwanted result goes to `count`. */
 static void reduce_segments(fn_tile_worker *w, fn_operation operation, double *values, bool by_row,
                             int64_t rows, int64_t width) {
     const bool maximum = operation == FN_EXTREMES && values != w->first;

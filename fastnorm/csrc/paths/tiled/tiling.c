@@ -1,3 +1,4 @@
+/* Cuts a view into blocks, tiles, parts and chunks. tiling.h defines those. */
 #include "tiling.h"
 
 #include "../../core/gradient_sums.h"
@@ -12,12 +13,13 @@ static int64_t row_parts(int64_t elements) {
     return elements <= FN_PART_ELEMENTS ? 1 : fn_round_up(elements / FN_PART_ELEMENTS, 2);
 }
 
-/* This and plan_columns return the most slices that a block should have. */
+/* Cuts up slices whose innermost axis is reduced. Like plan_columns, it returns the most slices
+ * that a block should have. */
 static int64_t plan_rows(fn_tiling *tiling, fn_view *view, int32_t next_reduced) {
     fn_view_take(view, 0, &tiling->along);
     tiling->elementwise = has_parameters(&tiling->along);
-    /* Where a kept axis lies between, it makes better rows for a panel unless the slice is large.
-     */
+    /* The rows of a tile normally follow the next reduced axis. If a kept axis lies inside that one
+     * and the slices are small, they follow the kept axis, which is nearer in memory. */
     const fn_axis *next = next_reduced < 0 ? NULL : &view->axes[next_reduced];
     const bool use_next =
         next && !(tiling->elementwise && has_parameters(next)) &&
@@ -44,7 +46,8 @@ static int64_t plan_rows(fn_tiling *tiling, fn_view *view, int32_t next_reduced)
     return fn_max(fn_divide_up(elements, tiling->along.extent * tiling->inner.extent), least);
 }
 
-/* Enough short rows to fill whole vectors of any instruction set. */
+/* How many short rows to concatenate. The long row should be whole vectors on every instruction
+ * set. */
 static int64_t choose_concatenated(int64_t width, int64_t rows) {
     if (width >= FN_CONCATENATED_ELEMENTS) return 1;
     const int64_t whole = 16 / fn_min(width & -width, 16);
@@ -54,7 +57,8 @@ static int64_t choose_concatenated(int64_t width, int64_t rows) {
     return units ? units * unit : 1;
 }
 
-/* A power of two divides evenly among the usual numbers of threads. */
+/* The number of parts is a power of two, which divides evenly among the usual numbers of
+ * threads. */
 static int64_t column_parts(int64_t rows, int64_t concatenated) {
     const int64_t short_parts =
         fn_min(fn_min(rows * concatenated / FN_PART_ROWS, rows / FN_CONCATENATED_PART_ROWS),
@@ -63,6 +67,8 @@ static int64_t column_parts(int64_t rows, int64_t concatenated) {
         fn_min(fn_max(fn_max(short_parts, rows / (2 * FN_TILE_ROWS)), 1), FN_MOST_PARTS));
 }
 
+/* Cuts up slices that are summed down columns. `along` and `across` are the indices of those
+ * axes. */
 static int64_t plan_columns(fn_tiling *tiling, fn_view *view, int32_t along, int32_t across) {
     fn_view_take(view, across == 0 ? -1 : 0, &tiling->inner);
     fn_view_take(view, along, &tiling->along);
@@ -84,7 +90,7 @@ static int64_t plan_columns(fn_tiling *tiling, fn_view *view, int32_t along, int
     const int64_t parts = column_parts(rows, tiling->concatenated);
     const int64_t tiles = fn_round_up(fn_divide_up(rows, FN_TILE_ROWS), parts);
     tiling->along_piece = fn_min(fn_round_up(fn_divide_up(rows, tiles), 4), rows);
-    /* Rows left over from splicing are a tile of their own. */
+    /* The rows that are left over from concatenation form a tile of their own. */
     tiling->along_pieces =
         fn_divide_up(rows, tiling->along_piece) + (tiling->along.extent % tiling->concatenated > 0);
     const int64_t segments =
@@ -92,6 +98,8 @@ static int64_t plan_columns(fn_tiling *tiling, fn_view *view, int32_t along, int
     return fn_min(slices, fn_max(segments / tiling->inner.extent, 1));
 }
 
+/* Segments are rows if the innermost axis is reduced, unless it is so short that a second reduced
+ * axis makes better columns. */
 static bool lies_by_row(const fn_view *view, int32_t next_reduced) {
     const fn_axis *first = &view->axes[0];
     if (!first->reduced) return false;
@@ -114,7 +122,7 @@ static bool shares_gradients(const fn_view *view, bool reduced) {
     return false;
 }
 
-/* Threads that add into the same gradient need copies of it, which must stay small. */
+/* Chunks or parts that add into the same gradient need a copy each, which limits their number. */
 static void plan_copies(fn_tiling *tiling, const fn_view *view, bool by_chunk, bool by_part) {
     const int64_t copies = fn_min(fn_affordable_copies(view), FN_MOST_PARTS);
     if (by_part) tiling->part_copies = tiling->parts = fn_min(tiling->parts, copies);
@@ -153,7 +161,8 @@ static bool is_worth_a_block(const fn_tiling *tiling, const fn_view *view, int64
            (!tiling->elementwise || slices >= FN_LEAST_GRADIENT_ROWS);
 }
 
-/* Halves the blocks while an even share would leave the tasks idle for over a tenth of the time. */
+/* Halves the blocks for as long as sharing them out would leave the tasks idle for over a tenth of
+ * the time. */
 static void shrink_blocks(fn_tiling *tiling, const fn_view *view, int64_t tasks) {
     while (tiling->concatenated == 1 && view->slices) {
         const int64_t units = tiling->blocks * tiling->parts;
@@ -181,14 +190,15 @@ void fn_plan_tiling(fn_tiling *tiling, fn_view *view, int32_t tasks) {
     tiling->row_by_row = false;
     int64_t block = tiling->by_row ? plan_rows(tiling, view, next_reduced)
                                    : plan_columns(tiling, view, next_reduced, across);
-    /* A panel takes one run of crossed parameters for all its cells. */
+    /* All segments of a tile must have the same elementwise parameters. */
     if (tiling->elementwise && has_parameters(&tiling->across)) block = 1;
     if (block * tiling->inner_piece > FN_MOST_SEGMENTS)
         block = FN_MOST_SEGMENTS / tiling->inner_piece;
     tiling->inner_parameters = has_parameters(&tiling->inner);
     count_parts(tiling, view);
     cut_blocks(tiling, view, block);
-    /* Blocks that add into the same gradient fix the order of its sum. */
+    /* If the slices of a block add into the same gradient, its width fixes the order of that sum.
+     * It must then not depend on the tasks. */
     const bool large = view->slices * view->length >= FN_WANTED_CHUNKS * FN_PARALLEL_ELEMENTS;
     shrink_blocks(tiling, view,
                   !is_shared(view, &tiling->across) ? tasks

@@ -33,8 +33,9 @@ void fn_dispatch(fn_call *call, const fn_work *work) {
     fn_plan plan;
     const int64_t bytes = fn_plan_work(&plan, call, work);
     FN_ASSERT(plan.path);
-    const bool is_on_stack = plan.path->prefers_stack && bytes <= FN_STACK_SCRATCH_BYTES &&
-                             !call->options.workspace && !call->options.workspace_query;
+    /* A call can be so short that malloc would show. */
+    const bool is_on_stack = bytes <= FN_STACK_SCRATCH_BYTES && !call->options.workspace &&
+                             !call->options.workspace_query;
     _Alignas(FN_CACHE_LINE) char stack[is_on_stack ? bytes : 1];
     if (is_on_stack || fn_reserve_workspace(call, bytes))
         fn_run_plan(&plan, call, is_on_stack ? stack : call->workspace);

@@ -79,8 +79,7 @@ static bool uses_moments(int32_t method) {
     return method == FASTNORM_ZSCORE || method == FASTNORM_LOGISTIC;
 }
 
-static inline __attribute__((always_inline)) void
-set_other_coefficients(fn_block *block, fastnorm_scaling s, int32_t method) {
+FN_INLINE void set_other_coefficients(fn_block *block, fastnorm_scaling s, int32_t method) {
     const fn_block b = *block;
     const fn_slice_stats *r = &b.stats;
     double *logs = b.transform_scale;

@@ -36,17 +36,14 @@ static int64_t plan_validation(fn_call *call, validation *v, const fastnorm_arra
     return fn_plan_work(&v->plan, call, &(fn_work){.view = &v->view, .passes = &passes});
 }
 
-void fn_dispatch_validated(fn_call *call, fn_view *view, fn_passes passes) {
-    const fastnorm_array *x = view->arrays.array[FN_X];
-    const fastnorm_array *weights = view->arrays.array[FN_FREQUENCIES];
-    const bool may_be_nan = fn_is_float(fn_type_of(x));
-    const bool refuses_nan = call->options.nan_policy == FASTNORM_NAN_RAISE && may_be_nan;
-    passes.transform.omit_nan = call->options.nan_policy == FASTNORM_NAN_OMIT;
-    if (passes.transform.omit_nan && may_be_nan) passes.moments = FN_DEVIATIONS_OMIT_NAN;
-    passes.in_float64 |= weights != NULL;
+/* It is not inlined, so that other calls do without the stack for its two views. */
+static __attribute__((noinline)) void validate_and_run(fn_call *call, const fn_work *work,
+                                                       bool refuses_nan) {
+    const fastnorm_array *x = work->view->arrays.array[FN_X];
+    const fastnorm_array *weights = work->view->arrays.array[FN_FREQUENCIES];
     fn_plan plan;
     validation of_x, of_weights;
-    int64_t bytes = fn_plan_work(&plan, call, &(fn_work){.view = view, .passes = &passes});
+    int64_t bytes = fn_plan_work(&plan, call, work);
     if (refuses_nan)
         bytes = fn_max(bytes, plan_validation(call, &of_x, x, call->options.where, refuse_nan));
     if (weights)
@@ -62,6 +59,20 @@ void fn_dispatch_validated(fn_call *call, fn_view *view, fn_passes passes) {
     else
         fn_fail(call, call->status, "%s must be finite and not negative",
                 call->options.weights ? "weights" : "sample_weight");
+}
+
+void fn_dispatch_validated(fn_call *call, fn_view *view, fn_passes passes) {
+    const bool has_weights = fn_has(view, FN_FREQUENCIES);
+    const bool may_be_nan = fn_is_float(fn_type_of(view->arrays.array[FN_X]));
+    const bool refuses_nan = call->options.nan_policy == FASTNORM_NAN_RAISE && may_be_nan;
+    passes.transform.omit_nan = call->options.nan_policy == FASTNORM_NAN_OMIT;
+    if (passes.transform.omit_nan && may_be_nan) passes.moments = FN_DEVIATIONS_OMIT_NAN;
+    passes.in_float64 |= has_weights;
+    const fn_work work = {.view = view, .passes = &passes};
+    if (has_weights || refuses_nan)
+        validate_and_run(call, &work, refuses_nan);
+    else
+        fn_dispatch(call, &work);
 }
 
 bool fn_check_ddof(fn_call *call, double ddof) {

@@ -11,8 +11,7 @@ typedef struct {
 } fn_dense_shape;
 
 /* Whether `a` is a valid, aligned array of floats with this shape, in row-major order. */
-static inline __attribute__((always_inline)) bool fn_is_dense(const fastnorm_array *a, int32_t rank,
-                                                              const int64_t *shape) {
+FN_INLINE bool fn_is_dense(const fastnorm_array *a, int32_t rank, const int64_t *shape) {
     if (!a || a->rank != rank || !a->shape || !a->data || !fn_is_float(a->type)) return false;
     int64_t stride = fn_type_size(a->type);
     if ((uintptr_t)a->data & (stride - 1)) return false;
@@ -51,9 +50,8 @@ static inline bool fn_is_dense_like(const fastnorm_array *a, const fastnorm_arra
 }
 
 /* Whether a parameter is absent, or dense and of a row's shape. */
-static inline __attribute__((always_inline)) bool
-fn_is_dense_parameter(const fastnorm_array *optional, const fastnorm_array *x,
-                      fn_dense_shape shape) {
+FN_INLINE bool fn_is_dense_parameter(const fastnorm_array *optional, const fastnorm_array *x,
+                                     fn_dense_shape shape) {
     return !optional ||
            fn_is_dense(optional, x->rank - shape.kept_rank, x->shape + shape.kept_rank);
 }

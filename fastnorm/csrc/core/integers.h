@@ -3,6 +3,8 @@
 
 #include <stdint.h>
 
+#define FN_INLINE static inline __attribute__((always_inline))
+
 static inline int64_t fn_min(int64_t a, int64_t b) { return a < b ? a : b; }
 static inline int64_t fn_max(int64_t a, int64_t b) { return a > b ? a : b; }
 /* The result is at least 1. */

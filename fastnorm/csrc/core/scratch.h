@@ -2,7 +2,9 @@
  *
  * A layout is a function that calls FN_CARVE for each of its arrays. Run on a scratch without a
  * base, it only counts the bytes. Run again on memory of that size, it sets the pointers. So the
- * size and the layout cannot disagree. */
+ * size and the layout cannot disagree.
+ *
+ * A long layout should be FN_INLINE. The compiler then reduces its dry run to a sum of sizes. */
 #pragma once
 
 #include <stddef.h>
@@ -17,7 +19,7 @@ typedef struct {
 } fn_scratch;
 
 /* Each array starts on a cache line. */
-static inline void *fn_carve(fn_scratch *scratch, int64_t bytes) {
+FN_INLINE void *fn_carve(fn_scratch *scratch, int64_t bytes) {
     char *const start = scratch->base ? scratch->base + scratch->bytes : NULL;
     scratch->bytes += fn_round_up(bytes, FN_CACHE_LINE);
     return start;

@@ -5,8 +5,6 @@
 #include "../private.h"
 #include "integers.h"
 
-#define FN_INLINE static inline __attribute__((always_inline))
-
 static inline int64_t fn_segments(const fn_sparse *m) { return m->by_row ? m->rows : m->columns; }
 
 FN_INLINE int64_t fn_index_in(const fn_sparse *m, const void *indices, int64_t i) {

@@ -34,6 +34,4 @@ typedef struct {
     /* Carves the job's scratch. It is called once to measure, and again before `run`. */
     void (*lay_out)(void *job, fn_scratch *);
     void (*run)(void *job, fn_call *);
-    /* Its calls can be so short that malloc would show, so a small scratch goes on the stack. */
-    bool prefers_stack;
 } fn_path;

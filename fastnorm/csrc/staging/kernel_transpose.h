@@ -23,7 +23,7 @@
      : (size) == 4 ? SHUFFLE_AS(u32v, 4, index##_4, a, b)                                          \
                    : SHUFFLE_AS(u64v, 8, index##_8, a, b))
 
-INLINE void move_element(bool to_scratch, int size, char *in_scratch, char *in_array) {
+INLINE void move_element(bool to_scratch, int64_t size, char *in_scratch, char *in_array) {
     memcpy(to_scratch ? in_scratch : in_array, to_scratch ? in_array : in_scratch, size);
 }
 
@@ -173,16 +173,25 @@ INLINE void transpose_by_words(bool to_columns, int side, const fn_transposition
 
 /* Moves the rows from `first` on. */
 INLINE void transpose_singly(bool to_columns, int size, const fn_transposition *t, int64_t first) {
-    for (int64_t position = 0; first < t->count && position < t->length; position++) {
+    /* If the rows lie side by side, each position is one copy. */
+    const bool are_adjacent = t->stride == size && t->count >= 16;
+    for (int64_t position = 0; are_adjacent && position < t->length; position++)
+        move_element(to_columns, t->count * size, t->columns + position * t->pitch,
+                     in_rows(t, size, position));
+    if (are_adjacent || first == t->count) return;
+    /* For few rows, the inner loop goes along them. */
+    if (t->count - first < t->length && t->count - first < 16) {
+        for (int64_t i = first; i < t->count; i++)
+            _Pragma("GCC unroll 4") for (int64_t position = 0; position < t->length; position++)
+                move_element(to_columns, size, t->columns + position * t->pitch + i * size,
+                             in_rows(t, size, position) + i * t->stride);
+        return;
+    }
+    for (int64_t position = 0; position < t->length; position++) {
         char *const in_columns = t->columns + position * t->pitch;
         char *const in_array = in_rows(t, size, position);
-        /* These rows lie side by side, so a position is one copy. */
-        if (t->stride == size && t->count >= 16)
-            memcpy(to_columns ? in_columns : in_array, to_columns ? in_array : in_columns,
-                   t->count * size);
-        else
-            UNROLL for (int64_t i = first; i < t->count; i++)
-                move_element(to_columns, size, in_columns + i * size, in_array + i * t->stride);
+        _Pragma("GCC unroll 4") for (int64_t i = first; i < t->count; i++)
+            move_element(to_columns, size, in_columns + i * size, in_array + i * t->stride);
     }
 }
 
@@ -195,10 +204,17 @@ INLINE void transpose_short_rows(int size, bool to_columns, const fn_transpositi
     transpose_singly(to_columns, size, t, by_words);
 }
 
+/* Rows that lie far apart may evict each other from the cache. Even a mostly empty square then
+ * pays, since it reads each cache line only once. */
+INLINE bool suits_squares(int size, const fn_transposition *t) {
+    enum { FAR_BYTES = 256, LONG_ROW_OF_WORDS = 32 };
+    if (size == 1 || t->count < shortest_side(size) || t->run < shortest_side(size)) return false;
+    if (t->stride > FAR_BYTES || t->stride < -FAR_BYTES) return true;
+    return size == 4 ? t->run >= LONG_ROW_OF_WORDS : 2 * t->run * size > VECTOR_BYTES;
+}
+
 INLINE void transpose_elements(int size, const fn_transposition *t) {
-    enum { LONG_ROW_OF_WORDS = 32 };
-    const int64_t long_row = size == 4 ? LONG_ROW_OF_WORDS : shortest_side(size);
-    if (size > 1 && t->run >= long_row && t->count >= shortest_side(size)) {
+    if (suits_squares(size, t)) {
         for (int64_t start = 0; start < t->length; start += t->run) {
             const strided_matrix rows = {in_rows(t, size, start), t->stride, t->count};
             const strided_matrix columns = {t->columns + start * t->pitch, t->pitch, t->run};

@@ -25,9 +25,38 @@ typedef struct {
     char *packed[FN_SHAPED_OPERANDS], *converted[FN_SHAPED_OPERANDS];
 } fn_stage;
 
+/* Kernels use whole vectors in scratch, so each buffer has padding. */
+FN_INLINE char *fn_carve_buffer(fn_scratch *scratch, int64_t bytes) {
+    return bytes ? fn_carve(scratch, bytes + FN_PADDING * sizeof(double)) : NULL;
+}
+
+static inline int64_t fn_element_size(const fn_view *view, int operand) {
+    return fn_has(view, operand) ? fn_type_size(view->arrays.array[operand]->type) : 0;
+}
+
 /* Leaves `row_multiple` at 1. */
-void fn_lay_out_stage(fn_stage *, fn_scratch *, const fn_target *, const fn_view *,
-                      int64_t packed_elements, int64_t converted_elements);
+FN_INLINE void fn_lay_out_stage(fn_stage *stage, fn_scratch *scratch, const fn_target *target,
+                                const fn_view *view, int64_t packed_elements,
+                                int64_t converted_elements) {
+    stage->target = target;
+    stage->copies = target->f64->copies;
+    stage->packed_elements = packed_elements;
+    stage->converted_elements = converted_elements;
+    stage->row_multiple = 1;
+    for (int k = 0; view->strided && k < FN_SHAPED_OPERANDS; k++) {
+        /* A tile holds x + residual as its y, and later as its x. */
+        const int64_t sum_size = k == FN_X || k == FN_Y ? fn_element_size(view, FN_SUM) : 0;
+        const int64_t size = fn_max(fn_element_size(view, k), sum_size);
+        stage->packed[k] = fn_carve_buffer(scratch, packed_elements * size);
+    }
+    const int64_t bytes = converted_elements * sizeof(double);
+    const bool has_second_input = fn_has(view, FN_DY) || fn_has(view, FN_RESIDUAL);
+    char **converted = stage->converted;
+    converted[FN_X] = converted[FN_Y] = converted[FN_SUM] = fn_carve_buffer(scratch, bytes);
+    converted[FN_DY] = converted[FN_RESIDUAL] = fn_carve_buffer(scratch, has_second_input * bytes);
+    converted[FN_WHERE] = converted[FN_FREQUENCIES] =
+        fn_carve_buffer(scratch, fn_is_masked(view) * packed_elements * sizeof(double));
+}
 
 /* The buffer of an operand as a matrix of float32 or float64. */
 static inline fn_matrix fn_converted_buffer(const fn_stage *stage, int operand, fastnorm_type real,
@@ -36,17 +65,34 @@ static inline fn_matrix fn_converted_buffer(const fn_stage *stage, int operand, 
                            real);
 }
 
+/* The three functions below, for a matrix that may need a copy. */
+fn_matrix fn_copy_in(const fn_stage *, int operand, fn_matrix, fastnorm_type, int64_t rows,
+                     int64_t width);
+fn_matrix fn_place_result(const fn_stage *, int operand, fn_matrix, fastnorm_type, int64_t rows,
+                          int64_t width);
+void fn_copy_out(const fn_stage *, int operand, fn_matrix result, fn_matrix stored, int64_t rows,
+                 int64_t width);
+
 /* Returns these rows of an input, with real addresses and of this type. */
-fn_matrix fn_stage_in(const fn_stage *, int operand, fn_matrix, fastnorm_type, int64_t rows,
-                      int64_t width);
+static inline fn_matrix fn_stage_in(const fn_stage *stage, int operand, fn_matrix input,
+                                    fastnorm_type type, int64_t rows, int64_t width) {
+    if (!input.strided && input.type == type) return input;
+    return fn_copy_in(stage, operand, input, type, rows, width);
+}
 
 /* Returns where a kernel should store these rows of a result in this type. */
-fn_matrix fn_stage_out(const fn_stage *, int operand, fn_matrix, fastnorm_type, int64_t rows,
-                       int64_t width);
+static inline fn_matrix fn_stage_out(const fn_stage *stage, int operand, fn_matrix result,
+                                     fastnorm_type type, int64_t rows, int64_t width) {
+    if (!result.strided && result.type == type) return result;
+    return fn_place_result(stage, operand, result, type, rows, width);
+}
 
 /* Moves what the kernel stored into the result, unless it is there already. */
-void fn_write_back(const fn_stage *, int operand, fn_matrix result, fn_matrix stored, int64_t rows,
-                   int64_t width);
+static inline void fn_write_back(const fn_stage *stage, int operand, fn_matrix result,
+                                 fn_matrix stored, int64_t rows, int64_t width) {
+    if (result.strided || result.type != stored.type)
+        fn_copy_out(stage, operand, result, stored, rows, width);
+}
 
 /* The cache policy for a kernel whose y is a buffer, which must stay in the cache. */
 static inline fn_cache_policy fn_policy_for_buffer(fn_cache_policy policy) {

@@ -16,7 +16,7 @@ typedef struct {
     bool *needs_f64; /* for each position */
 } worker;
 
-static void lay_out_worker(worker *w, const fn_lrn_job *job, fn_scratch *scratch) {
+FN_INLINE void lay_out_worker(worker *w, const fn_lrn_job *job, fn_scratch *scratch) {
     const int64_t elements = job->tile_positions * job->channels.extent;
     w->job = job;
     fn_lay_out_stage(&w->stage, scratch, job->target, job->view, elements, elements);
@@ -92,27 +92,34 @@ static void lay_out(void *state, fn_scratch *scratch) {
     fn_lay_out_tasks(&job->tasks, scratch);
 }
 
-/* Converts the tile for a kernel and runs it. Returns true, with nothing stored, if some positions
+/* Converts the tile for a kernel and runs it. Returns false, with nothing stored, if some positions
  * need float64. */
-static bool run_kernel(const fn_kernels *kernels, const fn_stage *stage, fn_lrn_tile tile,
-                       fn_matrix y) {
+static bool run_kernel(const fn_kernels *kernels, const fn_stage *stage,
+                       const fn_lrn_tile *packed) {
     const fastnorm_type real = kernels->real;
+    if (packed->x.type == real && packed->y.type == real &&
+        (!packed->backward || packed->dy.type == real))
+        return kernels->lrn(packed);
+    fn_lrn_tile tile = *packed;
     if (tile.x.type != real) tile.ahead = 0;
     tile.x = fn_stage_in(stage, FN_X, tile.x, real, tile.rows, tile.width);
     if (tile.backward) tile.dy = fn_stage_in(stage, FN_DY, tile.dy, real, tile.rows, tile.width);
-    tile.y = fn_stage_out(stage, FN_Y, y, real, tile.rows, tile.width);
-    if (!kernels->lrn(&tile)) return true;
-    fn_write_back(stage, FN_Y, y, tile.y, tile.rows, tile.width);
-    return false;
+    tile.y = fn_stage_out(stage, FN_Y, tile.y, real, tile.rows, tile.width);
+    if (!kernels->lrn(&tile)) return false;
+    fn_write_back(stage, FN_Y, packed->y, tile.y, tile.rows, tile.width);
+    return true;
 }
 
 /* Runs the whole tile in both precisions, float64 first since y may be x. */
-static void retry_tile(const worker *w, fn_lrn_tile tile, fn_matrix y, int64_t positions) {
+static void retry_tile(const worker *w, fn_lrn_tile tile, int64_t positions) {
     const int64_t channels = w->job->channels.extent;
+    const fn_matrix y = tile.y;
     const fn_matrix retried = fn_dense_matrix(w->retried, tile.width, FASTNORM_F64);
-    run_kernel(w->job->f64, &w->stage, tile, retried);
+    tile.y = retried;
+    run_kernel(w->job->f64, &w->stage, &tile);
+    tile.y = y;
     tile.square_limit = INFINITY;
-    run_kernel(w->job->kernels, &w->stage, tile, y);
+    run_kernel(w->job->kernels, &w->stage, &tile);
     /* A position is a row, a column, or one of the runs of channels in a single row. */
     const bool is_row = tile.by_row && tile.width == channels;
     const int64_t columns = tile.by_row ? channels : 1;
@@ -125,6 +132,14 @@ static void retry_tile(const worker *w, fn_lrn_tile tile, fn_matrix y, int64_t p
         fn_write_back(&w->stage, FN_Y, to, from, is_row ? count : tile.rows,
                       is_row ? channels : count * columns);
     }
+}
+
+/* Strided arrays are packed once, for both precisions. */
+static void pack_tile(const fn_stage *stage, fn_lrn_tile *t) {
+    if (t->x.strided) t->ahead = 0;
+    t->x = fn_stage_in(stage, FN_X, t->x, t->x.type, t->rows, t->width);
+    t->dy = fn_stage_in(stage, FN_DY, t->dy, t->dy.type, t->rows, t->width);
+    t->y = fn_stage_out(stage, FN_Y, t->y, t->y.type, t->rows, t->width);
 }
 
 static void run_tile(const worker *w, const int64_t *offset, int64_t positions) {
@@ -142,16 +157,14 @@ static void run_tile(const worker *w, const int64_t *offset, int64_t positions) 
         tile.rows = 1;
     }
     const int64_t *stride = tile.by_row ? job->positions.stride : job->channels.stride;
-    const fn_matrix x = fn_matrix_in(job->view, FN_X, offset[FN_X], stride[FN_X]);
-    const fn_matrix dy = fn_matrix_in(job->view, FN_DY, offset[FN_DY], stride[FN_DY]);
-    const fn_matrix y = fn_matrix_in(job->view, FN_Y, offset[FN_Y], stride[FN_Y]);
-    if (x.strided) tile.ahead = 0;
-    /* The arrays are packed here, once for both precisions. */
-    tile.x = fn_stage_in(stage, FN_X, x, x.type, tile.rows, tile.width);
-    tile.dy = fn_stage_in(stage, FN_DY, dy, dy.type, tile.rows, tile.width);
-    const fn_matrix packed_y = fn_stage_out(stage, FN_Y, y, y.type, tile.rows, tile.width);
-    if (run_kernel(job->kernels, stage, tile, packed_y)) retry_tile(w, tile, packed_y, positions);
-    fn_write_back(stage, FN_Y, y, packed_y, tile.rows, tile.width);
+    tile.x = fn_matrix_in(job->view, FN_X, offset[FN_X], stride[FN_X]);
+    tile.dy = fn_matrix_in(job->view, FN_DY, offset[FN_DY], stride[FN_DY]);
+    tile.y = fn_matrix_in(job->view, FN_Y, offset[FN_Y], stride[FN_Y]);
+    if (job->view->strided) pack_tile(stage, &tile);
+    if (!run_kernel(job->kernels, stage, &tile)) retry_tile(w, tile, positions);
+    if (job->view->strided)
+        fn_write_back(stage, FN_Y, fn_matrix_in(job->view, FN_Y, offset[FN_Y], stride[FN_Y]),
+                      tile.y, tile.rows, tile.width);
 }
 
 static void run_task(void *shared, int32_t task) {
@@ -175,4 +188,4 @@ static void run(void *state, fn_call *call) {
     fn_run_tasks(call, run_task, job, job->tasks.count);
 }
 
-const fn_path fn_lrn_path = {"lrn", accepts, plan, lay_out, run, .prefers_stack = false};
+const fn_path fn_lrn_path = {"lrn", accepts, plan, lay_out, run};

@@ -106,4 +106,4 @@ static void run(void *state, fn_call *call) {
     fn_run_tasks(call, run_task, job, job->tasks.count);
 }
 
-const fn_path fn_pixels_path = {"pixels", accepts, plan, lay_out, run, .prefers_stack = false};
+const fn_path fn_pixels_path = {"pixels", accepts, plan, lay_out, run};

@@ -12,6 +12,10 @@ enum { PIECE = 2048 };
 typedef struct {
     fn_stage stage;
     double *values;
+    /* The elements of a dense table, column after column: those that are staged and not yet read,
+     * and the index of the one after them. */
+    const char *staged;
+    int64_t unread, next;
 } worker;
 
 static void lay_out_worker(worker *w, const fn_quantiles_job *job, fn_scratch *scratch) {
@@ -33,18 +37,25 @@ FN_INLINE void append(column *c, double value) {
     c->has_infinity |= fabs(value) == INFINITY;
 }
 
-static column read_dense(const worker *w, const fn_view *view, int64_t index) {
+/* Reads the next column. Short ones are staged together, but never beyond the element `end`. */
+static column read_dense(worker *w, const fn_view *view, int64_t end) {
     const int64_t size = fn_type_size(view->arrays.array[FN_X]->type);
     column c = {.values = w->values};
-    for (int64_t row = 0; row < view->length; row += PIECE) {
-        const int64_t count = fn_min(PIECE, view->length - row);
-        fn_matrix piece = fn_matrix_in(view, FN_X, (index * view->length + row) * size, 0);
-        piece = fn_stage_in(&w->stage, FN_X, piece, FASTNORM_F64, 1, count);
+    for (int64_t left = view->length, count; left > 0; left -= count) {
+        if (!w->unread) {
+            const fn_matrix piece = fn_matrix_in(view, FN_X, w->next * size, 0);
+            w->unread = fn_min(PIECE, end - w->next);
+            w->staged = fn_stage_in(&w->stage, FN_X, piece, FASTNORM_F64, 1, w->unread).data;
+            w->next += w->unread;
+        }
+        count = fn_min(left, w->unread);
         for (int64_t i = 0; i < count; i++) {
             double value; /* the array need not be aligned */
-            memcpy(&value, piece.data + i * sizeof value, sizeof value);
+            memcpy(&value, w->staged + i * sizeof value, sizeof value);
             append(&c, value);
         }
+        w->staged += count * sizeof(double);
+        w->unread -= count;
     }
     return c;
 }
@@ -99,15 +110,19 @@ static void run_task(void *shared, int32_t task) {
     fn_scratch scratch = fn_scratch_of_task(&job->tasks, task);
     worker w;
     lay_out_worker(&w, job, &scratch);
-    for (int64_t first; (first = atomic_fetch_add(&job->next_column, job->run)) < job->columns;)
-        for (int64_t i = first; i < fn_min(first + job->run, job->columns); i++) {
-            const column c =
-                job->view ? read_dense(&w, job->view, i) : read_sparse(job->matrix, i, w.values);
+    for (int64_t first; (first = atomic_fetch_add(&job->next_column, job->run)) < job->columns;) {
+        const int64_t end = fn_min(first + job->run, job->columns);
+        w.unread = 0;
+        w.next = first * job->longest;
+        for (int64_t i = first; i < end; i++) {
+            const column c = job->view ? read_dense(&w, job->view, end * job->longest)
+                                       : read_sparse(job->matrix, i, w.values);
             if (c.has_infinity)
                 job->has_infinity = true;
             else
                 find_quantiles(job, i, &c);
         }
+    }
 }
 
 static bool accepts(const fn_call *call, const fn_work *work) {
@@ -146,5 +161,4 @@ static void run(void *state, fn_call *call) {
         fn_fail(call, FASTNORM_ERROR_VALUE, "X must hold finite values or NaN, got infinity");
 }
 
-const fn_path fn_quantiles_path = {"quantiles", accepts, plan,
-                                   lay_out,     run,     .prefers_stack = false};
+const fn_path fn_quantiles_path = {"quantiles", accepts, plan, lay_out, run};

@@ -3,31 +3,11 @@
 
 #include "worker.h"
 
-/* A buffer for one row has room for padding, and for the offset below. */
-static int64_t buffer_bytes(const fn_rows_job *job, const fn_kernels *kernels) {
-    return (fn_round_up(job->width, FN_ROW_MULTIPLE) + 2 * FN_PADDING) *
-           fn_type_size(kernels->real);
-}
-
 /* The kernel aligns its stores to y. A row that starts at this offset from a cache line is then
  * aligned at the same positions. */
 static int64_t offset_like_y(const fn_rows *r, const fn_kernels *kernels) {
     const int64_t head = fn_row_head(r->y.data, r->width, fn_type_size(r->x.type));
     return -head * fn_type_size(kernels->real) & (FN_CACHE_LINE - 1);
-}
-
-void fn_lay_out_row_precision(fn_row_precision *p, fn_scratch *scratch, const fn_rows_job *job,
-                              const fn_kernels *kernels) {
-    const int64_t bytes = buffer_bytes(job, kernels);
-    p->kernels = kernels;
-    for (int i = 0; i < 2; i++) {
-        const bool is_used = !job->has_row_weights && fn_has(job->view, FN_WEIGHT + i);
-        p->parameter_buffers[i] = fn_carve(scratch, is_used * bytes);
-        p->copied_from[i] = NULL;
-    }
-    /* Each of the two gradients has subtotals and totals. */
-    p->gradient_buffers = fn_carve(scratch, job->has_gradients * 4 * bytes);
-    p->has_sums = false;
 }
 
 /* A parameter is copied if it must be converted, or if enough rows gain from its alignment. */
@@ -62,7 +42,7 @@ void fn_set_row_parameters(const fn_rows_job *job, fn_row_precision *p, const in
 fn_row_gradients *fn_open_row_gradients(const fn_rows_job *job, fn_row_precision *p,
                                         const fn_rows *r) {
     if (p->has_sums) return &p->gradients;
-    const int64_t bytes = buffer_bytes(job, p->kernels);
+    const int64_t bytes = fn_row_buffer_bytes(job, p->kernels);
     const int64_t start = offset_like_y(r, p->kernels);
     const int parameters = job->norm->moments == FN_DEVIATIONS ? 2 : 1;
     p->has_sums = true;

@@ -92,19 +92,36 @@ static void plan_blocks(fn_rows_job *job) {
     job->converted_rows = converts ? job->block_rows : 1;
 }
 
-static void lay_out_worker(fn_row_worker *w, const fn_rows_job *job, fn_scratch *scratch) {
+FN_INLINE void lay_out_precision(fn_row_precision *p, fn_scratch *scratch, const fn_rows_job *job,
+                                 const fn_kernels *kernels) {
+    const int64_t bytes = fn_row_buffer_bytes(job, kernels);
+    p->kernels = kernels;
+    for (int i = 0; i < 2; i++) {
+        const bool is_used = !job->has_row_weights && fn_has(job->view, FN_WEIGHT + i);
+        p->parameter_buffers[i] = fn_carve(scratch, is_used * bytes);
+        p->copied_from[i] = NULL;
+    }
+    /* Each of the two gradients has subtotals and totals. */
+    p->gradient_buffers = fn_carve(scratch, job->has_gradients * 4 * bytes);
+    p->has_sums = false;
+}
+
+FN_INLINE void lay_out_worker(fn_row_worker *w, const fn_rows_job *job, fn_scratch *scratch) {
     w->job = job;
-    fn_lay_out_row_precision(&w->first_try, scratch, job, job->kernels);
+    lay_out_precision(&w->first_try, scratch, job, job->kernels);
     w->retry.has_sums = false;
-    if (fn_retries_apart(job)) fn_lay_out_row_precision(&w->retry, scratch, job, job->f64);
+    if (fn_retries_apart(job)) lay_out_precision(&w->retry, scratch, job, job->f64);
     fn_lay_out_stage(&w->stage, scratch, job->target, job->view, job->block_rows * job->width,
                      job->converted_rows * fn_round_up(job->width, FN_ROW_MULTIPLE));
     w->stage.row_multiple = FN_ROW_MULTIPLE;
     if (!job->buffers_stats && !job->has_row_weights) return;
-    double **const per_row[] = {&w->stats.mean, &w->stats.mean_low, &w->stats.var,
-                                &w->stats.rstd, &w->row_weights,    &w->row_weight_gradients};
-    for (size_t i = 0; i < sizeof per_row / sizeof *per_row; i++)
-        *per_row[i] = FN_CARVE(scratch, double, job->block_rows + FN_PADDING);
+    const int64_t rows = job->block_rows + FN_PADDING;
+    w->stats.mean = FN_CARVE(scratch, double, rows);
+    w->stats.mean_low = FN_CARVE(scratch, double, rows);
+    w->stats.var = FN_CARVE(scratch, double, rows);
+    w->stats.rstd = FN_CARVE(scratch, double, rows);
+    w->row_weights = FN_CARVE(scratch, double, rows);
+    w->row_weight_gradients = FN_CARVE(scratch, double, rows);
 }
 
 static void plan(void *state, fn_call *call, const fn_work *work) {
@@ -241,4 +258,4 @@ static void run(void *state, fn_call *call) {
     fn_store_gradients(call, &job->gradients, job->tasks.count);
 }
 
-const fn_path fn_rows_path = {"rows", accepts, plan, lay_out, run, .prefers_stack = true};
+const fn_path fn_rows_path = {"rows", accepts, plan, lay_out, run};

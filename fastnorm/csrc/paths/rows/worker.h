@@ -44,8 +44,7 @@ typedef enum { FN_MEASURE_ROWS, FN_FORWARD_ROWS, FN_BACKWARD_ROWS } fn_row_pass;
 void fn_run_row_pass(fn_row_worker *, fn_row_pass, const int64_t *offset, fn_rows *);
 
 /* parameters.c */
-void fn_lay_out_row_precision(fn_row_precision *, fn_scratch *, const fn_rows_job *,
-                              const fn_kernels *);
+
 void fn_set_row_parameters(const fn_rows_job *, fn_row_precision *, const int64_t *offset,
                            fn_rows *);
 /* Returns the partial sums that the kernel adds to. They start from zero after each flush. */
@@ -59,6 +58,12 @@ static inline bool fn_is_row_width(int64_t width) {
 
 /* Converted rows start on cache lines. */
 enum { FN_ROW_MULTIPLE = 16 };
+
+/* A buffer for one row has room for padding, and for starting anywhere in a cache line. */
+static inline int64_t fn_row_buffer_bytes(const fn_rows_job *job, const fn_kernels *kernels) {
+    return (fn_round_up(job->width, FN_ROW_MULTIPLE) + 2 * FN_PADDING) *
+           fn_type_size(kernels->real);
+}
 
 static inline fn_row_stats fn_row_stats_of(const fastnorm_stats *optional) {
     if (!optional) return (fn_row_stats){0};

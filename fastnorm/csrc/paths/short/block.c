@@ -8,40 +8,6 @@
 #include "kernel_arguments.h"
 #include "worker.h"
 
-static int64_t matrix_elements(const fn_short_job *job) { return job->view->length * job->pitch; }
-static int64_t matrix_doubles(const fn_short_job *job) { return matrix_elements(job) + FN_PADDING; }
-
-/* Beside float64 data, a matrix of compensations follows each matrix of sums. */
-static int64_t to_compensation(const fn_short_job *job) {
-    return job->gradients.to_compensation ? matrix_doubles(job) : 0;
-}
-
-void fn_lay_out_short_worker(fn_short_worker *w, const fn_short_job *job, fn_scratch *scratch) {
-    const fn_view *view = job->view;
-    const int64_t matrix = matrix_doubles(job);
-    w->job = job;
-    w->centre = FN_CARVE(scratch, double, job->pitch);
-    w->rest = FN_CARVE(scratch, double, job->pitch);
-    w->var = FN_CARVE(scratch, double, job->pitch);
-    w->rstd = FN_CARVE(scratch, double, job->pitch);
-    w->factors = FN_CARVE(scratch, double, job->pitch);
-    w->needs_f64 = FN_CARVE(scratch, bool, job->pitch);
-    w->x = FN_CARVE(scratch, double, matrix);
-    w->unconverted = FN_CARVE(scratch, double, matrix);
-    w->results = FN_CARVE(scratch, double, matrix);
-    w->weight = fn_has(view, FN_WEIGHT) ? FN_CARVE(scratch, double, matrix) : NULL;
-    w->bias = fn_has(view, FN_BIAS) ? FN_CARVE(scratch, double, matrix) : NULL;
-    w->dy =
-        job->norm->backward || job->norm->adds_residual ? FN_CARVE(scratch, double, matrix) : NULL;
-    w->dx = job->norm->backward ? FN_CARVE(scratch, double, matrix) : NULL;
-    for (int i = 0; i < 2; i++)
-        if (fn_has(view, FN_DWEIGHT + i))
-            w->sums[i] = FN_CARVE(scratch, double, matrix + to_compensation(job));
-    if (view->strided)
-        fn_lay_out_stage(&w->stage, scratch, job->target, view, matrix_elements(job), 0);
-    w->parameters_of = w->sums_of = (fn_short_block){0};
-}
-
 /* ---- Between the arrays and the matrices ----------------------------------------------------- */
 
 static fastnorm_type type_of(const fn_short_job *job, int operand) {
@@ -103,16 +69,16 @@ static void load(const fn_short_worker *w, const fn_kernels *kernels, const fn_s
     const fastnorm_type type = type_of(job, operand);
     void *const columns = type == kernels->real ? reals : w->unconverted;
     if (block->counts[0] * block->counts[1] < job->pitch)
-        memset(columns, 0, matrix_elements(job) * fn_type_size(type));
+        memset(columns, 0, fn_matrix_elements(job) * fn_type_size(type));
     transpose_block(w, true, block, operand, columns);
     if (columns != reals)
-        kernels->gather(reals, columns, fn_type_size(type), type, matrix_elements(job));
+        kernels->gather(reals, columns, fn_type_size(type), type, fn_matrix_elements(job));
 }
 
 static void round_to_type(const fn_short_job *job, const fn_kernels *kernels, int operand, void *to,
                           const void *reals) {
     const fastnorm_type type = type_of(job, operand);
-    if (to != reals) kernels->scatter(to, fn_type_size(type), type, reals, matrix_elements(job));
+    if (to != reals) kernels->scatter(to, fn_type_size(type), type, reals, fn_matrix_elements(job));
 }
 
 static void add_residual(const fn_short_worker *w, const fn_short_block *block) {
@@ -124,7 +90,7 @@ static void add_residual(const fn_short_worker *w, const fn_short_block *block) 
     kernels->map(&(fn_tile){.operation = FN_ADD,
                             .by_row = true,
                             .rows = 1,
-                            .width = matrix_elements(w->job),
+                            .width = fn_matrix_elements(w->job),
                             .x = x,
                             .residual = residual,
                             .y = x,
@@ -270,13 +236,14 @@ static void add_terms(fn_short_worker *w, const fn_kernels *kernels, const fn_sh
     for (int i = 0; i < 2; i++) {
         if (!fn_has(job->view, FN_DWEIGHT + i)) continue;
         if (starts_anew)
-            memset(w->sums[i], 0, (to_compensation(job) + matrix_elements(job)) * sizeof(double));
+            memset(w->sums[i], 0,
+                   (fn_matrix_compensation(job) + fn_matrix_elements(job)) * sizeof(double));
         if (has_retry)
             FN_EACH_RUN(run, w->needs_f64, job->pitch, kernels == job->kernels)
-                for (int64_t at = run.first; at < matrix_elements(job); at += job->pitch)
+                for (int64_t at = run.first; at < fn_matrix_elements(job); at += job->pitch)
                     memset(terms[i] + at * size, 0, (run.end - run.first) * size);
-        fn_add_partial_sums(&job->gradients, w->sums[i], 1, to_compensation(job), kernels->real,
-                            terms[i], matrix_elements(job));
+        fn_add_partial_sums(&job->gradients, w->sums[i], 1, fn_matrix_compensation(job),
+                            kernels->real, terms[i], fn_matrix_elements(job));
     }
 }
 

@@ -34,6 +34,32 @@ static void plan_blocks(fn_short_job *job, fn_view *view) {
     job->pitch = fn_round_up(job->block_extent[0] * job->block_extent[1], LANE_MULTIPLE);
 }
 
+FN_INLINE void lay_out_worker(fn_short_worker *w, const fn_short_job *job, fn_scratch *scratch) {
+    const fn_view *view = job->view;
+    const int64_t matrix = fn_matrix_doubles(job);
+    w->job = job;
+    w->centre = FN_CARVE(scratch, double, job->pitch);
+    w->rest = FN_CARVE(scratch, double, job->pitch);
+    w->var = FN_CARVE(scratch, double, job->pitch);
+    w->rstd = FN_CARVE(scratch, double, job->pitch);
+    w->factors = FN_CARVE(scratch, double, job->pitch);
+    w->needs_f64 = FN_CARVE(scratch, bool, job->pitch);
+    w->x = FN_CARVE(scratch, double, matrix);
+    w->unconverted = FN_CARVE(scratch, double, matrix);
+    w->results = FN_CARVE(scratch, double, matrix);
+    w->weight = fn_has(view, FN_WEIGHT) ? FN_CARVE(scratch, double, matrix) : NULL;
+    w->bias = fn_has(view, FN_BIAS) ? FN_CARVE(scratch, double, matrix) : NULL;
+    w->dy =
+        job->norm->backward || job->norm->adds_residual ? FN_CARVE(scratch, double, matrix) : NULL;
+    w->dx = job->norm->backward ? FN_CARVE(scratch, double, matrix) : NULL;
+    for (int i = 0; i < 2; i++)
+        if (fn_has(view, FN_DWEIGHT + i))
+            w->sums[i] = FN_CARVE(scratch, double, matrix + fn_matrix_compensation(job));
+    if (view->strided)
+        fn_lay_out_stage(&w->stage, scratch, job->target, view, fn_matrix_elements(job), 0);
+    w->parameters_of = w->sums_of = (fn_short_block){0};
+}
+
 static void plan(void *state, fn_call *call, const fn_work *work) {
     fn_short_job *job = state;
     fn_view *view = work->view;
@@ -54,7 +80,7 @@ static void plan(void *state, fn_call *call, const fn_work *work) {
     if (job->gradients.elements) fn_plan_subtrees(&job->gradients, job->tasks.count);
     fn_scratch measured = {0};
     fn_short_worker worker;
-    fn_lay_out_short_worker(&worker, job, &measured);
+    lay_out_worker(&worker, job, &measured);
     job->tasks.bytes_each = measured.bytes;
 }
 
@@ -111,7 +137,7 @@ static void run_task(void *shared, int32_t task) {
     const fn_short_job *job = shared;
     fn_scratch scratch = fn_scratch_of_task(&job->tasks, task);
     fn_short_worker w;
-    fn_lay_out_short_worker(&w, job, &scratch);
+    lay_out_worker(&w, job, &scratch);
     fn_queue_reader reader = {.queue = &job->queue, .task = task};
     for (int64_t unit; fn_next_unit(&reader, &unit);)
         if (job->gradients.elements)
@@ -130,4 +156,4 @@ static void run(void *state, fn_call *call) {
     fn_store_gradients(call, &job->gradients, job->tasks.count);
 }
 
-const fn_path fn_short_path = {"short", accepts, plan, lay_out, run, .prefers_stack = true};
+const fn_path fn_short_path = {"short", accepts, plan, lay_out, run};

@@ -28,7 +28,18 @@ typedef struct {
     double *copy; /* of the gradients, which the current chunk adds into */
 } fn_short_worker;
 
-void fn_lay_out_short_worker(fn_short_worker *, const fn_short_job *, fn_scratch *);
+static inline int64_t fn_matrix_elements(const fn_short_job *job) {
+    return job->view->length * job->pitch;
+}
+static inline int64_t fn_matrix_doubles(const fn_short_job *job) {
+    return fn_matrix_elements(job) + FN_PADDING;
+}
+
+/* Beside float64 data, a matrix of compensations follows each matrix of sums. */
+static inline int64_t fn_matrix_compensation(const fn_short_job *job) {
+    return job->gradients.to_compensation ? fn_matrix_doubles(job) : 0;
+}
+
 void fn_run_short_block(fn_short_worker *, const fn_short_block *);
 
 /* Adds `sums` to the copy, and starts again from zero. */

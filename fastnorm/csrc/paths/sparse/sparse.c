@@ -39,4 +39,4 @@ static void run(void *state, fn_call *call) {
     }
 }
 
-const fn_path fn_sparse_path = {"sparse", accepts, plan, lay_out, run, .prefers_stack = true};
+const fn_path fn_sparse_path = {"sparse", accepts, plan, lay_out, run};

@@ -135,9 +135,8 @@ static void run_fused(void *shared, int32_t task) {
     schedule *s = shared;
     const fn_tiled_job *job = s->job;
     const fn_tiling *tiling = &job->tiling;
-    fn_scratch scratch = fn_scratch_of_task(&job->tasks, task);
     fn_tile_worker w;
-    fn_lay_out_tile_worker(&w, job, &scratch);
+    fn_start_tile_worker(&w, job, task);
     fn_queue_reader reader = {.queue = &s->queue, .task = task};
     fn_block blocks[2];
     fn_block *earlier = NULL;
@@ -214,9 +213,8 @@ static void run_phase(void *shared, int32_t task) {
     schedule *s = shared;
     const fn_tiled_job *job = s->job;
     const fn_tiling *tiling = &job->tiling;
-    fn_scratch scratch = fn_scratch_of_task(&job->tasks, task);
     fn_tile_worker w;
-    fn_lay_out_tile_worker(&w, job, &scratch);
+    fn_start_tile_worker(&w, job, task);
     fn_queue_reader reader = {.queue = &s->queue, .task = task};
     for (int64_t unit; fn_next_unit(&reader, &unit);) {
         const int64_t chunk = unit / tiling->parts;

@@ -10,7 +10,7 @@ void fn_locate_block(const fn_tiled_job *job, int64_t index, char *arrays, fn_bl
     block->view = job->view;
     block->f64 = job->target->f64;
     block->stride = tiling->across.stride;
-    fn_lay_out_block(block, job, &(fn_scratch){arrays, 0});
+    fn_place_block(block, job, arrays);
     block->warning = FASTNORM_OK;
 }
 

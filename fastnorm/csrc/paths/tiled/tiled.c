@@ -15,17 +15,14 @@ static int64_t cost_of(const fn_view *view) {
     return view->slices * view->length + slices * FN_ELEMENTS_PER_SLICE;
 }
 
-static int64_t most_segments(const fn_tiling *tiling) {
-    return tiling->concatenated * tiling->across_piece * tiling->inner_piece;
-}
-
 /* A block that is a narrow strip of columns defeats the processor's own prefetcher. */
 static fn_cache_policy choose_cache_policy(const fn_tiled_job *job) {
     const fn_view *view = job->view;
     const fn_tiling *tiling = &job->tiling;
     const fn_cache_policy usual = fn_choose_cache_policy(
         job->target, &view->arrays, view->slices * view->length, job->tasks.count);
-    const int64_t row_bytes = most_segments(tiling) * fn_type_size(view->arrays.array[FN_X]->type);
+    const int64_t row_bytes =
+        fn_most_segments(tiling) * fn_type_size(view->arrays.array[FN_X]->type);
     const bool is_strip =
         !tiling->by_row && tiling->across_pieces > 1 && row_bytes < FN_WIDE_ROW_BYTES;
     return is_strip && usual != FN_STREAM ? FN_PREFETCH_ALL : usual;
@@ -62,23 +59,6 @@ static bool can_save_activation_gradient(const fn_tiled_job *job) {
            a[FN_Y]->data != a[FN_X]->data && a[FN_Y]->data != a[FN_DY]->data;
 }
 
-static void measure_scratch(fn_tiled_job *job) {
-    const fn_tiling *tiling = &job->tiling;
-    job->slice_pitch = fn_round_up(tiling->across_piece, 8) + FN_PADDING;
-    job->segment_pitch = fn_round_up(most_segments(tiling), 8) + FN_PADDING;
-    /* The gradient of an elementwise parameter has a sum for each position along the segments. */
-    const int64_t positions = tiling->elementwise ? fn_round_up(tiling->along_piece, 8) : 0;
-    job->sums_pitch = fn_max(job->segment_pitch, positions + FN_PADDING);
-    fn_scratch measured = {0};
-    fn_block block;
-    fn_lay_out_block(&block, job, &measured);
-    job->block_bytes = measured.bytes;
-    measured.bytes = 0;
-    fn_tile_worker worker;
-    fn_lay_out_tile_worker(&worker, job, &measured);
-    job->tasks.bytes_each = measured.bytes;
-}
-
 static void plan(void *state, fn_call *call, const fn_work *work) {
     fn_tiled_job *job = state;
     fn_view *view = work->view;
@@ -103,8 +83,7 @@ static void plan(void *state, fn_call *call, const fn_work *work) {
     job->cache_policy = choose_cache_policy(job);
     job->saves_activation_gradient = can_save_activation_gradient(job);
     plan_pipelining(job);
-    measure_scratch(job);
+    fn_measure_tile_scratch(job);
 }
 
-const fn_path fn_tiled_path = {
-    "tiled", accepts, plan, fn_lay_out_schedule, fn_run_schedule, .prefers_stack = false};
+const fn_path fn_tiled_path = {"tiled", accepts, plan, fn_lay_out_schedule, fn_run_schedule};

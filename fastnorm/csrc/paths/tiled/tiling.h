@@ -47,3 +47,7 @@ typedef struct {
 } fn_tiling;
 
 void fn_plan_tiling(fn_tiling *, fn_view *, int32_t tasks);
+
+static inline int64_t fn_most_segments(const fn_tiling *tiling) {
+    return tiling->concatenated * tiling->across_piece * tiling->inner_piece;
+}

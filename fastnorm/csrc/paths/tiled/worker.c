@@ -1,12 +1,12 @@
 /* The layout of one task's scratch, and of one block's arrays. */
 #include "worker.h"
 
-static fn_slice_stats carve_stats(fn_scratch *scratch, int64_t pitch) {
+FN_INLINE fn_slice_stats carve_stats(fn_scratch *scratch, int64_t pitch) {
     double *rows = FN_CARVE(scratch, double, FASTNORM_MOMENT_ROWS *pitch);
     return rows ? fn_slice_stats_at(rows, pitch) : (fn_slice_stats){0};
 }
 
-void fn_lay_out_block(fn_block *block, const fn_tiled_job *job, fn_scratch *scratch) {
+FN_INLINE void lay_out_block(fn_block *block, const fn_tiled_job *job, fn_scratch *scratch) {
     const int64_t slices = job->slice_pitch;
     block->pitch = slices;
     block->stats = carve_stats(scratch, slices);
@@ -22,11 +22,11 @@ void fn_lay_out_block(fn_block *block, const fn_tiled_job *job, fn_scratch *scra
 
 /* A piece must hold whole sums. Along rows that is one row, but down columns it is every row. */
 static int64_t staged_elements(const fn_tiling *t) {
-    const int64_t elements = t->concatenated * t->across_piece * t->inner_piece * t->along_piece;
+    const int64_t elements = fn_most_segments(t) * t->along_piece;
     return fn_min(elements, t->by_row && !t->elementwise ? FN_LONGEST_TILE_ROW : FN_STAGED_TILE);
 }
 
-void fn_lay_out_tile_worker(fn_tile_worker *w, const fn_tiled_job *job, fn_scratch *scratch) {
+FN_INLINE void lay_out_worker(fn_tile_worker *w, const fn_tiled_job *job, fn_scratch *scratch) {
     const int64_t slices = job->slice_pitch;
     const int64_t segments = job->segment_pitch;
     const int64_t sums = job->sums_pitch;
@@ -61,4 +61,30 @@ void fn_lay_out_tile_worker(fn_tile_worker *w, const fn_tiled_job *job, fn_scrat
     w->factors = FN_CARVE(scratch, double, segments);
     w->distinct_factors = FN_CARVE(scratch, double, segments);
     fn_lay_out_stage(&w->stage, scratch, job->target, job->view, staged, staged);
+}
+
+void fn_measure_tile_scratch(fn_tiled_job *job) {
+    const fn_tiling *tiling = &job->tiling;
+    job->slice_pitch = fn_round_up(tiling->across_piece, 8) + FN_PADDING;
+    job->segment_pitch = fn_round_up(fn_most_segments(tiling), 8) + FN_PADDING;
+    /* The gradient of an elementwise parameter has a sum for each position along the segments. */
+    const int64_t positions = tiling->elementwise ? fn_round_up(tiling->along_piece, 8) : 0;
+    job->sums_pitch = fn_max(job->segment_pitch, positions + FN_PADDING);
+    fn_scratch measured = {0};
+    fn_block block;
+    lay_out_block(&block, job, &measured);
+    job->block_bytes = measured.bytes;
+    measured.bytes = 0;
+    fn_tile_worker worker;
+    lay_out_worker(&worker, job, &measured);
+    job->tasks.bytes_each = measured.bytes;
+}
+
+void fn_start_tile_worker(fn_tile_worker *w, const fn_tiled_job *job, int32_t task) {
+    fn_scratch scratch = fn_scratch_of_task(&job->tasks, task);
+    lay_out_worker(w, job, &scratch);
+}
+
+void fn_place_block(fn_block *block, const fn_tiled_job *job, char *arrays) {
+    lay_out_block(block, job, &(fn_scratch){arrays, 0});
 }

@@ -67,8 +67,10 @@ fn_passes fn_passes_of_norm(const fn_norm *, const fn_view *, const fastnorm_opt
 void fn_lay_out_schedule(void *job, fn_scratch *);
 void fn_run_schedule(void *job, fn_call *);
 
-void fn_lay_out_tile_worker(fn_tile_worker *, const fn_tiled_job *, fn_scratch *);
-void fn_lay_out_block(fn_block *, const fn_tiled_job *, fn_scratch *);
+/* Sets the job's pitches, and the bytes of a block and of a task. */
+void fn_measure_tile_scratch(fn_tiled_job *);
+void fn_start_tile_worker(fn_tile_worker *, const fn_tiled_job *, int32_t task);
+void fn_place_block(fn_block *, const fn_tiled_job *, char *arrays);
 
 /* ---- The steps: measure.c, gradient.c and store.c -------------------------------------------- */
 

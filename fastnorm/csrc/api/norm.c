@@ -13,9 +13,12 @@ static const char *const BACKWARD_NAMES[FN_ARRAYS] = {
 fn_norm fn_forward_norm(const fastnorm_array *x, const fastnorm_array *weight,
                         const fastnorm_array *bias, double eps, const fastnorm_array *y,
                         const fastnorm_stats *stats) {
-    const fn_arrays arrays = {{[FN_X] = x, [FN_Y] = y, [FN_WEIGHT] = weight, [FN_BIAS] = bias},
-                              FORWARD_NAMES};
-    return (fn_norm){.arrays = arrays, .moments = FN_DEVIATIONS, .eps = eps, .stats = stats};
+    return (fn_norm){
+        .arrays = {{[FN_X] = x, [FN_Y] = y, [FN_WEIGHT] = weight, [FN_BIAS] = bias}, FORWARD_NAMES},
+        .moments = FN_DEVIATIONS,
+        .eps = eps,
+        .stats = stats,
+    };
 }
 
 fn_norm fn_backward_norm(const fastnorm_array *dy, const fastnorm_array *x,

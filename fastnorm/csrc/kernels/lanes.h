@@ -91,8 +91,12 @@ INLINE void reduce_lanes(reduction how, double *to, const vec512 *blocks) {
     memcpy(to, quarters, sizeof *quarters);
 }
 
-/* Sets the retry flag of each lane that is true. That is rare, so it may be slow. */
+/* Sets the retry flag of each lane that is true. */
 INLINE void flag_lanes(bool *flags, mask lanes) {
-    if (__builtin_expect(any(lanes), false))
-        for (int i = 0; i < LANES; i++) flags[i] |= lanes[i] != 0;
+    typedef uint8_t lane_bytes __attribute__((vector_size(LANES)));
+    if (__builtin_expect(!any(lanes), true)) return;
+    lane_bytes bytes;
+    memcpy(&bytes, flags, LANES);
+    bytes |= __builtin_convertvector(lanes & 1, lane_bytes);
+    memcpy(flags, &bytes, LANES);
 }

@@ -64,13 +64,16 @@ typedef struct {
     int64_t stride, count;
 } strided_matrix;
 
-/* A square at an edge uses partial loads and stores. */
+/* The last square each way overlaps the one before. A matrix that is smaller than a square needs
+ * partial loads or stores. */
 INLINE void transpose_by_squares(int size, strided_matrix to, strided_matrix from) {
     const int side = VECTOR_BYTES / size;
-    for (int64_t i = 0; i < from.count; i += side)
-        for (int64_t j = 0; j < to.count; j += side) {
-            const int loads = (int)at_most(from.count - i, side);
-            const int stores = (int)at_most(to.count - j, side);
+    const int loads = (int)at_most(from.count, side);
+    const int stores = (int)at_most(to.count, side);
+    for (int64_t row = 0; row < from.count; row += side)
+        for (int64_t column = 0; column < to.count; column += side) {
+            const int64_t i = at_most(row, from.count - loads);
+            const int64_t j = at_most(column, to.count - stores);
             const char *source = from.data + i * from.stride + j * size;
             char *target = to.data + j * to.stride + i * size;
             raw square[VECTOR_BYTES / 2], edge[VECTOR_BYTES / 2];

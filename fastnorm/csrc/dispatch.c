@@ -37,6 +37,7 @@ void fn_dispatch(fn_call *call, const fn_work *work) {
     const bool is_on_stack = bytes <= FN_STACK_SCRATCH_BYTES && !call->options.workspace &&
                              !call->options.workspace_query;
     _Alignas(FN_CACHE_LINE) char stack[is_on_stack ? bytes : 1];
-    if (is_on_stack || fn_reserve_workspace(call, bytes))
-        fn_run_plan(&plan, call, is_on_stack ? stack : call->workspace);
+    if (!is_on_stack && !fn_reserve_workspace(call, bytes)) return;
+    plan.path->lay_out(&plan.job, &(fn_scratch){is_on_stack ? stack : call->workspace, 0});
+    plan.path->run(&plan.job, call);
 }

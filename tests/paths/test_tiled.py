@@ -1,4 +1,4 @@
-"""The general engine's fast paths: overlapped planes, staging, and plans for many threads."""
+"""The tiled path: overlapped planes, staging, and plans for many threads."""
 
 from functools import partial
 

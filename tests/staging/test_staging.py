@@ -21,7 +21,7 @@ ROWS = [Case("layer", (7, 30, 200), -1), Case("rms", (40, 6, 50), (1, 2))]
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.float16])
 def test_a_disguise_changes_no_bit(case, dtype):
     x, dy = data("noise", case.shape, dtype), noise(case.shape, dtype, seed=1)
-    x.flat[5] = 1e30 if dtype == np.float32 else 9  # a slice for the wide kernels
+    x.flat[5] = 1e30 if dtype == np.float32 else 9  # a slice that needs float64
     name, options, _ = case.bind(x)
     norm, gradients = getattr(fastnorm, name), getattr(fastnorm, f"{name}_backward")
     y, expected = norm(x, **options), gradients(dy, x, **options)

@@ -140,29 +140,32 @@ static bool run_one_row(const fn_rows_job *job, const int64_t *offset, fn_rows *
            job->kernels->one_row(r);
 }
 
-static void normalize_block(fn_row_worker *w, const int64_t *offset, const fn_matrix *data,
-                            int64_t count, double *drow_weights) {
+/* Gets a block ready for its storing pass. */
+static void prepare_rows(fn_row_worker *w, const int64_t *offset, const fn_matrix *data,
+                         fn_rows *r) {
     const fn_rows_job *job = w->job;
-    const bool backward = job->norm->backward;
-    const bool copies_stats = job->buffers_stats && job->norm->stats;
-    fn_rows r;
-    describe_rows(w, offset, data, count, &r);
-    if (job->norm->adds_residual) add_residual(w, data, &r);
-    if (job->measures_first) fn_run_row_pass(w, FN_MEASURE_ROWS, offset, &r);
-    if (copies_stats && backward) copy_stats(w, offset, count);
+    if (job->norm->adds_residual) add_residual(w, data, r);
+    if (job->measures_first)
+        fn_run_row_pass(w, FN_MEASURE_ROWS, offset, r);
+    else if (job->buffers_stats && job->norm->backward)
+        copy_stats(w, offset, r->count);
     if (job->has_row_weights) {
         const fn_matrix weights = matrix(job, offset, FN_WEIGHT);
-        job->f64->gather(w->row_weights, weights.data, weights.stride, weights.type, count);
-        r.row_weights = w->row_weights;
-        r.row_weight_gradients = drow_weights ? w->row_weight_gradients : NULL;
+        job->f64->gather(w->row_weights, weights.data, weights.stride, weights.type, r->count);
+        r->row_weights = w->row_weights;
+        if (job->gradients.elements) r->row_weight_gradients = w->row_weight_gradients;
     }
-    if (!run_one_row(job, offset, &r))
-        fn_run_row_pass(w, backward ? FN_BACKWARD_ROWS : FN_FORWARD_ROWS, offset, &r);
-    if (copies_stats && !backward) copy_stats(w, offset, count);
-    if (r.row_weight_gradients)
+}
+
+/* Passes on what the kernel has left for each row. */
+static void finish_rows(const fn_row_worker *w, const int64_t *offset, const fn_rows *r,
+                        double *drow_weights) {
+    const fn_rows_job *job = w->job;
+    if (job->buffers_stats && !job->norm->backward) copy_stats(w, offset, r->count);
+    if (r->row_weight_gradients)
         fn_add_partial_sums(&job->gradients, drow_weights, job->axes->stride[FN_DWEIGHT],
-                            job->gradients.to_compensation, FASTNORM_F64, r.row_weight_gradients,
-                            count);
+                            job->gradients.to_compensation, FASTNORM_F64, r->row_weight_gradients,
+                            r->count);
 }
 
 int64_t fn_run_row_block(fn_row_worker *w, const int64_t *offset, int64_t count,
@@ -173,10 +176,17 @@ int64_t fn_run_row_block(fn_row_worker *w, const int64_t *offset, int64_t count,
     bool is_selected = true;
     if (fn_has(job->view, FN_WHERE)) count = count_rows_alike(job, offset, count, &is_selected);
     if (job->view->strided) count = stage_block(w, data, count, is_selected);
-    if (is_selected)
-        normalize_block(w, offset, data, count, drow_weights);
-    else
+    if (is_selected) {
+        fn_rows r;
+        describe_rows(w, offset, data, count, &r);
+        prepare_rows(w, offset, data, &r);
+        if (!run_one_row(job, offset, &r))
+            fn_run_row_pass(w, job->norm->backward ? FN_BACKWARD_ROWS : FN_FORWARD_ROWS, offset,
+                            &r);
+        finish_rows(w, offset, &r, drow_weights);
+    } else {
         skip_rows(job, offset, data[FN_Y], count);
+    }
     for (int k = FN_Y; k <= FN_SUM; k++)
         if (job->packed >> k & 1)
             fn_write_back(&w->stage, k, matrix(job, offset, k), data[k], count, job->width);

@@ -3,7 +3,7 @@
  * It is a software pipeline over groups of rows. Each iteration runs a sweep (see
  * kernels/sweeps/forward.h) that sums one group and stores the one before, and then turns the new
  * sums into coefficients. A row with a poor pivot is summed again. A row out of range is not
- * stored, but listed for the driver to retry: in float64, or rescaled if this is the float64
+ * stored, but flagged for the driver to retry: in float64, or rescaled if this is the float64
  * kernel. */
 #pragma once
 

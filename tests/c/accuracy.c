@@ -4,7 +4,7 @@
 static int failures;
 
 #define FAMILY(name) (1u << (name))
-enum { ALL = FAMILY(SCALE + 1) - 1, ACTIVATED = FAMILY(SWITCHABLE + 1) - 1 };
+enum { ALL = FAMILY(FAMILIES) - 1, ACTIVATED = FAMILY(SWITCHABLE + 1) - 1 };
 
 static void check(unsigned families, setup s) {
     FOR_EACH_FUNCTION(f) {

@@ -22,7 +22,8 @@ static void keep_samples_apart(fn_view *view, const fn_norm *norm, int32_t chann
     /* A smaller plane is not worth computing its coefficients again for each sample. */
     enum { LEAST_PLANE = 512 };
     const fastnorm_array *x = norm->arrays.array[FN_X];
-    if (norm->running->training || norm->backward || norm->stats || fn_is_masked(view)) return;
+    if (norm->running->training || norm->backward || norm->stats || fn_has_where_or_weights(view))
+        return;
     const int64_t plane = view->axes[channel_axis].stride[FN_X] / fn_type_size(x->type);
     if (plane < LEAST_PLANE || plane * x->shape[0] != view->length) return;
     fn_view_reduce(view, fn_all_axes(x) & ~FASTNORM_AXIS(channel_axis) & ~FASTNORM_AXIS(0));

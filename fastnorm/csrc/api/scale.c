@@ -100,7 +100,7 @@ FN_INLINE void set_other_coefficients(fn_block *block, fastnorm_scaling s, int32
         b.transform_shift[i] = c.transform_shift;
     }
     fn_fill(r->mean_low, 0, b.slices);
-    if (has_empty) block->warning = FASTNORM_WARNING_TOO_FEW;
+    if (has_empty) block->status = FASTNORM_WARNING_TOO_FEW;
 }
 
 /* A slice that `where` leaves out gives zeros, which is no cause for a warning. */
@@ -125,7 +125,7 @@ static void finalize(fn_block *block, const void *context) {
     else
         set_other_coefficients(block, *request->scaling, request->scaling->method);
     if (request->stats) report(block, request->stats);
-    if (block->warning && !gives_nan(block, request)) block->warning = FASTNORM_OK;
+    if (block->status && !gives_nan(block, request)) block->status = FASTNORM_OK;
 }
 
 static bool check_scaling(fn_call *call, const fastnorm_scaling *s, bool fitted) {

@@ -10,13 +10,13 @@ const char *const fn_statistics_names[FN_ARRAYS] = {
 static void refuse_nan(fn_block *block, const void *context) {
     (void)context;
     for (int64_t i = 0; i < block->slices; i++)
-        if (isnan(block->stats.min[i])) block->warning = FASTNORM_ERROR_NAN;
+        if (isnan(block->stats.min[i])) block->status = FASTNORM_ERROR_NAN;
 }
 
 static void refuse_bad_weights(fn_block *block, const void *context) {
     (void)context;
     if (!(block->stats.min[0] >= 0 && block->stats.max[0] <= DBL_MAX))
-        block->warning = FASTNORM_ERROR_VALUE;
+        block->status = FASTNORM_ERROR_VALUE;
 }
 
 /* A pass that finds the extremes of a whole array, for a callback to judge. */
@@ -82,7 +82,7 @@ bool fn_check_ddof(fn_call *call, double ddof) {
 
 void fn_find_variances(fn_block *block, double ddof, double eps, double *var, double *std) {
     if (!block->f64->statistics.variances(var, std, &block->stats, ddof, eps, block->slices))
-        block->warning = FASTNORM_WARNING_TOO_FEW;
+        block->status = FASTNORM_WARNING_TOO_FEW;
 }
 
 typedef struct {
@@ -95,7 +95,7 @@ static void summarize(fn_block *block, const void *context) {
     double *var = s->var.data ? block->var : NULL;
     double *std = s->std.data ? block->std : NULL;
     fn_find_variances(block, var || std ? s->ddof : 0, 0, var, std);
-    for (int64_t i = 0; block->warning && i < block->slices; i++)
+    for (int64_t i = 0; block->status && i < block->slices; i++)
         if (block->stats.count[i] == 0) block->stats.mean[i] = NAN;
     fn_write_slices(block, s->mean, block->stats.mean);
     fn_write_slices(block, s->var, var);

@@ -1,8 +1,10 @@
 /* How tasks sum the gradients of weight and bias without the threads changing a bit.
  *
- * Many slices add into the same element of dweight. So a path cuts its slices into chunks, whose
- * number follows from the shape alone. Each chunk adds, in order, into a float64 copy of its own,
- * and the copies are then summed pairwise. It does not matter which task ran a chunk.
+ * Many slices add into the same element of dweight. So there are several float64 copies of the
+ * gradients, which are summed pairwise at the end. A path cuts its slices into chunks, and one task
+ * adds a chunk into its copy, in order. Chunks that write different elements may share a copy. The
+ * number of copies and the order of the terms in each follow from the shape alone, so it does not
+ * matter which task ran a chunk.
  *
  * A copy holds dweight and then dbias. For float64 data a plain sum would lose digits, so there the
  * compensation terms of Kahan summation follow. */

@@ -241,12 +241,13 @@ static bool find_coefficients(char *to, int64_t pitch, bool *flags, fastnorm_typ
         const vec gain = vload(in.gain + i);
         const vec centre = rounded_to(type, mean);
         /* The centre's rounding error goes into the shift, where it costs no extra instruction. */
-        const vec rest = zero_unless(is_finite(mean), (centre - mean) - vload(in.mean_low + i));
+        const vec centre_error =
+            zero_unless(is_finite(mean), (centre - mean) - vload(in.mean_low + i));
         const vec weight = load_or(in.weight, i, 1);
         const vec scale = gain * weight;
         /* The loops differ in the sign that they give to a deviation of 0. Adding 0 turns a shift
          * of -0 into +0, which hides that sign. */
-        const vec shift = vfma(rest, scale, load_or(in.bias, i, 0)) + 0;
+        const vec shift = vfma(centre_error, scale, load_or(in.bias, i, 0)) + 0;
         /* The limits on the mean ensure that x - centre cannot overflow. */
         mask out_of_range = f32 ? exceeds_f32(scale, shift) | (vabs(mean) > 0x1p102)
                                 : leaves_range(scale, gain, weight) | (vabs(mean) > 0x1p960);
@@ -261,7 +262,7 @@ static bool find_coefficients(char *to, int64_t pitch, bool *flags, fastnorm_typ
                 intercept *= gain;
                 if (!f32) out_of_range |= leaves_range(slope, given, gain);
             }
-            intercept = vfma(rest, slope, intercept) + 0;
+            intercept = vfma(centre_error, slope, intercept) + 0;
             /* Beyond the limits below, dy * weight or a product within a transform may overflow
              * though no result does. */
             const vec unit = backward ? gain : splat(1);

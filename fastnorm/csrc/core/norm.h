@@ -14,8 +14,9 @@ typedef struct {
     fn_operation moments; /* FN_DEVIATIONS centres x. FN_SQUARES and FN_MAGNITUDES do not. */
     bool is_vector_norm;  /* divides by the root of a sum, or by a sum, where others take a mean */
     double eps;
-    const fastnorm_stats
-        *stats; /* optional: a forward call writes them, a backward one reads them */
+    /* Optional. A forward call writes them, and a backward one reads them. Except in switchable
+     * norm, `saved` holds the low part of each mean, which is what rounding took from it. */
+    const fastnorm_stats *stats;
 
     /* The rest is for batch, instance, group and switchable norm. */
     bool has_channels;

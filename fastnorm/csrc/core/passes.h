@@ -22,7 +22,9 @@ typedef struct {
     int64_t offset[FN_OPERANDS]; /* of the first slice, in each operand */
     const int64_t *stride;       /* from slice to slice, in each operand */
     int64_t pitch;               /* the doubles from one array of `stats` to the next */
-    fn_slice_stats stats;        /* what the last pass measured */
+    /* What the last pass measured. The sums of gradients overwrite m2 and the extremes. A callback
+     * that replaces `mean` must set `mean_low` too. */
+    fn_slice_stats stats;
 
     /* `finalize` sets these and the mean: y = transform((x - mean) * gain * weight + bias). */
     double *gain;
@@ -32,16 +34,19 @@ typedef struct {
     double *dx_slope, *dx_intercept;
     double *var, *std;       /* free for the callbacks' use */
     atomic_bool *overflowed; /* the slice's gradients overflowed float32, so its dx needs float64 */
-    fastnorm_status warning; /* a callback may set it, and the call then returns it */
+    /* a callback may set a warning or an error, which the call then returns */
+    fastnorm_status status;
 } fn_block;
 
 /* It is called on any thread, for many blocks at once. */
 typedef void fn_finalizer(fn_block *, const void *context);
 
 typedef struct {
-    bool adds_residual;   /* as in fn_norm */
-    int measures;         /* FN_HAS_MOMENTS, FN_HAS_EXTREMES, both or neither */
-    fn_operation moments; /* FN_DEVIATIONS, FN_DEVIATIONS_OMIT_NAN, FN_SQUARES or FN_MAGNITUDES */
+    bool adds_residual; /* as in fn_norm */
+    int measures;       /* FN_HAS_MOMENTS, FN_HAS_EXTREMES, both or neither */
+    /* Required with FN_HAS_MOMENTS: FN_DEVIATIONS, FN_DEVIATIONS_OMIT_NAN, FN_SQUARES or
+     * FN_MAGNITUDES. */
+    fn_operation moments;
     bool sums_gradients;
     enum { FN_STORES_NOTHING, FN_STORES_Y, FN_STORES_DX } stores;
     fn_transform transform;

@@ -29,8 +29,8 @@ enum {
     FN_STREAMED_BYTES = 24 << 20,
     /* The next four are for processors whose last-level cache is slow. Elsewhere, prefetching
      * beside cached stores costs time. Inputs are prefetched once they outgrow the first-level
-     * cache, and results once a task's share outgrows the second. From twice that size on, results
-     * bypass the cache. */
+     * cache, and results once a task's share outgrows the second. Results bypass the cache from 4
+     * MiB for each task and 8 MiB in all. */
     FN_PREFETCHED_ELEMENTS = 16384,
     FN_PREFETCHED_TASK_BYTES = 5 << 19,
     FN_STREAMED_TASK_BYTES = 4 << 20,
@@ -50,7 +50,7 @@ enum {
     /* [bits] The most chunks, and the number that a path aims for in a large array. */
     FN_MOST_CHUNKS = 64,
     FN_WANTED_CHUNKS = 32,
-    /* This many leave room to balance the load. */
+    /* The subtrees for each task: enough to balance the load. */
     FN_SUBTREES_PER_TASK = 4,
     /* Copies of this many doubles are cleared and summed in parallel, with so many for each task.
      */

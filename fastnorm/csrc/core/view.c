@@ -224,6 +224,7 @@ static void describe_strides(fn_view *view, int k) {
     }
     s->rank = rank < 2 ? 2 : rank;
     s->is_readable &= s->axes[0].stride == s->size;
+    /* `where` and `weights` always go through staging. */
     if (rank > 1 || !s->is_readable || k >= FN_DATA_OPERANDS) view->strided |= 1u << k;
 }
 

@@ -16,7 +16,8 @@ enum {
     FN_Y,   /* the result: y, or dx */
     FN_SUM, /* the result x + residual */
     FN_DATA_OPERANDS,
-    /* These broadcast to x's shape: the options `where` and `weights`. */
+    /* These broadcast to x's shape: the options `where` and `weights`. The code calls the second
+     * `frequencies`, to tell it from the parameter `weight`. */
     FN_WHERE = FN_DATA_OPERANDS,
     FN_FREQUENCIES,
     FN_SHAPED_OPERANDS,
@@ -89,7 +90,7 @@ typedef struct {
 
 static inline bool fn_has(const fn_view *view, int operand) { return view->arrays.array[operand]; }
 
-static inline bool fn_is_masked(const fn_view *view) {
+static inline bool fn_has_where_or_weights(const fn_view *view) {
     return fn_has(view, FN_WHERE) || fn_has(view, FN_FREQUENCIES);
 }
 

@@ -156,8 +156,7 @@ typedef struct {
     double *first, *second, *count; /* scratch arrays that receive the sums */
     /* Optional, for each segment. Staging multiplies x and dx by them: see rescaling.h. */
     const double *factors;
-    int64_t
-        next; /* for prefetching: the bytes from x and dy to the next block to be summed, or 0 */
+    int64_t next_block_bytes; /* for prefetching: from x and dy to the next block to sum, or 0 */
     fn_cache_policy cache_policy;
     fn_matrix prefetched; /* optional, of x's type: a sum down columns prefetches it meanwhile */
     /* FN_GRADIENTS also stores g into y. Then x, dy and y must all hold reals. */

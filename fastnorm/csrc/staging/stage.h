@@ -55,7 +55,7 @@ FN_INLINE void fn_lay_out_stage(fn_stage *stage, fn_scratch *scratch, const fn_t
     converted[FN_X] = converted[FN_Y] = converted[FN_SUM] = fn_carve_buffer(scratch, bytes);
     converted[FN_DY] = converted[FN_RESIDUAL] = fn_carve_buffer(scratch, has_second_input * bytes);
     converted[FN_WHERE] = converted[FN_FREQUENCIES] =
-        fn_carve_buffer(scratch, fn_is_masked(view) * packed_elements * sizeof(double));
+        fn_carve_buffer(scratch, fn_has_where_or_weights(view) * packed_elements * sizeof(double));
 }
 
 /* The buffer of an operand as a matrix of float32 or float64. */
@@ -65,7 +65,7 @@ static inline fn_matrix fn_converted_buffer(const fn_stage *stage, int operand, 
                            real);
 }
 
-/* The three functions below, for a matrix that may need a copy. */
+/* The slow paths of fn_stage_in, fn_stage_out and fn_write_back. */
 fn_matrix fn_copy_in(const fn_stage *, int operand, fn_matrix, fastnorm_type, int64_t rows,
                      int64_t width);
 fn_matrix fn_place_result(const fn_stage *, int operand, fn_matrix, fastnorm_type, int64_t rows,

@@ -37,7 +37,9 @@ typedef enum {
 #define BIT(role) (1u << (role))
 #define EVERY_ROLE (BIT(ROLES) - 1)
 
-/* The families from LAYER to SWITCHABLE take an activation, and from MEAN_VAR on a NaN policy. */
+/* A family is the functions that share their arguments and their reference. The order matters:
+ * reference.c, problem.c and errors.c test ranges of it. For example, those from LAYER to
+ * SWITCHABLE take an activation, and those from MEAN_VAR on a NaN policy. */
 typedef enum {
     LAYER,
     RMS,
@@ -57,7 +59,8 @@ typedef enum {
     UPDATE,
     MERGE,
     ZSCORE,
-    SCALE
+    SCALE,
+    FAMILIES
 } family;
 
 typedef struct problem problem;

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "../../staging/masks.h"
+#include "../../staging/run_tile.h"
 #include "worker.h"
 
 static fn_matrix matrix(const fn_rows_job *job, const int64_t *offset, int operand) {

@@ -1,10 +1,10 @@
 /* The backward row kernel. With g = dy * weight and z = (x - mean) * rstd,
  *
- *   dx = rstd * (g - share * sum(g) - z * share * sum(g * z)).
+ *   dx = rstd * (g - variance_factor * (sum(g) + z * sum(g * z))).
  *
  * It is a software pipeline over groups of rows. Each iteration runs a sweep (see
  * kernels/sweeps/backward.h) that takes those two sums for one group and stores dx for the one
- * before. A row out of range is not stored, but listed for the driver to retry. dweight and dbias
+ * before. A row out of range is not stored, but flagged for the driver to retry. dweight and dbias
  * use Kahan summation over subtotals of 8 rows, so that their error does not grow with the
  * batch. */
 #pragma once

@@ -15,8 +15,8 @@ static bool run_one_row(fn_operation moments, const fastnorm_array *x, uint64_t 
         !fn_is_dense_parameter(weight, x, shape) || !fn_is_dense_parameter(bias, x, shape) ||
         !(eps >= 0 && eps <= DBL_MAX))
         return false;
-    /* A call with a workspace takes the general way. Otherwise one that is too short would pass
-     * until the day that a row needs a retry. */
+    /* A call with a workspace takes the general way, so that one which is too small is always
+     * reported, and not only when a row is retried. */
     fn_call call;
     if (options && (options->activation || options->workspace_query || options->workspace ||
                     !fn_begin_call(&call, options, FN_TAKES_NONE)))

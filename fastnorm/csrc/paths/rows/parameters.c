@@ -10,7 +10,8 @@ static int64_t offset_like_y(const fn_rows *r, const fn_kernels *kernels) {
     return -head * fn_type_size(kernels->real) & (FN_CACHE_LINE - 1);
 }
 
-/* A parameter is copied if it must be converted, or if enough rows gain from its alignment. */
+/* A parameter is copied if it needs_whole_rows be converted, or if enough rows gain from its
+ * alignment. */
 void fn_set_row_parameters(const fn_rows_job *job, fn_row_precision *p, const int64_t *offset,
                            fn_rows *r) {
     const fastnorm_type real = p->kernels->real;

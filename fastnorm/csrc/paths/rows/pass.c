@@ -1,5 +1,6 @@
-/* Calls a row kernel on a block. It converts the types that have no loop, and retries the rows that
- * the kernel flags: in float64, or rescaled if that is what failed. */
+/* Calls a row kernel on a block, and converts the types that have no loop. Rows that the float32
+ * kernel flags are retried in float64. Those that the float64 kernel flags are retried times a
+ * power of two. */
 #include <math.h>
 #include <string.h>
 
@@ -52,8 +53,9 @@ static bool run_kernel(fn_row_worker *w, fn_row_precision *precision, fn_row_pas
         r->dy = activated.y = fn_converted_buffer(stage, FN_DY, kernels->real, r->width);
         kernels->rows_through_activation(&activated);
     }
-    r->gradients =
-        backward && w->job->has_gradients ? fn_open_row_gradients(w->job, precision, r) : NULL;
+    r->gradients = backward && w->job->has_elementwise_gradients
+                       ? fn_open_row_gradients(w->job, precision, r)
+                       : NULL;
     const bool any_needs_retry = (backward ? kernels->rows_backward : kernels->rows_forward)(r);
     if (backward && factor != 1) kernels->multiply(r->y.data, r->y.data, &factor, 0, r->width);
     if (converts_y) write_back(stage, y, r);

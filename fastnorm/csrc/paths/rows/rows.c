@@ -11,15 +11,16 @@ static bool accepts(const fn_call *call, const fn_work *work) {
     const fn_view *view = work->view;
     if (!work->norm || work->norm->has_channels || !view->slices) return false;
     /* A quantizer needs whole rows, which the tiled path would not give it. */
-    const bool must = view->quantizer && view->length >= FN_SHORTEST_ROW;
-    if (!must && !fn_is_row_width(view->length)) return false;
+    const bool needs_whole_rows = view->quantizer && view->length >= FN_SHORTEST_ROW;
+    if (!needs_whole_rows && !fn_is_row_width(view->length)) return false;
     const fn_axis *along = &view->axes[0];
     if (!along->reduced || along->extent != view->length) return false;
     /* The tiled path folds a parameter that is constant along a row into the row's scale. */
     for (int k = FN_WEIGHT; k <= FN_BIAS; k++)
-        if (fn_has(view, k) && !along->stride[k] && !work->norm->is_vector_norm && !must)
+        if (fn_has(view, k) && !along->stride[k] && !work->norm->is_vector_norm &&
+            !needs_whole_rows)
             return false;
-    /* `where` must select whole rows. */
+    /* `where` needs_whole_rows select whole rows. */
     const fn_strided *where = &view->layouts[FN_WHERE];
     if (fn_has(view, FN_WHERE) && (where->axes[0].stride || where->axes[0].extent % view->length))
         return false;
@@ -29,28 +30,27 @@ static bool accepts(const fn_call *call, const fn_work *work) {
 
 /* ---- Planning -------------------------------------------------------------------------------- */
 
-/* Makes the rows of a group consecutive, by moving the axes within a group inwards. */
-static void plan_groups(fn_rows_job *job, fn_view *view) {
+/* Moves innermost the axes along which rows share a gradient, so that the rows of a set are
+ * consecutive. */
+static void plan_sets(fn_rows_job *job, fn_view *view) {
     for (int32_t i = 1, inner = 1; i < view->rank; i++) {
         const fn_axis axis = view->axes[i];
         if (!fn_shares_gradient(view, &axis)) continue;
         for (int32_t place = i; place > inner; place--) view->axes[place] = view->axes[place - 1];
         view->axes[inner++] = axis;
-        job->group_rows *= axis.extent;
+        job->set_rows *= axis.extent;
     }
     int64_t copies = fn_affordable_copies(view);
-    if (job->group_rows == view->slices &&
+    if (job->set_rows == view->slices &&
         view->slices * view->length >= FN_WANTED_CHUNKS * FN_PARALLEL_ELEMENTS)
         copies = fn_max(copies, fn_min(view->slices / FN_LEAST_CHUNK_ROWS, FN_WANTED_CHUNKS));
-    job->chunks = job->gradients.copies = fn_count_chunks(job->group_rows, copies);
+    job->chunks = job->gradients.copies = fn_count_chunks(job->set_rows, copies);
 }
 
-/* The units of the queue are the chunks of all groups, or subtrees of the chunks of a single group.
- */
+/* The units of the queue are the chunks of all sets, or subtrees of the chunks of a single set. */
 static int64_t count_units(const fn_rows_job *job) {
     if (job->gradients.has_subtrees) return job->gradients.copies;
-    return job->group_rows == 1 ? job->view->slices
-                                : job->view->slices / job->group_rows * job->chunks;
+    return job->set_rows == 1 ? job->view->slices : job->view->slices / job->set_rows * job->chunks;
 }
 
 static unsigned find_packed(const fn_view *view) {
@@ -68,7 +68,7 @@ static int64_t rows_within(const fn_view *view, int64_t elements) {
     return fn_min(fn_min(fn_divide_up(elements, view->length), FN_MOST_BLOCK_ROWS), view->slices);
 }
 
-/* Decides what must be staged, which limits the size of a block. */
+/* Decides what needs_whole_rows be staged, which limits the size of a block. */
 static void plan_blocks(fn_rows_job *job) {
     const fn_view *view = job->view;
     const fn_norm *norm = job->norm;
@@ -102,7 +102,7 @@ FN_INLINE void lay_out_precision(fn_row_precision *p, fn_scratch *scratch, const
         p->copied_from[i] = NULL;
     }
     /* Each of the two gradients has subtotals and totals. */
-    p->gradient_buffers = fn_carve(scratch, job->has_gradients * 4 * bytes);
+    p->gradient_buffers = fn_carve(scratch, job->has_elementwise_gradients * 4 * bytes);
     p->has_sums = false;
 }
 
@@ -142,18 +142,18 @@ static void plan(void *state, fn_call *call, const fn_work *work) {
     job->axes = &view->axes[1];
     if (view->rank == 1) view->axes[1] = (fn_axis){.extent = 1, .stride[FN_SLICE] = 1};
 
-    job->group_rows = job->chunks = 1;
+    job->set_rows = job->chunks = 1;
     fn_plan_gradients(&job->gradients, call->target, view, f32);
-    if (wants_gradients) plan_groups(job, view);
+    if (wants_gradients) plan_sets(job, view);
     job->tasks.count = fn_task_count(call, count_units(job), elements);
-    if (job->chunks > 1 && job->group_rows == view->slices)
+    if (job->chunks > 1 && job->set_rows == view->slices)
         fn_plan_subtrees(&job->gradients, job->tasks.count);
 
     job->cache_policy =
         fn_choose_cache_policy(call->target, &view->arrays, elements, job->tasks.count);
     job->has_row_weights =
         norm->is_vector_norm && fn_has(view, FN_WEIGHT) && !job->along->stride[FN_WEIGHT];
-    job->has_gradients = wants_gradients && !job->has_row_weights;
+    job->has_elementwise_gradients = wants_gradients && !job->has_row_weights;
     job->measures_first = norm->backward && !norm->stats;
     job->buffers_stats = job->measures_first ||
                          (norm->stats && (view->kept_rank || job->axes->stride[FN_SLICE] != 1));
@@ -218,14 +218,14 @@ static void run_rows(fn_row_worker *w, int64_t row, int64_t end, double *copy) {
     flush_gradients(w, sums);
 }
 
-/* Chunks are numbered through all groups. */
+/* Chunks are numbered through all sets. */
 static void run_chunk(void *worker, int64_t index, double *copy) {
     fn_row_worker *w = worker;
     const fn_rows_job *job = w->job;
-    const int64_t first = index / job->chunks * job->group_rows;
+    const int64_t first = index / job->chunks * job->set_rows;
     const int64_t chunk = index % job->chunks;
-    run_rows(w, first + fn_split_point(job->group_rows, job->chunks, chunk),
-             first + fn_split_point(job->group_rows, job->chunks, chunk + 1), copy);
+    run_rows(w, first + fn_split_point(job->set_rows, job->chunks, chunk),
+             first + fn_split_point(job->set_rows, job->chunks, chunk + 1), copy);
 }
 
 static void run_task(void *shared, int32_t task) {
@@ -237,7 +237,7 @@ static void run_task(void *shared, int32_t task) {
     fn_queue_reader reader = {.queue = &job->queue, .task = task};
     if (job->chunks == 1) {
         while (fn_next_run(&reader))
-            run_rows(&w, reader.next * job->group_rows, reader.end * job->group_rows,
+            run_rows(&w, reader.next * job->set_rows, reader.end * job->set_rows,
                      fn_gradient_copy(gradients, 0));
     } else {
         for (int64_t unit; fn_next_unit(&reader, &unit);)

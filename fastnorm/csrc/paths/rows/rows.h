@@ -26,8 +26,9 @@ typedef struct {
     const fn_axis *along; /* a row */
     const fn_axis *axes;  /* from row to row, innermost first */
 
-    bool has_row_weights;   /* the weight is one number for each row, as in weight norm */
-    bool has_gradients;     /* of a weight or a bias with one number for each position in a row */
+    bool has_row_weights;           /* the weight is one number for each row, as in weight norm */
+    bool has_elementwise_gradients; /* of a weight or a bias with one number for each position in a
+                                       row */
     bool adds_in_kernel;    /* the kernel adds the residual, since all arrays have one type */
     bool measures_first;    /* a backward call was given no statistics */
     bool buffers_stats;     /* the kernel cannot use the caller's statistics in place */
@@ -35,9 +36,9 @@ typedef struct {
     int64_t block_rows;     /* the most that the kernel gets at a time */
     int64_t converted_rows; /* the most that are converted at a time */
 
-    /* A group is a run of rows that add into the same elements of dweight and dbias. Without
-     * gradients, each row is a group. Each group is cut into chunks: see gradient_sums.h. */
-    int64_t group_rows, chunks;
+    /* A set is the rows that add into the same elements of dweight and dbias. Without gradients,
+     * each row is a set. Each set is cut into chunks: see gradient_sums.h. */
+    int64_t set_rows, chunks;
     fn_gradient_sums gradients;
     fn_tasks tasks;
     fn_queue queue;

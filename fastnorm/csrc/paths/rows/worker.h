@@ -31,7 +31,7 @@ typedef struct {
 
 /* Float64 data without gradients has nothing to keep apart, which saves scratch. */
 static inline bool fn_retries_apart(const fn_rows_job *job) {
-    return job->kernels != job->f64 || job->has_gradients;
+    return job->kernels != job->f64 || job->has_elementwise_gradients;
 }
 
 /* block.c: normalizes up to `count` rows along the innermost axis, and returns how many it took.

@@ -1,6 +1,6 @@
 /* One block of short slices, from the arrays to the kernels and back. If any slice needs float64,
- * the whole block goes through those kernels too, and only the flagged slices take their results.
- */
+ * the whole block is run again by the float64 kernels, and only the flagged slices take their
+ * results. */
 #include <math.h>
 #include <string.h>
 

@@ -12,7 +12,7 @@ static bool accepts(const fn_call *call, const fn_work *work) {
     (void)call;
     const fn_norm *norm = work->norm;
     const fn_view *view = work->view;
-    if (!norm || norm->running || fn_is_masked(view) || !view->slices || !view->length)
+    if (!norm || norm->running || fn_has_where_or_weights(view) || !view->slices || !view->length)
         return false;
     if (norm->has_channels && norm->plane_length < FN_SHORTEST_ROW)
         return view->length <= FN_LONGEST_SHORT_SLICE;

@@ -1,4 +1,4 @@
-/* The short path: norms over slices that are too short for a vector to run along them.
+/* The short path: norms over slices under 32 elements, and group norm over planes that small.
  *
  * A horizontal sum would cost more than such a slice's elements do. So a block of slices is
  * transposed into scratch, where each slice is one column of a matrix, and so one lane of a vector.

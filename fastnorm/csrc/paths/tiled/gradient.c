@@ -17,7 +17,7 @@ static void reduce_weighted(fn_tile_worker *w, const fn_tile_place *place, doubl
     const double *weight = fn_segment_parameter(w, place, FN_WEIGHT);
     const int64_t count = place->block->slices * fn_parameter_segments(w->job, place);
     /* The weight of a segment that `where` leaves out may be NaN. */
-    const bool selects = fn_is_masked(w->job->view);
+    const bool selects = fn_has_where_or_weights(w->job->view);
     for (int64_t i = 0; weight && i < count; i++)
         if (!selects || values[i] != 0) values[i] *= weight[i];
     if (w->job->tiling.inner_parameters) fn_reduce_inner(w, place, FN_TOTALS, values);

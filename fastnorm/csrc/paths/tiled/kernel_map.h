@@ -190,8 +190,8 @@ INLINE void map_tile(variant v, const fn_tile *tile) {
      * data, prefetching may cost time. */
     const bool prefetches = v.transformed || p->cache_policy != FN_NO_PREFETCH;
     access_plan m = {.streams = streams, .backwards = streams && trails};
-    if (prefetches && (p->next || streams))
-        m.far_inputs = p->next ? p->next : FN_PAGE_BYTES;
+    if (prefetches && (p->next_block_bytes || streams))
+        m.far_inputs = p->next_block_bytes ? p->next_block_bytes : FN_PAGE_BYTES;
     else if (prefetches)
         m.inputs = prefetch_distance(v, p, &p->x);
     if (p->cache_policy != FN_NO_PREFETCH && !streams) m.y = prefetch_distance(v, p, &p->y);

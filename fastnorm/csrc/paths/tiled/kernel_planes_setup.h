@@ -23,7 +23,8 @@ INLINE void plan_planes(sweep_layout *w, fn_rows *r, const fn_tile *summed, cons
     r->bias = p->bias;
     r->parameter_type = REAL_TYPE;
     lay_out_sweep(w, r, 1 + fn_reads_dy(p->operation));
-    w->x_distance = summed ? (address)summed->x.data - (address)p->x.data : (address)p->next;
+    w->x_distance =
+        summed ? (address)summed->x.data - (address)p->x.data : (address)p->next_block_bytes;
     w->dy_distance = summed ? (address)summed->dy.data - (address)p->dy.data : 0;
 }
 

@@ -42,7 +42,7 @@ static void first_pivots(fn_tile_worker *w, const fn_tile_place *place, const fn
         head.frequencies.stride *= apart;
         fn_run_segments(w, place, &head, kernels, 0, place->segments);
         reduce_to_slices(w, place, FN_TOTALS, w->first);
-        const bool selects = fn_is_masked(w->job->view);
+        const bool selects = fn_has_where_or_weights(w->job->view);
         if (selects) reduce_to_slices(w, place, FN_TOTALS, w->count);
         for (int64_t i = 0; selects && i < slices; i++) w->first[i] /= w->count[i];
         w->job->statistics->pivots(w->pivots, kernels->real, w->first,
@@ -59,7 +59,7 @@ static bool sum_moments(fn_tile_worker *w, const fn_tile_place *place, const fn_
     const fn_tiled_job *job = w->job;
     const int64_t slices = place->block->slices;
     const fn_operation operation = job->passes.moments;
-    const bool selects = fn_is_masked(job->view);
+    const bool selects = fn_has_where_or_weights(job->view);
     const bool counts = selects || operation == FN_DEVIATIONS_OMIT_NAN;
     const bool centred = operation == FN_DEVIATIONS_OMIT_NAN || operation == FN_DEVIATIONS;
     const fn_tile_sums sums = {centred ? w->first : NULL,

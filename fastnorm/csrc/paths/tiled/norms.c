@@ -12,7 +12,7 @@ static double divisor(const fn_block *block, const fn_norm *norm) {
 
 /* Under a mask each slice has its own count. Returns NULL if all have the same. */
 static const double *counts(const fn_block *block, const fn_norm *norm) {
-    return fn_is_masked(block->view) && !uses_running(norm) ? block->stats.count : NULL;
+    return fn_has_where_or_weights(block->view) && !uses_running(norm) ? block->stats.count : NULL;
 }
 
 static const double *variances(fn_block *block, const fn_norm *norm, double ddof) {
@@ -48,7 +48,7 @@ static void finalize_empty_slices(fn_block *block, bool backward) {
 /* Saved statistics do not have the counts under `where`, so a masked backward call measures
  * again. */
 static bool reads_stats(const fn_view *view, const fn_norm *norm) {
-    return norm->backward && norm->stats && !fn_is_masked(view);
+    return norm->backward && norm->stats && !fn_has_where_or_weights(view);
 }
 
 /* Writes the statistics that the caller asked for, and updates the running ones. */
@@ -62,7 +62,7 @@ static void report(fn_block *block, const fn_norm *norm) {
         fn_write_slices(block, fn_doubles(stats->var), variances(block, norm, 0));
     }
     if (running && running->training && running->mean && block->view->length)
-        block->warning = fn_update_running(
+        block->status = fn_update_running(
             &block->f64->data, running, block->offset[FN_SLICE], block->slices, block->stats.mean,
             variances(block, norm, running->ddof), counts(block, norm));
 }

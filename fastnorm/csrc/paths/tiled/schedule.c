@@ -22,7 +22,7 @@ typedef struct {
     const fn_tiled_job *job;
     fn_queue queue;
     pass pass;
-    atomic_int warning;
+    atomic_int status;
 } schedule;
 
 /* ---- Steps ----------------------------------------------------------------------------------- */
@@ -65,7 +65,7 @@ static void finalize(schedule *s, pass now, fn_block *block) {
     if (finalizer) finalizer(block, passes->context);
     if (now == MEASURE && passes->sums_gradients)
         memset((void *)block->overflowed, false, block->slices * sizeof *block->overflowed);
-    if (block->warning) s->warning = block->warning;
+    if (block->status) s->status = block->status;
 }
 
 /* Tiles are stored last to first, since those that were summed last are still in the cache. */
@@ -286,5 +286,5 @@ void fn_run_schedule(void *state, fn_call *call) {
         run_units(call, &s, run_fused, job->tiling.chunks);
     }
     fn_store_gradients(call, &job->gradients, job->tasks.count);
-    if (s.warning) call->status = s.warning;
+    if (s.status) call->status = s.status;
 }

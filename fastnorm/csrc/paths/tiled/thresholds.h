@@ -11,8 +11,8 @@ enum {
     /* [bits] The mean of this many values is almost always within half a standard deviation of the
      * true mean, which makes it a good pivot. */
     FN_PIVOT_SAMPLE = 64,
-    /* [bits] Reduced rows under this length are summed down columns instead, if there are enough.
-     */
+    /* [bits] Reduced rows shorter than the first of these are summed down columns instead, if the
+     * next reduced axis has at least the second. */
     FN_SHORT_ROW = 128,
     FN_SHORTEST_COLUMN = 4,
     /* A sum down columns needs all rows of a tile at once. A staging buffer of this many elements
@@ -29,13 +29,13 @@ enum {
     /* [bits] If a kept axis lies between the rows of a slice, a smaller slice shares its tiles with
      * its neighbours along that axis. */
     FN_LEAST_OWN_TILE = 4096,
-    /* The elements in a block. Large blocks spread their fixed cost, but the tasks need enough of
-       them. */
+    /* [bits] of gradients that a block's slices share. The elements in a block: large blocks spread
+     * their fixed cost, but the tasks need enough of them. */
     FN_LEAST_BLOCK = 8192,
     FN_MOST_BLOCK = 32768,
     FN_WANTED_BLOCKS = 16,
-    /* The rows of a block share the loads of elementwise parameters, and the sums of their
-       gradients. */
+    /* [bits] of those gradients. The fewest rows in a block, which share the loads of elementwise
+     * parameters and the sums of their gradients. */
     FN_LEAST_ELEMENTWISE_ROWS = 4,
     FN_LEAST_GRADIENT_ROWS = 16,
 
@@ -45,23 +45,25 @@ enum {
     FN_LEAST_CONCATENATED_ROWS = 16,
     /* [bits] Sums of this many rows are accurate enough in float32. */
     FN_TILE_ROWS = 256,
-    /* [bits] A part needs this many rows, before and after concatenation, to be worth its pivots
-     * and its merge. There are at most so many such short parts. Beyond that, each has two whole
-     * tiles. */
+    /* [bits] A part needs this many rows of the array to be worth its pivots and its merge. */
     FN_PART_ROWS = 384,
+    /* [bits] It also needs this many rows after they are concatenated. */
     FN_CONCATENATED_PART_ROWS = 96,
+    /* [bits] A block has more parts than this only if each then has two whole tiles. */
     FN_MOST_SHORT_PARTS = 64,
-    /* To give each thread work, blocks shrink down to this many columns. */
+    /* [bits] of shared gradients. To give each thread work, blocks shrink down to this many
+     * columns. */
     FN_NARROWEST_STRIP = 64,
     /* [bits] If a weight varies along both axes, rows this wide each get their own coefficients. */
     FN_LEAST_OWN_ROW = 32,
-    /* A block of short columns with this many elements stays in the cache between its passes. */
+    /* [bits] of shared gradients. A block of short columns with this many elements stays in the
+     * cache between its passes. */
     FN_STRIP_ELEMENTS = 32768,
 
     /* ---- The schedule ---- */
 
     /* With fewer chunks for each task, an uneven load costs more than the phased schedule does. */
-    FN_FUSED_CHUNKS = 4,
+    FN_CHUNKS_PER_TASK = 4,
     /* Processors do not prefetch for stores to shorter rows that lie apart. */
     FN_WIDE_ROW_BYTES = 2048,
     /* The cache has room to prefetch a block of this many elements while another is stored. */

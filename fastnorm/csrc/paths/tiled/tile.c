@@ -11,7 +11,7 @@ void fn_locate_block(const fn_tiled_job *job, int64_t index, char *arrays, fn_bl
     block->f64 = job->target->f64;
     block->stride = tiling->across.stride;
     fn_place_block(block, job, arrays);
-    block->warning = FASTNORM_OK;
+    block->status = FASTNORM_OK;
 }
 
 void fn_locate_tile(const fn_tiled_job *job, const fn_block *block, int64_t index,
@@ -74,7 +74,7 @@ void fn_describe_tile(fn_tile_worker *w, const fn_tile_place *place, fn_operatio
     tile->first = w->first;
     tile->second = w->second;
     tile->count = w->count;
-    tile->next = job->next;
+    tile->next_block_bytes = job->next_block_bytes;
     tile->prefetched.data = NULL;
     tile->saves_activation_gradient = false;
     tile->cache_policy =
@@ -131,10 +131,10 @@ void fn_use_activation_gradient(const fn_tiled_job *job, fn_tile *tile) {
 /* Summing a block that is in the cache leaves the memory idle, so the kernel prefetches what is
  * needed next. */
 static void set_prefetched(const fn_tiled_job *job, fn_tile *tile) {
-    if (!job->next || tile->by_row) return;
+    if (!job->next_block_bytes || tile->by_row) return;
     if (job->passes.stores == FN_STORES_NOTHING) {
         tile->prefetched = tile->x;
-        tile->prefetched.data = (char *)((uintptr_t)tile->x.data + job->next);
+        tile->prefetched.data = (char *)((uintptr_t)tile->x.data + job->next_block_bytes);
     } else if (tile->cache_policy == FN_PREFETCH_ALL && tile->y.type == tile->x.type &&
                !tile->y.strided)
         tile->prefetched = tile->y;

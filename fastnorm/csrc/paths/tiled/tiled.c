@@ -40,9 +40,10 @@ static void plan_pipelining(fn_tiled_job *job) {
     const bool is_small = tiling->across_piece * job->view->length <= FN_PREFETCHED_BLOCK;
     const bool next_is_adjacent = tiling->block_stride == 1 || tiling->chunks == tiling->blocks;
     job->overlaps = has_next_block && tiling->by_row && !tiling->elementwise && has_sweep;
-    job->next = has_next_block && is_small && next_is_adjacent && !(job->view->strided & 1 << FN_X)
-                    ? tiling->across_piece * tiling->across.stride[FN_X]
-                    : 0;
+    job->next_block_bytes =
+        has_next_block && is_small && next_is_adjacent && !(job->view->strided & 1 << FN_X)
+            ? tiling->across_piece * tiling->across.stride[FN_X]
+            : 0;
 }
 
 /* It pays for smooth activations only. It cannot be done in place, since a retry needs x and dy. */
@@ -77,13 +78,13 @@ static void plan(void *state, fn_call *call, const fn_work *work) {
     const int32_t tasks = fn_task_count(call, tiling->chunks * tiling->parts, cost_of(view));
     job->tasks.count = tasks;
     /* Tasks share blocks only if whole chunks would load them unevenly. */
-    job->phased = tasks > 1 && tiling->parts > 1 && tiling->chunks < FN_FUSED_CHUNKS * tasks &&
+    job->phased = tasks > 1 && tiling->parts > 1 && tiling->chunks < FN_CHUNKS_PER_TASK * tasks &&
                   tiling->chunks % tasks;
 
     job->cache_policy = choose_cache_policy(job);
     job->saves_activation_gradient = can_save_activation_gradient(job);
     plan_pipelining(job);
-    fn_measure_tile_scratch(job);
+    fn_size_tile_scratch(job);
 }
 
 const fn_path fn_tiled_path = {"tiled", accepts, plan, fn_lay_out_schedule, fn_run_schedule};

@@ -10,8 +10,9 @@
  * shift.
  *   3. Store (x - centre) * scale + shift, tile by tile, while the data is still in the cache.
  *
- * A backward call has one more reduction, of dy and of dy times the normalized x. The tiles and the
- * order of the merges follow from the shape alone, so the threads only decide who does a tile.
+ * A backward call has one more reduction, of dy and of dy times the normalized x. Where a slice is
+ * cut, and the order of the merges, follow from the shape alone. The threads decide only who does a
+ * tile, and how many slices lie side by side in it.
  *
  *   tiled.c         the plan              tile.c          from a tile's place to a kernel call
  *   norms.c         a norm, as passes     measure.c       step 1
@@ -39,7 +40,7 @@ typedef struct {
     /* Between the passes, dx holds dy times the activation's derivative, which is costly to
      * compute. */
     bool saves_activation_gradient;
-    int64_t next; /* see fn_tile */
+    int64_t next_block_bytes; /* see fn_tile */
     fn_cache_policy cache_policy;
 
     /* The lengths of scratch arrays with a value for each slice of a block, each segment of a tile,

@@ -6,9 +6,10 @@
  *   part     a run of a block's tiles, which one task reduces in order
  *   chunk    a run of blocks, which one task adds in order into a copy of dweight and dbias
  *
- * Tiles and parts fix the order of every sum, so they follow from the shape and the memory order
- * alone. So do blocks whose slices add into the same element of a gradient. The width of other
- * blocks changes no bit, so they shrink until each task has an even share. */
+ * Where tiles and parts cut a slice fixes the order of its sums, so that follows from the shape and
+ * the memory order alone. So does the width of a block whose slices add into the same element of a
+ * gradient. The width of other blocks, and so of their tiles, changes no bit. They shrink until
+ * each task has an even share. */
 #pragma once
 
 #include "../../core/view.h"
@@ -23,8 +24,9 @@ typedef struct {
 
     /* These three axes are taken out of the view, which keeps the others. For group norm in NHWC,
      * they are the positions, the channels of a group, and the groups. */
-    fn_axis along;  /* reduced: within a segment */
-    fn_axis inner;  /* reduced: from segment to segment of one slice */
+    fn_axis along; /* reduced: within a segment */
+    /* reduced: from segment to segment of one slice; it need not be innermost in memory */
+    fn_axis inner;
     fn_axis across; /* kept: from slice to slice of one block */
     /* The most that a tile has of each axis, and the number of such pieces. */
     int64_t along_piece, inner_piece, across_piece;
@@ -41,8 +43,8 @@ typedef struct {
      * number, and otherwise 1. The blocks of a chunk lie that far apart, and that many chunks share
      * a copy. */
     int64_t block_stride;
-    /* The copies of the gradients: one for each chunk or else 1, times one for each part or else 1.
-     */
+    /* There are chunk_copies * part_copies copies of the gradients. A factor is 1 if those units
+     * share no element of a gradient. */
     int64_t chunk_copies, part_copies;
 } fn_tiling;
 

@@ -63,7 +63,7 @@ FN_INLINE void lay_out_worker(fn_tile_worker *w, const fn_tiled_job *job, fn_scr
     fn_lay_out_stage(&w->stage, scratch, job->target, job->view, staged, staged);
 }
 
-void fn_measure_tile_scratch(fn_tiled_job *job) {
+void fn_size_tile_scratch(fn_tiled_job *job) {
     const fn_tiling *tiling = &job->tiling;
     job->slice_pitch = fn_round_up(tiling->across_piece, 8) + FN_PADDING;
     job->segment_pitch = fn_round_up(fn_most_segments(tiling), 8) + FN_PADDING;

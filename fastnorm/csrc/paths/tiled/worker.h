@@ -1,7 +1,7 @@
 /* Private to the tiled path: the state of one task, and the steps that it takes on a tile. */
 #pragma once
 
-#include "../../staging/masks.h"
+#include "../../staging/run_tile.h"
 #include "thresholds.h"
 #include "tiled.h"
 
@@ -68,7 +68,7 @@ void fn_lay_out_schedule(void *job, fn_scratch *);
 void fn_run_schedule(void *job, fn_call *);
 
 /* Sets the job's pitches, and the bytes of a block and of a task. */
-void fn_measure_tile_scratch(fn_tiled_job *);
+void fn_size_tile_scratch(fn_tiled_job *);
 void fn_start_tile_worker(fn_tile_worker *, const fn_tiled_job *, int32_t task);
 void fn_place_block(fn_block *, const fn_tiled_job *, char *arrays);
 

@@ -1,6 +1,6 @@
 /* Cuts a tile into pieces, and stages each for the kernel: first for its strides, then for its
  * types. */
-#include "tiles.h"
+#include "pieces.h"
 
 void fn_cut_piece(fn_tile *tile, const fn_kernels *kernels, const fn_tile *whole, int64_t row,
                   int64_t column, int64_t rows, int64_t width) {
@@ -21,7 +21,7 @@ void fn_cut_piece(fn_tile *tile, const fn_kernels *kernels, const fn_tile *whole
         tile->second += result;
         tile->count += result;
     }
-    tile->next = 0;
+    tile->next_block_bytes = 0;
     tile->prefetched.data = NULL;
 }
 

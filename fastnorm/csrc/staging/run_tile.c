@@ -1,18 +1,22 @@
-/* Applies a tile's `where` and `frequencies`. A part that is all true goes to the unmasked kernels,
- * and one that is all false needs none. Elsewhere, a sum gets a weight for each element, and a
- * result is zeroed in scratch.
+/* The entry for every tile, at the end of this file, and what it does about `where` and
+ * `frequencies`. A part that is all true goes to the unmasked kernels, and one that is all false
+ * needs none. Elsewhere, a sum gets a weight for each element, and a result is zeroed in scratch.
  *
  * A segment's bits never depend on its neighbours' bools. Each row is judged alone, and columns
  * take a shortcut only where it gives the same bits.
  *
  * A masked sum of moments also leaves each segment's count in `count`. It reads the centres even
  * for an operation that has none, so those must be 0. */
-#include "masks.h"
+#include "run_tile.h"
 
 #include <math.h>
 #include <string.h>
 
 #include "../core/passes.h"
+
+/* Both always have virtual addresses until they are staged. */
+static bool has_where(const fn_tile *tile) { return tile->where.strided; }
+static bool has_frequencies(const fn_tile *tile) { return tile->frequencies.strided; }
 
 static bool needs_counts(fn_operation operation) {
     return !fn_stores(operation) && !fn_reads_dy(operation) && operation != FN_EXTREMES;
@@ -83,8 +87,8 @@ static bool has_unmasked_bits(const fn_kernels *kernels, const fn_tile *tile) {
 /* Runs a tile whose bools are all the same. Returns false, with nothing done, if they differ or if
  * the shortcut would change bits. */
 static bool run_uniform(const fn_kernels *kernels, fn_tile *tile, const fn_stage *stage) {
-    if (!tile->where.strided) return false;
-    if (has_unmasked_bits(kernels, tile) && !tile->frequencies.strided &&
+    if (!has_where(tile)) return false;
+    if (has_unmasked_bits(kernels, tile) && !has_frequencies(tile) &&
         is_all(stage->copies, tile, true))
         run_all_true(kernels, tile, stage);
     else if (is_all(stage->copies, tile, false))
@@ -101,7 +105,7 @@ static bool run_uniform(const fn_kernels *kernels, fn_tile *tile, const fn_stage
 static void stage_weights(const fn_kernels *kernels, fn_tile *tile, const fn_stage *stage,
                           const fn_matrix *bools) {
     fn_matrix weights = *bools;
-    if (tile->frequencies.strided) {
+    if (has_frequencies(tile)) {
         /* They are packed even if they could be read in place, since some may be zeroed. */
         char *const *buffers =
             tile->frequencies.type == kernels->real ? stage->converted : stage->packed;
@@ -121,9 +125,9 @@ static void run_mixed(const fn_kernels *kernels, fn_tile *tile, const fn_stage *
     const int64_t count = tile->rows * tile->width;
     if (fn_stores(tile->operation) && run_uniform(kernels, tile, stage)) return;
     const fn_matrix y = tile->y;
-    const fn_matrix bools = tile->where.strided ? fn_pack(copies, &tile->where, tile->rows,
-                                                          tile->width, stage->packed[FN_WHERE])
-                                                : tile->where;
+    const fn_matrix bools = has_where(tile) ? fn_pack(copies, &tile->where, tile->rows, tile->width,
+                                                      stage->packed[FN_WHERE])
+                                            : tile->where;
     tile->where = (fn_matrix){0};
     if (fn_stores(tile->operation)) {
         tile->y = fn_dense_matrix(stage->packed[FN_Y], tile->width, y.type);
@@ -170,7 +174,7 @@ static void zero_around(const fn_kernels *kernels, const fn_tile *rows, true_run
 
 static void run_trimmed(const fn_kernels *kernels, fn_tile *rows, true_run run,
                         const fn_stage *stage) {
-    if (run.first == NO_SINGLE_RUN.first || (rows->frequencies.strided && run.first < run.end)) {
+    if (run.first == NO_SINGLE_RUN.first || (has_frequencies(rows) && run.first < run.end)) {
         fn_run_pieces(kernels, rows, stage, stage->packed_elements, run_mixed);
     } else if (run.first == run.end) {
         run_all_false(kernels, rows, stage);
@@ -183,7 +187,7 @@ static void run_trimmed(const fn_kernels *kernels, fn_tile *rows, true_run run,
 }
 
 static bool may_be_trimmed(const fn_tile *tile) {
-    return tile->where.strided && tile->by_row && tile->operation != FN_PARAMETER_GRADIENTS &&
+    return has_where(tile) && tile->by_row && tile->operation != FN_PARAMETER_GRADIENTS &&
            tile->width >= FN_SHORTEST_ROW;
 }
 
@@ -192,8 +196,8 @@ static bool may_be_trimmed(const fn_tile *tile) {
 static bool trim_tile(const fn_kernels *kernels, const fn_tile *tile, const fn_stage *stage,
                       fn_tile *trimmed) {
     true_run run = {0, tile->width};
-    if (tile->frequencies.strided) return false;
-    if (tile->where.strided) {
+    if (has_frequencies(tile)) return false;
+    if (has_where(tile)) {
         if (!may_be_trimmed(tile) ||
             rows_that_repeat(&tile->where, tile->rows, tile->width) < tile->rows)
             return false;
@@ -207,7 +211,7 @@ static bool trim_tile(const fn_kernels *kernels, const fn_tile *tile, const fn_s
 /* Does what the unmasked kernel left undone of the whole tile: its counts, or its zeros. */
 static void finish_trimmed(const fn_kernels *kernels, const fn_tile *whole, const fn_tile *trimmed,
                            const fn_stage *stage) {
-    if (!whole->where.strided) return;
+    if (!has_where(whole)) return;
     const int64_t first = trimmed->where.data - whole->where.data;
     if (needs_counts(whole->operation)) fn_fill(whole->count, (double)trimmed->width, whole->rows);
     if (fn_stores(whole->operation))
@@ -237,9 +241,7 @@ static void run_rows(const fn_kernels *kernels, const fn_tile *tile, const fn_st
 
 /* ---- Any tile -------------------------------------------------------------------------------- */
 
-static bool is_masked(const fn_tile *tile) {
-    return tile->where.strided || tile->frequencies.strided;
-}
+static bool is_masked(const fn_tile *tile) { return has_where(tile) || has_frequencies(tile); }
 
 void fn_run_tile(const fn_kernels *kernels, const fn_tile *whole, const fn_stage *stage) {
     if (!is_masked(whole)) {

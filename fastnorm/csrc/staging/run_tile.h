@@ -1,7 +1,8 @@
-/* Runs the kernels on tiles that may have `where` and `weights`. Paths enter here. */
+/* Runs a kernel on any tile: of any strides and types, and with or without `where` and
+ * `frequencies`. */
 #pragma once
 
-#include "tiles.h"
+#include "pieces.h"
 
 void fn_run_tile(const fn_kernels *, const fn_tile *, const fn_stage *);
 

@@ -1,5 +1,5 @@
-/* Runs the `sums` or the `map` kernel on a tile of any arrays. What the kernel cannot use in place
- * is staged, in pieces that fit the buffers. masks.h adds `where` and `weights` on top of this. */
+/* Runs the `sums` or the `map` kernel on a tile without a mask. What the kernel cannot use in place
+ * is staged, in pieces that fit the buffers. */
 #pragma once
 
 #include "stage.h"
@@ -12,7 +12,7 @@ static inline bool fn_has_strided_data(const fn_tile *tile) {
     return tile->x.strided || tile->dy.strided || tile->residual.strided || tile->y.strided;
 }
 
-/* For a tile without `where`, whose `weights` are absent or already converted. */
+/* For a tile without `where`, whose `frequencies` are absent or already staged. */
 void fn_run_unmasked_tile(const fn_kernels *, const fn_tile *, const fn_stage *);
 
 /* Resolves each matrix that the operation uses. Returns false if some must be packed. */

@@ -6,8 +6,7 @@
  * steps:
  *
  *   1. Reduce each tile to a count, a mean and a sum of squared deviations for each slice.
- *   2. Merge those by Chan's formula in float64, and finalize them into a centre, a scale and a
- * shift.
+ *   2. Merge those by Chan's formula in float64, and finalize them into coefficients.
  *   3. Store (x - centre) * scale + shift, tile by tile, while the data is still in the cache.
  *
  * A backward call has one more reduction, of dy and of dy times the normalized x. Where a slice is

@@ -25,7 +25,7 @@ static void check_scaling(setup s) {
     s.scaling.ddof = 1;
     check(FAMILY(MEAN_VAR), s);
     enum { OWN, FITTED, CLIPPED, INVERSE };
-    for (s.scaling.method = 0; s.scaling.method <= FASTNORM_ARCTAN; s.scaling.method++)
+    for (s.scaling.method = 0; s.scaling.method < SCALING_METHODS; s.scaling.method++)
         for (int mode = OWN; mode <= INVERSE; mode++) {
             if (mode == CLIPPED && s.scaling.method != FASTNORM_MINMAX) continue;
             s.omitted = mode == OWN ? BIT(MOMENTS) : 0;
@@ -50,7 +50,8 @@ static void check_variants(const setup usual) {
 
 static void check_options(const setup usual) {
     setup s = usual;
-    for (s.options.activation = FASTNORM_RELU; s.options.activation <= FASTNORM_GELU_TANH;
+    s.options.negative_slope = 0.3;
+    for (s.options.activation = FASTNORM_RELU; s.options.activation <= FASTNORM_LEAKY_RELU;
          s.options.activation++)
         check(ACTIVATED, s);
     s = usual;

@@ -41,7 +41,7 @@ static setup any_setup(int64_t elements) {
     s.running.training = below(4) != 0;
     s.window.beta = ONE_OF(betas);
     s.window.after = below(9);
-    s.scaling.method = (int32_t)below(FASTNORM_ARCTAN + 1);
+    s.scaling.method = (int32_t)below(SCALING_METHODS);
     s.omitted = below(2) ? (uint32_t)below(BIT(ROLES)) : 0;
     s.scaling.inverse = !below(3) && !(s.omitted & BIT(MOMENTS));
     s.gaps = !below(8);

@@ -76,7 +76,7 @@ static void spoil_scalars(const function *f) {
     if (is == LP) REFUSED(VALUE, p->setup.p = 3);
     if (is == LRN) REFUSED(VALUE, p->setup.window.before = -1);
     if (is == FOLD) REFUSED(SHAPE, p->channel_axis = 3);
-    if (is == SCALE) REFUSED(VALUE, p->setup.scaling.method = FASTNORM_ARCTAN + 1);
+    if (is == SCALE) REFUSED(VALUE, p->setup.scaling.method = SCALING_METHODS);
     if (is == UPDATE) REFUSED(VALUE, *(float *)element(p, WEIGHT, 4) = -1);
     if (is >= MEAN_VAR && is != MERGE)
         REFUSED(NAN, p->setup.options.nan_policy = FASTNORM_NAN_RAISE,

@@ -40,7 +40,7 @@ static setup take_setup(void) {
     s.groups = 1 + take(4);
     s.p = 1 + take(2);
     s.running.training = take(2);
-    s.scaling.method = take(FASTNORM_ARCTAN + 1);
+    s.scaling.method = take(SCALING_METHODS);
     s.scaling.inverse = take(2);
     s.scaling.clip = take(2);
     s.options.activation = take(FASTNORM_LEAKY_RELU + 1);

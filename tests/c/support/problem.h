@@ -37,6 +37,8 @@ typedef enum {
 #define BIT(role) (1u << (role))
 #define EVERY_ROLE (BIT(ROLES) - 1)
 
+enum { SCALING_METHODS = FASTNORM_ARCTAN + 1 };
+
 /* A family is the functions that share their arguments and their reference. The order matters:
  * reference.c, problem.c and errors.c test ranges of it. For example, those from LAYER to
  * SWITCHABLE take an activation, and those from MEAN_VAR on a NaN policy. */

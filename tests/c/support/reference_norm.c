@@ -69,7 +69,8 @@ static void add_source(norm *n, uint64_t kept_axes, int64_t members, bool fixed)
         s->pools[c] = (pool){.origin = values[RUNNING_MEAN][c], .var = values[RUNNING_VAR][c]};
 }
 
-static wide activate(int32_t activation, wide z, wide *slope) {
+static wide activate(const fastnorm_options *options, wide z, wide *slope) {
+    const int32_t activation = options->activation;
     if (activation == FASTNORM_IDENTITY) {
         *slope = 1;
         return z;
@@ -77,6 +78,10 @@ static wide activate(int32_t activation, wide z, wide *slope) {
     if (activation == FASTNORM_RELU) {
         *slope = z > 0;
         return fmaxl(z, 0);
+    }
+    if (activation == FASTNORM_LEAKY_RELU) {
+        *slope = z > 0 ? 1 : options->negative_slope;
+        return z * *slope;
     }
     if (activation == FASTNORM_GELU) {
         const wide cdf = erfcl(-z / sqrtl(2)) / 2;
@@ -105,7 +110,7 @@ static point forward(const norm *n, int64_t i, wide x) {
     at.rstd = total ? 1 / sqrtl(total) : 0;
     at.standard = d * at.rstd;
     at.weight = value_or(n->t, WEIGHT, at.parameter, 1);
-    at.y = activate(p->setup.options.activation, at.standard * at.weight + bias, &at.slope);
+    at.y = activate(&p->setup.options, at.standard * at.weight + bias, &at.slope);
     at.size =
         n->by_length ? fabsl(at.y) : fabsl(at.weight) * fmaxl(1, fabsl(at.standard)) + fabsl(bias);
     return at;

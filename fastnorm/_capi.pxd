@@ -230,7 +230,7 @@ cdef extern from "csrc/private.h" nogil:
         const Options *)
     ctypedef struct Quantiles "fn_quantiles":
         int32_t count
-        double shares[FN_MOST_QUANTILES]
+        double levels[FN_MOST_QUANTILES]
         double *values
     Status fn_dense_quantiles(const Array *x, const Quantiles *, const Options *)
     ctypedef struct Sparse "fn_sparse":
@@ -239,7 +239,7 @@ cdef extern from "csrc/private.h" nogil:
         void *values
         const void *indices
         const void *starts
-        bint has_singles, has_short_indices
+        bint has_float32, has_int32_indices
     Status fn_survey_sparse(const Sparse *, int32_t *findings, const Options *)
     Status fn_sparse_moments(
         const Sparse *, bint has_nan, const double *weights, const Moments *, const Options *)
@@ -254,4 +254,4 @@ cdef extern from "csrc/private.h" nogil:
 
 
 cdef extern from *:
-    ctypedef const Array *A "const fastnorm_array *"
+    ctypedef const Array *ArrayPtr "const fastnorm_array *"

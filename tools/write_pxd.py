@@ -22,7 +22,7 @@ from libc.stdint cimport int32_t, int64_t, uint64_t
 # Most arguments have this type, so the bindings have a short name for it.
 ARRAY_POINTER = """
 cdef extern from *:
-    ctypedef const Array *A "const fastnorm_array *"
+    ctypedef const Array *ArrayPtr "const fastnorm_array *"
 """
 
 

@@ -11,14 +11,14 @@ from fastnorm._results import Gradients, RMSGradients
 
 cdef Call axis_call(x, axis, dtype, out):
     cdef Call call = new_call(x, "x")
-    call.begin(axis_mask(axis, call.x.ndim), out, dtype)
+    call.add_result(axis_mask(axis, call.x.ndim), out, dtype)
     return call
 
 
 cdef Call norm_call(x, axis, activation, negative_slope, where, dtype, out):
     cdef Call call = activated(maskable_call(x, "x"), activation, negative_slope)
-    call.begin(axis_mask(axis, call.x.ndim), out, dtype)
-    call.select(where)
+    call.add_result(axis_mask(axis, call.x.ndim), out, dtype)
+    call.add_selection(where)
     return call
 
 
@@ -67,9 +67,9 @@ def layer_norm(
            [-1.,  1.]])
     """
     cdef Call call = norm_call(x, axis, activation, negative_slope, where, dtype, out)
-    cdef c.A source = call.source()
-    cdef c.A w = call.parameter(weight, "weight")
-    cdef c.A b = call.parameter(bias, "bias")
+    cdef c.ArrayPtr source = call.add_x()
+    cdef c.ArrayPtr w = call.parameter(weight, "weight")
+    cdef c.ArrayPtr b = call.parameter(bias, "bias")
     cdef double epsilon = number(eps, "eps")
     cdef c.Stats *s = call.stats_out(kept_shape(call.x, call.axes), 1) if return_stats else NULL
     return call.finish(
@@ -120,8 +120,8 @@ def rms_norm(
     array([ 0.2, -1.4])
     """
     cdef Call call = norm_call(x, axis, activation, negative_slope, where, dtype, out)
-    cdef c.A source = call.source()
-    cdef c.A w = call.parameter(weight, "weight")
+    cdef c.ArrayPtr source = call.add_x()
+    cdef c.ArrayPtr w = call.parameter(weight, "weight")
     cdef double epsilon = number(eps, "eps")
     cdef c.Stats *s = call.stats_out(kept_shape(call.x, call.axes), 0) if return_stats else NULL
     return call.finish(
@@ -144,13 +144,13 @@ cdef tuple add_norm(
     if not isinstance(out, (tuple, list)) or len(out) != 2:
         raise TypeError(f"out must be a pair (y, sum), got {type(out).__name__}")
     cdef Call call = axis_call(x, axis, dtype, out[0])
-    cdef c.A total
+    cdef c.ArrayPtr total
     addend = without_mask(call.take(residual, "residual", 0), residual, "residual")
     summed = call.output_like_x(out[1], sum_type(call.x, addend), "out[1]", &total)
-    cdef c.A source = call.source()
-    cdef c.A r = call.input_like_x(addend, "residual")
-    cdef c.A w = call.parameter(weight, "weight")
-    cdef c.A b = call.parameter(bias, "bias")
+    cdef c.ArrayPtr source = call.add_x()
+    cdef c.ArrayPtr r = call.input_like_x(addend, "residual")
+    cdef c.ArrayPtr w = call.parameter(weight, "weight")
+    cdef c.ArrayPtr b = call.parameter(bias, "bias")
     cdef double epsilon = number(eps, "eps")
     if return_stats:
         call.options.sum_stats = call.stats_out(kept_shape(call.x, call.axes), centred)
@@ -287,11 +287,11 @@ def layer_norm_backward(
     array([-1.,  2.])
     """
     cdef Call call = norm_call(x, axis, activation, negative_slope, where, OWN_TYPE, out)
-    cdef c.A source = call.source()
-    cdef c.A upstream = call.input_like_x(dy, "dy")
-    cdef c.A dw, db
-    cdef c.A w = call.parameter(weight, "weight")
-    cdef c.A b = call.parameter(bias, "bias")
+    cdef c.ArrayPtr source = call.add_x()
+    cdef c.ArrayPtr upstream = call.input_like_x(dy, "dy")
+    cdef c.ArrayPtr dw, db
+    cdef c.ArrayPtr w = call.parameter(weight, "weight")
+    cdef c.ArrayPtr b = call.parameter(bias, "bias")
     cdef double epsilon = number(eps, "eps")
     cdef c.Stats *s = call.stats_in(stats, kept_shape(call.x, call.axes), 1)
     result = Gradients(call.y, call.gradient(weight, &dw), call.gradient(bias, &db))
@@ -341,10 +341,10 @@ def rms_norm_backward(
     array([ 0.181019, -0.135765])
     """
     cdef Call call = norm_call(x, axis, activation, negative_slope, where, OWN_TYPE, out)
-    cdef c.A source = call.source()
-    cdef c.A upstream = call.input_like_x(dy, "dy")
-    cdef c.A dw
-    cdef c.A w = call.parameter(weight, "weight")
+    cdef c.ArrayPtr source = call.add_x()
+    cdef c.ArrayPtr upstream = call.input_like_x(dy, "dy")
+    cdef c.ArrayPtr dw
+    cdef c.ArrayPtr w = call.parameter(weight, "weight")
     cdef double epsilon = number(eps, "eps")
     cdef c.Stats *s = call.stats_in(stats, kept_shape(call.x, call.axes), 0)
     result = RMSGradients(call.y, call.gradient(weight, &dw))

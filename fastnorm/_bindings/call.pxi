@@ -1,8 +1,8 @@
 # The Call class, which turns Python arguments into those of one C function, and its status into an
 # exception or a warning.
 #
-# A binding makes a Call, registers the outputs (`begin`) and then the inputs (`select`, `source`,
-# `parameter`), and calls the C function between `enter` and `leave` or `finish`.
+# A binding makes a Call, registers the outputs (`add_result`) and then the inputs (`add_selection`,
+# `add_x`, `parameter`), and calls the C function between `enter` and `leave` or `finish`.
 
 cimport cython
 cimport numpy as cnp
@@ -76,7 +76,7 @@ cdef class Call:
     cdef uint64_t axes
     cdef uint64_t parameter_axes  # the axes of x that a parameter of lower rank corresponds to
     cdef bint has_channels
-    cdef c.A result
+    cdef c.ArrayPtr result
     cdef c.Options options
     cdef c.Stats stats
     cdef c.Running running
@@ -116,7 +116,7 @@ cdef class Call:
         self.agree(given.labels, name, axes)
         return given.array
 
-    cdef c.A describe(self, cnp.ndarray a) except NULL:
+    cdef c.ArrayPtr describe(self, cnp.ndarray a) except NULL:
         cdef c.Array *array = &self.arrays[self.array_count]
         self.array_count += 1
         array[0] = description(a)
@@ -140,7 +140,7 @@ cdef class Call:
                     return True
         return False
 
-    cdef c.A add_output(self, cnp.ndarray out, str name, cnp.ndarray temporary) except NULL:
+    cdef c.ArrayPtr add_output(self, cnp.ndarray out, str name, cnp.ndarray temporary) except NULL:
         """Registers a caller's output. If `temporary` is given, the C core writes there first."""
         if self.meets_output(out, False):
             raise ValueError(f"{name} must not overlap another output")
@@ -153,7 +153,7 @@ cdef class Call:
         self.writebacks = [*(self.writebacks or ()), (out, temporary)]
         return self.describe(temporary)
 
-    cdef cnp.ndarray output_like_x(self, out, cnp.dtype dtype, str name, c.A *described):
+    cdef cnp.ndarray output_like_x(self, out, cnp.dtype dtype, str name, c.ArrayPtr *described):
         """Allocates a result of x's shape, or checks and registers `out` as that result.
 
         If `dtype` is None, the result has the type of `out`, or else the default for x.
@@ -175,7 +175,7 @@ cdef class Call:
             return y
         return _inputs.with_mask(y, self.masked) if self.masked_out is None else self.masked_out
 
-    cdef int begin(self, uint64_t axes, out, dtype) except -1:
+    cdef int add_result(self, uint64_t axes, out, dtype) except -1:
         """Sets the reduced axes and the main result. `dtype` is the caller's, or OWN_TYPE."""
         self.axes = self.parameter_axes = axes
         if dtype is not None:
@@ -183,7 +183,7 @@ cdef class Call:
         self.y = self.output_like_x(out, <cnp.dtype>dtype, "out", &self.result)
         return 0
 
-    cdef int select(self, where, weights=None, axis=None) except -1:
+    cdef int add_selection(self, where, weights=None, axis=None) except -1:
         """Registers `where` and `weights`. Call it after the outputs are registered.
 
         An element is left out if it is masked in x, in `where` or in `weights`.
@@ -233,24 +233,24 @@ cdef class Call:
         ascending = a.transpose([along.index(i) for i in sorted(along)])
         return ascending[(*[slice(None) if i in along else None for i in range(rank)], ...)]
 
-    cdef c.A add_input(self, cnp.ndarray a, bint may_coincide) except NULL:
+    cdef c.ArrayPtr add_input(self, cnp.ndarray a, bint may_coincide) except NULL:
         """Registers an input of any alignment and byte order, copied if it overlaps an output."""
         return self.describe(self.keep(native_copy(a) if self.meets_output(a, may_coincide) else a))
 
-    cdef c.A source(self) except NULL:
+    cdef c.ArrayPtr add_x(self) except NULL:
         """Registers x as an input."""
         if self.meets_output(self.x, True):
             self.x = native_copy(self.x)
         return self.describe(self.x)
 
-    cdef c.A input_like_x(self, value, str name) except NULL:
+    cdef c.ArrayPtr input_like_x(self, value, str name) except NULL:
         """Registers an input of x's shape. If x is masked, its own masked values count as 0."""
         cdef cnp.ndarray a = self.take(value, name, 0)
         a = without_mask(a, value, name) if self.masked is None else np.ma.filled(a, 0)
         check_shape(a, self.x, name)
         return self.add_input(a, True)
 
-    cdef c.A parameter(self, value, str name) except? NULL:
+    cdef c.ArrayPtr parameter(self, value, str name) except? NULL:
         """Registers an optional input, such as a weight. The C core checks its shape."""
         if value is None:
             return NULL
@@ -259,12 +259,12 @@ cdef class Call:
             a = compact_copy(a)
         return self.describe(a if a is value else self.keep(a))
 
-    cdef c.A required(self, value, str name) except NULL:
+    cdef c.ArrayPtr required(self, value, str name) except NULL:
         if value is None:
             raise TypeError(f"{name} must be an array, got None")
         return self.parameter(value, name)
 
-    cdef object gradient(self, parameter, c.A *described):
+    cdef object gradient(self, parameter, c.ArrayPtr *described):
         """Allocates the gradient of an optional parameter, and describes it in `described`."""
         described[0] = NULL
         if parameter is None:

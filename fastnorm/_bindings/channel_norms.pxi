@@ -23,12 +23,12 @@ cdef Call with_layout(Call call, layout, int least_rank):
 cdef Call channel_call(Call call, layout, dtype, out, int least_rank, bint per_sample):
     """Reduces all axes but the channel axis, and with `per_sample` keeps axis 0 as well."""
     with_layout(call, layout, least_rank)
-    call.begin(all_axes(call.x.ndim) & ~(bit(channel_axis_of(call)) | per_sample), out, dtype)
+    call.add_result(all_axes(call.x.ndim) & ~(bit(channel_axis_of(call)) | per_sample), out, dtype)
     call.parameter_axes = bit(channel_axis_of(call))
     return call
 
 
-cdef c.A running_statistic(Call call, value, str name, bint updated) except? NULL:
+cdef c.ArrayPtr running_statistic(Call call, value, str name, bint updated) except? NULL:
     """Registers a running statistic: as an output if the call updates it, else as an input."""
     if value is None or not updated:
         return call.parameter(value, name)
@@ -46,7 +46,7 @@ cdef c.Running *running_of(
     return &call.running
 
 
-cdef c.A logits(Call call, value, str name) except NULL:
+cdef c.ArrayPtr logits(Call call, value, str name) except NULL:
     """Registers logits. They correspond to no axis of x, so their labels are not checked."""
     return call.required(None if value is None else real_array(value, name), name)
 
@@ -123,10 +123,10 @@ def batch_norm(
     cdef c.Running *running = running_of(
         call, running_mean, running_var, training, momentum,
         number(running_ddof, "running_ddof"), True)
-    call.select(where)
-    cdef c.A source = call.source()
-    cdef c.A w = call.parameter(weight, "weight")
-    cdef c.A b = call.parameter(bias, "bias")
+    call.add_selection(where)
+    cdef c.ArrayPtr source = call.add_x()
+    cdef c.ArrayPtr w = call.parameter(weight, "weight")
+    cdef c.ArrayPtr b = call.parameter(bias, "bias")
     cdef double epsilon = number(eps, "eps")
     cdef c.Stats *s = call.stats_out(kept_shape(call.x, call.axes), 1) if return_stats else NULL
     return call.finish(
@@ -178,10 +178,10 @@ def instance_norm(
     """
     cdef Call call = activated(maskable_call(x, "x"), activation, negative_slope)
     channel_call(call, layout, dtype, out, 3, True)
-    call.select(where)
-    cdef c.A source = call.source()
-    cdef c.A w = call.parameter(weight, "weight")
-    cdef c.A b = call.parameter(bias, "bias")
+    call.add_selection(where)
+    cdef c.ArrayPtr source = call.add_x()
+    cdef c.ArrayPtr w = call.parameter(weight, "weight")
+    cdef c.ArrayPtr b = call.parameter(bias, "bias")
     cdef double epsilon = number(eps, "eps")
     cdef c.Stats *s = call.stats_out(kept_shape(call.x, call.axes), 1) if return_stats else NULL
     return call.finish(
@@ -236,10 +236,10 @@ def group_norm(
     cdef Call call = activated(maskable_call(x, "x"), activation, negative_slope)
     channel_call(call, layout, dtype, out, 2, True)
     cdef int64_t groups = integer(num_groups, "num_groups")
-    call.select(where)
-    cdef c.A source = call.source()
-    cdef c.A w = call.parameter(weight, "weight")
-    cdef c.A b = call.parameter(bias, "bias")
+    call.add_selection(where)
+    cdef c.ArrayPtr source = call.add_x()
+    cdef c.ArrayPtr w = call.parameter(weight, "weight")
+    cdef c.ArrayPtr b = call.parameter(bias, "bias")
     cdef double epsilon = number(eps, "eps")
     cdef c.Stats *s = call.stats_out(group_shape(call, groups), 1) if return_stats else NULL
     return call.finish(
@@ -301,11 +301,11 @@ def switchable_norm(
     channel_call(call, layout, dtype, out, 3, True)
     cdef c.Running *running = running_of(
         call, running_mean, running_var, training, momentum, number(ddof, "ddof"), True)
-    cdef c.A source = call.source()
-    cdef c.A means = logits(call, mean_logits, "mean_logits")
-    cdef c.A variances = logits(call, var_logits, "var_logits")
-    cdef c.A w = call.parameter(weight, "weight")
-    cdef c.A b = call.parameter(bias, "bias")
+    cdef c.ArrayPtr source = call.add_x()
+    cdef c.ArrayPtr means = logits(call, mean_logits, "mean_logits")
+    cdef c.ArrayPtr variances = logits(call, var_logits, "var_logits")
+    cdef c.ArrayPtr w = call.parameter(weight, "weight")
+    cdef c.ArrayPtr b = call.parameter(bias, "bias")
     cdef double epsilon = number(eps, "eps")
     cdef c.Stats *s = call.stats_out(kept_shape(call.x, call.axes), 3) if return_stats else NULL
     return call.finish(c.fastnorm_switchable_norm(
@@ -365,12 +365,12 @@ def batch_norm_backward(
     cdef c.Running *running = running_of(
         call, running_mean, running_var, training, momentum,
         number(running_ddof, "running_ddof"), False)
-    call.select(where)
-    cdef c.A source = call.source()
-    cdef c.A upstream = call.input_like_x(dy, "dy")
-    cdef c.A dw, db
-    cdef c.A w = call.parameter(weight, "weight")
-    cdef c.A b = call.parameter(bias, "bias")
+    call.add_selection(where)
+    cdef c.ArrayPtr source = call.add_x()
+    cdef c.ArrayPtr upstream = call.input_like_x(dy, "dy")
+    cdef c.ArrayPtr dw, db
+    cdef c.ArrayPtr w = call.parameter(weight, "weight")
+    cdef c.ArrayPtr b = call.parameter(bias, "bias")
     cdef double epsilon = number(eps, "eps")
     cdef c.Stats *s = call.stats_in(stats, kept_shape(call.x, call.axes), 1)
     result = Gradients(call.y, call.gradient(weight, &dw), call.gradient(bias, &db))
@@ -420,12 +420,12 @@ def instance_norm_backward(
     """
     cdef Call call = activated(maskable_call(x, "x"), activation, negative_slope)
     channel_call(call, layout, OWN_TYPE, out, 3, True)
-    call.select(where)
-    cdef c.A source = call.source()
-    cdef c.A upstream = call.input_like_x(dy, "dy")
-    cdef c.A dw, db
-    cdef c.A w = call.parameter(weight, "weight")
-    cdef c.A b = call.parameter(bias, "bias")
+    call.add_selection(where)
+    cdef c.ArrayPtr source = call.add_x()
+    cdef c.ArrayPtr upstream = call.input_like_x(dy, "dy")
+    cdef c.ArrayPtr dw, db
+    cdef c.ArrayPtr w = call.parameter(weight, "weight")
+    cdef c.ArrayPtr b = call.parameter(bias, "bias")
     cdef double epsilon = number(eps, "eps")
     cdef c.Stats *s = call.stats_in(stats, kept_shape(call.x, call.axes), 1)
     result = Gradients(call.y, call.gradient(weight, &dw), call.gradient(bias, &db))
@@ -479,12 +479,12 @@ def group_norm_backward(
     cdef Call call = activated(maskable_call(x, "x"), activation, negative_slope)
     channel_call(call, layout, OWN_TYPE, out, 2, True)
     cdef int64_t groups = integer(num_groups, "num_groups")
-    call.select(where)
-    cdef c.A source = call.source()
-    cdef c.A upstream = call.input_like_x(dy, "dy")
-    cdef c.A dw, db
-    cdef c.A w = call.parameter(weight, "weight")
-    cdef c.A b = call.parameter(bias, "bias")
+    call.add_selection(where)
+    cdef c.ArrayPtr source = call.add_x()
+    cdef c.ArrayPtr upstream = call.input_like_x(dy, "dy")
+    cdef c.ArrayPtr dw, db
+    cdef c.ArrayPtr w = call.parameter(weight, "weight")
+    cdef c.ArrayPtr b = call.parameter(bias, "bias")
     cdef double epsilon = number(eps, "eps")
     cdef c.Stats *s = call.stats_in(stats, group_shape(call, groups), 1)
     result = Gradients(call.y, call.gradient(weight, &dw), call.gradient(bias, &db))
@@ -545,13 +545,13 @@ def switchable_norm_backward(
     channel_call(call, layout, OWN_TYPE, out, 3, True)
     cdef c.Running *running = running_of(
         call, running_mean, running_var, training, momentum, number(ddof, "ddof"), False)
-    cdef c.A source = call.source()
-    cdef c.A upstream = call.input_like_x(dy, "dy")
-    cdef c.A dmeans, dvariances, dw, db
-    cdef c.A means = logits(call, mean_logits, "mean_logits")
-    cdef c.A variances = logits(call, var_logits, "var_logits")
-    cdef c.A w = call.parameter(weight, "weight")
-    cdef c.A b = call.parameter(bias, "bias")
+    cdef c.ArrayPtr source = call.add_x()
+    cdef c.ArrayPtr upstream = call.input_like_x(dy, "dy")
+    cdef c.ArrayPtr dmeans, dvariances, dw, db
+    cdef c.ArrayPtr means = logits(call, mean_logits, "mean_logits")
+    cdef c.ArrayPtr variances = logits(call, var_logits, "var_logits")
+    cdef c.ArrayPtr w = call.parameter(weight, "weight")
+    cdef c.ArrayPtr b = call.parameter(bias, "bias")
     cdef double epsilon = number(eps, "eps")
     cdef c.Stats *s = call.stats_in(stats, kept_shape(call.x, call.axes), 3)
     result = SwitchableGradients(

@@ -43,9 +43,9 @@ cdef tuple quantized_norm(bint centred, x, weight, bias, eps, scale, block, out)
     runs = width // settings.block if settings.block else 1
     cdef cnp.ndarray scales = np.empty((*shape_of(q)[:-1], runs), FLOAT32)
     settings.scales = <float *>scales.data
-    cdef c.A source = call.add_input(call.x, False)
-    cdef c.A w = call.parameter(weight, "weight")
-    cdef c.A b = call.parameter(bias, "bias")
+    cdef c.ArrayPtr source = call.add_input(call.x, False)
+    cdef c.ArrayPtr w = call.parameter(weight, "weight")
+    cdef c.ArrayPtr b = call.parameter(bias, "bias")
     cdef double epsilon = number(eps, "eps")
     if centred:
         call.leave(c.fastnorm_layer_norm_int8(

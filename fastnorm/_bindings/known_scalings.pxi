@@ -35,10 +35,10 @@ cdef object rescale(bint inverse, x, str name, mean, std, dtype, out):
         call.masked = None
     mean = statistic(call, mean, "mean")
     std = statistic(call, std, "std")
-    call.begin(0, out, dtype)
-    cdef c.A source = call.source()
-    cdef c.A centre = call.required(mean, "mean")
-    cdef c.A spread = call.required(std, "std")
+    call.add_result(0, out, dtype)
+    cdef c.ArrayPtr source = call.add_x()
+    cdef c.ArrayPtr centre = call.required(mean, "mean")
+    cdef c.ArrayPtr spread = call.required(std, "std")
     if inverse:
         return call.finish(
             c.fastnorm_unstandardize(source, centre, spread, call.result, call.enter()))
@@ -238,7 +238,7 @@ def normalize_images(
         *batch, one, two, three = shape
         shape = (*batch, *((three, one, two) if wanted == c.FASTNORM_NCHW else (two, three, one)))
     call.x = result_outline(shape)
-    call.begin(0, out, FLOAT32 if dtype is None and out is None else dtype)
+    call.add_result(0, out, FLOAT32 if dtype is None and out is None else dtype)
     cdef bytearray storage = bytearray(len(arrays) * sizeof(c.Array))
     cdef c.Array *described = <c.Array *><char *>storage
     cdef Py_ssize_t count = len(arrays)
@@ -247,7 +247,7 @@ def normalize_images(
         if call.meets_output(arrays[i], wanted == given and count == 1):
             arrays[i] = native_copy(arrays[i])
         described[i] = description(arrays[i])
-    cdef c.A centre = call.required(mean, "mean")
-    cdef c.A spread = call.required(std, "std")
+    cdef c.ArrayPtr centre = call.required(mean, "mean")
+    cdef c.ArrayPtr spread = call.required(std, "std")
     return call.finish(c.fastnorm_normalize_images(
         described, count, centre, spread, unit, wanted, call.result, call.enter()))

@@ -33,20 +33,20 @@ cdef c.Window window_of_radius(depth_radius, bias, alpha, beta) except *:
 
 cdef Call window_call(x, layout, dtype, out):
     cdef Call call = with_layout(new_call(x, "x"), layout, 2)
-    call.begin(bit(channel_axis_of(call)), out, dtype)
+    call.add_result(bit(channel_axis_of(call)), out, dtype)
     return call
 
 
 cdef object lrn_forward(x, c.Window window, layout, dtype, out):
     cdef Call call = window_call(x, layout, dtype, out)
-    cdef c.A source = call.source()
+    cdef c.ArrayPtr source = call.add_x()
     return call.finish(c.fastnorm_local_response_norm(source, &window, call.result, call.enter()))
 
 
 cdef object lrn_backward(dy, x, c.Window window, layout, out):
     cdef Call call = window_call(x, layout, OWN_TYPE, out)
-    cdef c.A source = call.source()
-    cdef c.A upstream = call.input_like_x(dy, "dy")
+    cdef c.ArrayPtr source = call.add_x()
+    cdef c.ArrayPtr upstream = call.input_like_x(dy, "dy")
     return call.finish(c.fastnorm_local_response_norm_backward(
         upstream, source, &window, call.result, call.enter()))
 

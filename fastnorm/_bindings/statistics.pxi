@@ -77,13 +77,13 @@ def summarize(
         check_shape(plain_out, results[0], "out")
         check_type(plain_out, dtype, "out")
         call.writebacks = [(plain_out, results[0])]
-    cdef c.A described[3]
+    cdef c.ArrayPtr described[3]
     for i, statistic in enumerate(("mean", "var", "std")):
         described[i] = NULL
         if statistic in wanted:
             described[i] = call.describe(results[wanted.index(statistic)])
-    call.select(where, weights, axis)
-    cdef c.A source = call.source()
+    call.add_selection(where, weights, axis)
+    cdef c.ArrayPtr source = call.add_x()
     cdef double correction = number(ddof, "ddof")
     status = c.fastnorm_mean_var(
         source, call.axes, correction, described[0], described[1], described[2], call.enter())
@@ -109,11 +109,11 @@ def updated_moments(cnp.ndarray rows, x, axis, nan_policy, where, weights, sampl
     """Returns a copy of `rows` that also counts the values of x."""
     cdef Call call = table_call(x, "chunk", nan_policy)
     call.axes = call.parameter_axes = axis_mask(axis, call.x.ndim)
-    call.select(where, weights, axis)
+    call.add_selection(where, weights, axis)
     rows = native_copy(rows)
     cdef c.Moments moments = moments_in(rows)
-    cdef c.A source = call.source()
-    cdef c.A samples = call.parameter(sample_weight, "sample_weight")
+    cdef c.ArrayPtr source = call.add_x()
+    cdef c.ArrayPtr samples = call.parameter(sample_weight, "sample_weight")
     call.leave(c.fastnorm_moments_update(&moments, source, call.axes, samples, call.enter()))
     return rows
 
@@ -132,7 +132,8 @@ cdef c.Moments *begin_scaling(Call call, axis, rows, dtype, out, c.Moments *fitt
 
     With `rows`, `axis` may be (), which means that x is a single sample.
     """
-    call.begin(0 if rows is not None and axis == () else axis_mask(axis, call.x.ndim), out, dtype)
+    cdef bint is_one_sample = rows is not None and axis == ()
+    call.add_result(0 if is_one_sample else axis_mask(axis, call.x.ndim), out, dtype)
     if rows is None:
         return NULL
     fitted[0] = moments_in(rows)
@@ -143,8 +144,8 @@ def zscore(x, axis, rows, ddof, eps, nan_policy, where, weights, dtype, out, bin
     cdef Call call = table_call(x, "x", nan_policy)
     cdef c.Moments fitted
     cdef c.Moments *given = begin_scaling(call, axis, rows, dtype, out, &fitted)
-    call.select(where, weights, axis)
-    cdef c.A source = call.source()
+    call.add_selection(where, weights, axis)
+    cdef c.ArrayPtr source = call.add_x()
     cdef double correction = number(ddof, "ddof")
     cdef double epsilon = number(eps, "eps")
     cdef c.Stats *s = call.stats_out(kept_shape(call.x, call.axes), 1) if return_stats else NULL
@@ -169,8 +170,8 @@ def scale(
         number(high, "feature_range"), number(width, "scale"))
     cdef c.Moments fitted
     cdef c.Moments *given = begin_scaling(call, axis, rows, dtype, out, &fitted)
-    call.select(where)
-    cdef c.A source = call.source()
+    call.add_selection(where)
+    cdef c.ArrayPtr source = call.add_x()
     status = c.fastnorm_scale(source, call.axes, &scaling, given, call.result, call.enter())
     call.leave(status, CALLERS_LEVEL)
     return call.y

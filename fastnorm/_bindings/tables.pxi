@@ -1,6 +1,6 @@
 # The private functions for fastnorm.sklearn: extremes, quantiles, division and sparse matrices.
 #
-# Quantiles are given as `shares`, which are fractions from 0 to 1.
+# Quantiles are given as `levels`, which are fractions from 0 to 1.
 
 cimport cython
 cimport numpy as cnp
@@ -24,21 +24,21 @@ cdef double *for_each_column(Call call, values, int64_t columns) except NULL:
     return call.doubles(values, (columns,), "scale_")
 
 
-cdef cnp.ndarray request_quantiles(c.Quantiles *wanted, tuple shares, int64_t columns):
+cdef cnp.ndarray request_quantiles(c.Quantiles *wanted, tuple levels, int64_t columns):
     """Fills in `wanted`, and returns the array that will receive the quantiles."""
-    if len(shares) > c.FN_MOST_QUANTILES:
+    if len(levels) > c.FN_MOST_QUANTILES:
         raise ValueError(f"at most {c.FN_MOST_QUANTILES} quantiles are found at once")
-    cdef cnp.ndarray values = np.empty((len(shares), columns))
-    wanted.count = len(shares)
+    cdef cnp.ndarray values = np.empty((len(levels), columns))
+    wanted.count = len(levels)
     wanted.values = <double *>values.data
-    for i, share in enumerate(shares):
-        wanted.shares[i] = share
+    for i, level in enumerate(levels):
+        wanted.levels[i] = level
     return values
 
 
 def extremes(x, nan_policy):
     cdef Call call = table_call(real_array(x, "X"), "X", nan_policy)
-    cdef c.A source = call.source()
+    cdef c.ArrayPtr source = call.add_x()
     cdef double least, greatest
     call.leave(c.fn_extremes(source, &least, &greatest, call.enter()))
     return least, greatest
@@ -50,19 +50,19 @@ def divide(x, divisors, double low, double high, out):
     If `divisors` is None, each row is divided by its largest magnitude instead.
     """
     cdef Call call = matrix_call(x)
-    call.begin(0, out, None)
-    cdef c.A source = call.source()
+    call.add_result(0, out, None)
+    cdef c.ArrayPtr source = call.add_x()
     cdef double *given = NULL
     if divisors is not None:
         given = for_each_column(call, divisors, call.x.shape[1])
     return call.finish(c.fn_divide(source, given, low, high, call.result, call.enter()))
 
 
-def quantiles(x, tuple shares):
+def quantiles(x, tuple levels):
     cdef Call call = matrix_call(x)
     cdef c.Quantiles wanted
-    values = request_quantiles(&wanted, shares, call.x.shape[1])
-    cdef c.A source = call.source()
+    values = request_quantiles(&wanted, levels, call.x.shape[1])
+    cdef c.ArrayPtr source = call.add_x()
     call.leave(c.fn_dense_quantiles(source, &wanted, call.enter()))
     return values
 
@@ -119,12 +119,12 @@ cdef class SparseTable:
         call.leave(c.fn_sparse_moments(&self.matrix, has_nan, weights, &moments, call.enter()))
         return rows
 
-    def quantiles(self, tuple shares):
+    def quantiles(self, tuple levels):
         if self.matrix.by_row:
             raise ValueError("quantiles need compressed columns")
         cdef Call call = self.call()
         cdef c.Quantiles wanted
-        values = request_quantiles(&wanted, shares, self.matrix.columns)
+        values = request_quantiles(&wanted, levels, self.matrix.columns)
         call.leave(c.fn_sparse_quantiles(&self.matrix, &wanted, call.enter()))
         return values
 

@@ -62,7 +62,7 @@ cdef class TensorNorm:
 
 
 cdef struct Arguments:
-    c.A given[PLACES]
+    c.ArrayPtr given[PLACES]
     uint64_t axes
     int64_t groups, slices
     double eps
@@ -78,7 +78,7 @@ cdef bint parameters_fit(Arguments *a, const int64_t *shape, int32_t rank) noexc
     """Whether all parameters have this shape and one type: x's, or float32 if x is a half type."""
     cdef int32_t common = -1
     cdef int32_t place
-    cdef c.A p
+    cdef c.ArrayPtr p
     for place in range(WEIGHT, RUNNING_VAR + 1):
         p = a.given[place]
         if p != NULL:
@@ -90,7 +90,7 @@ cdef bint parameters_fit(Arguments *a, const int64_t *shape, int32_t rank) noexc
 
 
 cdef bint read_axes(TensorNorm norm, Arguments *a) except -1:
-    cdef c.A x = a.given[INPUT]
+    cdef c.ArrayPtr x = a.given[INPUT]
     cdef int count = 1
     cdef int first, i
     if norm.axis is not None:
@@ -116,9 +116,9 @@ cdef bint read_axes(TensorNorm norm, Arguments *a) except -1:
 
 
 cdef bint read_channels(TensorNorm norm, Arguments *a) except -1:
-    cdef c.A x = a.given[INPUT]
-    cdef c.A mean = a.given[RUNNING_MEAN]
-    cdef c.A var = a.given[RUNNING_VAR]
+    cdef c.ArrayPtr x = a.given[INPUT]
+    cdef c.ArrayPtr mean = a.given[RUNNING_MEAN]
+    cdef c.ArrayPtr var = a.given[RUNNING_VAR]
     if x.rank < 2 or (mean == NULL) != (var == NULL):
         return False
     if type(norm.training) is not bool or not is_number(norm.momentum):
@@ -168,7 +168,7 @@ cdef bint read_arguments(TensorCall *call, TensorNorm norm, tuple tensors, Argum
         return False
 
 
-cdef object new_result(TensorNorm norm, x, c.A described):
+cdef object new_result(TensorNorm norm, x, c.ArrayPtr described):
     """Allocates in the memory format of PyTorch's result, since callers go on to `view` it."""
     return empty_like(x) if is_row_major(described) else empty_like(x, memory_format=norm.order(x))
 
@@ -198,9 +198,9 @@ def tensor_forward(TensorNorm norm, tuple tensors, bint keeps_stats=False, resid
     cdef TensorCall call
     cdef Arguments a
     cdef c.Stats stats
-    cdef c.A r = NULL
-    cdef c.A total = NULL
-    cdef c.A x, mean, var
+    cdef c.ArrayPtr r = NULL
+    cdef c.ArrayPtr total = NULL
+    cdef c.ArrayPtr x, mean, var
     if not read_arguments(&call, norm, tensors, &a):
         return None
     x = a.given[INPUT]
@@ -220,9 +220,9 @@ def tensor_forward(TensorNorm norm, tuple tensors, bint keeps_stats=False, resid
         summed = empty_like(tensors[INPUT])
         total = own_tensor(&call, summed)
     result = new_result(norm, tensors[INPUT], a.given[INPUT])
-    cdef c.A y = own_tensor(&call, result)
-    cdef c.A w = a.given[WEIGHT]
-    cdef c.A b = a.given[BIAS]
+    cdef c.ArrayPtr y = own_tensor(&call, result)
+    cdef c.ArrayPtr w = a.given[WEIGHT]
+    cdef c.ArrayPtr b = a.given[BIAS]
     cdef int kind = norm.kind
     if keeps_stats and kind != RESPONSE and r == NULL:
         norm.stats = PyByteArray_FromStringAndSize(NULL, stats_bytes(kind, a.slices))
@@ -262,12 +262,12 @@ def tensor_backward(TensorNorm norm, tuple tensors, upstream, tuple wanted):
     cdef TensorCall call
     cdef Arguments a
     cdef c.Stats stats
-    cdef c.A d[PLACES]
+    cdef c.ArrayPtr d[PLACES]
     cdef int kind = norm.kind
     cdef int place
     if not read_arguments(&call, norm, tensors, &a):
         return None
-    cdef c.A dy = given_tensor(&call, upstream)
+    cdef c.ArrayPtr dy = given_tensor(&call, upstream)
     if dy == NULL or norm.stats is not None and len(norm.stats) != stats_bytes(kind, a.slices):
         return None
     cdef list gradients = [None] * len(tensors)
@@ -281,12 +281,12 @@ def tensor_backward(TensorNorm norm, tuple tensors, upstream, tuple wanted):
                 empty_like(tensors[place]) if is_row_major(a.given[place])
                 else empty_like(tensors[place], memory_format=ROW_MAJOR))
             d[place] = own_tensor(&call, gradients[place])
-    cdef c.A x = a.given[INPUT]
-    cdef c.A w = a.given[WEIGHT]
-    cdef c.A b = a.given[BIAS]
-    cdef c.A dx = own_tensor(&call, result)
-    cdef c.A dw = d[WEIGHT]
-    cdef c.A db = d[BIAS]
+    cdef c.ArrayPtr x = a.given[INPUT]
+    cdef c.ArrayPtr w = a.given[WEIGHT]
+    cdef c.ArrayPtr b = a.given[BIAS]
+    cdef c.ArrayPtr dx = own_tensor(&call, result)
+    cdef c.ArrayPtr dw = d[WEIGHT]
+    cdef c.ArrayPtr db = d[BIAS]
     cdef c.Stats *s = point_to_stats(norm, a.slices, &stats)
     cdef c.Options *o = &call.options
     cdef c.Status status

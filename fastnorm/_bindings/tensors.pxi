@@ -110,12 +110,12 @@ cdef inline void start(TensorCall *call) noexcept:
     call.is_refused = call.array_count = call.number_count = 0
 
 
-cdef inline c.A refuse(TensorCall *call) noexcept:
+cdef inline c.ArrayPtr refuse(TensorCall *call) noexcept:
     call.is_refused = True
     return NULL
 
 
-cdef c.A own_tensor(TensorCall *call, tensor) noexcept:
+cdef c.ArrayPtr own_tensor(TensorCall *call, tensor) noexcept:
     """Describes a tensor. Refuses the call unless it is a non-empty strided CPU float tensor.
 
     It is called directly only on tensors that we allocated, which need no further checks.
@@ -146,7 +146,7 @@ cdef c.A own_tensor(TensorCall *call, tensor) noexcept:
     return array
 
 
-cdef c.A given_tensor(TensorCall *call, tensor) except? NULL:
+cdef c.ArrayPtr given_tensor(TensorCall *call, tensor) except? NULL:
     """Describes an optional tensor from the caller.
 
     DLPack reveals neither a subclass nor a lazy negation, so both are checked here, and refused.
@@ -155,11 +155,11 @@ cdef c.A given_tensor(TensorCall *call, tensor) except? NULL:
         return NULL
     if type(tensor) is not Tensor and type(tensor) is not Parameter or is_negated(tensor):
         return refuse(call)
-    cdef c.A a = own_tensor(call, tensor)
+    cdef c.ArrayPtr a = own_tensor(call, tensor)
     return a if a != NULL and has_memory(tensor, a) else refuse(call)
 
 
-cdef bint has_memory(tensor, c.A a) except -1:
+cdef bint has_memory(tensor, c.ArrayPtr a) except -1:
     """False for a ZeroTensor or a functional tensor, whose address is an offset from null.
 
     A storage that is too short is an error, since PyTorch's operators would read past its end.
@@ -183,11 +183,11 @@ def check_storage(tensor):
     given_tensor(&call, tensor)
 
 
-cdef inline int64_t element_bytes(c.A a) noexcept:
+cdef inline int64_t element_bytes(c.ArrayPtr a) noexcept:
     return 4 if a.type == c.FASTNORM_F32 else 8 if a.type == c.FASTNORM_F64 else 2
 
 
-cdef int64_t element_count(c.A a) noexcept:
+cdef int64_t element_count(c.ArrayPtr a) noexcept:
     cdef int64_t count = 1
     cdef int axis
     for axis in range(a.rank):
@@ -195,7 +195,7 @@ cdef int64_t element_count(c.A a) noexcept:
     return count
 
 
-cdef bint is_row_major(c.A a) noexcept:
+cdef bint is_row_major(c.ArrayPtr a) noexcept:
     """Whether the strides are exactly those of a dense row-major array.
 
     Axes of length 1 count too, since PyTorch may infer another memory format from their strides.
@@ -209,7 +209,7 @@ cdef bint is_row_major(c.A a) noexcept:
     return True
 
 
-cdef bint ends_with(c.A a, const int64_t *shape, int32_t rank) noexcept:
+cdef bint ends_with(c.ArrayPtr a, const int64_t *shape, int32_t rank) noexcept:
     cdef int axis
     if rank > a.rank:
         return False
@@ -219,7 +219,7 @@ cdef bint ends_with(c.A a, const int64_t *shape, int32_t rank) noexcept:
     return True
 
 
-cdef char *end_of(c.A a) noexcept:
+cdef char *end_of(c.ArrayPtr a) noexcept:
     cdef char *end = <char *>a.data + element_bytes(a)
     cdef int axis
     for axis in range(a.rank):
@@ -227,10 +227,10 @@ cdef char *end_of(c.A a) noexcept:
     return end
 
 
-cdef bint stands_alone(TensorCall *call, c.A a) noexcept:
+cdef bint stands_alone(TensorCall *call, c.ArrayPtr a) noexcept:
     """Whether a vector overlaps neither itself nor another tensor of the call."""
     cdef int i
-    cdef c.A other
+    cdef c.ArrayPtr other
     for i in range(call.array_count):
         other = &call.arrays[i]
         if other != a and <char *>a.data < end_of(other) and <char *>other.data < end_of(a):
@@ -238,7 +238,7 @@ cdef bint stands_alone(TensorCall *call, c.A a) noexcept:
     return a.shape[0] == 1 or a.strides[0] != 0
 
 
-cdef PyThreadState *enter_kernel(TensorCall *call, c.A x) except? NULL:
+cdef PyThreadState *enter_kernel(TensorCall *call, c.ArrayPtr x) except? NULL:
     """Releases the GIL if the call is large. Nothing may touch Python until `leave_kernel`."""
     if element_count(x) < TINY:
         return NULL

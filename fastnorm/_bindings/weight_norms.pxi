@@ -17,7 +17,7 @@ cdef Call weight_call(v, str name, channel_axis, dtype, out):
     cdef uint64_t kept = 0
     if channel_axis is not None:
         kept = bit(axis_index(channel_axis, rank, "channel_axis"))
-    call.begin(all_axes(rank) & ~kept, out, dtype)
+    call.add_result(all_axes(rank) & ~kept, out, dtype)
     call.parameter_axes = kept
     return call
 
@@ -72,8 +72,8 @@ def weight_norm(v, g, *, channel_axis=0, dtype=None, out=None):
     """
     cdef Call call = weight_call(v, "v", channel_axis, dtype, out)
     flat = gains(call, g)
-    cdef c.A source = call.source()
-    cdef c.A gain = call.required(flat, "g")
+    cdef c.ArrayPtr source = call.add_x()
+    cdef c.ArrayPtr gain = call.required(flat, "g")
     return call.finish(c.fastnorm_weight_norm(source, call.axes, gain, call.result, call.enter()))
 
 
@@ -105,10 +105,10 @@ def weight_norm_backward(dy, v, g, *, channel_axis=0, out=None):
     """
     cdef Call call = weight_call(v, "v", channel_axis, OWN_TYPE, out)
     flat = gains(call, g)
-    cdef c.A source = call.source()
-    cdef c.A upstream = call.input_like_x(dy, "dy")
-    cdef c.A dgain
-    cdef c.A gain = call.required(flat, "g")
+    cdef c.ArrayPtr source = call.add_x()
+    cdef c.ArrayPtr upstream = call.input_like_x(dy, "dy")
+    cdef c.ArrayPtr dgain
+    cdef c.ArrayPtr gain = call.required(flat, "g")
     dg = call.gradient(flat, &dgain)
     call.leave(c.fastnorm_weight_norm_backward(
         upstream, source, call.axes, gain, call.result, dgain, call.enter()))
@@ -144,7 +144,7 @@ def lp_normalize(x, p=2, *, axis=-1, dtype=None, out=None):
     if not cnp.PyArray_CheckExact(x):
         _inputs.refuse_sparse_vectors(x)
     cdef Call call = axis_call(x, axis, dtype, out)
-    cdef c.A source = call.source()
+    cdef c.ArrayPtr source = call.add_x()
     cdef int32_t order = norm_order(p)
     return call.finish(c.fastnorm_lp_normalize(source, call.axes, order, call.result, call.enter()))
 
@@ -175,8 +175,8 @@ def lp_normalize_backward(dy, x, p=2, *, axis=-1, out=None):
     array([ 0.128, -0.096])
     """
     cdef Call call = axis_call(x, axis, OWN_TYPE, out)
-    cdef c.A source = call.source()
-    cdef c.A upstream = call.input_like_x(dy, "dy")
+    cdef c.ArrayPtr source = call.add_x()
+    cdef c.ArrayPtr upstream = call.input_like_x(dy, "dy")
     cdef int32_t order = norm_order(p)
     return call.finish(c.fastnorm_lp_normalize_backward(
         upstream, source, call.axes, order, call.result, call.enter()))
@@ -219,11 +219,11 @@ def fold_batch_norm(
     folded_bias = np.empty(call.x.shape[axis], call.y.descr)
     call.running.mean = call.required(running_mean, "running_mean")
     call.running.var = call.required(running_var, "running_var")
-    cdef c.A source = call.source()
-    cdef c.A shift = call.parameter(kernel_bias, "kernel_bias")
-    cdef c.A w = call.parameter(weight, "weight")
-    cdef c.A b = call.parameter(bias, "bias")
-    cdef c.A folded = call.describe(folded_bias)
+    cdef c.ArrayPtr source = call.add_x()
+    cdef c.ArrayPtr shift = call.parameter(kernel_bias, "kernel_bias")
+    cdef c.ArrayPtr w = call.parameter(weight, "weight")
+    cdef c.ArrayPtr b = call.parameter(bias, "bias")
+    cdef c.ArrayPtr folded = call.describe(folded_bias)
     cdef double epsilon = number(eps, "eps")
     call.leave(c.fastnorm_fold_batch_norm(
         source, axis, shift, &call.running, w, b, epsilon, call.result, folded, call.enter()))

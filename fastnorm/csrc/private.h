@@ -21,8 +21,8 @@ enum { FN_MOST_QUANTILES = 4 };
  * gives NaN, and infinity is an error, after which the values mean nothing. */
 typedef struct {
     int32_t count;
-    double shares[FN_MOST_QUANTILES]; /* from 0 to 1 */
-    double *values;                   /* a row for each share */
+    double levels[FN_MOST_QUANTILES]; /* from 0 to 1 */
+    double *values;                   /* a row for each level */
 } fn_quantiles;
 
 fastnorm_status fn_dense_quantiles(const fastnorm_array *x, const fn_quantiles *,
@@ -35,7 +35,7 @@ typedef struct {
     int64_t rows, columns, capacity; /* the last is the length of `values` and `indices` */
     void *values;
     const void *indices, *starts;
-    bool has_singles, has_short_indices; /* float32 and int32, or else float64 and int64 */
+    bool has_float32, has_int32_indices; /* or else float64, and int64 */
 } fn_sparse;
 
 enum { FN_HAS_NAN = 1, FN_HAS_INFINITY = 2, FN_HAS_DUPLICATES = 4 };

@@ -1,5 +1,5 @@
-/* Images to floats by a known mean and deviation. The pixel path takes them all at once if it can.
- * Otherwise each image is standardized as any array would be, with the same bits. */
+/* Images to floats by a known mean and standard deviation. The pixel path takes them all at once if
+ * it can. Otherwise each image is standardized as any array would be, with the same bits. */
 #include <float.h>
 #include <inttypes.h>
 
@@ -10,6 +10,7 @@ static bool check_images(fn_call *call, const fastnorm_array *images, int64_t co
         return fn_fail(call, FASTNORM_ERROR_VALUE, "images must not be an empty list, got %" PRId64,
                        count);
     for (int64_t i = 0; i < count; i++) {
+        /* `images` may be NULL, which must not be indexed. */
         if (!fn_check_array(call, i ? &images[i] : images, "images", FN_DATA_INPUT)) return false;
         if (images[i].rank != 3 && (images[i].rank != 4 || count > 1))
             return fn_fail(
@@ -91,17 +92,18 @@ static int64_t plan_input(fn_call *call, input_step *step, const fn_images *imag
 
 static void run(fn_call *call, fn_images *images, const fn_standard *standard) {
     const int64_t inputs = fn_element_count(&images->y.array) ? images->count : 0;
-    fn_plan all;
+    fn_plan pixel_plan;
     input_step step;
-    int64_t bytes = fn_plan_work(&all, call, &(fn_work){.images = images});
-    /* A workspace must do for any values of the statistics, so it must fit both ways. */
-    const bool at_once = all.path && !call->options.workspace_query &&
-                         set_coefficients(call->target->f64, images, standard);
-    for (int64_t i = 0; (!at_once || call->options.workspace) && i < inputs; i++)
+    int64_t bytes = fn_plan_work(&pixel_plan, call, &(fn_work){.images = images});
+    /* The values of the statistics can rule out the pixel path. A caller's workspace must do for
+     * any values, so it must fit both paths. */
+    const bool uses_pixel_path = pixel_plan.path && !call->options.workspace_query &&
+                                 set_coefficients(call->target->f64, images, standard);
+    for (int64_t i = 0; (!uses_pixel_path || call->options.workspace) && i < inputs; i++)
         bytes = fn_max(bytes, plan_input(call, &step, images, standard, i));
     if (!fn_reserve_workspace(call, bytes)) return;
-    if (at_once) fn_run_plan(&all, call, call->workspace);
-    for (int64_t i = 0; !at_once && i < inputs; i++) {
+    if (uses_pixel_path) fn_run_plan(&pixel_plan, call, call->workspace);
+    for (int64_t i = 0; !uses_pixel_path && i < inputs; i++) {
         if (inputs > 1) plan_input(call, &step, images, standard, i);
         fn_run_plan(&step.plan, call, call->workspace);
     }

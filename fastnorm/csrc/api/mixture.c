@@ -65,14 +65,14 @@ static fn_pool pooled(const fn_mixture *m, int64_t first, int64_t count, int64_t
     fn_total squares = {0};
     for (int64_t i = 0; i < count; i++) add(&gaps, gap(m, &pool, first + i * step));
     pool.offset = -value_of(gaps) / (double)count;
-    bool has_roots = false;
+    bool has_negated_std = false;
     for (int64_t i = 0; i < count; i++) {
         const double distance = gap(m, &pool, first + i * step);
-        has_roots |= m->own_var[first + i * step] < 0;
+        has_negated_std |= m->own_var[first + i * step] < 0;
         add(&squares, m->own_var[first + i * step] + distance * distance);
     }
     pool.var = value_of(squares) / (double)count;
-    if (has_roots || !fn_squares_fit(pool.var, 1))
+    if (has_negated_std || !fn_squares_fit(pool.var, 1))
         pool.var = rescaled_pool_var(m, &pool, first, count, step);
     return pool;
 }
@@ -106,17 +106,18 @@ void fn_mix_statistics(const fn_mixture *m, int64_t first, int64_t end) {
     for (int64_t i = first, n = first / m->channels, c = first % m->channels; i < end; i++) {
         double offset = m->own_mean_low[i];
         double var = m->var_share[FN_INSTANCE] * m->own_var[i];
-        bool has_roots = m->own_var[i] < 0;
+        bool has_negated_std = m->own_var[i] < 0;
         for (int k = FN_LAYER; k < m->sources; k++) {
-            has_roots |= pool_of(m, k, n, c)->var < 0;
+            has_negated_std |= pool_of(m, k, n, c)->var < 0;
             offset += m->mean_share[k] * gap(m, pool_of(m, k, n, c), i);
             var += m->var_share[k] * pool_of(m, k, n, c)->var;
         }
         const double mean = m->own_mean[i] + offset;
         const double taken = mean - m->own_mean[i];
         m->mean[i] = mean;
-        m->var[i] =
-            has_roots || (var > 0 && var < FN_LEAST_SQUARES) ? rescaled_mixed_var(m, i, n, c) : var;
+        m->var[i] = has_negated_std || (var > 0 && var < FN_LEAST_SQUARES)
+                        ? rescaled_mixed_var(m, i, n, c)
+                        : var;
         m->mean_low[i] = (m->own_mean[i] - (mean - taken)) + (offset - taken);
         if (++c == m->channels) {
             c = 0;
@@ -151,7 +152,7 @@ static void find_largest_rstds(const fn_mixture *m) {
 static void gather_gradients(const fn_mixture *m, double *dmean_shares, double *dvar_shares) {
     fn_total of_means[FN_SOURCES] = {{0}};
     fn_total of_variances[FN_SOURCES] = {{0}};
-    const double shares[FN_SOURCES] = {1, 1 / (double)m->channels, 1 / (double)m->samples};
+    const double per_plane[FN_SOURCES] = {1, 1 / (double)m->channels, 1 / (double)m->samples};
     find_largest_rstds(m);
     for (int64_t n = 0, i = 0; n < m->samples; n++)
         for (int64_t c = 0; c < m->channels; c++, i++) {
@@ -164,8 +165,8 @@ static void gather_gradients(const fn_mixture *m, double *dmean_shares, double *
                 add(&of_means[k], dmean * gap(m, pool, i));
                 add(&of_variances[k],
                     half_dot * (scaled_var(pool->var, rstd) - scaled_var(m->own_var[i], rstd)));
-                add(&pool->dmean, dmean * shares[k]);
-                add(&pool->dvar, dvar * (rstd * pool->least_std) * shares[k]);
+                add(&pool->dmean, dmean * per_plane[k]);
+                add(&pool->dvar, dvar * (rstd * pool->least_std) * per_plane[k]);
             }
         }
     for (int k = 0; k < m->sources; k++) {

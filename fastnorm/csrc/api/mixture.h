@@ -6,6 +6,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+/* The sources of the statistics that are mixed. */
 enum { FN_INSTANCE, FN_LAYER, FN_BATCH, FN_SOURCES };
 
 typedef struct {

@@ -4,9 +4,9 @@
 static bool check_quantiles(fn_call *call, const fn_quantiles *wanted) {
     FN_ASSERT(wanted->count <= FN_MOST_QUANTILES);
     for (int32_t i = 0; i < wanted->count; i++)
-        if (!(wanted->shares[i] >= 0 && wanted->shares[i] <= 1))
+        if (!(wanted->levels[i] >= 0 && wanted->levels[i] <= 1))
             return fn_fail(call, FASTNORM_ERROR_VALUE, "a quantile must be from 0 to 1, got %g",
-                           wanted->shares[i]);
+                           wanted->levels[i]);
     return true;
 }
 

@@ -58,6 +58,7 @@ static void keep_moments(fn_block *block, const void *context) {
     const double root_ratio = sqrt(m->length / divisor);
     for (int64_t i = 0; i < block->slices; i++) {
         const double m2 = block->stats.m2[i];
+        /* A negative m2 is minus a standard deviation: see kernels/rescaling.h. */
         block->var[i] = m2 < 0 ? m2 * root_ratio : m2 / divisor;
     }
     fn_write_slices(block, fn_doubles(m->own_mean), block->stats.mean);

@@ -6,7 +6,8 @@
  *   1. add the residual, measure x, and call `finalize`;
  *   2. sum the gradients, and call `finalize_gradients`;
  *   3. store y or dx.
- */
+ *
+ * The tiled path runs these, and turns the norms that it takes into passes too. */
 #pragma once
 
 #include <stdatomic.h>
@@ -28,9 +29,9 @@ typedef struct {
 
     /* `finalize` sets these and the mean: y = transform((x - mean) * gain * weight + bias). */
     double *gain;
-    double *transform_scale, *transform_shift; /* for the transforms of feature scaling */
+    double *transform_scale, *transform_shift; /* only if the transform is no activation */
     /* `finalize_gradients` sets these: dx = gain * (dy * weight + z * dx_slope + dx_intercept),
-     * where z = (x - mean) * gain. */
+     * where z = (x - mean) * gain. Under an activation, dy includes its derivative. */
     double *dx_slope, *dx_intercept;
     double *var, *std;       /* free for the callbacks' use */
     atomic_bool *overflowed; /* the slice's gradients overflowed float32, so its dx needs float64 */

@@ -8,7 +8,7 @@
 static inline int64_t fn_segments(const fn_sparse *m) { return m->by_row ? m->rows : m->columns; }
 
 FN_INLINE int64_t fn_index_in(const fn_sparse *m, const void *indices, int64_t i) {
-    return m->has_short_indices ? ((const int32_t *)indices)[i] : ((const int64_t *)indices)[i];
+    return m->has_int32_indices ? ((const int32_t *)indices)[i] : ((const int64_t *)indices)[i];
 }
 FN_INLINE int64_t fn_start(const fn_sparse *m, int64_t segment) {
     return fn_index_in(m, m->starts, segment);
@@ -17,7 +17,7 @@ FN_INLINE int64_t fn_index(const fn_sparse *m, int64_t entry) {
     return fn_index_in(m, m->indices, entry);
 }
 FN_INLINE double fn_value(const fn_sparse *m, int64_t entry) {
-    return m->has_singles ? ((const float *)m->values)[entry] : ((const double *)m->values)[entry];
+    return m->has_float32 ? ((const float *)m->values)[entry] : ((const double *)m->values)[entry];
 }
 
 static inline int64_t fn_entries(const fn_sparse *m) { return fn_start(m, fn_segments(m)); }
@@ -27,11 +27,11 @@ static inline int64_t fn_entries(const fn_sparse *m) { return fn_start(m, fn_seg
 #define FN_WITH_TYPES(matrix, loop, ...)                                                           \
     do {                                                                                           \
         fn_sparse typed = *(matrix);                                                               \
-        if (typed.has_singles && typed.has_short_indices)                                          \
+        if (typed.has_float32 && typed.has_int32_indices)                                          \
             loop(&typed, __VA_ARGS__);                                                             \
-        else if (typed.has_singles)                                                                \
+        else if (typed.has_float32)                                                                \
             loop(&typed, __VA_ARGS__);                                                             \
-        else if (typed.has_short_indices)                                                          \
+        else if (typed.has_int32_indices)                                                          \
             loop(&typed, __VA_ARGS__);                                                             \
         else                                                                                       \
             loop(&typed, __VA_ARGS__);                                                             \
@@ -59,7 +59,8 @@ typedef struct {
     bool has_nan;
     const double *weights;
     double total_weight;
-    /* For scaling. Without `scales`, each segment is divided by its norm of order `p`. */
+    /* For scaling. Without `scales`, each segment is divided by its norm of order `p`, where 0
+     * means the largest magnitude. */
     fn_new_entries to;
     const double *scales;
     bool multiplies;

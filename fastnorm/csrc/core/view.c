@@ -208,7 +208,7 @@ static void describe_strides(fn_view *view, int k) {
     s->size = fn_type_size(a->type);
     s->swapped = a->type & FASTNORM_SWAPPED;
     s->quantizer = k == FN_Y ? view->quantizer : NULL;
-    s->is_readable = !s->swapped && !s->quantizer && is_aligned_enough(view, k);
+    s->usable_in_place = !s->swapped && !s->quantizer && is_aligned_enough(view, k);
     s->axes[0].extent = s->axes[1].extent = 1;
     s->axes[0].stride = s->axes[1].stride = s->size;
     int32_t rank = 0;
@@ -223,9 +223,9 @@ static void describe_strides(fn_view *view, int k) {
         axis->stride[k] = dense;
     }
     s->rank = rank < 2 ? 2 : rank;
-    s->is_readable &= s->axes[0].stride == s->size;
+    s->usable_in_place &= s->axes[0].stride == s->size;
     /* `where` and `weights` always go through staging. */
-    if (rank > 1 || !s->is_readable || k >= FN_DATA_OPERANDS) view->strided |= 1u << k;
+    if (rank > 1 || !s->usable_in_place || k >= FN_DATA_OPERANDS) view->strided |= 1u << k;
 }
 
 /* Neighbours in memory then have consecutive numbers, so their axes can be joined. */

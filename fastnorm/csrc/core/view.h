@@ -60,7 +60,7 @@ typedef struct fn_strided {
     char *data;   /* the first element, under both addressings */
     int64_t size; /* of an element */
     bool swapped;
-    bool is_readable;              /* a kernel can use a run of the innermost axis in place */
+    bool usable_in_place;          /* a kernel can use a run of the innermost axis in place */
     const fn_quantizer *quantizer; /* optional: `data` is then a dense int8 array */
     int32_t rank;                  /* at least 2 */
     struct {

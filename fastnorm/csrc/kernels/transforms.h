@@ -69,7 +69,7 @@ NOINLINE vec apply_transform(const fn_transform *f, vec z, vec scale2, vec shift
     case FN_EXPM1: return with_sign_of(z, exponential_minus_one(vabs(z)));
     case FN_LOGIT: return vfma(logarithm(z / (1 - z)), scale2, shift2);
     case FN_TAN: return scaled_tan(z) * scale2;
-    default: return vfma(z, scale2, shift2);
+    default: return vfma(z, scale2, shift2); /* FN_AFFINE */
     }
 }
 

@@ -1,8 +1,9 @@
 /* The transposer, for packing a transposed array and for the blocks of the short path. It only
  * moves bytes, so it is compiled once for each instruction set, with the float64 kernels.
  *
- * Long rows go a square of whole vectors at a time. Short rows of 32-bit elements would leave those
- * mostly empty, so they go in squares of 16-byte vectors. Any others go element by element. */
+ * Elements of 2 to 8 bytes go in squares of whole vectors, if their rows are long or lie far apart.
+ * Other rows would leave those mostly empty. They go in squares of 16-byte vectors if their
+ * elements have 4 bytes, and otherwise element by element. */
 #pragma once
 
 #include "../kernels/load_store.h"

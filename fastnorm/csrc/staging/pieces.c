@@ -74,8 +74,8 @@ static void stage_piece(const fn_stage *stage, fn_tile *tile, const fn_kernels *
         fn_matrix *m = matrices[i];
         if (!m) continue;
         const fastnorm_type type = converts_for ? converts_for->real : m->type;
-        *m = (m == &tile->y ? fn_stage_out : fn_stage_in)(stage, operands[i], *m, type, tile->rows,
-                                                          tile->width);
+        *m = (m == &tile->y ? fn_result_buffer : fn_stage_in)(stage, operands[i], *m, type,
+                                                              tile->rows, tile->width);
     }
     if (tile->y.data != y) tile->cache_policy = fn_policy_for_buffer(tile->cache_policy);
 }

@@ -4,7 +4,7 @@
  * place is packed into a dense buffer, and converted if the path asks for another type:
  *
  *   x = fn_stage_in(stage, FN_X, array_x, real, rows, width);
- *   y = fn_stage_out(stage, FN_Y, array_y, real, rows, width);
+ *   y = fn_result_buffer(stage, FN_Y, array_y, real, rows, width);
  *   kernel(x, y);
  *   fn_write_back(stage, FN_Y, array_y, y, rows, width);
  *
@@ -65,7 +65,7 @@ static inline fn_matrix fn_converted_buffer(const fn_stage *stage, int operand, 
                            real);
 }
 
-/* The slow paths of fn_stage_in, fn_stage_out and fn_write_back. */
+/* The slow paths of fn_stage_in, fn_result_buffer and fn_write_back. */
 fn_matrix fn_copy_in(const fn_stage *, int operand, fn_matrix, fastnorm_type, int64_t rows,
                      int64_t width);
 fn_matrix fn_place_result(const fn_stage *, int operand, fn_matrix, fastnorm_type, int64_t rows,
@@ -81,8 +81,8 @@ static inline fn_matrix fn_stage_in(const fn_stage *stage, int operand, fn_matri
 }
 
 /* Returns where a kernel should store these rows of a result in this type. */
-static inline fn_matrix fn_stage_out(const fn_stage *stage, int operand, fn_matrix result,
-                                     fastnorm_type type, int64_t rows, int64_t width) {
+static inline fn_matrix fn_result_buffer(const fn_stage *stage, int operand, fn_matrix result,
+                                         fastnorm_type type, int64_t rows, int64_t width) {
     if (!result.strided && result.type == type) return result;
     return fn_place_result(stage, operand, result, type, rows, width);
 }

@@ -3,8 +3,8 @@
 #include "strides.h"
 
 /* Returns the real address of the element at a virtual one, and sets its position on each axis. */
-static char *locate(const fn_strided *s, const char *dense, int64_t *position) {
-    int64_t index = (dense - s->data) >> __builtin_ctzll(s->size);
+static char *locate(const fn_strided *s, const char *virtual_address, int64_t *position) {
+    int64_t index = (virtual_address - s->data) >> __builtin_ctzll(s->size);
     int64_t offset = 0;
     for (int32_t i = 0; i < s->rank; i++) {
         position[i] = fn_next_digit(&index, s->axes[i].extent);
@@ -39,15 +39,17 @@ int64_t fn_find_even_rows(const fn_matrix *m, int64_t rows, int64_t width, fn_st
 
 bool fn_resolve_strided(fn_matrix *m, int64_t rows, int64_t width) {
     fn_strided_rows even;
-    if (!m->strided->is_readable || fn_find_even_rows(m, rows, width, &even) < rows) return false;
+    if (!m->strided->usable_in_place || fn_find_even_rows(m, rows, width, &even) < rows)
+        return false;
     *m = (fn_matrix){even.data, even.stride, m->type, NULL};
     return true;
 }
 
 /* The largest set of evenly spaced rows at the start of `count` virtually adjacent elements. */
-static fn_strided_rows first_even_rows(const fn_strided *s, const char *dense, int64_t count) {
+static fn_strided_rows first_even_rows(const fn_strided *s, const char *virtual_address,
+                                       int64_t count) {
     int64_t position[FN_MOST_STRIDED_AXES];
-    char *const data = locate(s, dense, position);
+    char *const data = locate(s, virtual_address, position);
     const int64_t extent = s->axes[0].extent;
     const int64_t length = fn_min(count, extent - position[0]);
     const int64_t runs =

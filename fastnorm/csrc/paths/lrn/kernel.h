@@ -15,7 +15,7 @@
 #include "../../kernels/load_store.h"
 
 enum {
-    MOST_TAPS = 8,
+    MOST_TAPS = 8, /* [bits] */
     LRN_VECTORS = 4,
     CORRECTION_LENGTH = sizeof *CORRECTION_TERMS / sizeof(float)
 };
@@ -71,11 +71,11 @@ NOINLINE windows prepare_windows(const lrn_operands *o, int which, int64_t befor
     if (taps <= MOST_TAPS || o->tile.period) return (windows){values, NULL, taps, step, before};
     memset(leftovers, 0, (length + LANES) * sizeof(real));
     for (; taps > MOST_TAPS; taps /= MOST_TAPS, step *= MOST_TAPS) {
-        const int64_t odd = taps % MOST_TAPS;
-        for (int64_t i = 0; odd && i < length; i += LANES)
-            vstore(leftovers + i, vload(leftovers + i) + sum_taps(values + i, odd, step));
-        values += odd * step;
-        const int64_t needed = length + (taps - odd - MOST_TAPS) * step;
+        const int64_t leftover_taps = taps % MOST_TAPS;
+        for (int64_t i = 0; leftover_taps && i < length; i += LANES)
+            vstore(leftovers + i, vload(leftovers + i) + sum_taps(values + i, leftover_taps, step));
+        values += leftover_taps * step;
+        const int64_t needed = length + (taps - leftover_taps - MOST_TAPS) * step;
         for (int64_t i = 0; i < needed; i += LANES)
             vstore(values + i, sum_taps(values + i, MOST_TAPS, step));
     }
@@ -168,10 +168,10 @@ static const real SCALE_DOWN = BY_PRECISION(1, 0x1p-320);
 INLINE vec scaling_for(vec direct, vec x, vec base) {
     const vec ratio = x / base;
     const vec size = vabs(direct * ratio);
-    const mask counts = (direct != 0) & (x != 0) & is_finite(direct);
+    const mask contributes = (direct != 0) & (x != 0) & is_finite(direct);
     const mask small = vmin(size, vabs(ratio)) < (real)0x1p-900;
-    return vselect(counts & small, splat(SCALE_UP),
-                   vselect(counts & (size > (real)0x1p900), splat(SCALE_DOWN), splat(1)));
+    return vselect(contributes & small, splat(SCALE_UP),
+                   vselect(contributes & (size > (real)0x1p900), splat(SCALE_DOWN), splat(1)));
 }
 
 /* SQUARE fills SQUARES, and FORWARD stores y. BACKWARD_TERMS fills DIRECT_TERMS and CROSS_TERMS,

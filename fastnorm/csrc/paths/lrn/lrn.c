@@ -104,7 +104,7 @@ static bool run_kernel(const fn_kernels *kernels, const fn_stage *stage,
     if (tile.x.type != real) tile.ahead = 0;
     tile.x = fn_stage_in(stage, FN_X, tile.x, real, tile.rows, tile.width);
     if (tile.backward) tile.dy = fn_stage_in(stage, FN_DY, tile.dy, real, tile.rows, tile.width);
-    tile.y = fn_stage_out(stage, FN_Y, tile.y, real, tile.rows, tile.width);
+    tile.y = fn_result_buffer(stage, FN_Y, tile.y, real, tile.rows, tile.width);
     if (!kernels->lrn(&tile)) return false;
     fn_write_back(stage, FN_Y, packed->y, tile.y, tile.rows, tile.width);
     return true;
@@ -139,7 +139,7 @@ static void pack_tile(const fn_stage *stage, fn_lrn_tile *t) {
     if (t->x.strided) t->ahead = 0;
     t->x = fn_stage_in(stage, FN_X, t->x, t->x.type, t->rows, t->width);
     t->dy = fn_stage_in(stage, FN_DY, t->dy, t->dy.type, t->rows, t->width);
-    t->y = fn_stage_out(stage, FN_Y, t->y, t->y.type, t->rows, t->width);
+    t->y = fn_result_buffer(stage, FN_Y, t->y, t->y.type, t->rows, t->width);
 }
 
 static void run_tile(const worker *w, const int64_t *offset, int64_t positions) {

@@ -46,7 +46,7 @@ static void plan(void *state, fn_call *call, const fn_work *work) {
     job->kernels = &call->target->f32->data;
     job->tasks = (fn_tasks){.count = fn_task_count(call, count_rows(y), elements)};
     job->cache_policy =
-        elements * fn_type_size(y->array.type) < FN_STREAMED_PLANE_BYTES
+        elements * fn_type_size(y->array.type) < FN_STREAMED_RESULT_BYTES
             ? FN_NO_PREFETCH
             : fn_choose_cache_policy(call->target, &arrays, elements, job->tasks.count);
 }

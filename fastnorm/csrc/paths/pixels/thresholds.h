@@ -4,5 +4,5 @@
 enum {
     /* Making floats from bytes is nearly all stores, which a cache takes over twice as fast as
      * memory does. So results bypass the cache only from this size on, where they cannot fit. */
-    FN_STREAMED_PLANE_BYTES = 32 << 20
+    FN_STREAMED_RESULT_BYTES = 32 << 20
 };

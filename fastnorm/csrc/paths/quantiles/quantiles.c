@@ -83,7 +83,7 @@ static void find_quantiles(const fn_quantiles_job *job, int64_t index, const col
     int64_t places[2 * FN_MOST_QUANTILES], ranks[2 * FN_MOST_QUANTILES];
     int count = 0;
     for (int i = 0; i < 2 * q->count && last >= 0; i++) {
-        places[i] = place_of(c, fn_min((int64_t)(q->shares[i / 2] * (double)last) + i % 2, last));
+        places[i] = place_of(c, fn_min((int64_t)(q->levels[i / 2] * (double)last) + i % 2, last));
         if (places[i] < 0) continue;
         int at = count++;
         for (; at && ranks[at - 1] > places[i]; at--) ranks[at] = ranks[at - 1];
@@ -94,7 +94,7 @@ static void find_quantiles(const fn_quantiles_job *job, int64_t index, const col
         double *const to = &q->values[i * job->columns + index];
         *to = NAN;
         if (last < 0) continue;
-        const double position = q->shares[i] * (double)last;
+        const double position = q->levels[i] * (double)last;
         const double t = position - floor(position);
         const double a = places[2 * i] < 0 ? 0 : c->values[places[2 * i]];
         const double b = places[2 * i + 1] < 0 ? 0 : c->values[places[2 * i + 1]];

@@ -1,9 +1,9 @@
 /* The quantile path: exact quantiles of each column of a dense or sparse table.
  *
  * A task copies one column at a time into scratch as float64, without its NaN. Quickselect then
- * puts the wanted ranks in place. Each pivot comes from a scattered sample, near a wanted rank, as
- * in Floyd and Rivest's method, and the partition has no branch on the values. The zeros of a
- * sparse column are only counted. The loops jump about in memory, so they are scalar. */
+ * puts the wanted ranks in place. It partitions about a value from a scattered sample, near a
+ * wanted rank, as in Floyd and Rivest's method. The partition is a scalar loop with no branch on
+ * the values. The zeros of a sparse column are only counted. */
 #pragma once
 
 #include <stdatomic.h>

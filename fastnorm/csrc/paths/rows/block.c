@@ -56,7 +56,7 @@ static int64_t stage_block(const fn_row_worker *w, fn_matrix *data, int64_t coun
     for (int k = 0; k < FN_DATA_OPERANDS; k++) {
         if (!data[k].strided) continue;
         if (k == FN_Y || k == FN_SUM)
-            data[k] = fn_stage_out(&w->stage, k, data[k], data[k].type, count, job->width);
+            data[k] = fn_result_buffer(&w->stage, k, data[k], data[k].type, count, job->width);
         else if (is_selected)
             data[k] = fn_stage_in(&w->stage, k, data[k], data[k].type, count, job->width);
     }

@@ -10,8 +10,7 @@ static int64_t offset_like_y(const fn_rows *r, const fn_kernels *kernels) {
     return -head * fn_type_size(kernels->real) & (FN_CACHE_LINE - 1);
 }
 
-/* A parameter is copied if it needs_whole_rows be converted, or if enough rows gain from its
- * alignment. */
+/* A parameter is copied if it must be converted, or if enough rows gain from its alignment. */
 void fn_set_row_parameters(const fn_rows_job *job, fn_row_precision *p, const int64_t *offset,
                            fn_rows *r) {
     const fastnorm_type real = p->kernels->real;
@@ -26,11 +25,11 @@ void fn_set_row_parameters(const fn_rows_job *job, fn_row_precision *p, const in
         if (!a) continue;
         const char *source = (const char *)a->data + offset[operand];
         const int64_t stride = job->along->stride[operand];
-        const bool is_readable = a->type == real && stride == fn_type_size(real);
+        const bool usable_in_place = a->type == real && stride == fn_type_size(real);
         *to[i] = source;
-        if (is_readable && has_few_rows) continue;
+        if (usable_in_place && has_few_rows) continue;
         const int64_t start = offset_like_y(r, p->kernels);
-        if (is_readable && (uintptr_t)source % FN_CACHE_LINE == (uintptr_t)start) continue;
+        if (usable_in_place && (uintptr_t)source % FN_CACHE_LINE == (uintptr_t)start) continue;
         if (p->copied_from[i] != source) {
             p->kernels->gather(p->parameter_buffers[i] + start, source, stride, a->type, r->width);
             p->copied_from[i] = source;

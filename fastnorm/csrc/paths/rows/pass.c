@@ -39,7 +39,7 @@ static bool run_kernel(fn_row_worker *w, fn_row_precision *precision, fn_row_pas
     if (converts && backward)
         r->dy = fn_stage_in(stage, FN_DY, dy, kernels->real, r->count, r->width);
     if (converts_y) {
-        r->y = fn_stage_out(stage, FN_Y, y, kernels->real, r->count, r->width);
+        r->y = fn_result_buffer(stage, FN_Y, y, kernels->real, r->count, r->width);
         r->cache_policy = fn_policy_for_buffer(cache_policy);
     }
     r->parameter_type = kernels->real;

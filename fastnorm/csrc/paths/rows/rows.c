@@ -20,7 +20,7 @@ static bool accepts(const fn_call *call, const fn_work *work) {
         if (fn_has(view, k) && !along->stride[k] && !work->norm->is_vector_norm &&
             !needs_whole_rows)
             return false;
-    /* `where` needs_whole_rows select whole rows. */
+    /* `where` must select whole rows. */
     const fn_strided *where = &view->layouts[FN_WHERE];
     if (fn_has(view, FN_WHERE) && (where->axes[0].stride || where->axes[0].extent % view->length))
         return false;
@@ -57,7 +57,7 @@ static unsigned find_packed(const fn_view *view) {
     unsigned packed = 0;
     for (int k = 0; view->strided && k < FN_DATA_OPERANDS; k++) {
         const fn_strided *s = &view->layouts[k];
-        if (view->strided >> k & 1 && (!s->is_readable || s->axes[0].extent % view->length))
+        if (view->strided >> k & 1 && (!s->usable_in_place || s->axes[0].extent % view->length))
             packed |= 1u << k;
     }
     return packed;
@@ -68,7 +68,7 @@ static int64_t rows_within(const fn_view *view, int64_t elements) {
     return fn_min(fn_min(fn_divide_up(elements, view->length), FN_MOST_BLOCK_ROWS), view->slices);
 }
 
-/* Decides what needs_whole_rows be staged, which limits the size of a block. */
+/* Decides what must be staged, which limits the size of a block. */
 static void plan_blocks(fn_rows_job *job) {
     const fn_view *view = job->view;
     const fn_norm *norm = job->norm;

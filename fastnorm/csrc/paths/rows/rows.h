@@ -27,8 +27,7 @@ typedef struct {
     const fn_axis *axes;  /* from row to row, innermost first */
 
     bool has_row_weights;           /* the weight is one number for each row, as in weight norm */
-    bool has_elementwise_gradients; /* of a weight or a bias with one number for each position in a
-                                       row */
+    bool has_elementwise_gradients; /* dweight or dbias varies along a row */
     bool adds_in_kernel;    /* the kernel adds the residual, since all arrays have one type */
     bool measures_first;    /* a backward call was given no statistics */
     bool buffers_stats;     /* the kernel cannot use the caller's statistics in place */

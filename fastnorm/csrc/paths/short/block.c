@@ -24,8 +24,8 @@ static void transpose_strided(const fn_short_worker *w, const fn_transposition *
     for (int64_t start = 0; start < whole->length; start += t.run) {
         const fn_matrix m =
             fn_matrix_in(w->job->view, operand, offset + whole->positions[start], whole->stride);
-        const fn_matrix staged =
-            (t.to_columns ? fn_stage_in : fn_stage_out)(stage, operand, m, m.type, t.count, t.run);
+        const fn_matrix staged = (t.to_columns ? fn_stage_in : fn_result_buffer)(
+            stage, operand, m, m.type, t.count, t.run);
         t.rows = staged.data;
         t.stride = staged.stride;
         t.columns = whole->columns + start * t.pitch;

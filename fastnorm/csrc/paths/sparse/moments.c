@@ -58,7 +58,8 @@ FN_INLINE void add_extremes(tally *t, double x) {
     t->max = x > t->max ? x : t->max;
 }
 
-/* The first value can stay the pivot, since it lies within sqrt(count) deviations of the mean. */
+/* The first value can stay the pivot, since it lies within sqrt(count) standard deviations of the
+ * mean. */
 FN_INLINE void add_entry(tally *t, double x) {
     t->stored.coarse++;
     add_extremes(t, x);

@@ -5,7 +5,7 @@
 #include "operations.h"
 
 FN_INLINE void store(const fn_sparse *m, void *to, int64_t entry, double value) {
-    if (m->has_singles)
+    if (m->has_float32)
         ((float *)to)[entry] = (float)value;
     else
         ((double *)to)[entry] = value;
@@ -28,7 +28,7 @@ FN_INLINE void scale_segments(const fn_sparse *m, const fn_sparse_job *job, int3
  * segment. */
 FN_INLINE double sum_of_powers(const fn_sparse *m, int64_t first, int64_t end, int32_t p,
                                double unit) {
-    enum { SUBTOTAL_TERMS = 16 };
+    enum { SUBTOTAL_TERMS = 16 }; /* [bits] */
     double total = 0;
     double compensation = 0;
     for (; first < end; first += SUBTOTAL_TERMS) {
@@ -74,7 +74,7 @@ static void scale_task(void *shared, int32_t task) {
     const fn_sparse_job *job = shared;
     const fn_sparse *m = job->matrix;
     char *const new_indices = job->operation->to.indices;
-    const int64_t size = m->has_short_indices ? 4 : 8;
+    const int64_t size = m->has_int32_indices ? 4 : 8;
     const int64_t first = fn_split_point(fn_entries(m), job->tasks.count, task) * size;
     const int64_t end = fn_split_point(fn_entries(m), job->tasks.count, task + 1) * size;
     if (new_indices && end > first)

@@ -1,10 +1,10 @@
 /* The sparse path: checks, moments and scalings of a matrix in compressed rows or columns.
  *
- * Each task takes a run of rows or columns with about its share of the entries. The loops follow
- * indices about in memory, so they are scalar. For moments, a column's entries go into one cache
- * line by Welford's update, and its zeros join them in one step of Chan's merge. Compressed rows
- * are cut into chunks, each with such a tally for every column. The chunks follow from the matrix
- * alone, so the threads change no bit. */
+ * A segment is one such row or column. Each task takes a run of segments with about its share of
+ * the entries. The loops follow indices about in memory, so they are scalar. For moments, a
+ * column's entries go into one cache line by Welford's update, and its zeros join them in one step
+ * of Chan's merge. Compressed rows are cut into chunks, each with such a tally for every column.
+ * The chunks follow from the matrix alone, so the threads change no bit. */
 #pragma once
 
 #include "../../core/work.h"

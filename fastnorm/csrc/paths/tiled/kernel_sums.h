@@ -12,10 +12,14 @@
 #include "../../kernels/lanes.h"
 #include "kernel_variants.h"
 
-enum { RUNS_PER_SUBTOTAL = 4, MAX_SIDE_BY_SIDE = 4, STRIP_VECTORS = FN_PAGE_BYTES / VECTOR_BYTES };
+enum {
+    RUNS_PER_SUBTOTAL = 4, /* [bits] */
+    MAX_SIDE_BY_SIDE = 4,
+    STRIP_VECTORS = FN_PAGE_BYTES / VECTOR_BYTES
+};
 
-/* The rows in a subtotal down columns. They must fit in the L1 cache together with the rows of the
- * next subtotal, which are prefetched meanwhile. */
+/* [bits] The rows in a subtotal down columns. They must fit in the L1 cache together with the rows
+ * of the next subtotal, which are prefetched meanwhile. */
 INLINE int rows_per_subtotal(variant v) { return (fn_type_size(v.type) == 2 ? 4 : 2) * UNROLLED; }
 
 typedef struct {

@@ -12,7 +12,8 @@ enum {
      * true mean, which makes it a good pivot. */
     FN_PIVOT_SAMPLE = 64,
     /* [bits] Reduced rows shorter than the first of these are summed down columns instead, if the
-     * next reduced axis has at least the second. */
+     * next reduced axis has at least the second. If a parameter varies along the rows, the first
+     * limit is FN_MOST_SEGMENTS. */
     FN_SHORT_ROW = 128,
     FN_SHORTEST_COLUMN = 4,
     /* A sum down columns needs all rows of a tile at once. A staging buffer of this many elements

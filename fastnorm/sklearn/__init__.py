@@ -382,8 +382,8 @@ class RobustScaler(Scaler):
                 "with unit_variance, quantile_range must be two different percentages above 0 and "
                 f"below 100, got {pair!r}"
             )
-        shares = (0.5,) * bool(self.with_centering) + (low, high) * bool(self.with_scaling)
-        found = x.table.quantiles(shares) if isinstance(x, Sparse) else _core.quantiles(x, shares)
+        levels = (0.5,) * bool(self.with_centering) + (low, high) * bool(self.with_scaling)
+        found = x.table.quantiles(levels) if isinstance(x, Sparse) else _core.quantiles(x, levels)
         self.center_ = found[0] if self.with_centering else None
         self.scale_ = None
         if self.with_scaling:

@@ -94,7 +94,8 @@ enum {
 #define DEFINE(name, family, backward, required, optional, ...)                                    \
     static fastnorm_status name(const problem *p) { return fastnorm_##name(__VA_ARGS__, OPTIONS); }
 #define ENTRY(name, family, backward, required, optional, ...)                                     \
-    {#name, name, family, backward, required, optional};
+    {#name, name, family, backward, required, optional},
+
 EVERY_FUNCTION(DEFINE)
 const function FUNCTIONS[] = {EVERY_FUNCTION(ENTRY)};
 const int FUNCTION_COUNT = COUNT(FUNCTIONS);

@@ -16,6 +16,7 @@ Token = re.Match[str]
 # Comments and preprocessor lines are skipped. The continued lines of a macro's body are not.
 TOKEN = re.compile(
     r"""(?P<skipped>/\*.*?\*/|//[^\n]*|^[ ]*\#[^\n]*|\\$)
+    |(?P<blank_line>\n(?=\n))
     |"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\w+(?:::\w+)*|[=!<>]=|\S""",
     re.DOTALL | re.MULTILINE | re.VERBOSE,
 )
@@ -37,6 +38,10 @@ def statements(text: str) -> Iterator[list[Token]]:
     for token in TOKEN.finditer(text):
         word = token[0]
         if token["skipped"]:
+            continue
+        if token["blank_line"]:
+            if depth == 0:
+                statement = []  # a macro's body may end without a semicolon
             continue
         if depth == 0 and (word in ";}" or (word == "{" and opens_block(statement))):
             if word == ";":

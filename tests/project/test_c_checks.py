@@ -58,3 +58,11 @@ def test_a_file_must_say_what_it_is_for(tmp_path):
 def test_one_statement_a_line(tmp_path, body, is_joined):
     (tmp_path / "a.c").write_text(f"void f(int a, int b) {{\n    {body}\n}}\n")
     assert ("a.c:2:" in complaint("c_statements.py", tmp_path / "a.c")) == is_joined
+
+
+def test_a_macro_of_list_items_does_not_join_the_next_statement(tmp_path):
+    code = "#define ITEM(a) \\\n    {#a, a},\n\nitem all[] = {ITEM(1)};\nint c = 1, d = 2;\n"
+    (tmp_path / "a.c").write_text(code)
+    found = complaint("c_statements.py", tmp_path / "a.c")
+    assert found.count("a.c:") == 1
+    assert "a.c:5:" in found

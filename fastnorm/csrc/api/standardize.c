@@ -1,5 +1,5 @@
-/* standardize and unstandardize, by a given mean and deviation. A slice is the elements that share
- * those. */
+/* standardize and unstandardize, by a given mean and standard deviation. A slice is the elements
+ * that share those. */
 #include "standardize.h"
 
 #include <math.h>
@@ -67,7 +67,7 @@ fastnorm_status fastnorm_standardize(const fastnorm_array *x, const fastnorm_arr
     return fn_end_call(&call);
 }
 
-/* The deviation becomes the gain, and the mean is applied as the bias. */
+/* The standard deviation becomes the gain, and the mean is applied as the bias. */
 static void finalize_inverse(fn_block *block, const void *context) {
     (void)context;
     fn_fill(block->stats.mean, 0, block->slices);

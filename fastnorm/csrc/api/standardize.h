@@ -9,7 +9,7 @@ typedef struct {
     double unit;
 } fn_standard;
 
-/* Checks the arrays and builds their view. The mean is its FN_BIAS, and the deviation its
+/* Checks the arrays and builds their view. The mean is its FN_BIAS, and the standard deviation its
  * FN_WEIGHT. */
 bool fn_view_standard(fn_call *, fn_view *, const fn_arrays *, const fn_standard *);
 

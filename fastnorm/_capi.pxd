@@ -44,6 +44,8 @@ cdef extern from "fastnorm.h" nogil:
         FASTNORM_NAN_PROPAGATE
         FASTNORM_NAN_OMIT
         FASTNORM_NAN_RAISE
+        FASTNORM_GATE_SILU
+        FASTNORM_GATE_SIGMOID
         FASTNORM_MOMENT_COUNT
         FASTNORM_MOMENT_MEAN
         FASTNORM_MOMENT_MEAN_LOW
@@ -102,6 +104,19 @@ cdef extern from "fastnorm.h" nogil:
     Status fastnorm_add_rms_norm(
         const Array *x, const Array *residual, uint64_t axes, const Array *weight, double eps,
         const Array *y, const Array *sum, const Options *options)
+    Status fastnorm_rms_norm_add(
+        const Array *x, const Array *residual, uint64_t axes, const Array *weight, double eps,
+        const Array *y, const Options *options)
+    ctypedef struct Gating "fastnorm_gating":
+        int32_t function
+        int32_t first
+    Status fastnorm_gated_rms_norm(
+        const Array *x, const Array *gate, uint64_t axes, const Array *weight, double eps,
+        const Gating *gating, const Array *y, const Options *options)
+    Status fastnorm_softmax(
+        const Array *x, uint64_t axes, double scale, const Array *y, const Options *options)
+    Status fastnorm_log_softmax(
+        const Array *x, uint64_t axes, double scale, const Array *y, const Options *options)
     ctypedef struct Running "fastnorm_running":
         const Array *mean
         const Array *var
@@ -153,6 +168,16 @@ cdef extern from "fastnorm.h" nogil:
     Status fastnorm_rms_norm_backward(
         const Array *dy, const Array *x, uint64_t axes, const Array *weight, double eps,
         const Stats *stats, const Array *dx, const Array *dweight, const Options *options)
+    Status fastnorm_gated_rms_norm_backward(
+        const Array *dy, const Array *x, const Array *gate, uint64_t axes, const Array *weight,
+        double eps, const Gating *gating, const Array *dx, const Array *dgate, const Array *dweight,
+        const Options *options)
+    Status fastnorm_softmax_backward(
+        const Array *dy, const Array *x, uint64_t axes, double scale, const Array *dx,
+        const Options *options)
+    Status fastnorm_log_softmax_backward(
+        const Array *dy, const Array *x, uint64_t axes, double scale, const Array *dx,
+        const Options *options)
     Status fastnorm_batch_norm_backward(
         const Array *dy, const Array *x, const Running *running, const Array *weight,
         const Array *bias, double eps, const Stats *stats, const Array *dx, const Array *dweight,

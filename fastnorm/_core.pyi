@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from fastnorm import _results
 from fastnorm._inputs import Input
 from fastnorm._results import Stats
-from fastnorm._types import Activation, Array, Axis, Entries, Float, Layout
+from fastnorm._types import Activation, Array, Axis, Entries, Float, GateActivation, Layout
 
 _Info: TypeAlias = dict[str, Any]
 
@@ -529,6 +529,92 @@ def fold_batch_norm(
     running_var: ArrayLike, weight: ArrayLike | None = None, bias: ArrayLike | None = None,
     eps: float = 1e-05, *, channel_axis: int = 0
 ) -> tuple[Array, Array]: ...
+@overload
+def gated_rms_norm(
+    x: NDArray[Float], gate: ArrayLike, weight: ArrayLike | None = None, eps: float = 1e-06, *,
+    axis: Axis = -1, gate_first: bool = False, gate_activation: GateActivation = "silu",
+    dtype: None = None, out: NDArray[Float] | None = None
+) -> NDArray[Float]:
+    """``rms_norm(x, weight) * f(gate)``, as in Qwen3-Next, in one pass over memory.
+
+    With `gate_first` it is ``rms_norm(x * f(gate), weight)``, as in Mamba-2. To normalize groups
+    of channels, reshape the arguments so that each group is a row.
+
+    Parameters
+    ----------
+    x : array_like
+        Floats keep their type; integers and bools give float64.
+    gate : array_like
+        Of `x`'s shape.
+    weight : array_like, optional
+        Of the reduced axes' shape, in ascending order, or of `x`'s rank and broadcasting to it.
+    eps : float
+        Added to the mean square.
+    axis : int, tuple of int or None
+        Exactly these axes are reduced.
+    gate_first : bool
+        Apply the gate before the norm.
+    gate_activation : {"silu", "sigmoid"}
+        The function ``f``.
+    dtype : float type, optional
+        Of the result, which is rounded once. The default is `out`'s, else `x`'s, and float64 for
+        integers.
+    out : ndarray, optional
+        Receives the result. It may be `x` or `gate`.
+
+    Returns
+    -------
+    y : ndarray
+
+    Examples
+    --------
+    >>> fastnorm.gated_rms_norm([1.0, -7.0], [0.0, 0.0], eps=0, gate_activation="sigmoid")
+    array([ 0.1, -0.7])
+    """
+@overload
+def gated_rms_norm(
+    x: ArrayLike, gate: ArrayLike, weight: ArrayLike | None = None, eps: float = 1e-06, *,
+    axis: Axis = -1, gate_first: bool = False, gate_activation: GateActivation = "silu",
+    dtype: DTypeLike | None = None, out: Array | None = None
+) -> Array: ...
+def gated_rms_norm_backward(
+    dy: ArrayLike, x: ArrayLike, gate: ArrayLike, weight: ArrayLike | None = None,
+    eps: float = 1e-06, *, axis: Axis = -1, gate_first: bool = False,
+    gate_activation: GateActivation = "silu", out: Array | None = None
+) -> _results.GatedGradients:
+    """The gradients of `gated_rms_norm`.
+
+    Parameters
+    ----------
+    dy : array_like
+        The gradient with respect to the forward call's result.
+    x : array_like
+        The input of the forward pass. It and the arguments below must be those of that pass.
+    gate : array_like
+        Of `x`'s shape.
+    weight : array_like, optional
+        Of the reduced axes' shape, in ascending order, or of `x`'s rank and broadcasting to it.
+    eps : float
+        Added to the mean square.
+    axis : int, tuple of int or None
+        Exactly these axes are reduced.
+    gate_first : bool
+        The gate came before the norm.
+    gate_activation : {"silu", "sigmoid"}
+        The function of the gate.
+    out : ndarray, optional
+        Receives ``dx``. It may be `dy`.
+
+    Returns
+    -------
+    dx, dgate, dweight : named tuple
+        Each has the shape and float type of its argument. ``dweight`` is None where that was.
+
+    Examples
+    --------
+    >>> fastnorm.gated_rms_norm_backward([1.0, 1.0], [1.0, -7.0], [0.0, 0.0], eps=0).dgate
+    array([ 0.1, -0.7])
+    """
 def get_num_threads() -> int:
     """The threads that a large call would use on a quiet machine.
 
@@ -1033,6 +1119,84 @@ def local_response_norm_backward(
     beta: float = 0.75, k: float = 1.0, *, layout: Layout = "NCHW", out: Array | None = None
 ) -> Array: ...
 @overload
+def log_softmax(
+    x: NDArray[Float], axis: Axis = -1, *, scale: float = 1.0, where: ArrayLike | None = None,
+    dtype: None = None, out: NDArray[Float] | None = None
+) -> NDArray[Float]:
+    """The logarithm of `softmax`, which stays accurate where that underflows.
+
+    An element of ``-inf`` gives ``-inf``, and so does a slice that has no others. NaN or ``+inf``
+    makes its slice NaN.
+
+    Parameters
+    ----------
+    x : array_like
+        Floats keep their type; integers and bools give float64.
+    axis : int, tuple of int or None
+        The exponentials of the results sum to 1 over exactly these axes.
+    scale : float
+        Any finite number, by which `x` is multiplied first.
+    where : array_like of bool, optional
+        Broadcasts to `x`. An element outside it, or masked in a masked array, gives ``-inf``
+        whatever it holds.
+    dtype : float type, optional
+        Of the result, which is rounded once. The default is `out`'s, else `x`'s, and float64 for
+        integers.
+    out : ndarray, optional
+        Receives the result. It may be `x`.
+
+    Returns
+    -------
+    y : ndarray
+
+    Examples
+    --------
+    >>> fastnorm.log_softmax([1000.0, 0.0])
+    array([    0., -1000.])
+    """
+@overload
+def log_softmax(
+    x: ArrayLike, axis: Axis = -1, *, scale: float = 1.0, where: ArrayLike | None = None,
+    dtype: DTypeLike | None = None, out: Array | None = None
+) -> Array: ...
+@overload
+def log_softmax_backward(
+    dy: ArrayLike, x: NDArray[Float], axis: Axis = -1, *, scale: float = 1.0,
+    where: ArrayLike | None = None, out: NDArray[Float] | None = None
+) -> NDArray[Float]:
+    """The gradient of `log_softmax`.
+
+    Parameters
+    ----------
+    dy : array_like
+        The gradient with respect to the forward call's result.
+    x : array_like
+        The input of the forward pass. It and the arguments below must be those of that pass.
+    axis : int, tuple of int or None
+        Exactly these axes are reduced.
+    scale : float
+        The factor of `x`.
+    where : array_like of bool, optional
+        Broadcasts to `x`. An element outside it, or masked in a masked `x`, gets a ``dx`` of 0,
+        and its `dy` is ignored.
+    out : ndarray, optional
+        Receives ``dx``. It may be `dy`.
+
+    Returns
+    -------
+    dx : ndarray
+
+    Examples
+    --------
+    >>> fastnorm.log_softmax_backward([1.0, 0.0], [2.0, 2.0])
+    array([ 0.5, -0.5])
+    """
+@overload
+def log_softmax_backward(
+    dy: ArrayLike, x: ArrayLike, axis: Axis = -1, *, scale: float = 1.0,
+    where: ArrayLike | None = None, out: Array | None = None
+) -> Array: ...
+@overload
 def lp_normalize(
     x: NDArray[Float], p: float = 2, *, axis: Axis = -1, dtype: None = None,
     out: NDArray[Float] | None = None
@@ -1214,6 +1378,47 @@ def rms_norm(
     activation: Activation = None, negative_slope: float = 0.01, where: ArrayLike | None = None,
     dtype: DTypeLike | None = None, out: Array | None = None, return_stats: bool
 ) -> Array | tuple[Array, Stats]: ...
+@overload
+def rms_norm_add(
+    x: NDArray[Float], residual: NDArray[Float], weight: ArrayLike | None = None,
+    eps: float = 1e-06, *, axis: Axis = -1, dtype: None = None, out: NDArray[Float] | None = None
+) -> NDArray[Float]:
+    """``residual + rms_norm(x, weight)``, as in Gemma 2 and OLMo 2, in one pass over memory.
+
+    The gradient of the residual is ``dy`` itself, and `rms_norm_backward` gives the others.
+
+    Parameters
+    ----------
+    x : array_like
+        Floats keep their type; integers and bools give float64.
+    residual : array_like
+        Of `x`'s shape.
+    weight : array_like, optional
+        Of the reduced axes' shape, in ascending order, or of `x`'s rank and broadcasting to it.
+    eps : float
+        Added to the mean square.
+    axis : int, tuple of int or None
+        Exactly these axes are reduced.
+    dtype : float type, optional
+        Of the result, which is rounded once. The default is `out`'s, else that of
+        ``x + residual``, or float64 where that is an integer.
+    out : ndarray, optional
+        Receives the result. It may be `x` or `residual`.
+
+    Returns
+    -------
+    y : ndarray
+
+    Examples
+    --------
+    >>> fastnorm.rms_norm_add([1.0, -7.0], [10.0, 20.0], eps=0)
+    array([10.2, 18.6])
+    """
+@overload
+def rms_norm_add(
+    x: ArrayLike, residual: ArrayLike, weight: ArrayLike | None = None, eps: float = 1e-06, *,
+    axis: Axis = -1, dtype: DTypeLike | None = None, out: Array | None = None
+) -> Array: ...
 def rms_norm_backward(
     dy: ArrayLike, x: ArrayLike, weight: ArrayLike | None = None, eps: float = 1e-06, *,
     axis: Axis = -1, activation: Activation = None, negative_slope: float = 0.01,
@@ -1310,6 +1515,85 @@ def set_num_threads(
     1
     >>> fastnorm.set_num_threads(None)
     """
+@overload
+def softmax(
+    x: NDArray[Float], axis: Axis = -1, *, scale: float = 1.0, where: ArrayLike | None = None,
+    dtype: None = None, out: NDArray[Float] | None = None
+) -> NDArray[Float]:
+    """The softmax of ``scale * x``: its exponentials, divided by their sum.
+
+    An element of ``-inf`` gives 0, and so does a slice that has no others. NaN or ``+inf`` makes
+    its slice NaN.
+
+    Parameters
+    ----------
+    x : array_like
+        Floats keep their type; integers and bools give float64.
+    axis : int, tuple of int or None
+        The results sum to 1 over exactly these axes.
+    scale : float
+        Any finite number, such as ``1 / sqrt(d)`` in attention or 1 over a temperature.
+    where : array_like of bool, optional
+        Broadcasts to `x`. An element outside it, or masked in a masked array, gives 0 whatever it
+        holds. A causal or padding mask along the last axis saves the work that it masks.
+    dtype : float type, optional
+        Of the result, which is rounded once. The default is `out`'s, else `x`'s, and float64 for
+        integers.
+    out : ndarray, optional
+        Receives the result. It may be `x`.
+
+    Returns
+    -------
+    y : ndarray
+
+    Examples
+    --------
+    >>> fastnorm.softmax([[3.0, 9.0], [5.0, 5.0]], where=np.tri(2, dtype=bool))
+    array([[1. , 0. ],
+           [0.5, 0.5]])
+    """
+@overload
+def softmax(
+    x: ArrayLike, axis: Axis = -1, *, scale: float = 1.0, where: ArrayLike | None = None,
+    dtype: DTypeLike | None = None, out: Array | None = None
+) -> Array: ...
+@overload
+def softmax_backward(
+    dy: ArrayLike, x: NDArray[Float], axis: Axis = -1, *, scale: float = 1.0,
+    where: ArrayLike | None = None, out: NDArray[Float] | None = None
+) -> NDArray[Float]:
+    """The gradient of `softmax`.
+
+    Parameters
+    ----------
+    dy : array_like
+        The gradient with respect to the forward call's result.
+    x : array_like
+        The input of the forward pass. It and the arguments below must be those of that pass.
+    axis : int, tuple of int or None
+        Exactly these axes are reduced.
+    scale : float
+        The factor of `x`.
+    where : array_like of bool, optional
+        Broadcasts to `x`. An element outside it, or masked in a masked `x`, gets a ``dx`` of 0,
+        and its `dy` is ignored.
+    out : ndarray, optional
+        Receives ``dx``. It may be `dy`.
+
+    Returns
+    -------
+    dx : ndarray
+
+    Examples
+    --------
+    >>> fastnorm.softmax_backward([1.0, 0.0], [2.0, 2.0])
+    array([ 0.25, -0.25])
+    """
+@overload
+def softmax_backward(
+    dy: ArrayLike, x: ArrayLike, axis: Axis = -1, *, scale: float = 1.0,
+    where: ArrayLike | None = None, out: Array | None = None
+) -> Array: ...
 @overload
 def standardize(
     x: NDArray[Float], mean: ArrayLike, std: ArrayLike, *, dtype: None = None,

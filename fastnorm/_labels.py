@@ -21,7 +21,7 @@ _IN_UNIT_OF_DATA = {
     *("mean_", "center_", "scale_", "data_min_", "data_max_", "max_abs_"),
 }
 # These apply after the normalization, so they need only agree with each other.
-_IN_UNIT_OF_RESULT = {"weight", "bias"}
+_IN_UNIT_OF_RESULT = {"weight", "bias", "the residual"}
 # These may have the unit of a difference, such as kelvin for data in degrees Celsius.
 _DIFFERENCES = {"std", "running_var", "residual", "scale_"}
 _CELSIUS = {"degC", "deg_C", "celsius", "Celsius", "degree_Celsius", "degrees_Celsius"}
@@ -139,6 +139,8 @@ class Agreement:
             return
         if name == "z" and has_dimension(unit):
             raise ValueError(f"z must be scaled data, which has no unit, got one in {unit}")
+        if name == "gate" and has_dimension(unit):
+            raise ValueError(f"gate must have no unit, got one in {unit}")
         if name not in _IN_UNIT_OF_DATA and name not in _IN_UNIT_OF_RESULT:
             return
         unit = unit**0.5 if name == "running_var" else unit

@@ -27,6 +27,12 @@ class RMSGradients(NamedTuple):
     dweight: Array | None
 
 
+class GatedGradients(NamedTuple):
+    dx: Array
+    dgate: Array
+    dweight: Array | None
+
+
 class SwitchableGradients(NamedTuple):
     dx: Array
     dmean_logits: Array

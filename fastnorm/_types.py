@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 Axis = int | tuple[int, ...] | None
 Activation = Literal["relu", "leaky_relu", "silu", "gelu", "gelu_tanh"] | None
+GateActivation = Literal["silu", "sigmoid"]
 NanPolicy = Literal["propagate", "omit", "raise"]
 # This includes str, because a layout may be in any letter case or come from a variable.
 Layout = Literal["NCHW", "NHWC"] | str

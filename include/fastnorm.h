@@ -41,7 +41,7 @@ enum {
     FASTNORM_WARNING_TOO_FEW = 2,    /* some slices had no more than ddof values, and gave NaN */
     FASTNORM_ERROR_NULL = -1,        /* a required pointer is NULL */
     FASTNORM_ERROR_TYPE = -2,        /* an unknown element type, or an integer result */
-    FASTNORM_ERROR_SHAPE = -3,       /* a wrong rank, shape, stride or alignment; an overflow */
+    FASTNORM_ERROR_SHAPE = -3,       /* a wrong rank, shape or stride; an overflow */
     FASTNORM_ERROR_VALUE = -4,       /* a number or an enumeration out of its range */
     FASTNORM_ERROR_NAN = -5,         /* NaN in the input, under FASTNORM_NAN_RAISE */
     FASTNORM_ERROR_WORKSPACE = -6,   /* the caller's workspace is too short */
@@ -75,8 +75,8 @@ enum {
 };
 
 /* A view of the caller's memory. Any strides give the bits of a dense array in the same axis order,
- * which for an x with a stride of 0 is row-major. An array of x's shape, and `options.weights`, may
- * be swapped and have any alignment. Any other is native and aligned for its type. */
+ * which for an x with a stride of 0 is row-major. It may have any alignment. Only an array of
+ * x's shape, and `options.weights`, may be swapped. */
 typedef struct fastnorm_array {
     void *data; /* only read, where the array is an input */
     fastnorm_type type;
@@ -131,9 +131,9 @@ typedef struct fastnorm_options {
     /* A call that has no use for one of the next three refuses it.
      *
      * Bools that broadcast to x by NumPy's rules, for layer, RMS, batch, instance and group norm,
-     * statistics and feature scaling. An element outside them is left out of the statistics and
-     * the parameters' gradients, and gives 0. A slice with no element has NaN for its statistics,
-     * and a batch norm channel with fewer than two keeps its running ones. */
+     * softmax, statistics and feature scaling. An element outside them is left out of the
+     * statistics and the parameters' gradients, and gives 0. A slice with no element has NaN for
+     * its statistics, and a batch norm channel with fewer than two keeps its running ones. */
     const fastnorm_array *where;
     /* Frequency weights, finite and not negative, for statistics and the z-score. They have the
      * shape of the reduced axes, or else broadcast to x. The variance divides by their sum less
@@ -180,6 +180,31 @@ fastnorm_status fastnorm_add_rms_norm(const fastnorm_array *x, const fastnorm_ar
                                       uint64_t axes, const fastnorm_array *weight, double eps,
                                       const fastnorm_array *y, const fastnorm_array *sum,
                                       const fastnorm_options *options);
+
+/* y = residual + rms_norm(x), rounded once. Its gradients are dy and those of fastnorm_rms_norm. */
+fastnorm_status fastnorm_rms_norm_add(const fastnorm_array *x, const fastnorm_array *residual,
+                                      uint64_t axes, const fastnorm_array *weight, double eps,
+                                      const fastnorm_array *y, const fastnorm_options *options);
+
+/* How a gate of x's shape acts. All zeros is the default, and so is NULL. */
+enum { FASTNORM_GATE_SILU = 0, FASTNORM_GATE_SIGMOID = 1 };
+typedef struct fastnorm_gating {
+    int32_t function; /* f */
+    int32_t first;    /* 0 for y = rms_norm(x) * f(gate), or 1 for y = rms_norm(x * f(gate)) */
+} fastnorm_gating;
+
+fastnorm_status fastnorm_gated_rms_norm(const fastnorm_array *x, const fastnorm_array *gate,
+                                        uint64_t axes, const fastnorm_array *weight, double eps,
+                                        const fastnorm_gating *gating, const fastnorm_array *y,
+                                        const fastnorm_options *options);
+
+/* y = exp(scale * x) over its sum along `axes`, or the logarithm of that. `scale` is finite. An
+ * element that is -inf or outside `options.where` gives 0, or -inf for the logarithm, and so does a
+ * slice that has no others. NaN or +inf makes its slice NaN. */
+fastnorm_status fastnorm_softmax(const fastnorm_array *x, uint64_t axes, double scale,
+                                 const fastnorm_array *y, const fastnorm_options *options);
+fastnorm_status fastnorm_log_softmax(const fastnorm_array *x, uint64_t axes, double scale,
+                                     const fastnorm_array *y, const fastnorm_options *options);
 
 /* Where batch statistics come from. Inference reads `mean` and `var`. Training uses the batch's
  * own, and a forward call moves `mean` and `var` toward them unless both are NULL:
@@ -286,6 +311,18 @@ fastnorm_status fastnorm_rms_norm_backward(const fastnorm_array *dy, const fastn
                                            const fastnorm_stats *stats, const fastnorm_array *dx,
                                            const fastnorm_array *dweight,
                                            const fastnorm_options *options);
+/* `dgate` is required. It has the shape of x, and may be `gate`. */
+fastnorm_status fastnorm_gated_rms_norm_backward(
+    const fastnorm_array *dy, const fastnorm_array *x, const fastnorm_array *gate, uint64_t axes,
+    const fastnorm_array *weight, double eps, const fastnorm_gating *gating,
+    const fastnorm_array *dx, const fastnorm_array *dgate, const fastnorm_array *dweight,
+    const fastnorm_options *options);
+fastnorm_status fastnorm_softmax_backward(const fastnorm_array *dy, const fastnorm_array *x,
+                                          uint64_t axes, double scale, const fastnorm_array *dx,
+                                          const fastnorm_options *options);
+fastnorm_status fastnorm_log_softmax_backward(const fastnorm_array *dy, const fastnorm_array *x,
+                                              uint64_t axes, double scale, const fastnorm_array *dx,
+                                              const fastnorm_options *options);
 fastnorm_status
 fastnorm_batch_norm_backward(const fastnorm_array *dy, const fastnorm_array *x,
                              const fastnorm_running *running, const fastnorm_array *weight,

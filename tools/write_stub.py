@@ -18,7 +18,7 @@ MARK = "# tools/write_stub.py writes all that follows.\n"
 TYPES = {
     name: annotation
     for annotation, names in {
-        "ArrayLike": "x z v g dy residual weight bias mean std kernel where running_mean "
+        "ArrayLike": "x z v g dy residual gate weight bias mean std kernel where running_mean "
         "running_var mean_logits var_logits",
         "ArrayLike | None": "kernel_bias",
         "ArrayLike | Sequence[ArrayLike]": "images",
@@ -26,9 +26,10 @@ TYPES = {
         "int": "num_groups depth_radius block",
         "int | None": "n channel_axis",
         "int | tuple[int, int]": "size",
-        "bool": "training return_stats",
+        "bool": "training return_stats gate_first",
         "Axis": "axis",
         "Activation": "activation",
+        "GateActivation": "gate_activation",
         "Layout": "layout result_layout",
         "DTypeLike": "dtype",
         "Array": "out",
@@ -86,6 +87,7 @@ def variants(name: str, parameters: list[str]) -> Iterator[Variant]:
     elif "Y" in result:
         data = "x" if "x" in parameters else parameters[0]
         same = {} if name.startswith("add_") else {"out": "NDArray[Float] | None = None"}
+        same |= {"residual": "NDArray[Float]"} if name == "rms_norm_add" else {}
         kinds.insert(
             0, (plain | same | {data: "NDArray[Float]"}, result.replace("Y", "NDArray[Float]"))
         )

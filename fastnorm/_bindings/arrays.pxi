@@ -107,10 +107,6 @@ cpdef cnp.ndarray real_array(value, str name):
     return without_mask(read(value, name).array, value, name)
 
 
-cdef inline bint is_native(cnp.ndarray a) noexcept:
-    return cnp.PyArray_ISALIGNED(a) and cnp.PyArray_ISNOTSWAPPED(a)
-
-
 cdef cnp.dtype native_type(cnp.ndarray a):
     return a.descr if cnp.PyArray_ISNOTSWAPPED(a) else a.dtype.newbyteorder("=")
 
@@ -198,7 +194,7 @@ cdef cnp.ndarray native_copy(cnp.ndarray a):
 
 
 cdef cnp.ndarray compact_copy(cnp.ndarray a):
-    """Copies into native byte order and alignment, without expanding the broadcast axes."""
+    """Copies into native byte order, without expanding the broadcast axes."""
     if order_of(a) == cnp.NPY_KEEPORDER:
         return native_copy(a)
     distinct = a[tuple([slice(None if a.strides[axis] else 1) for axis in range(a.ndim)])]

@@ -255,7 +255,7 @@ cdef class Call:
         if value is None:
             return NULL
         cdef cnp.ndarray a = without_mask(self.take(value, name, self.parameter_axes), value, name)
-        if not is_native(a) or self.meets_output(a, False):
+        if not cnp.PyArray_ISNOTSWAPPED(a) or self.meets_output(a, False):
             a = compact_copy(a)
         return self.describe(a if a is value else self.keep(a))
 

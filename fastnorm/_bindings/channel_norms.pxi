@@ -33,7 +33,7 @@ cdef c.ArrayPtr running_statistic(Call call, value, str name, bint updated) exce
     if value is None or not updated:
         return call.parameter(value, name)
     cdef cnp.ndarray a = checked_output(value, name)
-    return call.add_output(a, name, None if is_native(a) else native_copy(a))
+    return call.add_output(a, name, None if cnp.PyArray_ISNOTSWAPPED(a) else native_copy(a))
 
 
 cdef c.Running *running_of(

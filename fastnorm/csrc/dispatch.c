@@ -2,8 +2,9 @@
 #include "dispatch.h"
 
 const fn_path *const fn_paths[] = {
-    &fn_rows_path,      /* norms over rows of 32 to 32,768 adjacent elements */
-    &fn_short_path,     /* norms over short slices */
+    &fn_rows_path,      /* norms, scalings and statistics over rows of adjacent elements */
+    &fn_short_path,     /* the same over short slices */
+    &fn_softmax_path,   /* softmax over any axes */
     &fn_lrn_path,       /* local response norm */
     &fn_pixels_path,    /* images of interleaved bytes, to planes of floats */
     &fn_quantiles_path, /* quantiles of columns */
@@ -36,7 +37,7 @@ void fn_dispatch(fn_call *call, const fn_work *work) {
     /* A call can be so short that malloc would show. */
     const bool is_on_stack = bytes <= FN_STACK_SCRATCH_BYTES && !call->options.workspace &&
                              !call->options.workspace_query;
-    _Alignas(FN_CACHE_LINE) char stack[is_on_stack ? bytes : 1];
+    _Alignas(FN_CACHE_LINE) char stack[is_on_stack && bytes ? bytes : 1];
     if (!is_on_stack && !fn_reserve_workspace(call, bytes)) return;
     plan.path->lay_out(&plan.job, &(fn_scratch){is_on_stack ? stack : call->workspace, 0});
     plan.path->run(&plan.job, call);

@@ -6,6 +6,7 @@
 #include "paths/quantiles/quantiles.h"
 #include "paths/rows/rows.h"
 #include "paths/short/short.h"
+#include "paths/softmax/softmax.h"
 #include "paths/sparse/sparse.h"
 #include "paths/tiled/tiled.h"
 
@@ -23,6 +24,7 @@ typedef struct {
     _Alignas(FN_CACHE_LINE) union {
         fn_rows_job rows;
         fn_short_job short_slices;
+        fn_softmax_job softmax;
         fn_lrn_job lrn;
         fn_pixels_job pixels;
         fn_quantiles_job quantiles;
@@ -36,5 +38,5 @@ typedef struct {
 int64_t fn_plan_work(fn_plan *, fn_call *, const fn_work *);
 void fn_run_plan(fn_plan *, fn_call *, char *workspace);
 
-/* One shortcut comes before the list: layer and RMS norm first try fn_run_one_row on their raw
- * arguments, since describing the work would take as long as normalizing one row. */
+/* One shortcut comes before the list: layer and RMS norm first try fn_run_one_group on their raw
+ * arguments, since describing the work would take as long as normalizing a few rows. */

@@ -63,6 +63,16 @@ def test_ties_go_to_even_and_the_ends_clip():
     assert (q.tolist(), scale.tolist()) == ([0, 2, 2, 0, -2, 127, -128, 127, -128] * 5, [1])
 
 
+def test_quotients_near_a_tie_round_as_a_division_does():
+    """Each row has its own scale, and values within a few units of each half step."""
+    largest = np.random.default_rng(0).uniform(1, 2, (400, 1, 1)).astype(np.float32)
+    largest[0] = np.nextafter(np.float32(2), 0) * 127
+    ties = (np.arange(127, dtype=np.float32) + 0.5)[:, None] * (largest / 127)
+    near = (ties.view(np.int32) + np.arange(-2, 3, dtype=np.int32)).view(np.float32)
+    y = np.hstack([near.reshape(400, -1), largest[:, 0]])
+    assert_equal(fastnorm.rms_norm_int8(np.ones_like(y), y, 0), quantized(y))
+
+
 def test_in_place_and_empty():
     x = (noise((50, 64)) * 30).astype(np.int8)
     expected = fastnorm.layer_norm_int8(x)

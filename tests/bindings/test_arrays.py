@@ -44,11 +44,12 @@ def test_disguised_gradients(name, disguise):
     assert_same_bits(given, expected[0])
 
 
-@pytest.mark.parametrize("name", ["layer_channels", "batch", "group", "switchable"])
+@pytest.mark.parametrize("name", ["layer", "layer_channels", "batch", "group", "switchable"])
 @pytest.mark.parametrize("disguise", DISGUISES.values(), ids=DISGUISES)
 def test_disguised_parameters(name, disguise):
     x, dy = noise(SHAPE), noise(SHAPE, seed=1)
-    changes = {key: disguise(value) for key, value in affine(x).items()}
+    parameters = affine(x, -1 if name == "layer" else 1)
+    changes = {key: disguise(value) for key, value in parameters.items()}
     assert_same_bits(forward(name, x, **changes), forward(name, x))
     assert_same_bits(backward(name, dy, x, **changes), backward(name, dy, x))
 

@@ -17,7 +17,7 @@ from samples import noise
 import fastnorm
 
 MASKABLE = {"layer", "layer_channels", "rms", "batch", "infer", "instance", "group"}
-MASKABLE |= {"zscore", "minmax_scale", "log_scale", "logistic_scale"}
+MASKABLE |= {"zscore", "minmax_scale", "log_scale", "logistic_scale", "softmax", "log_softmax"}
 MASK = noise((3, 6, 5, 19), seed=2) > 0.8
 
 

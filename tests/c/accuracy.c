@@ -40,6 +40,8 @@ static void check_variants(const setup usual) {
     check(ALL, s);
     s.omitted = BIT(MEAN) | BIT(MOMENTS);
     s.p = 1;
+    s.scale = -0.3;
+    s.gate_first = 1;
     check(ALL, s);
     s = usual;
     s.running.training = 0;
@@ -67,6 +69,8 @@ static void check_options(const setup usual) {
     s = usual;
     s.running.ddof = 1;
     check(FAMILY(BATCH), s);
+    s.gate_function = FASTNORM_GATE_SIGMOID;
+    for (s.gate_first = 0; s.gate_first <= 1; s.gate_first++) check(FAMILY(GATED), s);
     s = usual;
     s.options.nan_policy = FASTNORM_NAN_OMIT;
     s.omitted = BIT(MOMENTS);

@@ -24,6 +24,7 @@ static int64_t any_length(int64_t most) {
 static setup any_setup(int64_t elements) {
     static const double offsets[] = {0, 0, 0.5, 30, 1e4};
     static const double betas[] = {0.75, 0.5, 1, 0.6, 2.5};
+    static const double scales[] = {1, 1, 0.125, 30, -0.7, 0, 1e-200};
     static const double spreads[] = {1, 1, 1, 1, 100, 1e-3, 1e-25, 1e-40, 1e25, 0};
     int64_t shape[3];
     for (int64_t i = 0, first = below(2) ? 2 : below(2); i < 3; i++)
@@ -38,6 +39,9 @@ static setup any_setup(int64_t elements) {
     s.offset = ONE_OF(offsets) * s.spread;
     s.eps = below(3) ? s.eps : 0;
     s.p = 1 + (int32_t)below(2);
+    s.scale = ONE_OF(scales);
+    s.gate_function = (int32_t)below(2);
+    s.gate_first = (int32_t)below(2);
     s.running.training = below(4) != 0;
     s.window.beta = ONE_OF(betas);
     s.window.after = below(9);
@@ -96,7 +100,7 @@ int main(int count, char **arguments) {
         int refused = 0;
         for (int round = 0; round < rounds; round++) {
             problem *p = make_problem(f, any_setup(round % 25 ? 5000 : 150000));
-            for (role r = X; r <= DY; r++)
+            for (role r = X; r <= GATE; r++)
                 if (p->arrays[r] && !below(4)) add_oddities(p, r);
             const fastnorm_status status = run_on_selection(p);
             refused += status < 0;

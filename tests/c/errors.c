@@ -40,7 +40,6 @@ static void spoil_array(const function *f, role r) {
     REFUSED(SHAPE, p->buffers[r].shape[0] = INT64_MAX);
     REFUSED(SHAPE, p->buffers[r].shape[0] = -1);
     REFUSED(SHAPE, p->buffers[r].array.strides = huge_strides);
-    if (r > SUM) REFUSED(SHAPE, p->buffers[r].array.data = p->buffers[r].memory + 1);
     if (r > SUM) REFUSED(TYPE, p->buffers[r].array.type += FASTNORM_SWAPPED);
     if (r != X) REFUSED(SHAPE, p->buffers[r].shape[0]++);
     if (r == X) REFUSED(SHAPE, p->buffers[r].shape[0] = p->buffers[r].shape[1] = INT64_C(1) << 32);
@@ -64,9 +63,10 @@ static void spoil_options(const function *f) {
 
 static void spoil_scalars(const function *f) {
     const family is = f->family;
-    if (is <= SWITCHABLE || is == FOLD || is == QUANTIZED || is == ZSCORE)
+    if (is <= SWITCHABLE || is == FOLD || is == QUANTIZED || is == ZSCORE || is == GATED ||
+        is == RMS_ADD)
         REFUSED(VALUE, p->setup.eps = NAN);
-    if (is <= RMS || is == WEIGHT_NORM || is == LP || (is >= MEAN_VAR && is != MERGE))
+    if (is <= RMS || (is >= WEIGHT_NORM && is <= LOG_SOFTMAX) || (is >= MEAN_VAR && is != MERGE))
         REFUSED(SHAPE, p->setup.axes = FASTNORM_AXIS(63));
     if (f->required & (BIT(RUNNING_MEAN) | BIT(MOMENTS)) || is == LRN || is == QUANTIZED ||
         is == SCALE)
@@ -74,6 +74,8 @@ static void spoil_scalars(const function *f) {
     if (is == BATCH || is == SWITCHABLE) REFUSED(VALUE, p->setup.running.momentum = 2);
     if (is == GROUP) REFUSED(VALUE, p->setup.groups = 4);
     if (is == LP) REFUSED(VALUE, p->setup.p = 3);
+    if (is == GATED) REFUSED(VALUE, p->setup.gate_function = FASTNORM_GATE_SIGMOID + 1);
+    if (is == SOFTMAX || is == LOG_SOFTMAX) REFUSED(VALUE, p->setup.scale = INFINITY);
     if (is == LRN) REFUSED(VALUE, p->setup.window.before = -1);
     if (is == FOLD) REFUSED(SHAPE, p->channel_axis = 3);
     if (is == SCALE) REFUSED(VALUE, p->setup.scaling.method = SCALING_METHODS);

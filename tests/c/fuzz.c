@@ -39,6 +39,8 @@ static setup take_setup(void) {
     }
     s.groups = 1 + take(4);
     s.p = 1 + take(2);
+    s.gate_function = take(FASTNORM_GATE_SIGMOID + 1);
+    s.gate_first = take(2);
     s.running.training = take(2);
     s.scaling.method = take(SCALING_METHODS);
     s.scaling.inverse = take(2);
@@ -159,8 +161,10 @@ static void change_scalar(problem *p) {
     setup *s = &p->setup;
     double *numbers[] = {&s->eps,          &s->running.momentum, &s->running.ddof, &s->window.scale,
                          &s->window.beta,  &s->window.k,         &s->scaling.ddof, &s->scaling.low,
-                         &s->scaling.high, &s->scaling.scale};
+                         &s->scaling.high, &s->scaling.scale,    &s->scale};
     int32_t *choices[] = {&s->p,
+                          &s->gate_function,
+                          &s->gate_first,
                           &s->running.training,
                           &s->scaling.method,
                           &s->scaling.inverse,

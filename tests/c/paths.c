@@ -62,6 +62,10 @@ typedef enum {
     BATCH,
     LRN,
     MEAN,
+    ZSCORE,
+    MINMAX,
+    GATED,
+    SOFTMAX,
     BYTE_IMAGE,
     FLOAT_IMAGE,
     MEDIAN,
@@ -98,6 +102,19 @@ static const expectation EXPECTED[] = {
     {BATCH, {32, 49, 512}, 2, "tiled: columns", 32},
     {LRN, {32, 96, 729}, 1, "lrn", 64},
     {MEAN, {1, 100000, 32}, 1, "tiled: columns", 64},
+    {MEAN, {1, 100000, 32}, 2, "rows", 64},
+    {MEAN, {1, 500000, 4}, 2, "short", 64},
+    {ZSCORE, {1, 100000, 32}, 1, "tiled: columns", 64},
+    {ZSCORE, {1, 100000, 32}, 2, "rows", 64},
+    {ZSCORE, {1, 500000, 4}, 2, "short", 64},
+    {MINMAX, {1, 100000, 32}, 2, "rows", 64},
+    {MINMAX, {1, 500000, 4}, 2, "short", 64},
+    {GATED, {512, 32, 128}, 2, "rows", 64},
+    {GATED, {8, 96, 3136}, 1, "rows", 64},
+    {GATED, {1, 500000, 4}, 2, "short", 64},
+    {SOFTMAX, {12, 512, 512}, 2, "softmax", 64},
+    {SOFTMAX, {1, 1, 1 << 22}, 2, "softmax", 64},
+    {SOFTMAX, {1, 100000, 32}, 1, "softmax", 64},
     {BYTE_IMAGE, {720, 1280, 3}, 2, "pixels", 64},
     {FLOAT_IMAGE, {720, 1280, 3}, 2, "tiled: rows", 64},
     {MEDIAN, {1, 20000, 100}, 1, "quantiles", 64},
@@ -149,6 +166,12 @@ static fastnorm_status call(const expectation *e, float *values, float *results)
                                    &y, NULL, &o);
     case LRN: return fastnorm_local_response_norm(&x, &window, &y, &o);
     case MEAN: return fastnorm_mean_var(&x, axis, 0, NULL, NULL, NULL, &o);
+    case ZSCORE: return fastnorm_zscore(&x, axis, 0, 0, NULL, &y, NULL, &o);
+    case MINMAX:
+        return fastnorm_scale(&x, axis, &(fastnorm_scaling){FASTNORM_MINMAX, .high = 1}, NULL, &y,
+                              &o);
+    case GATED: return fastnorm_gated_rms_norm(&x, &x, axis, &weight, 1e-5, NULL, &y, &o);
+    case SOFTMAX: return fastnorm_softmax(&x, axis, 1, &y, &o);
     case BYTE_IMAGE:
     case FLOAT_IMAGE:
         return fastnorm_normalize_images(&image, 1, &weight, &weight, 255, FASTNORM_NCHW, &planes,
@@ -176,10 +199,10 @@ static void check_case(const expectation *e) {
 }
 
 int main(void) {
-    /* The portable kernels have no loop for one row or for pixels. */
+    /* The portable kernels have no loop for pixels. */
     const bool has_all_kernels = strcmp(fastnorm_isa(), "portable");
     for (const expectation *e = EXPECTED; e < EXPECTED + COUNT(EXPECTED); e++)
-        if (has_all_kernels || (e->path && e->operation != BYTE_IMAGE)) check_case(e);
+        if (has_all_kernels || e->operation != BYTE_IMAGE) check_case(e);
     for (int i = 0; fn_paths[i]; i++)
         CHECK(was_taken[i] || (!has_all_kernels && fn_paths[i] == &fn_pixels_path),
               "no case takes the path %s", fn_paths[i]->name);

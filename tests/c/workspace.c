@@ -77,6 +77,13 @@ int main(void) {
             s = usual_setup(FASTNORM_BF16, layout, 2, 1, 5001);
             s.spread = 1e38;
             check(f, s);
+            /* A single row, which its shortcut passes on for a retry. */
+            for (fastnorm_type type = FASTNORM_F32; type <= FASTNORM_F64; type++)
+                for (int64_t width = 32; f->family <= RMS && width <= 3200; width *= 10) {
+                    s = usual_setup(type, layout, 1, 1, width);
+                    s.spread = type == FASTNORM_F32 ? 1e38 : 1e300;
+                    check(f, s);
+                }
         }
     }
     return 0;

@@ -43,7 +43,8 @@ def test_no_array_sized_temporaries(order):
     for name in TABLE:
         assert peak_of(lambda: forward(name, x, out=x)) < limit, name
     for name in DIFFERENTIABLE:
-        assert peak_of(lambda: backward(name, dy, x, out=dy)) < limit, name
+        dgate = 2 * x.size * name.startswith("gated")  # a second result, of float16
+        assert peak_of(lambda: backward(name, dy, x, out=dy)) < limit + dgate, name
     assert peak_of(lambda: fastnorm.add_rms_norm(x, dy, out=(x, dy))) < limit
     pixels = np.ones_like(x, np.uint8)
     assert peak_of(lambda: fastnorm.zscore(pixels, (0, 2, 3), out=x)) < limit
@@ -64,7 +65,8 @@ def test_no_array_is_copied_or_expanded_whole(tmp_path):
         for name in TABLE:
             assert peak_of(lambda: forward(name, given, out=given)) < limit, (name, disguise)
         for name in DIFFERENTIABLE:
-            assert peak_of(lambda: backward(name, x, given, out=x)) < limit, (name, disguise)
+            most = limit + 2 * x.size * name.startswith("gated")  # dgate is a second result
+            assert peak_of(lambda: backward(name, x, given, out=x)) < most, (name, disguise)
     np.save({str(tmp_path / "x.npy")!r}, x.astype(">f4"))
     mapped = np.load({str(tmp_path / "x.npy")!r}, mmap_mode="r")[:, 1:, :, 1:]
     mapped.sum()  # the file's own pages count as resident

@@ -61,7 +61,7 @@ def test_other_slices(name, dtype, poison):
 
 
 @each_float
-@pytest.mark.parametrize("value", [0, 3000.7, -1e-7, 6e4])
+@pytest.mark.parametrize("value", [0, 0.3, 3000.7, -1e-7, 6e4])
 @pytest.mark.parametrize("eps", [0, 1e-5])
 def test_a_constant_slice_gives_exactly_the_bias(dtype, value, eps):
     for case in SMALL + LARGE[::3]:
@@ -139,3 +139,11 @@ def test_running_statistics_of_a_small_type_do_not_overflow():
     with pytest.warns(RuntimeWarning, match="kept their running statistics"):
         fastnorm.batch_norm(np.float16([[-6e4, 0], [6e4, 4]]), mean, var, training=True)
     np.testing.assert_array_equal(var, np.float16([1, 1.7]))
+
+
+@each_float
+def test_a_constant_row_without_parameters_gives_zeros(dtype):
+    """A bias would hide an error that is small beside it."""
+    x = np.linspace(-0.4, 0.4, 33)[:, None].repeat(70, 1).astype(dtype)
+    assert not fastnorm.layer_norm(x).astype(float).any()
+    assert not fastnorm.instance_norm(np.tile(x, 4)[None]).astype(float).any()

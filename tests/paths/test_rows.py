@@ -1,4 +1,7 @@
-"""The row kernels: every width, head and tail, rows handed back, and the parameters' forms."""
+"""The row kernels: every width, head and tail, rows that are retried, and the parameters' forms."""
+
+import itertools
+import math
 
 import numpy as np
 import pytest
@@ -13,7 +16,7 @@ pytestmark = pytest.mark.kernels
 each_float = pytest.mark.parametrize("dtype", FLOATS)
 each_norm = pytest.mark.parametrize("name", ["layer", "rms"])
 
-# Around each vector, step and band, and the lengths from which stores are aligned.
+# Around each vector, step and subtotal, and the lengths from which stores are aligned.
 WIDTHS = [*range(2, 68), 96, 127, 128, 129, 191, 192, 193, 224, 255, 256, 257, 287, 511, 513, 1001]
 
 
@@ -83,7 +86,7 @@ def test_rows_that_are_handed_back(dtype, width):
 
 @each_norm
 @each_float
-@pytest.mark.parametrize("width", [40, 600])
+@pytest.mark.parametrize("width", [40, 600, 1925])
 def test_a_row_ignores_its_batch(name, dtype, width):
     x, dy = hard_rows(43, width, dtype), noise((43, width), dtype)
     x[20, -1], dy[21, 0] = np.nan, np.inf
@@ -97,7 +100,7 @@ def test_a_row_ignores_its_batch(name, dtype, width):
 
 @each_norm
 @each_float
-@pytest.mark.parametrize("width", [128, 256, 287, 513, 544])
+@pytest.mark.parametrize("width", [128, 256, 287, 513, 544, 1729])
 def test_every_start_and_in_place(name, dtype, width):
     x, dy = hard_rows(11, width, dtype), noise((11, width), dtype)
     given = parameters(width, dtype)
@@ -115,7 +118,8 @@ def test_every_start_and_in_place(name, dtype, width):
 
 @each_norm
 @pytest.mark.parametrize(
-    ("width", "padding", "dtype"), [(96, 0, "f4"), (397, 0, "f4"), (400, 5, "f4"), (203, 0, "f8")]
+    ("width", "padding", "dtype"),
+    [(96, 0, "f4"), (397, 0, "f4"), (400, 5, "f4"), (203, 0, "f8"), (3101, 0, "f4")],
 )
 def test_hard_rows_that_bypass_the_cache(name, width, padding, dtype):
     """Streamed rows share cache lines with rows that are handed back, and with their padding."""
@@ -127,14 +131,44 @@ def test_hard_rows_that_bypass_the_cache(name, width, padding, dtype):
     for offset in (0, 24):
         padded = placed(np.full((len(x), width + padding), 5, dtype), offset)
         out = padded[:, :width]
-        can_stream = width > 96 or offset == 0  # a short row must be whole cache lines
-        with streaming(can_stream):
+        with streaming():
             getattr(fastnorm, f"{name}_norm")(x, *given, out=out)
         assert_same_bits(out, np.tile(y, (repeats, 1)))
-        with streaming(can_stream):
+        with streaming():
             getattr(fastnorm, f"{name}_norm_backward")(dy, x, *given, out=out)
         assert_same_bits(out, np.tile(dx, (repeats, 1)))
         assert np.all(padded[:, width:] == 5)
+
+
+def can_stream(dtype):
+    """The portable kernels convert a half result in scratch, and store it as usual."""
+    return fastnorm.info()["isa"] != "portable" or np.dtype(dtype).itemsize > 2
+
+
+@pytest.mark.parametrize(
+    ("width", "dtype", "result"), [(384, "f4", "f2"), (1602, "f2", "f4"), (70, BF16, BF16)]
+)
+def test_other_types_that_bypass_the_cache(width, dtype, result):
+    few, weight = hard_rows(43, width, np.dtype(dtype)), parameters(width)[0]
+    repeats = (26 << 20) // (few.size * (few.itemsize + np.dtype(result).itemsize))
+    x, y = np.tile(few, (repeats, 1)), fastnorm.rms_norm(few, weight, dtype=result)
+    for offset in (0, 20):
+        out = placed(np.zeros(x.shape, result), offset)
+        with streaming(can_stream(result)):
+            fastnorm.rms_norm(x, weight, out=out)
+        assert_same_bits(out, np.tile(y, (repeats, 1)))
+
+
+@each_norm
+@pytest.mark.parametrize(("width", "dtype"), [(397, "f4"), (3101, "f4"), (6200, BF16)])
+def test_residual_sums_that_bypass_the_cache(name, width, dtype):
+    add_norm = getattr(fastnorm, f"add_{name}_norm")
+    few = hard_rows(43, width, np.dtype(dtype)), noise((43, width), dtype)
+    repeats = (13 << 20) // few[0].nbytes + 1
+    inputs = [np.tile(a, (repeats, 1)) for a in few]
+    with streaming(can_stream(dtype)):
+        got = add_norm(*inputs, out=(placed(inputs[0], 8), placed(inputs[0], 20)))
+    assert_same_bits(got, tuple(np.tile(a, (repeats, 1)) for a in add_norm(*few)))
 
 
 @each_norm
@@ -190,6 +224,36 @@ def test_half_parameters_count_as_their_float32_values(dtype, rows):
     for given in [(weight, bias), (weight, None), (None, bias), (spaced(weight, 0, 2), bias)]:
         widened = [a if a is None else a.astype(np.float32) for a in given]
         assert_same_bits(fastnorm.layer_norm(x, *given), fastnorm.layer_norm(x, *widened))
+
+
+@each_norm
+@pytest.mark.parametrize("rows", [1, 3, 9])
+def test_every_mix_of_types(name, rows):
+    for types in itertools.product(FLOATS, repeat=3):
+        x, given = data("noise", (rows, 101), types[0]), parameters(101, types[1])
+        given = given[: 1 + (name == "layer")]
+        y = getattr(fastnorm, f"{name}_norm")(x, *given, 1e-5, dtype=types[2])
+        Norm(x, (1,), *given, centred=name == "layer").check(y)
+
+
+@each_norm
+@each_float
+@pytest.mark.parametrize(
+    "shape", [(50, 7, 64), (3, 2, 33), (30, 130, 128), (2, 40, 5, 32), (9, 3, 1700)]
+)
+def test_a_weight_for_each_head(name, dtype, shape):
+    """Threads start in the middle of a period, and so do the rows that are retried."""
+    norm = getattr(fastnorm, f"{name}_norm")
+    x = hard_rows(math.prod(shape[:-1]) + 2, shape[-1], dtype)[:-2].reshape(shape)
+    heads = (1,) * (len(shape) - 2) + shape[-2:]
+    given = parameters(heads, dtype)[: 1 + (name == "layer")]
+    fastnorm.set_num_threads(3)
+    y = norm(x, *given, 1e-5)
+    Norm(x, (x.ndim - 1,), *given, centred=name == "layer").check(y)
+    for head in (0, shape[-2] - 1):
+        own = [a[..., head, :].ravel() for a in given]
+        assert_same_bits(y[..., head, :], norm(x[..., head, :], *own, 1e-5))
+    assert_same_bits(norm(spaced(x, 0, 2), *(spaced(a, -1, 2) for a in given), 1e-5), y)
 
 
 @pytest.mark.parametrize("dtype", [np.float16, BF16])
@@ -250,3 +314,27 @@ def test_gradients_of_parameters_over_many_rows(dtype):
         limit = allowed_units(dtype, 8, 32)
         assert units(dweight, total * one, total * np.maximum(1, abs(one))) <= limit
         assert units(dbias, np.full(4, total), total) <= limit
+
+
+@pytest.mark.parametrize("width", [32, 64, 192, 200, 768, 4096, 32768])
+def test_rows_of_two_values(width):
+    """Equal terms round the same way, so their errors add up."""
+    rng = np.random.default_rng(width)
+    rows = max(300_000 // width, 40)
+    pairs = rng.standard_normal((2, rows, 1)).astype(np.float32)
+    x = np.where(rng.random((rows, width)) < rng.random((rows, 1)) ** 2, *pairs)
+    for name in ("layer", "rms"):
+        Case(name, x.shape, -1).check_forward(x, eps=0)
+        Case(name, x.shape, -1).check_forward(np.sort(x), eps=0)
+
+
+@pytest.mark.parametrize("norm", [fastnorm.layer_norm, fastnorm.rms_norm])
+@pytest.mark.parametrize(("width", "dtype"), [(37, "f4"), (380, "f4"), (70, BF16), (100, "f8")])
+def test_a_few_rows_in_place_have_the_bits_of_a_batch(norm, width, dtype):
+    """A few rows take a shortcut, which must store none of them if one needs a retry."""
+    weight = parameters(width)[0].astype(dtype)
+    for x in (hard_rows(43, width, np.dtype(dtype)), noise((43, width), dtype)):
+        expected = norm(x, weight)
+        for first, count in itertools.product(range(0, 27, 3), (2, 5, 16, 17)):
+            few = x[first : first + count].copy()
+            assert_same_bits(norm(few, weight, out=few), expected[first : first + count])

@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 import numpy as np
 import pytest
-from samples import parameters
+from samples import noise, parameters
 
 import fastnorm
 from fastnorm import _core
@@ -22,6 +22,16 @@ def running(x):
         "running_mean": np.linspace(-1, 1, channels),
         "running_var": np.linspace(1, 2, channels),
     }
+
+
+def second_input(x):
+    """A gate or a residual, which is the same for every sample and takes little memory."""
+    shape = np.shape(x)
+    return np.broadcast_to(noise(shape[1:][-2:], np.float16, seed=2), shape)
+
+
+def gated(x):
+    return {"gate": second_input(x), "weight": affine(x, -1)["weight"]}
 
 
 def logits():
@@ -44,10 +54,14 @@ DIFFERENTIABLE = {
     "weight": ("weight_norm", lambda x: {"g": affine(x, 0)["weight"]}),
     "l1": ("lp_normalize", lambda x: {"p": 1}),
     "l2": ("lp_normalize", lambda x: {"axis": 1}),
+    "gated": ("gated_rms_norm", gated),
+    "gated_first": ("gated_rms_norm", lambda x: gated(x) | {"gate_first": True}),
+    "softmax": ("softmax", lambda x: {"scale": 0.7}),
+    "log_softmax": ("log_softmax", lambda x: {"axis": 1}),
 }
 SCALINGS = ("zscore", "minmax_scale", "log_scale", "logistic_scale", "arctan_scale")
 TABLE = DIFFERENTIABLE | {name: (name, lambda x: {}) for name in SCALINGS}
-NAMES = (*TABLE, "add_layer_norm", "add_rms_norm")
+NAMES = (*TABLE, "add_layer_norm", "add_rms_norm", "rms_norm_add")
 PER_SAMPLE = (
     "layer",
     "layer_channels",
@@ -59,6 +73,10 @@ PER_SAMPLE = (
     "alexnet",
     "l1",
     "l2",
+    "gated",
+    "gated_first",
+    "softmax",
+    "log_softmax",
 )
 
 
@@ -67,6 +85,8 @@ def forward(name, x, **changes):
         residual = np.full(np.shape(x), 0.25, np.float16)
         out = changes.pop("out", None), None
         return getattr(fastnorm, name)(x, residual, out=out, **changes)[0]
+    if name == "rms_norm_add":  # every type holds these bools, so the result has the type of x
+        return fastnorm.rms_norm_add(x, second_input(x) > 0, **changes)
     function, arguments = TABLE[name]
     return getattr(fastnorm, function)(x, **arguments(x) | changes)
 

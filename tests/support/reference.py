@@ -215,3 +215,114 @@ def unit_vectors(x, dy, axes, p):
     pull = y if p == 2 else np.sign(x)
     dx = inverse * (dy - pull * (dy * y).sum(axes, keepdims=True))
     return y, dx, inverse * (np.abs(dy) + np.abs(pull) * np.abs(dy * y).sum(axes, keepdims=True))
+
+
+@dataclass
+class Softmax:
+    """Softmax or its logarithm, with the sizes of the units of its result and its gradient."""
+
+    x: np.ndarray
+    axes: tuple | int | None
+    scale: float = 1.0
+    where: np.ndarray | None = None
+    logarithm: bool = False
+
+    def __post_init__(self):
+        self.present = np.broadcast_to(True if self.where is None else self.where, self.x.shape)
+        x = wide(np.where(self.present, self.x, np.zeros_like(self.x)))
+        counts = self.present & (x > -np.inf)
+        u = np.where(counts, x, 0) * np.sign(self.scale)
+        most = np.max(u, self.axes, keepdims=True, where=counts, initial=-np.finfo(float).max)
+        t = np.where(counts, (u - most) * abs(self.scale), -np.inf)
+        total = np.exp(t).sum(self.axes, keepdims=True)
+        log = t - np.log(np.where(total > 0, total, 1))
+        self.p, self.growth = np.exp(log), np.maximum(1, -np.where(counts, t, 0))
+        self.y = log if self.logarithm else self.p
+        self.size = np.maximum(1, -log) if self.logarithm else self.p * self.growth
+
+    def check(self, y):
+        infinite = np.isinf(self.y)
+        assert np.all(y[infinite] == -np.inf)
+        assert units(y[~infinite], self.y[~infinite], self.size[~infinite]) <= allowed_units(
+            y.dtype
+        )
+
+    def check_gradient(self, dy, dx):
+        dy = wide(np.where(self.present, dy, np.zeros_like(dy)))
+        arithmetic = np.float64 if dx.itemsize == 8 else np.float32
+        reach = np.maximum(self.p * self.growth, np.finfo(arithmetic).smallest_normal)
+
+        def total(a):
+            return a.sum(self.axes, keepdims=True)
+
+        if self.logarithm:
+            exact, size = dy - self.p * total(dy), abs(dy) + reach * total(abs(dy))
+        else:
+            exact = self.p * (dy - total(dy * self.p))
+            size = reach * (abs(dy) + total(abs(dy) * reach))
+        assert np.all(dx[~self.present] == 0)
+        assert units(dx, exact * self.scale, size * abs(self.scale)) <= allowed_units(
+            dx.dtype, 8, 32
+        )
+
+
+@dataclass
+class GatedNorm:
+    """RMS norm with a gate before or after it. The weight broadcasts to x."""
+
+    x: np.ndarray
+    gate: np.ndarray
+    axes: tuple
+    weight: np.ndarray = 1
+    eps: float = 1e-6
+    first: bool = False
+    function: str = "silu"
+
+    def __post_init__(self):
+        gate = wide(self.gate)
+        rise = logistic(gate) * logistic(-gate)
+        self.f, self.slope = (
+            (logistic(gate), rise) if self.function == "sigmoid" else activate("silu", gate)
+        )
+        # The two terms of SiLU's derivative may cancel.
+        self.slope_size = rise if self.function == "sigmoid" else logistic(gate) + abs(gate) * rise
+        self.growth = np.maximum(1, abs(gate) * (gate < 0))
+        self.norm = Norm(self.x, self.axes, self.weight, eps=self.eps, centred=False)
+        if self.first:
+            # Norm would round its input to float64.
+            u = wide(self.x) * self.f
+            self.norm.rstd = rstd_of((u * u).mean(self.axes, keepdims=True) + self.eps)
+            self.norm.standard = u * self.norm.rstd
+            self.norm.y = self.norm.standard * self.norm.weight
+            self.growth = self.growth.max(self.axes, keepdims=True)
+        self.spread = np.maximum(1, abs(self.norm.standard))
+
+    def check(self, y):
+        after = 1 if self.first else self.f
+        size = abs(self.norm.weight * after) * self.spread * self.growth
+        assert units(y, self.norm.y * after, size) <= allowed_units(y.dtype, 6, 18)
+
+    def check_gradients(self, dy, gradients):
+        norm, dy = self.norm, wide(dy)
+        inner = dy if self.first else dy * self.f
+        g = inner * norm.weight
+        du = norm.rstd * (g - norm.standard * (g * norm.standard).mean(self.axes, keepdims=True))
+        du_size = norm.rstd * (abs(g) * self.growth).max(self.axes, keepdims=True) * self.spread**2
+        if self.first:
+            x = wide(self.x)
+            dx = du * self.f, du_size * abs(self.f)
+            dgate = du * x * self.slope, du_size * abs(x) * self.slope_size
+        else:
+            dx = du, du_size
+            reach = abs(dy * norm.weight) * self.spread * np.maximum(1, abs(wide(self.gate)))
+            dgate = dy * norm.y * self.slope, reach * self.slope_size
+        shape = norm.weight.shape
+        dweight = (
+            sum_to(inner * norm.standard, shape),
+            sum_to(abs(inner) * self.spread * self.growth, shape),
+        )
+        for got, (value, size) in zip(gradients, (dx, dgate, dweight), strict=True):
+            if got is not None:
+                assert units(got.reshape(value.shape), value, size) <= allowed_units(
+                    got.dtype, 8, 32
+                )

@@ -85,8 +85,16 @@ def read_only(x):
 
 
 # Each has the values and the axis order of x.
+def in_records(x):
+    """A field of packed records, whose strides are no multiple of its item size."""
+    field = np.zeros(x.shape, [("flag", np.uint8), ("value", x.dtype)])["value"]
+    field[...] = x
+    return field
+
+
 DISGUISES = {
     "misaligned": lambda x: placed(x, 1),
+    "in_records": in_records,
     "off_line": lambda x: placed(x, 24),
     "swapped": lambda x: x.astype(x.dtype.newbyteorder()),
     "reversed_first": lambda x: spaced(x, 0, -1),

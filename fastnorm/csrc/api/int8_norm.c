@@ -1,6 +1,6 @@
 /* Layer and RMS norm with an int8 result. The view presents that result as a float32 array with a
- * quantizer. So the norm stores a few rows at a time into scratch, and staging quantizes them as it
- * writes them back. */
+ * quantizer. The float32 row kernel quantizes its results itself. Any other stores a few rows at a
+ * time into scratch, and staging quantizes them as it writes them back. */
 #include <float.h>
 #include <inttypes.h>
 
@@ -51,6 +51,7 @@ static fastnorm_status quantized(fn_norm norm, fn_operation moments,
     if (!settings->block) quantizer.settings.block = view.length;
     view.quantizer = &quantizer;
     view.leader = FN_Y;
+    view.arrangement = FN_AS_ROWS;
     if (view.length)
         fn_dispatch(&call, &(fn_work){.view = &view, .norm = &norm});
     else if (fn_reserve_workspace(&call, 0))

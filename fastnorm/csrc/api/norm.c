@@ -75,8 +75,8 @@ static bool view_dense_rows(fn_view *view, const fn_norm *norm, uint64_t reduced
     fn_dense_shape shape;
     if (norm->backward || (norm->is_vector_norm && a[FN_WEIGHT]) ||
         !fn_find_dense_shape(&shape, x, reduced_axes) || !fn_is_dense_like(a[FN_Y], x) ||
-        (norm->adds_residual &&
-         !(fn_is_dense_like(a[FN_RESIDUAL], x) && fn_is_dense_like(a[FN_SUM], x))) ||
+        (a[FN_RESIDUAL] && !fn_is_dense_like(a[FN_RESIDUAL], x)) ||
+        (a[FN_SUM] && !fn_is_dense_like(a[FN_SUM], x)) ||
         !fn_is_dense_parameter(a[FN_WEIGHT], x, shape) ||
         !fn_is_dense_parameter(a[FN_BIAS], x, shape))
         return false;

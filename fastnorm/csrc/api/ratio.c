@@ -53,6 +53,6 @@ fastnorm_status fn_extremes(const fastnorm_array *x, double *least, double *grea
     if (fn_begin_call(&call, options, FN_TAKES_NAN_POLICY) &&
         fn_check_array(&call, x, "x", FN_DATA_INPUT) &&
         fn_view_data(&call, &view, &arrays, fn_all_axes(x)))
-        fn_dispatch_validated(&call, &view, passes);
+        fn_dispatch_validated(&call, &view, passes, NULL);
     return fn_end_call(&call);
 }

@@ -187,9 +187,18 @@ static fastnorm_status scale(const fastnorm_array *x, uint64_t axes, scaling_req
         request.fitted = NULL;
     }
     const fn_passes passes = passes_for(&request);
-    if (fn_view_data(&call, &view, &arrays, axes) &&
-        (!request.fitted || fn_check_moments(&call, request.fitted, view.slices)))
-        fn_dispatch_validated(&call, &view, passes);
+    if (!fn_view_data(&call, &view, &arrays, axes) ||
+        (request.fitted && !fn_check_moments(&call, request.fitted, view.slices)))
+        return fn_end_call(&call);
+    /* A scaling by each slice's own statistics is a norm, unless it has a warning to give. */
+    const bool standard = uses_moments(s->method);
+    const bool is_norm = passes.measures && (!standard || (double)view.length > s->ddof);
+    const fn_norm norm = {.moments = standard ? FN_DEVIATIONS : FN_EXTREMES,
+                          .eps = request.eps,
+                          .stats = request.stats,
+                          .ddof = standard ? s->ddof : 0,
+                          .transform = &passes.transform};
+    fn_dispatch_validated(&call, &view, passes, is_norm ? &norm : NULL);
     return fn_end_call(&call);
 }
 

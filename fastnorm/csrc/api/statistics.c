@@ -7,6 +7,8 @@
 const char *const fn_statistics_names[FN_ARRAYS] = {
     [FN_X] = "x", [FN_Y] = "y", [FN_WEIGHT] = "sample_weight"};
 
+const fn_norm fn_measuring_norm = {.moments = FN_DEVIATIONS};
+
 static void refuse_nan(fn_block *block, const void *context) {
     (void)context;
     for (int64_t i = 0; i < block->slices; i++)
@@ -61,14 +63,15 @@ static __attribute__((noinline)) void validate_and_run(fn_call *call, const fn_w
                 call->options.weights ? "weights" : "sample_weight");
 }
 
-void fn_dispatch_validated(fn_call *call, fn_view *view, fn_passes passes) {
+void fn_dispatch_validated(fn_call *call, fn_view *view, fn_passes passes, const fn_norm *norm) {
     const bool has_weights = fn_has(view, FN_FREQUENCIES);
     const bool may_be_nan = fn_is_float(fn_type_of(view->arrays.array[FN_X]));
     const bool refuses_nan = call->options.nan_policy == FASTNORM_NAN_RAISE && may_be_nan;
     passes.transform.omit_nan = call->options.nan_policy == FASTNORM_NAN_OMIT;
     if (passes.transform.omit_nan && may_be_nan) passes.moments = FN_DEVIATIONS_OMIT_NAN;
     passes.in_float64 |= has_weights;
-    const fn_work work = {.view = view, .passes = &passes};
+    const bool counts_all = !fn_has_where_or_weights(view) && passes.moments == FN_DEVIATIONS;
+    const fn_work work = {.view = view, .norm = counts_all ? norm : NULL, .passes = &passes};
     if (has_weights || refuses_nan)
         validate_and_run(call, &work, refuses_nan);
     else
@@ -130,6 +133,6 @@ fastnorm_status fastnorm_mean_var(const fastnorm_array *x, uint64_t axes, double
         view_result(&call, mean, "mean", view.slices, &s.mean) &&
         view_result(&call, var, "var", view.slices, &s.var) &&
         view_result(&call, std, "std", view.slices, &s.std))
-        fn_dispatch_validated(&call, &view, passes);
+        fn_dispatch_validated(&call, &view, passes, &fn_measuring_norm);
     return fn_end_call(&call);
 }

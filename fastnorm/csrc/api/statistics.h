@@ -6,8 +6,12 @@
 extern const char *const fn_statistics_names[FN_ARRAYS];
 
 /* Dispatches the passes under the call's NaN policy. Weights, and x under FASTNORM_NAN_RAISE, are
- * first read once to validate them, so that an error leaves the results unwritten. */
-void fn_dispatch_validated(fn_call *, fn_view *, fn_passes);
+ * first read once to validate them, so that an error leaves the results unwritten. The optional
+ * `norm` says the same work as a norm, which holds only where every element counts once. */
+void fn_dispatch_validated(fn_call *, fn_view *, fn_passes, const fn_norm *norm);
+
+/* The norm of passes that only measure. */
+extern const fn_norm fn_measuring_norm;
 
 bool fn_check_ddof(fn_call *, double ddof);
 bool fn_check_moments(fn_call *, const fastnorm_moments *, int64_t slices);

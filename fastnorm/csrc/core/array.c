@@ -1,4 +1,4 @@
-/* The checks on an array's type, shape, strides and alignment, with their messages. */
+/* The checks on an array's type, shape and strides, with their messages. */
 #include "array.h"
 
 #include <inttypes.h>
@@ -37,18 +37,15 @@ static bool is_data(fn_role role) { return role == FN_DATA_INPUT || role == FN_D
 static bool check_placement(fn_call *call, const fastnorm_array *a, const char *name,
                             fn_role role) {
     if (!a->data) return fn_fail(call, FASTNORM_ERROR_NULL, "%s has no data", name);
-    uint64_t offsets = (uintptr_t)a->data;
     for (int32_t i = 0; a->strides && i < a->rank; i++) {
         if (a->shape[i] == 1) continue;
-        offsets |= (uint64_t)a->strides[i];
         if ((role == FN_RESULT || role == FN_DATA_RESULT) && a->strides[i] == 0)
             return fn_fail(call, FASTNORM_ERROR_SHAPE, "%s overlaps itself on axis %d", name, i);
         if ((role == FN_DENSE_RESULT || role == FN_BYTE_RESULT) &&
             a->strides[i] != fn_dense_stride(a, i))
             return fn_fail(call, FASTNORM_ERROR_SHAPE, "%s must be dense and row-major", name);
     }
-    return is_data(role) || !(offsets & (fn_type_size(a->type) - 1)) ||
-           fn_fail(call, FASTNORM_ERROR_SHAPE, "%s is not aligned for its type", name);
+    return true;
 }
 
 bool fn_check_array(fn_call *call, const fastnorm_array *a, const char *name, fn_role role) {

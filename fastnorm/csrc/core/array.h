@@ -4,7 +4,7 @@
 #include "call.h"
 
 /* What an array must be. The DATA roles are for arrays of x's shape, which alone may be
- * byte-swapped or unaligned. */
+ * byte-swapped. */
 typedef enum {
     FN_INPUT,
     FN_RESULT,

@@ -19,7 +19,7 @@ const char *fastnorm_status_message(fastnorm_status status) {
     case FASTNORM_WARNING_TOO_FEW: return "a slice had no more than ddof values, and gave NaN";
     case FASTNORM_ERROR_NULL: return "a required pointer is NULL";
     case FASTNORM_ERROR_TYPE: return "an element type is unknown, or a result is not a float type";
-    case FASTNORM_ERROR_SHAPE: return "a rank, shape, stride or alignment is wrong";
+    case FASTNORM_ERROR_SHAPE: return "a rank, shape or stride is wrong";
     case FASTNORM_ERROR_VALUE: return "a value is out of its range";
     case FASTNORM_ERROR_NAN: return "the input contains NaN";
     case FASTNORM_ERROR_WORKSPACE: return "the workspace is too short";

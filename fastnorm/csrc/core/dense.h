@@ -46,7 +46,7 @@ static inline bool fn_find_dense_shape(fn_dense_shape *found, const fastnorm_arr
 }
 
 static inline bool fn_is_dense_like(const fastnorm_array *a, const fastnorm_array *x) {
-    return fn_is_dense(a, x->rank, x->shape) && a->type == x->type;
+    return fn_is_dense(a, x->rank, x->shape);
 }
 
 /* Whether a parameter is absent, or dense and of a row's shape. */

@@ -1,5 +1,8 @@
-/* Copies a block's values from and to the caller's arrays with one value for each slice. */
+/* Copies a block's values from and to the caller's arrays with one value for each slice, and
+ * finalizes the moments of slices that a path has measured whole. */
 #include "passes.h"
+
+#include "../kernels/rescaling.h"
 
 static char *address_of_slice(const fn_block *block, fn_per_slice array, int64_t i) {
     const int64_t slice = fn_logical_slice(block->view, block->offset[FN_SLICE] + i);
@@ -18,4 +21,28 @@ void fn_write_slices(const fn_block *block, fn_per_slice to, const double *from)
     const int64_t run = fn_consecutive_slices(block);
     for (int64_t i = 0; to.data && i < block->slices; i += run)
         block->f64->data.scatter(address_of_slice(block, to, i), to.stride, to.type, from + i, run);
+}
+
+bool fn_complete_moments(fn_block *block, const fn_passes *passes) {
+    const fn_slice_stats *stats = &block->stats;
+    const double count = (double)block->view->length;
+    bool has_nan = false;
+    for (int64_t i = 0; i < block->slices; i++) {
+        const double m2 = stats->m2[i];
+        stats->count[i] = count;
+        stats->m2_low[i] = 0;
+        if (fn_squares_fit(m2, count)) continue;
+        if (m2 > 0) stats->m2[i] = fn_m2_of_std(fn_std_of_m2(m2, count), count);
+        has_nan |= isnan(m2);
+    }
+    return has_nan || passes->measures & FN_HAS_EXTREMES;
+}
+
+void fn_finalize_moments(fn_block *block, const fn_passes *passes, bool has_extremes,
+                         atomic_int *status) {
+    const fn_slice_stats *stats = &block->stats;
+    for (int64_t i = 0; has_extremes && i < block->slices; i++)
+        fn_mend_infinite_mean(stats, i, stats->min[i], stats->max[i]);
+    passes->finalize(block, passes->context);
+    if (block->status) *status = block->status;
 }

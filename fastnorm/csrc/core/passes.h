@@ -7,12 +7,15 @@
  *   2. sum the gradients, and call `finalize_gradients`;
  *   3. store y or dx.
  *
- * The tiled path runs these, and turns the norms that it takes into passes too. */
+ * The tiled path runs these, and turns the norms that it takes into passes too. The row and short
+ * paths run those that only measure. */
 #pragma once
 
+#include <math.h>
 #include <stdatomic.h>
 #include <string.h>
 
+#include "scratch.h"
 #include "view.h"
 
 /* A run of neighbouring slices. Each array is scratch, with a float64 value for each slice. */
@@ -43,7 +46,7 @@ typedef struct {
 typedef void fn_finalizer(fn_block *, const void *context);
 
 typedef struct {
-    bool adds_residual; /* as in fn_norm */
+    bool adds_residual; /* x + residual is stored as FN_SUM, and takes the place of x */
     int measures;       /* FN_HAS_MOMENTS, FN_HAS_EXTREMES, both or neither */
     /* Required with FN_HAS_MOMENTS: FN_DEVIATIONS, FN_DEVIATIONS_OMIT_NAN, FN_SQUARES or
      * FN_MAGNITUDES. */
@@ -91,4 +94,35 @@ static inline fn_slice_stats fn_slice_stats_at(double *rows, int64_t pitch) {
         rows + pitch,
         rows + 2 * pitch,
         {{rows + 3 * pitch, rows + 4 * pitch, rows + 5 * pitch, rows + 6 * pitch}}};
+}
+
+/* ---- For a path that measures whole slices at once ------------------------------------------- */
+
+/* Carves what a `finalize` of passes that only measure may use. */
+FN_INLINE void fn_lay_out_measured_block(fn_block *block, fn_scratch *scratch, const fn_view *view,
+                                         const fn_target *target, int64_t slices) {
+    const int64_t pitch = fn_round_up(slices, FN_PADDING) + FN_PADDING;
+    double *rows = FN_CARVE(scratch, double, (FASTNORM_MOMENT_ROWS + 2) * pitch);
+    if (!rows) return;
+    *block = (fn_block){.view = view,
+                        .f64 = target->f64,
+                        .pitch = pitch,
+                        .stats = fn_slice_stats_at(rows, pitch),
+                        .var = rows + FASTNORM_MOMENT_ROWS * pitch,
+                        .std = rows + (FASTNORM_MOMENT_ROWS + 1) * pitch};
+}
+
+/* The path has set each slice's mean and m2, which is NaN if the slice is not finite. This sets the
+ * rest of the moments, and returns whether the path must find the extremes too. */
+bool fn_complete_moments(fn_block *, const fn_passes *);
+
+/* Calls `finalize` after that, and leaves any warning in `status`. */
+void fn_finalize_moments(fn_block *, const fn_passes *, bool has_extremes, atomic_int *status);
+
+/* Infinite values spoil a compensated sum, but the extremes show what the mean should be. */
+static inline void fn_mend_infinite_mean(const fn_slice_stats *stats, int64_t i, double least,
+                                         double most) {
+    if (isfinite(stats->mean[i])) return;
+    stats->mean[i] = isinf(least) || isinf(most) ? least + most : NAN;
+    stats->mean_low[i] = 0;
 }

@@ -8,6 +8,8 @@ enum {
     /* [bits] Shorter rows go to the short path, since a horizontal sum would cost more than their
      * elements do. A mask does not trim them either. */
     FN_SHORTEST_ROW = 32,
+    /* [bits] Fewer adjacent columns would leave vectors partly empty: see fn_arrangement. */
+    FN_FEWEST_COLUMNS = 16,
 
     /* ---- Threads ---- */
     /* Below this, waking the threads costs more than it saves. A task gets at least half as many.
@@ -17,7 +19,7 @@ enum {
     FN_ELEMENTS_PER_SLICE = 16,
     /* A task takes its range in this many runs, so that a neighbour can steal the last ones. */
     FN_RUNS_IN_A_RANGE = 16,
-    /* A pipelined kernel overlaps nothing on its first and last rows, so it gets runs this long. */
+    /* A kernel cannot overlap or prefetch its first and last rows, so it gets runs this long. */
     FN_LONG_RUN_ELEMENTS = 1 << 18,
     /* A task steals from this many neighbours. Further ones are unlikely to have work left, and
      * asking each costs a cache miss. */

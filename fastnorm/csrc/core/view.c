@@ -42,6 +42,7 @@ bool fn_view_data(fn_call *call, fn_view *view, const fn_arrays *arrays, uint64_
     view->rank = x->rank;
     view->simplified = false;
     view->leader = FN_X;
+    view->arrangement = FN_AS_IN_MEMORY;
     view->strided = 0;
     view->quantizer = NULL;
     for (int32_t i = 0; i < x->rank; i++) {
@@ -78,6 +79,7 @@ void fn_view_rows(fn_view *view, const fn_arrays *arrays, int64_t count, int64_t
     view->rank = count > 1 ? 2 : 1;
     view->kept_rank = 0;
     view->simplified = true;
+    view->arrangement = FN_AS_IN_MEMORY;
     view->quantizer = NULL;
     view->strided = 0;
     for (int k = 0; k < FN_ARRAYS; k++) {
@@ -189,6 +191,32 @@ static void sort_axes(fn_view *view) {
     view->rank = sorted;
 }
 
+/* Moves all reduced axes to just after the first `kept` kept ones. */
+static void gather_reduced_axes(fn_view *view, int32_t kept) {
+    fn_axis *axes = view->axes;
+    int32_t placed = 0;
+    for (int pass = 0; pass < 2; pass++)
+        for (int32_t i = placed; i < view->rank; i++) {
+            if (pass == 0 ? axes[i].reduced || placed == kept : !axes[i].reduced) continue;
+            const fn_axis axis = axes[i];
+            for (int32_t place = i; place > placed; place--) axes[place] = axes[place - 1];
+            axes[placed++] = axis;
+        }
+}
+
+/* Columns that are adjacent in memory stay so, if there are enough to fill vectors. Failing that,
+ * short slices become the columns of one wide matrix, and long ones become rows. */
+static void arrange_axes(fn_view *view) {
+    const bool is_short = view->length < FN_SHORTEST_ROW;
+    if (view->arrangement == FN_AS_ROWS && !is_short) gather_reduced_axes(view, 0);
+    if (view->arrangement != FN_AS_ROWS_OR_COLUMNS) return;
+    int32_t inner = 0;
+    int64_t columns = 1;
+    for (; inner < view->rank && !view->axes[inner].reduced; inner++)
+        columns *= view->axes[inner].extent;
+    gather_reduced_axes(view, columns >= FN_FEWEST_COLUMNS ? inner : is_short ? view->rank : 0);
+}
+
 /* Kernels load inputs from any address. They align their stores to cache lines by skipping whole
  * elements, so a result must be aligned to its element size. */
 static bool is_aligned_enough(const fn_view *view, int k) {
@@ -273,6 +301,7 @@ void fn_view_simplify(fn_view *view) {
             step *= view->axes[i].extent;
         }
     sort_axes(view);
+    arrange_axes(view);
     if (!view->rank) view->axes[view->rank++] = BLANK_AXIS;
     for (int k = 0; k < FN_SHAPED_OPERANDS; k++)
         if (fn_has(view, k)) describe_strides(view, k);

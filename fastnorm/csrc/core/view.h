@@ -16,6 +16,9 @@ enum {
     FN_Y,   /* the result: y, or dx */
     FN_SUM, /* the result x + residual */
     FN_DATA_OPERANDS,
+    /* No call has both a residual and a gate, so these share their places. */
+    FN_GATE = FN_RESIDUAL,
+    FN_DGATE = FN_SUM,
     /* These broadcast to x's shape: the options `where` and `weights`. The code calls the second
      * `frequencies`, to tell it from the parameter `weight`. */
     FN_WHERE = FN_DATA_OPERANDS,
@@ -70,6 +73,18 @@ typedef struct fn_strided {
 
 enum { FN_ROW_MAJOR = -1 };
 
+/* How the axes are arranged after they are sorted. Every array is then addressed as if it were
+ * dense in that order, and staging makes up for the difference. */
+typedef enum {
+    FN_AS_IN_MEMORY,
+    /* The reduced axes are innermost, unless the slices are short. The row path then takes them at
+     * any length. */
+    FN_AS_ROWS,
+    /* The reduced axes are neighbours. They are innermost if the slices are best taken as rows, and
+     * otherwise come after the axis of the columns. */
+    FN_AS_ROWS_OR_COLUMNS
+} fn_arrangement;
+
 typedef struct {
     fn_arrays arrays;
     int64_t slices; /* how many there are */
@@ -78,6 +93,7 @@ typedef struct {
     bool simplified;
     const fn_quantizer *quantizer; /* optional, for y */
     int leader; /* the operand into whose memory order the axes are sorted, or FN_ROW_MAJOR */
+    fn_arrangement arrangement;
     fn_axis axes[FASTNORM_MAX_RANK + 1];
     /* The kept axes in memory order, with their steps in the caller's row-major order of slices.
      * `kept_rank` is 0 if the two orders agree. */

@@ -14,14 +14,25 @@ typedef struct {
     fn_view *view;
     const fn_sparse *matrix;
 
-    /* What to compute: exactly one of these. */
+    /* What to compute: one of these. A statistic or a scaling may also have both of the first two.
+     * The row and short paths then run the norm, and the tiled path runs the passes. A norm without
+     * y only measures, and the passes finalize its moments. */
     const fn_norm *norm;               /* on a view */
     const fn_passes *passes;           /* on a view */
     const fastnorm_window *lrn_window; /* on a view whose slices run along the channels */
+    const fn_softmax *softmax;         /* on a view arranged as rows or columns */
     const fn_quantiles *quantiles;     /* on a view or a matrix */
     const fn_sparse_operation *sparse; /* on a matrix */
     const fn_images *images;           /* brings its own data */
 } fn_work;
+
+/* Whether a norm is first tried in float32. Unless eps outweighs it, the underflow of x times a
+ * gate would go unnoticed there. */
+static inline bool fn_norm_fits_f32(const fn_work *work) {
+    const fn_norm *norm = work->norm;
+    return fn_fits_f32(work->view) && !(work->passes && work->passes->in_float64) &&
+           !(norm->term.kind == FN_GATE_FIRST && norm->eps < 0x1p-80);
+}
 
 /* A job is a path's own struct, with all that it has decided about one piece of work. */
 typedef struct {

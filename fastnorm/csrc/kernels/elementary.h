@@ -52,16 +52,18 @@ INLINE vec exponential(vec a) {
 
 enum { MAX_INTERLEAVED = 8 };
 
-/* exp(-u) = fraction * power, for u from -EXP_CEILING to -EXP_FLOOR. The reduction uses LN_2 in one
- * part, so the error grows a little with u, but the logistic function is flat there.
+/* exp(-u) * 2^lift = fraction * power, where that has the range of exp from EXP_FLOOR to
+ * EXP_CEILING. The reduction uses LN_2 in one part, so the error grows with u, though by less than
+ * a rounding of u would add.
  *
  * The steps of several vectors are interleaved, because those of one vector form a dependency chain
  * too long for out-of-order execution to hide. */
-INLINE void exp_of_negated(vec *fraction, vec *power, const vec *u, int vectors) {
+INLINE void exp_of_negated(vec *fraction, vec *power, const vec *u, int vectors, int lift) {
+    const real rounder = ROUNDER + lift;
     vec r[MAX_INTERLEAVED];
-    EACH_OF(vectors, i) power[i] = vfma(u[i], splat(-LOG2_E), splat(ROUNDER));
+    EACH_OF(vectors, i) power[i] = vfma(u[i], splat(-LOG2_E), splat(rounder));
     EACH_OF(vectors, i) {
-        r[i] = vfma(power[i] - ROUNDER, splat(-LN_2), -u[i]);
+        r[i] = vfma(power[i] - rounder, splat(-LN_2), -u[i]);
         fraction[i] = splat(EXP_TERMS[0]);
     }
     _Pragma("GCC unroll 32") for (size_t k = 1; k < sizeof EXP_TERMS / sizeof(real); k++)

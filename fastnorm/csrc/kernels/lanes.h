@@ -20,6 +20,13 @@ typedef struct {
     vec part[VECTORS_IN_512];
 } vec512;
 
+/* Half of one. With 512-bit vectors, that is the low half of a register. */
+enum { VECTORS_IN_256 = (VECTORS_IN_512 + 1) / 2 };
+#define EACH_IN_256(k) UNROLL for (int k = 0; k < VECTORS_IN_256; k++)
+typedef struct {
+    vec part[VECTORS_IN_256];
+} vec256;
+
 typedef enum { BY_SUM, BY_MIN, BY_MAX } reduction;
 
 /* One 128-bit quarter of a block, widened to float64. It has a value for each row. */
@@ -87,6 +94,33 @@ INLINE void reduce_lanes(reduction how, double *to, const vec512 *blocks) {
     }
     combine_quarters(how, quarters, quarters + 2);
     combine_quarters(how, quarters + 1, quarters + 3);
+    combine_quarters(how, quarters, quarters + 1);
+    memcpy(to, quarters, sizeof *quarters);
+}
+
+#define OTHER_HALF(i) ((i) ^ VECTOR_BYTES / 16)
+
+/* Combines the two halves of a block, as reals. */
+INLINE vec256 fold(reduction how, const vec512 *block) {
+    vec256 folded;
+    EACH_IN_256(k) {
+        const raw low = (raw)block->part[k];
+        const vec high = VECTORS_IN_512 > 1 ? block->part[VECTORS_IN_512 / 2 + k]
+                                            : (vec)SHUFFLE(raw, low, low, INDICES_8(OTHER_HALF, 0));
+        folded.part[k] = combine_by(how, block->part[k], high);
+    }
+    return folded;
+}
+
+/* Like reduce_lanes, for the first `count` of ROWS_PER_REDUCTION folded blocks. The last stands in
+ * for those that are missing. */
+INLINE void reduce_folded(reduction how, double *to, const vec256 *blocks, int count) {
+    quarter quarters[4];
+    EACH_IN_256(k) {
+        vec parts[ROWS_PER_REDUCTION];
+        EACH_OF(ROWS_PER_REDUCTION, i) parts[i] = blocks[at_most(i, count - 1)].part[k];
+        store_doubles((double *)quarters + k * LANES, reduce_within_128(how, parts));
+    }
     combine_quarters(how, quarters, quarters + 1);
     memcpy(to, quarters, sizeof *quarters);
 }

@@ -39,6 +39,10 @@ INLINE void store_whole(char *to, raw a) { memcpy(to, &a, sizeof a); }
 INLINE raw load_bytes(const char *from, int size, int count) {
     if (count == LANES && size * LANES == VECTOR_BYTES) return load_whole(from);
     if (count == LANES && size * LANES == VECTOR_BYTES / 2) return load_half(from);
+
+#ifdef HAS_WORD_LOADS
+    if (size >= 4) return load_words_first(from, size / 4 * count);
+#endif
     return load_first(from, size * count);
 }
 
@@ -75,6 +79,13 @@ INLINE vec load_float(fastnorm_type type, const char *from, int count) {
     return (vec)load_bytes(from, 8, count);
 }
 
+/* The bytes of a vector in a float type, from the lowest on. */
+INLINE raw to_type(fastnorm_type type, vec a) {
+    if (type == FASTNORM_F16) return to_f16(toward_half(a));
+    if (type == FASTNORM_BF16) return to_bf16(toward_half(a));
+    return type == FASTNORM_F32 ? (raw)to_single(a) : (raw)a;
+}
+
 INLINE void store_float(fastnorm_type type, char *to, vec a, int count) {
 #if defined(HAS_F16_MOVES) && REAL_BITS == 32
     if (type == FASTNORM_F16 && count == LANES) {
@@ -82,26 +93,35 @@ INLINE void store_float(fastnorm_type type, char *to, vec a, int count) {
         return;
     }
 #endif
-    if (type == FASTNORM_F16)
-        store_bytes(to, to_f16(toward_half(a)), 2, count);
-    else if (type == FASTNORM_BF16)
-        store_bytes(to, to_bf16(toward_half(a)), 2, count);
-    else if (type == FASTNORM_F32)
-        store_bytes(to, (raw)to_single(a), 4, count);
-    else
-        store_bytes(to, (raw)a, 8, count);
+    store_bytes(to, to_type(type, a), (int)fn_type_size(type), count);
 }
 
-/* Stores two whole vectors, which some instruction sets convert to bfloat16 faster together. */
-INLINE void store_two_floats(fastnorm_type type, char *to, const vec *two) {
+#define LOW_HALVES(i) ((i) + ((i) >= VECTOR_BYTES / 16) * (VECTOR_BYTES / 16))
+
+/* Converts two vectors of float32 into one of a half type. Some instruction sets make bfloat16
+ * faster that way. */
+INLINE raw two_to_half(fastnorm_type type, const vec *two) {
 #if defined(HAS_TWO_TO_BF16) && REAL_BITS == 32
-    if (type == FASTNORM_BF16) {
-        vstore((real *)to, (vec)two_to_bf16(two[0], two[1]));
+    if (type == FASTNORM_BF16) return two_to_bf16(two[0], two[1]);
+#endif
+    return SHUFFLE(raw, to_type(type, two[0]), to_type(type, two[1]), INDICES_8(LOW_HALVES, 0));
+}
+
+INLINE void store_two_floats(fastnorm_type type, char *to, const vec *two) {
+    if (type == FASTNORM_BF16 && REAL_BITS == 32) {
+        vstore((real *)to, (vec)two_to_half(type, two));
         return;
     }
-#endif
     store_float(type, to, two[0], LANES);
     store_float(type, to + LANES * fn_type_size(type), two[1], LANES);
+}
+
+/* Non-temporal stores of a multiple of four bytes. The processor combines them with their
+ * neighbours into whole cache lines, which an ordinary store would have to fetch first. */
+INLINE void stream_first(char *to, raw a, int bytes) {
+    int32_t words[VECTOR_BYTES / 4];
+    memcpy(words, &a, sizeof a);
+    for (int i = 0; i < bytes / 4; i++) stream_word(to + 4 * i, words[i]);
 }
 
 /* Calls `loop` with the type as a compile-time constant, so that each type gets its own copy of it.
@@ -183,3 +203,10 @@ INLINE vec load_at(fastnorm_type type, address at, int64_t offset, int count) {
 INLINE void prefetch_l2(address at) { __builtin_prefetch((const char *)at, 0, 2); }
 /* Prefetches into the L1 cache, for data that is used within a few hundred cycles. */
 INLINE void prefetch_l1(address at) { __builtin_prefetch((const char *)at); }
+
+/* Keeps GCC from loading a vector from memory again for each use. */
+#if defined(__AVX__) && !defined(FN_EMULATED)
+#define KEEP_IN_REGISTER(a) __asm__("" : "+v"(a))
+#else
+#define KEEP_IN_REGISTER(a) ((void)0)
+#endif

@@ -53,6 +53,11 @@ static inline double fn_m2_of_std(double std, double count) {
     return std == 0 || fn_squares_fit(m2, count) ? m2 : -std;
 }
 
+/* The m2 of values whose own m2 is given after they were multiplied by `factor`. */
+static inline double fn_unscaled_m2(double m2, double count, double factor) {
+    return fn_m2_of_std(sqrt(m2 / count) / factor, count);
+}
+
 /* The next three take an m2 of either form. This one is the biased standard deviation. */
 static inline double fn_std_of_m2(double m2, double count) {
     return m2 < 0 ? -m2 : sqrt(m2) / sqrt(count);

@@ -136,6 +136,24 @@ typedef struct {
 
 static const fn_transform FN_NO_TRANSFORM = {.function = FASTNORM_IDENTITY};
 
+/* A second input of x's shape, which a norm adds or multiplies in. */
+typedef enum {
+    FN_NO_TERM,
+    FN_RESIDUAL_FIRST, /* norm(x + residual), where the sum is stored too */
+    FN_RESIDUAL_LAST,  /* norm(x) + residual */
+    FN_GATE_FIRST,     /* norm(x * f(gate)) */
+    FN_GATE_LAST       /* norm(x) * f(gate) */
+} fn_term_kind;
+
+typedef struct {
+    fn_term_kind kind;
+    int32_t gate_function; /* f: FASTNORM_GATE_SILU or FASTNORM_GATE_SIGMOID */
+} fn_term;
+
+static inline bool fn_is_gate(fn_term term) {
+    return term.kind == FN_GATE_FIRST || term.kind == FN_GATE_LAST;
+}
+
 /* The coefficients that fn_operation names, in the order of their arrays. */
 enum { FN_CENTRE, FN_SCALE, FN_SHIFT, FN_SCALE2, FN_SHIFT2, FN_COEFFICIENTS };
 
@@ -191,7 +209,18 @@ typedef struct {
     float *scales;
     int64_t runs, block;
     float fixed_scale; /* 0 to derive each scale from its run */
+    /* Meanwhile the kernel prefetches as many elements of this size from this address. */
+    uintptr_t prefetched;
+    int64_t prefetched_size;
 } fn_quantized_runs;
+
+/* y = a * f(gate), and optionally dgate = a * b * f'(gate). All are matrices of reals, and a result
+ * may be an input. */
+typedef struct {
+    int32_t function;
+    int64_t rows, width;
+    fn_matrix gate, a, b, y, dgate;
+} fn_gated_rows;
 
 /* Pixels of interleaved bytes, to be normalized into a plane of floats for each channel. */
 enum { FN_MOST_PIXEL_BYTES = 4 };
@@ -209,7 +238,7 @@ typedef struct {
     fn_cache_policy cache_policy;
 } fn_pixels;
 
-/* sweeps/arguments.h has the contract. A kernel returns whether it flagged a row for a retry. */
+/* rows/arguments.h has the contract. A kernel returns whether it flagged a row for a retry. */
 typedef struct fn_rows fn_rows;
 typedef struct fn_row_gradients fn_row_gradients;
 typedef bool fn_row_kernel(const fn_rows *);
@@ -220,15 +249,28 @@ typedef bool fn_row_kernel(const fn_rows *);
 typedef struct fn_short_slices fn_short_slices;
 typedef bool fn_short_kernel(const fn_short_slices *);
 
+/* The softmax of scale * x, or its logarithm. */
+typedef struct {
+    double scale;
+    bool logarithm, backward;
+} fn_softmax;
+
+/* The true bools of a row, from `first` to `end`. Both are -1 if they are not a single run. */
+typedef struct {
+    int64_t first, end;
+} fn_true_run;
+
+/* paths/softmax/kernel_arguments.h has the contract. */
+typedef struct fn_softmax_tile fn_softmax_tile;
+
 /* The kernels that read or write array data. */
 typedef struct {
     fastnorm_type real;
     bool has_half_loops; /* the row kernels also take float16 and bfloat16 as they are */
     fn_row_kernel *rows_forward, *rows_backward;
-    /* Like rows_forward, for a single row without an activation, a row weight or FN_MAGNITUDES.
-     * Returns false, with nothing stored, if the row needs a retry or the target has no such loop.
-     */
-    bool (*one_row)(const fn_rows *);
+    /* rows_forward for up to FN_MOST_GROUP_ROWS rows of layer or RMS norm, with no term. If any
+     * needs a retry, it stores none. */
+    fn_row_kernel *one_group;
     /* Stores dy times the activation's derivative into y, which is scratch. All three hold reals.
      */
     void (*rows_through_activation)(const fn_rows *);
@@ -236,9 +278,11 @@ typedef struct {
     void (*accumulate_row_gradients)(fn_row_gradients *, int64_t width);
     fn_short_kernel *short_measure, *short_forward, *short_backward;
     fn_tile_kernel *sums, *map;
-    /* These sum one tile of rows while they store another of the same width, with the bits of
-     * `sums` and `map`. Either tile may be NULL. They return false, with nothing done, if they have
-     * no loop. */
+    void (*gate)(const fn_gated_rows *);
+    void (*softmax)(const fn_softmax_tile *);
+    /* These store one tile of rows and sum another of the same width, a few rows of each in turn,
+     * with the bits of `sums` and `map`. Either tile may be NULL. They return false, with nothing
+     * done, if they have no loop. */
     bool (*planes_forward)(const fn_tile *summed, const fn_tile *stored);
     bool (*planes_backward)(const fn_tile *summed, const fn_tile *stored);
     /* A fence, after which other threads may read what this one has streamed. */
@@ -348,6 +392,10 @@ typedef struct {
      * other bits on other systems. */
     void (*exponentiate)(double *values, int64_t count);
     void (*take_log1p)(double *values, int64_t count);
+    /* Merges the sums of a softmax's pieces into those of the first. Each piece has its arrays
+     * after those of the last, and all are `pitch` apart. */
+    void (*merge_softmax)(const fn_softmax *, double *sums, int64_t pitch, int64_t slices,
+                          int64_t pieces);
 } fn_statistics_kernels;
 
 /* ---- Copies: elements of any type, moved as bytes -------------------------------------------- */

@@ -10,13 +10,17 @@ static const real GELU_CUBIC = 0.07135481627260025;
 
 INLINE vec times_logistic(vec factor, vec z) { return factor / (1 + exponential(-z)); }
 
-/* z * logistic(z), in place. */
-INLINE void apply_silu(vec *z, int vectors) {
+/* Replaces z by logistic(z), or by z * logistic(z), which is SiLU. */
+INLINE void apply_gate_function(int32_t function, vec *z, int vectors) {
     vec u[MAX_INTERLEAVED], fraction[MAX_INTERLEAVED], power[MAX_INTERLEAVED];
     EACH_OF(vectors, i) u[i] = clamp(z[i], -EXP_CEILING, -EXP_FLOOR);
-    exp_of_negated(fraction, power, u, vectors);
+    exp_of_negated(fraction, power, u, vectors, 0);
+    if (function == FASTNORM_GATE_SIGMOID)
+        EACH_OF(vectors, i) z[i] = splat(1);
     EACH_OF(vectors, i) z[i] /= vfma(fraction[i], power[i], splat(1));
 }
+
+INLINE void apply_silu(vec *z, int vectors) { apply_gate_function(FASTNORM_GATE_SILU, z, vectors); }
 
 INLINE vec leaky(vec z, double negative_slope) {
     return vselect(z < 0, z * (real)negative_slope, z);
@@ -51,6 +55,27 @@ INLINE vec to_log(vec z, vec log_of_largest, vec largest) {
         z, vselect(a == largest, splat(1), vselect(a > largest, t, vmin(splat(1), t))));
 }
 
+/* What min-max or log scaling needs for a slice: y = transform(x - centre, scale2, shift2). */
+typedef struct {
+    vec centre, scale2, shift2;
+    mask needs_f64; /* the slice is finite, but its range is not */
+} scaling;
+
+/* A slice with no range, or with only zeros, is scaled as if its range or logarithm were 1. One
+ * with NaN or an infinity gets a centre of NaN. api/scale.c does the same for fitted extremes. */
+INLINE scaling scaling_for_extremes(int32_t function, vec least, vec most) {
+    const mask finite = is_finite(least) & is_finite(most);
+    if (function == FN_LOG) {
+        const vec size = vmax(vabs(least), vabs(most));
+        const vec largest = vselect(size > 0, size, splat(1.7182818284590452));
+        return (scaling){zero_unless(~finite, splat(NAN)), log_one_plus(largest), largest, {0}};
+    }
+    const vec span = vselect(most == least, splat(1), most - least);
+    const mask fits = finite & is_finite(span);
+    return (scaling){vselect(fits, least, splat(NAN)), span, splat(0),
+                     REAL_BITS == 32 ? finite & ~fits : (mask){0}};
+}
+
 /* Applies any transform but ReLU and the identity, which callers handle inline. `scale2` and
  * `shift2` are the slice's parameters for a scaling transform. Activations ignore them. */
 NOINLINE vec apply_transform(const fn_transform *f, vec z, vec scale2, vec shift2) {
@@ -73,19 +98,41 @@ NOINLINE vec apply_transform(const fn_transform *f, vec z, vec scale2, vec shift
     }
 }
 
-/* The derivative of z * logistic(u) with respect to z. On entry `slopes` holds z * du/dz. One
- * exponential gives logistic(u) and logistic(-u), with no cancellation in either. */
-INLINE void logistic_slopes(vec *slopes, const vec *u, int vectors) {
+INLINE vec transform_by_extremes(const fn_transform *f, vec z, vec scale2, vec shift2) {
+    return f->function == FN_LOG ? apply_transform(f, z, scale2, shift2) : to_range(f, z, scale2);
+}
+
+/* logistic(u) and its derivative. One exponential gives logistic(u) and logistic(-u), with no
+ * cancellation in either. */
+INLINE void logistic_with_slope(vec *value, vec *slope, const vec *u, int vectors) {
     vec size[UNROLLED], e[UNROLLED], big[UNROLLED];
     EACH_OF(vectors, i) size[i] = vmin(splat(-EXP_FLOOR), vabs(u[i]));
-    exp_of_negated(e, big, size, vectors);
+    exp_of_negated(e, big, size, vectors, 0);
     EACH_OF(vectors, i) {
         e[i] *= big[i];
         big[i] = 1 / (1 + e[i]);
     }
     EACH_OF(vectors, i) {
         const vec small = e[i] * big[i];
-        slopes[i] = vfma(slopes[i], big[i] * small, vselect(u[i] < 0, small, big[i]));
+        slope[i] = big[i] * small;
+        value[i] = vselect(u[i] < 0, small, big[i]);
+    }
+}
+
+/* The derivative of z * logistic(u) with respect to z. On entry `slopes` holds z * du/dz. */
+INLINE void logistic_slopes(vec *slopes, const vec *u, int vectors) {
+    vec value[UNROLLED], slope[UNROLLED];
+    logistic_with_slope(value, slope, u, vectors);
+    EACH_OF(vectors, i) slopes[i] = vfma(slopes[i], slope[i], value[i]);
+}
+
+/* Like apply_gate_function, with the function's derivative too. */
+INLINE void apply_gate_with_slope(int32_t function, vec *z, vec *slope, int vectors) {
+    vec value[UNROLLED];
+    logistic_with_slope(value, slope, z, vectors);
+    EACH_OF(vectors, i) {
+        if (function == FASTNORM_GATE_SILU) slope[i] = vfma(z[i], slope[i], value[i]);
+        z[i] = function == FASTNORM_GATE_SILU ? z[i] * value[i] : value[i];
     }
 }
 

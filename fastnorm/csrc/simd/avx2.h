@@ -9,12 +9,14 @@
 #define EVENS_64 0, 4, 2, 6
 #define ODDS_64 1, 5, 3, 7
 
+#define HAS_TRUE_FMA true
 INLINE f32v fma_32(f32v a, f32v b, f32v c) { return _mm256_fmadd_ps(a, b, c); }
 INLINE f64v fma_64(f64v a, f64v b, f64v c) { return _mm256_fmadd_pd(a, b, c); }
 INLINE f32v min_32(f32v a, f32v b) { return _mm256_min_ps(a, b); }
 INLINE f64v min_64(f64v a, f64v b) { return _mm256_min_pd(a, b); }
 INLINE f32v max_32(f32v a, f32v b) { return _mm256_max_ps(a, b); }
 INLINE f64v max_64(f64v a, f64v b) { return _mm256_max_pd(a, b); }
+INLINE i32v max_i32(i32v a, i32v b) { return (i32v)_mm256_max_epi32((__m256i)a, (__m256i)b); }
 INLINE f32v sqrt_32(f32v a) { return _mm256_sqrt_ps(a); }
 INLINE f64v sqrt_64(f64v a) { return _mm256_sqrt_pd(a); }
 INLINE bool any_bit(raw a) { return !_mm256_testz_si256((__m256i)a, (__m256i)a); }
@@ -27,8 +29,13 @@ INLINE raw load_half(const char *from) {
 }
 INLINE void store_half(char *to, raw a) { _mm_storeu_si128((__m128i *)to, low_half(a)); }
 
-/* Masked moves are not used: they are slow on AMD, and their 32-bit lanes are too coarse for the
- * half types. */
+#define HAS_WORD_LOADS
+INLINE raw load_words_first(const char *from, int words) {
+    return (raw)_mm256_maskload_ps((const float *)from,
+                                   (__m256i)((i32v){0, 1, 2, 3, 4, 5, 6, 7} < words));
+}
+/* Masked stores are slow on AMD, and the lanes of masked loads are too coarse for the half types.
+ */
 INLINE raw load_first(const char *from, int bytes) {
     if (bytes <= 16) return as_low_half((__m128i)load_pair(from, bytes));
     const __m128i high = (__m128i)load_pair(from + 16, bytes - 16);
@@ -41,6 +48,7 @@ INLINE void store_first(char *to, raw a, int bytes) {
     store_pair(to + low_bytes, (word_pair)rest, bytes - low_bytes);
 }
 INLINE void stream(char *to, raw a) { _mm256_stream_si256((__m256i *)to, (__m256i)a); }
+INLINE void stream_word(char *to, int32_t a) { _mm_stream_si32((int *)to, a); }
 INLINE void stream_fence(void) { _mm_sfence(); }
 
 INLINE f32v from_f16(raw a) { return _mm256_cvtph_ps(low_half(a)); }
@@ -79,6 +87,13 @@ INLINE raw to_i8(f32v a) {
     const raw whole = (raw)_mm256_cvtps_epi32(a);
     const __m128i words = _mm_packs_epi32(low_half(whole), high_half(whole));
     return as_low_half(_mm_packs_epi16(words, words));
+}
+#define HAS_FOUR_TO_I8
+INLINE raw four_to_i8(const f32v *a) {
+    const __m256i low = _mm256_packs_epi32(_mm256_cvtps_epi32(a[0]), _mm256_cvtps_epi32(a[1]));
+    const __m256i high = _mm256_packs_epi32(_mm256_cvtps_epi32(a[2]), _mm256_cvtps_epi32(a[3]));
+    return (raw)_mm256_permutevar8x32_epi32(_mm256_packs_epi16(low, high),
+                                            (__m256i)(i32v){0, 4, 1, 5, 2, 6, 3, 7});
 }
 INLINE raw load_pieces(const char *from, int64_t distance) {
     return (raw)_mm256_inserti128_si256((__m256i)load_half(from),

@@ -9,12 +9,14 @@
 #define EVENS_64 0, 8, 2, 10, 4, 12, 6, 14
 #define ODDS_64 1, 9, 3, 11, 5, 13, 7, 15
 
+#define HAS_TRUE_FMA true
 INLINE f32v fma_32(f32v a, f32v b, f32v c) { return _mm512_fmadd_ps(a, b, c); }
 INLINE f64v fma_64(f64v a, f64v b, f64v c) { return _mm512_fmadd_pd(a, b, c); }
 INLINE f32v min_32(f32v a, f32v b) { return _mm512_min_ps(a, b); }
 INLINE f64v min_64(f64v a, f64v b) { return _mm512_min_pd(a, b); }
 INLINE f32v max_32(f32v a, f32v b) { return _mm512_max_ps(a, b); }
 INLINE f64v max_64(f64v a, f64v b) { return _mm512_max_pd(a, b); }
+INLINE i32v max_i32(i32v a, i32v b) { return (i32v)_mm512_max_epi32((__m512i)a, (__m512i)b); }
 INLINE f32v sqrt_32(f32v a) { return _mm512_sqrt_ps(a); }
 INLINE f64v sqrt_64(f64v a) { return _mm512_sqrt_pd(a); }
 INLINE bool any_bit(raw a) { return _mm512_test_epi32_mask((__m512i)a, (__m512i)a) != 0; }
@@ -34,6 +36,7 @@ INLINE raw load_half(const char *from) {
 }
 INLINE void store_half(char *to, raw a) { _mm256_storeu_si256((__m256i *)to, low_half(a)); }
 INLINE void stream(char *to, raw a) { _mm512_stream_si512((__m512i *)to, (__m512i)a); }
+INLINE void stream_word(char *to, int32_t a) { _mm_stream_si32((int *)to, a); }
 INLINE void stream_fence(void) { _mm_sfence(); }
 
 INLINE f32v from_f16(raw a) { return _mm512_cvtph_ps(low_half(a)); }

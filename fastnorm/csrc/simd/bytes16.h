@@ -15,6 +15,7 @@ INLINE f32v min_32(f32v a, f32v b) { return (f32v)where((raw)(a < b), (raw)a, (r
 INLINE f64v min_64(f64v a, f64v b) { return (f64v)where((raw)(a < b), (raw)a, (raw)b); }
 INLINE f32v max_32(f32v a, f32v b) { return (f32v)where((raw)(a > b), (raw)a, (raw)b); }
 INLINE f64v max_64(f64v a, f64v b) { return (f64v)where((raw)(a > b), (raw)a, (raw)b); }
+INLINE i32v max_i32(i32v a, i32v b) { return (i32v)where((raw)(a > b), (raw)a, (raw)b); }
 INLINE bool any_bit(raw a) { return (a[0] | a[1]) != 0; }
 
 INLINE raw load_first(const char *from, int bytes) { return load_pair(from, bytes); }
@@ -22,4 +23,5 @@ INLINE void store_first(char *to, raw a, int bytes) { store_pair(to, a, bytes); 
 INLINE raw load_half(const char *from) { return load_pair(from, 8); }
 INLINE void store_half(char *to, raw a) { store_pair(to, a, 8); }
 INLINE void stream(char *to, raw a) { store_pair(to, a, 16); }
+INLINE void stream_word(char *to, int32_t a) { memcpy(to, &a, sizeof a); }
 INLINE void stream_fence(void) {}

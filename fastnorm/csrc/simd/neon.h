@@ -5,6 +5,7 @@
 
 #include "bytes16.h"
 
+#define HAS_TRUE_FMA true
 INLINE f32v fma_32(f32v a, f32v b, f32v c) { return vfmaq_f32(c, a, b); }
 INLINE f64v fma_64(f64v a, f64v b, f64v c) { return vfmaq_f64(c, a, b); }
 INLINE f32v sqrt_32(f32v a) { return vsqrtq_f32(a); }

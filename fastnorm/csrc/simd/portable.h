@@ -13,6 +13,7 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "fastnorm needs a litt
 #define FEW_LOOPS
 
 /* These round twice, unlike a true FMA. The error bounds allow for that. */
+#define HAS_TRUE_FMA false
 INLINE f32v fma_32(f32v a, f32v b, f32v c) { return a * b + c; }
 INLINE f64v fma_64(f64v a, f64v b, f64v c) { return a * b + c; }
 INLINE f32v sqrt_32(f32v a) { return (f32v){sqrtf(a[0]), sqrtf(a[1]), sqrtf(a[2]), sqrtf(a[3])}; }

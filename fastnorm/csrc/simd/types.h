@@ -2,10 +2,11 @@
  * vector extensions. The header of each instruction set adds what those cannot express:
  *
  *   - fma, min, max, sqrt: min and max give their second argument where either is NaN.
+ *     HAS_TRUE_FMA says whether fma rounds only once.
  *   - any_bit: whether any bit is set, such as by a comparison that held in some lane.
  *   - load_first, store_first: touch only the first `bytes` bytes. A load zeroes the rest.
  *   - load_half, store_half: move the low half of a register.
- *   - stream, stream_fence: an aligned non-temporal store, and the fence that must follow.
+ *   - stream, stream_word: aligned non-temporal stores. stream_fence must follow them.
  *   - from_f16, to_f16, from_bf16, to_bf16: convert a half type in the low half of a register.
  *   - widen_u8: zero-extends the low bytes to 32 bits.
  *   - widen_low, widen_high, to_f32: convert between half a vector of float32 and one of float64.
@@ -17,9 +18,11 @@
  * These are optional:
  *
  *   - load_f16, store_f16: a move with its conversion, which GCC compiles to one instruction.
+ *   - four_to_i8: to_i8 of four vectors into one.
+ *   - load_words_first: a faster load_first, for a number of 32-bit words.
  *   - two_to_bf16: converts two vectors into one, where that is cheaper.
- *   - FEW_LOOPS: leaves out the loops for half types, the overlapping sweeps, and the one-row and
- *     pixel kernels. Such a target needs no load_pieces or shuffle_bytes. */
+ *   - FEW_LOOPS: leaves out the loops for half types, and the pixel kernel. Such a target needs no
+ *     load_pieces or shuffle_bytes. */
 #pragma once
 
 #include <stdbool.h>

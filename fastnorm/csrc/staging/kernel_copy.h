@@ -208,8 +208,11 @@ static int64_t count_leading(const char *bools, int64_t count, bool value) {
     }
     int64_t i = 0;
     while (i + VECTOR_BYTES <= count && !any_bit(load_whole(bools + i))) i += VECTOR_BYTES;
-    if (i < count && count - i < VECTOR_BYTES && !any_bit(load_first(bools + i, (int)(count - i))))
-        return count;
+    if (i < count && count - i < VECTOR_BYTES) {
+        const raw last =
+            i ? load_whole(bools + count - VECTOR_BYTES) : load_first(bools, (int)count);
+        if (!any_bit(last)) return count;
+    }
     while (i < count && !bools[i]) i++;
     return i;
 }

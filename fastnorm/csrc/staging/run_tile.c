@@ -143,23 +143,7 @@ static void run_mixed(const fn_kernels *kernels, fn_tile *tile, const fn_stage *
 
 /* ---- Rows with one true run, as in a padded batch -------------------------------------------- */
 
-typedef struct {
-    int64_t first, end;
-} true_run;
-
-static const true_run NO_SINGLE_RUN = {-1, -1};
-
-static true_run find_true_run(const fn_copy_kernels *copies, fn_matrix where, int64_t width) {
-    const int64_t first = fn_count_leading_bools(copies, &where, width, false);
-    where.data += first;
-    const int64_t end = first + fn_count_leading_bools(copies, &where, width - first, true);
-    where.data += end - first;
-    return fn_count_leading_bools(copies, &where, width - end, false) < width - end
-               ? NO_SINGLE_RUN
-               : (true_run){first, end};
-}
-
-static void zero_around(const fn_kernels *kernels, const fn_tile *rows, true_run run,
+static void zero_around(const fn_kernels *kernels, const fn_tile *rows, fn_true_run run,
                         const fn_stage *stage) {
     fn_tile tile;
     if (run.first > 0) {
@@ -172,9 +156,9 @@ static void zero_around(const fn_kernels *kernels, const fn_tile *rows, true_run
     }
 }
 
-static void run_trimmed(const fn_kernels *kernels, fn_tile *rows, true_run run,
+static void run_trimmed(const fn_kernels *kernels, fn_tile *rows, fn_true_run run,
                         const fn_stage *stage) {
-    if (run.first == NO_SINGLE_RUN.first || (has_frequencies(rows) && run.first < run.end)) {
+    if (run.first < 0 || (has_frequencies(rows) && run.first < run.end)) {
         fn_run_pieces(kernels, rows, stage, stage->packed_elements, run_mixed);
     } else if (run.first == run.end) {
         run_all_false(kernels, rows, stage);
@@ -195,13 +179,13 @@ static bool may_be_trimmed(const fn_tile *tile) {
  * same in every row. */
 static bool trim_tile(const fn_kernels *kernels, const fn_tile *tile, const fn_stage *stage,
                       fn_tile *trimmed) {
-    true_run run = {0, tile->width};
+    fn_true_run run = {0, tile->width};
     if (has_frequencies(tile)) return false;
     if (has_where(tile)) {
         if (!may_be_trimmed(tile) ||
             rows_that_repeat(&tile->where, tile->rows, tile->width) < tile->rows)
             return false;
-        run = find_true_run(stage->copies, tile->where, tile->width);
+        run = fn_find_true_run(stage->copies, tile->where, tile->width);
     }
     if (run.first == run.end) return false;
     fn_cut_piece(trimmed, kernels, tile, 0, run.first, tile->rows, run.end - run.first);
@@ -215,16 +199,16 @@ static void finish_trimmed(const fn_kernels *kernels, const fn_tile *whole, cons
     const int64_t first = trimmed->where.data - whole->where.data;
     if (needs_counts(whole->operation)) fn_fill(whole->count, (double)trimmed->width, whole->rows);
     if (fn_stores(whole->operation))
-        zero_around(kernels, whole, (true_run){first, first + trimmed->width}, stage);
+        zero_around(kernels, whole, (fn_true_run){first, first + trimmed->width}, stage);
 }
 
 /* Consecutive rows with the same true run go to the kernel together. */
 static void run_rows(const fn_kernels *kernels, const fn_tile *tile, const fn_stage *stage) {
     fn_matrix where = tile->where;
-    true_run run = NO_SINGLE_RUN;
+    fn_true_run run = {-1, -1};
     for (int64_t start = 0, row = 0; start < tile->rows;) {
-        const true_run next =
-            row < tile->rows ? find_true_run(stage->copies, where, tile->width) : run;
+        const fn_true_run next =
+            row < tile->rows ? fn_find_true_run(stage->copies, where, tile->width) : run;
         if (row == tile->rows ||
             (row > start && (next.first != run.first || next.end != run.end))) {
             fn_tile alike;
@@ -259,14 +243,14 @@ void fn_run_tile(const fn_kernels *kernels, const fn_tile *whole, const fn_stage
 
 bool fn_run_overlapped(const fn_kernels *kernels, const fn_tile *summed, const fn_tile *stored,
                        const fn_stage *stage) {
-    bool (*const sweep)(const fn_tile *, const fn_tile *) =
+    bool (*const overlap)(const fn_tile *, const fn_tile *) =
         fn_reads_dy(summed->operation) ? kernels->planes_backward : kernels->planes_forward;
     if (!is_masked(summed) && !summed->x.strided && !summed->dy.strided && !stored->y.strided)
-        return sweep(summed, stored);
+        return overlap(summed, stored);
     fn_tile a, b;
     if (!trim_tile(kernels, summed, stage, &a) || !trim_tile(kernels, stored, stage, &b))
         return false;
-    if (!fn_resolve_tile(&a) || !fn_resolve_tile(&b) || !sweep(&a, &b)) return false;
+    if (!fn_resolve_tile(&a) || !fn_resolve_tile(&b) || !overlap(&a, &b)) return false;
     finish_trimmed(kernels, summed, &a, stage);
     finish_trimmed(kernels, stored, &b, stage);
     return true;

@@ -50,10 +50,11 @@ FN_INLINE void fn_lay_out_stage(fn_stage *stage, fn_scratch *scratch, const fn_t
         stage->packed[k] = fn_carve_buffer(scratch, packed_elements * size);
     }
     const int64_t bytes = converted_elements * sizeof(double);
-    const bool has_second_input = fn_has(view, FN_DY) || fn_has(view, FN_RESIDUAL);
+
     char **converted = stage->converted;
     converted[FN_X] = converted[FN_Y] = converted[FN_SUM] = fn_carve_buffer(scratch, bytes);
-    converted[FN_DY] = converted[FN_RESIDUAL] = fn_carve_buffer(scratch, has_second_input * bytes);
+    converted[FN_DY] = fn_carve_buffer(scratch, fn_has(view, FN_DY) * bytes);
+    converted[FN_RESIDUAL] = fn_carve_buffer(scratch, fn_has(view, FN_RESIDUAL) * bytes);
     converted[FN_WHERE] = converted[FN_FREQUENCIES] =
         fn_carve_buffer(scratch, fn_has_where_or_weights(view) * packed_elements * sizeof(double));
 }

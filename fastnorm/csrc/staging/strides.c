@@ -104,9 +104,9 @@ static void quantize(const fn_matrix *m, int64_t rows, int64_t width, const floa
     }
     for (int64_t row = 0; row < rows; row++) {
         const int64_t index = (m->data + row * m->stride - s->data) / (int64_t)sizeof(float);
-        s->quantizer->f32->quantize(&(fn_quantized_runs){y + row * width, (int8_t *)s->data + index,
-                                                         q->scales + index / q->block,
-                                                         width / q->block, q->block, q->scale});
+        s->quantizer->f32->quantize(&(fn_quantized_runs){
+            y + row * width, (int8_t *)s->data + index, q->scales + index / q->block,
+            width / q->block, q->block, q->scale, 0, 0});
     }
 }
 

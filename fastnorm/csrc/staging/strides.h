@@ -28,3 +28,20 @@ void fn_unpack(const fn_copy_kernels *, const fn_matrix *, int64_t rows, int64_t
 /* How many of the first `count` bools of `where` equal `value`, up to the first that does not. */
 int64_t fn_count_leading_bools(const fn_copy_kernels *, const fn_matrix *where, int64_t count,
                                bool value);
+
+/* The same from position `start` on, and for a matrix with real addresses too. */
+FN_INLINE int64_t fn_end_of_bools(const fn_copy_kernels *copies, fn_matrix where, int64_t start,
+                                  int64_t width, bool value) {
+    where.data += start;
+    if (!where.strided) return start + copies->count_leading(where.data, width - start, value);
+    return start + fn_count_leading_bools(copies, &where, width - start, value);
+}
+
+/* For the first row of `where`. */
+FN_INLINE fn_true_run fn_find_true_run(const fn_copy_kernels *copies, fn_matrix where,
+                                       int64_t width) {
+    const int64_t first = fn_end_of_bools(copies, where, 0, width, false);
+    const int64_t end = fn_end_of_bools(copies, where, first, width, true);
+    const bool has_more = fn_end_of_bools(copies, where, end, width, false) < width;
+    return has_more ? (fn_true_run){-1, -1} : (fn_true_run){first, end};
+}

@@ -8,10 +8,12 @@
 #ifdef FN_ONE_HEADER
 #include FN_ONE_HEADER
 #else
+#include "../kernels/gate.h"
 #include "../paths/lrn/kernel.h"
 #include "../paths/pixels/kernel.h"
-#include "../paths/rows/kernel_one_row.h"
+
 #include "../paths/short/kernel.h"
+#include "../paths/softmax/kernel.h"
 #include "../paths/tiled/kernel_map.h"
 #include "../paths/tiled/kernel_sums.h"
 #include "../staging/kernel_copy.h"

@@ -1,4 +1,4 @@
-/* The kernels that share the backward sweeps, and so are compiled together. */
+/* The kernels that share the backward row loops, and so are compiled together. */
 #pragma once
 
 #include "../paths/rows/kernel_backward.h"

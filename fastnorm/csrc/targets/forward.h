@@ -1,4 +1,4 @@
-/* The kernels that share the forward sweeps, and so are compiled together. */
+/* The kernels that share the forward row loops, and so are compiled together. */
 #pragma once
 
 #include "../paths/rows/kernel_forward.h"

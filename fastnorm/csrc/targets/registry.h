@@ -8,8 +8,9 @@
 #include "../core/kernel_statistics.h"
 #endif
 
-fn_row_kernel KERNEL(rows_forward), KERNEL(rows_backward);
-bool KERNEL(one_row)(const fn_rows *);
+fn_row_kernel KERNEL(rows_forward), KERNEL(rows_backward), KERNEL(one_group);
+void KERNEL(gate)(const fn_gated_rows *), KERNEL(softmax)(const fn_softmax_tile *);
+void KERNEL(merge_softmax)(const fn_softmax *, double *, int64_t, int64_t, int64_t);
 void KERNEL(rows_through_activation)(const fn_rows *);
 void KERNEL(accumulate_row_gradients)(fn_row_gradients *, int64_t);
 fn_short_kernel KERNEL(short_measure), KERNEL(short_forward), KERNEL(short_backward);
@@ -27,7 +28,7 @@ const fn_table KERNEL_TABLE = {
             HAS_HALF_LOOPS,
             KERNEL(rows_forward),
             KERNEL(rows_backward),
-            KERNEL(one_row),
+            KERNEL(one_group),
             KERNEL(rows_through_activation),
             KERNEL(accumulate_row_gradients),
             KERNEL(short_measure),
@@ -35,6 +36,8 @@ const fn_table KERNEL_TABLE = {
             KERNEL(short_backward),
             KERNEL(sums),
             KERNEL(map),
+            KERNEL(gate),
+            KERNEL(softmax),
             KERNEL(planes_forward),
             KERNEL(planes_backward),
             finish_streaming,
@@ -54,6 +57,6 @@ const fn_table KERNEL_TABLE = {
     .copies = &KERNEL(copies),
     .statistics = {choose_pivots, find_moments, merge, find_rstd, find_coefficients, all_finite,
                    accumulate, accumulate_f32, find_variances, invert, zeros_to_ones, exponentiate,
-                   take_log1p},
+                   take_log1p, KERNEL(merge_softmax)},
 #endif
 };

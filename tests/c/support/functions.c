@@ -87,7 +87,26 @@ enum {
     F(normalize_images, IMAGES, false, FORWARD | AFFINE, 0, \
       A(X), 1, A(BIAS), A(WEIGHT), MAX_VALUE, p->setup.options.layout, A(Y)) \
     F(zscore, ZSCORE, false, FORWARD, BIT(MOMENTS), \
-      A(X), AXES, p->setup.scaling.ddof, EPS, ROWS(MOMENTS), A(Y), NULL)
+      A(X), AXES, p->setup.scaling.ddof, EPS, ROWS(MOMENTS), A(Y), NULL) \
+    ADDED_SINCE_0_2(F)
+/* The test of a released header goes without the functions that came after it. */
+#ifdef RELEASED_HEADER
+#define ADDED_SINCE_0_2(F)
+#else
+#define ADDED_SINCE_0_2(F) \
+    F(gated_rms_norm, GATED, false, FORWARD | BIT(GATE), BIT(WEIGHT), \
+      A(X), A(GATE), AXES, A(WEIGHT), EPS, GATING, A(Y)) \
+    F(gated_rms_norm_backward, GATED, true, ADDS | BIT(GATE), BIT(WEIGHT) | BIT(DWEIGHT), \
+      A(DY), A(X), A(GATE), AXES, A(WEIGHT), EPS, GATING, A(Y), A(SUM), A(DWEIGHT)) \
+    F(rms_norm_add, RMS_ADD, false, BACKWARD, BIT(WEIGHT), \
+      A(X), A(DY), AXES, A(WEIGHT), EPS, A(Y)) \
+    F(softmax, SOFTMAX, false, FORWARD, 0, A(X), AXES, p->setup.scale, A(Y)) \
+    F(log_softmax, LOG_SOFTMAX, false, FORWARD, 0, A(X), AXES, p->setup.scale, A(Y)) \
+    F(softmax_backward, SOFTMAX, true, BACKWARD, 0, A(DY), A(X), AXES, p->setup.scale, A(Y)) \
+    F(log_softmax_backward, LOG_SOFTMAX, true, BACKWARD, 0, \
+      A(DY), A(X), AXES, p->setup.scale, A(Y))
+#endif
+#define GATING (&(fastnorm_gating){p->setup.gate_function, p->setup.gate_first})
 #define QUANTIZATION STRUCT((&(fastnorm_quantization){.scales = DATA(SAVED)}))
 /* clang-format on */
 

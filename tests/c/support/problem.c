@@ -24,6 +24,7 @@ setup usual_setup(fastnorm_type type, int32_t layout, int64_t first, int64_t sec
                    .spread = 1,
                    .eps = 1e-5,
                    .p = 2,
+                   .scale = 2.5,
                    .running = {.training = 1, .momentum = 0.25},
                    .window = {.before = 2, .after = 1, .scale = 0.25, .beta = 0.75, .k = 2},
                    .scaling = {.low = -1, .high = 3, .scale = 0.5},
@@ -150,6 +151,7 @@ static double input_value(const problem *p, role r, int64_t i, double u) {
         if (p->function->family == SCALE && s->scaling.inverse) return 0.5 + 0.45 * u;
         return s->offset + s->spread * u;
     case DY: return u * fmin(1, s->spread * 1e10); /* so that dx of tiny data stays finite */
+    case GATE: return 4 * u;
     case WEIGHT: return p->function->family == UPDATE ? 1 + u : u + copysign(0.5, u);
     case KERNEL_BIAS:
     case RUNNING_MEAN: return s->offset + s->spread * u / 4;

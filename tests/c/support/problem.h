@@ -6,11 +6,12 @@
 #include "check.h"
 #include "elements.h"
 
-/* Y is also dx, DY the residual, and SAVED the scales of int8. WEIGHT and BIAS are also a known
- * deviation and mean. From MEAN on, the API takes dense memory only. */
+/* Y is also dx, DY the residual, SUM dgate, and SAVED the scales of int8. WEIGHT and BIAS are also
+ * a known deviation and mean. From MEAN on, the API takes dense memory only. */
 typedef enum {
     X,
     DY,
+    GATE,
     Y,
     SUM,
     WEIGHT,
@@ -51,6 +52,10 @@ typedef enum {
     SWITCHABLE,
     WEIGHT_NORM,
     LP,
+    GATED,
+    RMS_ADD,
+    SOFTMAX,
+    LOG_SOFTMAX,
     LRN,
     FOLD,
     QUANTIZED,
@@ -89,6 +94,8 @@ typedef struct {
     double offset, spread; /* x is uniform within offset +- spread */
     double eps;
     int32_t p;
+    double scale; /* of softmax */
+    int32_t gate_function, gate_first;
     fastnorm_running running; /* without its arrays */
     fastnorm_window window;
     fastnorm_scaling scaling;

@@ -35,10 +35,12 @@ bool is_accurate(const function *f, setup s) {
     const uint64_t inputs = digest(p, ~written_roles(p));
     run_successfully(p);
     CHECK(digest(p, ~written_roles(p)) == inputs, "%s", describe(p));
-    (f->family == LRN         ? expect_lrn
-     : f->family <= QUANTIZED ? expect_norm
-     : f->family <= IMAGES    ? expect_known_scaling
-                              : expect_statistics)(&t);
+    (f->family == LRN                                   ? expect_lrn
+     : f->family == GATED || f->family == RMS_ADD       ? expect_gated
+     : f->family == SOFTMAX || f->family == LOG_SOFTMAX ? expect_softmax
+     : f->family <= QUANTIZED                           ? expect_norm
+     : f->family <= IMAGES                              ? expect_known_scaling
+                                                        : expect_statistics)(&t);
     for (role r = 0; r < ROLES; r++) free(t.values[r]);
     free_problem(p);
     return !t.wrong;

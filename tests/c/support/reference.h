@@ -32,6 +32,8 @@ static inline wide value_or(const trial *t, role r, int64_t index, wide otherwis
 }
 
 void expect_norm(trial *);
+void expect_gated(trial *);
+void expect_softmax(trial *);
 void expect_lrn(trial *);
 void expect_known_scaling(trial *);
 void expect_statistics(trial *);

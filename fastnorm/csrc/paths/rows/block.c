@@ -1,5 +1,4 @@
-/* One block of rows: applies the mask, packs strided arrays, adds the residual, and runs the
- * passes. */
+/* One block of rows: applies the mask, packs strided arrays, and runs the kernels. */
 #include <math.h>
 #include <string.h>
 
@@ -42,19 +41,19 @@ static void skip_rows(const fn_rows_job *job, const int64_t *offset, fn_matrix y
     }
 }
 
-/* Gives every matrix real addresses. An array such as a crop is used in place, so the block ends
- * where its rows stop being evenly spaced. Returns the number of rows. */
+/* Gives real addresses to every matrix but an int8 result. An array such as a crop is used in
+ * place, so the block ends where its rows stop being evenly spaced. Returns the number of rows. */
 static int64_t stage_block(const fn_row_worker *w, fn_matrix *data, int64_t count,
                            bool is_selected) {
     const fn_rows_job *job = w->job;
     for (int k = 0; k < FN_DATA_OPERANDS; k++) {
-        if (!data[k].strided || job->packed >> k & 1) continue;
+        if (!data[k].strided || data[k].strided->quantizer || job->packed >> k & 1) continue;
         fn_strided_rows even;
         count = fn_find_even_rows(&data[k], count, job->width, &even);
         data[k] = (fn_matrix){even.data, even.stride, data[k].type, NULL};
     }
     for (int k = 0; k < FN_DATA_OPERANDS; k++) {
-        if (!data[k].strided) continue;
+        if (!(job->packed >> k & 1)) continue;
         if (k == FN_Y || k == FN_SUM)
             data[k] = fn_result_buffer(&w->stage, k, data[k], data[k].type, count, job->width);
         else if (is_selected)
@@ -63,48 +62,43 @@ static int64_t stage_block(const fn_row_worker *w, fn_matrix *data, int64_t coun
     return count;
 }
 
-/* ---- The passes ------------------------------------------------------------------------------ */
+/* ---- Before and after the kernels -------------------------------------------------------------
+ */
 
-/* Sets only what every kernel reads, since zeroing the whole struct would show in a small call. */
-static void describe_rows(const fn_row_worker *w, const int64_t *offset, const fn_matrix *data,
-                          int64_t count, fn_rows *r) {
-    const fn_rows_job *job = w->job;
+void fn_describe_rows(const fn_rows_job *job, const fn_matrix *data, int64_t count, fn_rows *r) {
     r->moments = job->norm->moments;
-    r->activation = job->options->activation;
-    r->negative_slope = job->options->negative_slope;
+    r->transform = &job->transform;
     r->count = count;
     r->width = job->width;
     r->x = data[FN_X];
     r->dy = data[FN_DY];
     r->y = data[FN_Y];
-    r->addends[0].data = NULL;
-    r->weight = r->bias = r->row_weights = r->row_weight_gradients = NULL;
-    r->is_last_try = false;
+    r->term = job->norm->term;
+    r->term_input = data[FN_RESIDUAL];
+    r->sum = data[FN_SUM];
+    r->streams_sum = job->streams_sum;
+    r->quantized = NULL;
     r->cache_policy = job->cache_policy;
-    r->variance_factor = fn_variance_factor(job->norm, job->width);
+    r->variance_factor = job->passes ? 1 : fn_variance_factor(job->norm, job->width);
     r->eps = job->norm->eps;
-    r->stats = job->buffers_stats
-                   ? w->stats
-                   : fn_row_stats_from(fn_row_stats_of(job->norm->stats), offset[FN_SLICE]);
+    r->row_weights = r->row_weight_gradients = NULL;
+    r->gradients = NULL;
+    r->is_last_try = false;
 }
 
-/* From here on, x + residual takes the place of x. */
-static void add_residual(const fn_row_worker *w, const fn_matrix *data, fn_rows *r) {
-    r->x = data[FN_SUM];
-    if (w->job->adds_in_kernel) {
-        r->addends[0] = data[FN_X];
-        r->addends[1] = data[FN_RESIDUAL];
-        return;
-    }
+/* For the types that the row kernel cannot add. From here on, the sum takes the place of x. */
+static void add_residual(const fn_row_worker *w, fn_rows *r) {
     const fn_tile tile = {.operation = FN_ADD,
                           .by_row = true,
                           .rows = r->count,
                           .width = r->width,
-                          .x = data[FN_X],
-                          .residual = data[FN_RESIDUAL],
-                          .y = data[FN_SUM],
+                          .x = r->x,
+                          .residual = r->term_input,
+                          .y = r->sum,
                           .transform = &FN_NO_TRANSFORM};
     fn_run_tile(w->job->kernels, &tile, &w->stage);
+    r->x = r->sum;
+    r->term.kind = FN_NO_TERM;
 }
 
 /* Copies the statistics from the caller's arrays for a backward call, and to them for a forward
@@ -125,29 +119,40 @@ static void copy_stats(const fn_row_worker *w, const int64_t *offset, int64_t co
     }
 }
 
-/* A block of one row tries the kernel that has no pipeline to start. False if that did not do it.
- */
-static bool run_one_row(const fn_rows_job *job, const int64_t *offset, fn_rows *r) {
-    const fastnorm_array *const *a = job->view->arrays.array;
-    if (r->count > 1 || job->adds_in_kernel || job->norm->backward || r->activation ||
-        job->norm->is_vector_norm || r->x.type != r->y.type ||
-        !fn_is_native(job->kernels, r->x.type))
-        return false;
-    for (int k = FN_WEIGHT; k <= FN_BIAS; k++)
-        if (a[k] && job->along->stride[k] != fn_type_size(a[k]->type)) return false;
-    return fn_set_one_row_parameters(r, job->kernels->real, a[FN_WEIGHT], offset[FN_WEIGHT],
-                                     a[FN_BIAS], offset[FN_BIAS]) &&
-           job->kernels->one_row(r);
+/* The kernel has left each row's mean and m2 in `measured`. */
+static void finalize_statistic(fn_row_worker *w, const int64_t *offset, const fn_rows *r) {
+    const fn_rows_job *job = w->job;
+    fn_block *block = &w->measured;
+    block->slices = r->count;
+    block->offset[FN_SLICE] = offset[FN_SLICE];
+    const bool needs_extremes = fn_complete_moments(block, job->passes);
+    const fn_tile tile = {.operation = FN_EXTREMES,
+                          .by_row = true,
+                          .rows = r->count,
+                          .width = r->width,
+                          .x = r->x,
+                          .transform = &FN_NO_TRANSFORM,
+                          .first = block->stats.min,
+                          .second = block->stats.max,
+                          .count = block->var};
+    if (needs_extremes)
+        fn_run_tile(fn_fits_f32(job->view) ? &job->target->f32->data : job->f64, &tile, &w->stage);
+    fn_finalize_moments(block, job->passes, needs_extremes, job->status);
 }
 
-/* Gets a block ready for its storing pass. */
-static void prepare_rows(fn_row_worker *w, const int64_t *offset, const fn_matrix *data,
-                         fn_rows *r) {
+/* Gets a block ready for the kernels. */
+static void prepare_rows(fn_row_worker *w, const int64_t *offset, fn_rows *r) {
     const fn_rows_job *job = w->job;
-    if (job->norm->adds_residual) add_residual(w, data, r);
-    if (job->measures_first)
-        fn_run_row_pass(w, FN_MEASURE_ROWS, offset, r);
-    else if (job->buffers_stats && job->norm->backward)
+    const fn_slice_stats *measured = &w->measured.stats;
+    r->scratch = w->intermediate;
+    if (job->passes)
+        r->stats = (fn_row_stats){measured->mean, measured->mean_low, measured->m2, NULL};
+    else if (job->buffers_stats)
+        r->stats = w->stats;
+    else
+        r->stats = fn_row_stats_from(fn_row_stats_of(job->norm->stats), offset[FN_SLICE]);
+    if (r->term.kind == FN_RESIDUAL_FIRST && !job->adds_in_kernel) add_residual(w, r);
+    if (job->buffers_stats && job->norm->backward && !job->measures_first)
         copy_stats(w, offset, r->count);
     if (job->has_row_weights) {
         const fn_matrix weights = matrix(job, offset, FN_WEIGHT);
@@ -158,9 +163,10 @@ static void prepare_rows(fn_row_worker *w, const int64_t *offset, const fn_matri
 }
 
 /* Passes on what the kernel has left for each row. */
-static void finish_rows(const fn_row_worker *w, const int64_t *offset, const fn_rows *r,
+static void finish_rows(fn_row_worker *w, const int64_t *offset, const fn_rows *r,
                         double *drow_weights) {
     const fn_rows_job *job = w->job;
+    if (job->passes) finalize_statistic(w, offset, r);
     if (job->buffers_stats && !job->norm->backward) copy_stats(w, offset, r->count);
     if (r->row_weight_gradients)
         fn_add_partial_sums(&job->gradients, drow_weights, job->axes->stride[FN_DWEIGHT],
@@ -178,11 +184,9 @@ int64_t fn_run_row_block(fn_row_worker *w, const int64_t *offset, int64_t count,
     if (job->view->strided) count = stage_block(w, data, count, is_selected);
     if (is_selected) {
         fn_rows r;
-        describe_rows(w, offset, data, count, &r);
-        prepare_rows(w, offset, data, &r);
-        if (!run_one_row(job, offset, &r))
-            fn_run_row_pass(w, job->norm->backward ? FN_BACKWARD_ROWS : FN_FORWARD_ROWS, offset,
-                            &r);
+        fn_describe_rows(job, data, count, &r);
+        prepare_rows(w, offset, &r);
+        fn_run_rows(w, offset, &r);
         finish_rows(w, offset, &r, drow_weights);
     } else {
         skip_rows(job, offset, data[FN_Y], count);

@@ -2,98 +2,76 @@
  *
  *   dx = rstd * (g - variance_factor * (sum(g) + z * sum(g * z))).
  *
- * It is a software pipeline over groups of rows. Each iteration runs a sweep (see
- * kernels/sweeps/backward.h) that takes those two sums for one group and stores dx for the one
- * before. A row out of range is not stored, but flagged for the driver to retry. dweight and dbias
- * use Kahan summation over subtotals of 8 rows, so that their error does not grow with the
- * batch. */
+ * It takes those two sums for a group of rows, and then stores their dx. A row out of range is not
+ * stored, but flagged for the driver to retry. dweight and dbias use Kahan summation over subtotals
+ * of 8 rows, so that their error does not grow with the batch. */
 #pragma once
 
-#include "../../kernels/sweeps/backward_variants.h"
+#include "../../kernels/rows/backward.h"
 #include "../../kernels/transforms.h"
 
 /* Adding this many rows plainly uses at most half of the error bound of dweight and dbias. */
 enum { ROWS_PER_SUBTOTAL = 8 };
 
-/* ---- The coefficients of a few rows ---------------------------------------------------------- */
+/* ---- The coefficients of ROWS_PER_VECTOR rows, from row i on --------------------------------- */
 
-/* Sets the coefficients that turn x into z, for up to ROWS_PER_VECTOR rows of the summed group from
- * row i on. The centre is the mean rounded to a real, and the shift makes up for that rounding. */
-INLINE void set_z_coefficients(row_variant v, backward_state *b, int i, int count) {
-    const fn_row_stats *stats = &b->rows->stats;
-    const int64_t row = b->layout.summed + i;
-    const doubles rstd = gather_row_doubles(stats->rstd + row, 1, count);
-    store_row_reals(b->of_summed.gain + i, to_reals(is_centred(v) ? -rstd : rstd));
-    if (!is_centred(v)) return;
-    const doubles mean = gather_row_doubles(stats->mean + row, 1, count);
-    const reals centre = to_reals(mean);
-    doubles error = to_doubles(centre) - mean;
-    if (stats->mean_low) error -= gather_row_doubles(stats->mean_low + row, 1, count);
-    store_row_doubles(b->centre_error + i, error, ROWS_PER_VECTOR);
-    store_row_reals(b->of_summed.centre + i, centre);
-    store_row_reals(b->of_summed.shift + i, to_reals(error * rstd));
+INLINE doubles stat_of_rows(const row_group *g, const double *stat, int i) {
+    return gather_row_doubles(stat + g->first + i, g->count - i);
 }
 
-/* Turns the sums of the same rows into the coefficients of dx. Returns a mask in which bit n is set
- * if row n of the group must be retried. */
-INLINE unsigned finalize_gradient_rows(row_variant v, backward_state *b, int i, int count) {
-    const fn_rows *r = b->rows;
-    const int sums_per_row = gradient_sums_of_a_row(v);
-    const int64_t row = b->layout.summed + i;
-    const double *sums = &b->sums.reduced[i * sums_per_row];
-    const doubles rstd = gather_row_doubles(r->stats.rstd + row, 1, count);
-    const doubles dot = gather_row_doubles(sums + DOT_SUM, sums_per_row, count);
-    const doubles scale = times_row_weights(v, r, rstd, row, count);
+/* Sets the coefficients that turn x into z. The centre is the mean rounded to a real, and the shift
+ * makes up for that rounding. Returns centre - mean. */
+INLINE doubles set_z_coefficients(row_variant v, row_group *g, int i) {
+    const fn_row_stats *stats = &g->rows->stats;
+    const doubles rstd = stat_of_rows(g, stats->rstd, i);
+    store_row_reals(g->gain + i, to_reals(is_centred(v) ? -rstd : rstd));
+    if (!is_centred(v)) return (doubles){0};
+    const doubles mean = stat_of_rows(g, stats->mean, i);
+    const reals centre = to_reals(mean);
+    doubles error = to_doubles(centre) - mean;
+    if (stats->mean_low) error -= stat_of_rows(g, stats->mean_low, i);
+    store_row_reals(g->centre + i, centre);
+    store_row_reals(g->shift + i, to_reals(error * rstd));
+    return error;
+}
+
+/* Turns the sums into the coefficients of dx. Returns a bit for each row of the group that must be
+ * retried. */
+INLINE unsigned set_dx_coefficients(row_variant v, row_group *g, int i, doubles centre_error) {
+    const fn_rows *r = g->rows;
+    const bool has_weights = !is_centred(v) && r->row_weights;
+    const doubles weights = has_weights ? stat_of_rows(g, r->row_weights, i) : 1 + (doubles){0};
+    const doubles rstd = stat_of_rows(g, r->stats.rstd, i);
+    const doubles dot = load_row_doubles(g->sums[PRODUCT_SUM] + i);
+    const doubles scale = rstd * weights;
     const doubles each = -r->variance_factor * scale;
     const doubles direction = dot * each;
     const doubles slope = v.moments == FN_MAGNITUDES ? direction : direction * rstd;
     doubles terms = abs_of(direction);
-    store_row_reals(b->scale + i, to_reals(scale));
-    store_row_reals(b->slope + i, to_reals(is_centred(v) ? -slope : slope));
-    store_row_reals(b->of_stored.gain + i, load_row_reals(b->of_summed.gain + i));
+    store_row_reals(g->scale + i, to_reals(scale));
+    store_row_reals(g->slope + i, to_reals(is_centred(v) ? -slope : slope));
     if (is_centred(v)) {
         const doubles intercept =
-            gather_row_doubles(sums + GRADIENT_SUM, sums_per_row, count) * each +
-            gather_row_doubles(b->centre_error + i, 1, ROWS_PER_VECTOR) * slope;
+            load_row_doubles(g->sums[PLAIN_SUM] + i) * each + centre_error * slope;
         terms += abs_of(intercept);
-        store_row_reals(b->intercept + i, to_reals(intercept));
-        store_row_reals(b->of_stored.centre + i, load_row_reals(b->of_summed.centre + i));
-        store_row_reals(b->of_stored.shift + i, load_row_reals(b->of_summed.shift + i));
+        store_row_reals(g->intercept + i, to_reals(intercept));
     } else if (r->row_weight_gradients) {
-        store_row_doubles(r->row_weight_gradients + row, dot, count);
+        store_row_doubles(r->row_weight_gradients + g->first + i, dot, g->count - i);
     }
     flags ordinary = product_fits(slope, dot, scale);
-    if (!is_centred(v)) ordinary &= product_fits(scale, rstd, factors_of(v, r, row, count));
+    if (!is_centred(v)) ordinary &= product_fits(scale, rstd, weights);
     /* Beyond these limits, a term of dx may overflow though dx itself does not. In float64 that
      * needs a standard deviation so large that x - mean may overflow. */
     if (REAL_BITS == 32)
         ordinary &= (terms <= abs_of(scale) * 0x1p90) & (terms <= FLT_MAX) & fits_single(rstd);
     else
         ordinary &= ~(rstd < 0x1p-960) | (rstd == 0);
+
     unsigned to_retry = 0;
-    /* The 1-norm's gradient takes only the signs of x, which rescaling could lose. */
-    const bool can_rescale = REAL_BITS == 64 && !r->is_last_try && v.moments != FN_MAGNITUDES;
-    if (UNLIKELY(!all_of(ordinary)) && (REAL_BITS == 32 || can_rescale))
-        for (int k = 0; k < ROWS_PER_VECTOR && k < count; k++)
+    if (UNLIKELY(!all_of(ordinary)) && (REAL_BITS == 32 || !r->is_last_try))
+        for (int k = 0; k < ROWS_PER_VECTOR && i + k < g->count; k++)
             to_retry |= (unsigned)!ordinary[k] << (i + k);
     return to_retry;
-}
-
-/* Returns a bit for each row of the summed group with a dy large enough to overflow dweight or
- * dbias. The sweep's check_overflow sums many values in each lane, so its verdict depends on the
- * vector width, which must not affect results. It therefore only triggers this exact test, whose
- * threshold is high enough to be sure of tripping it. */
-NOINLINE unsigned find_huge_gradients(const backward_state *b, int rows) {
-    const fn_matrix *dy = &b->rows->dy;
-    unsigned huge = 0;
-    for (int i = 0; i < rows; i++)
-        for (int64_t column = 0; column < b->rows->width; column += LANES) {
-            const address at = advanced(dy->type, row_of(dy, b->layout.summed + i), column);
-            const int count = (int)at_most(b->rows->width - column, LANES);
-            const vec size = vabs(load_any(dy->type, (const char *)at, count));
-            huge |= (unsigned)any(size >= (real)0x1p81) << i;
-        }
-    return huge;
 }
 
 /* ---- The kernels ----------------------------------------------------------------------------- */
@@ -116,61 +94,69 @@ void KERNEL(accumulate_row_gradients)(fn_row_gradients *g, int64_t width) {
     g->pending_rows = 0;
 }
 
-/* Runs a sweep that stores the rows from `first` to `end`, and pauses it to accumulate the
- * subtotals whenever they hold ROWS_PER_SUBTOTAL rows. */
-INLINE void store_and_accumulate(backward_sweep *sweep, backward_state *b, int first, int end) {
-    fn_row_gradients *g = b->rows->gradients;
+/* Notes that rows have been added to the optional subtotals, and accumulates those once full. */
+INLINE void count_stored_rows(const fn_rows *r, int count) {
+    if (!r->gradients) return;
+    r->gradients->pending_rows += count;
+    if (r->gradients->pending_rows == ROWS_PER_SUBTOTAL)
+        KERNEL(accumulate_row_gradients)(r->gradients, r->width);
+}
+
+static void store_gradient_rows(row_group *g, int first, int end) {
+    const fn_rows *r = g->rows;
+    row_loop *const store = choose_backward_loops(r->moments, r).store;
     for (int count; first < end; first += count) {
-        count = g ? (int)at_most(end - first, ROWS_PER_SUBTOTAL - g->pending_rows) : end - first;
-        sweep(b, first, first + count);
-        if (g && (g->pending_rows += count) == ROWS_PER_SUBTOTAL)
-            KERNEL(accumulate_row_gradients)(g, b->rows->width);
+        count = end - first;
+        if (r->gradients)
+            count = (int)at_most(count, ROWS_PER_SUBTOTAL - r->gradients->pending_rows);
+        store(g, first, first + count);
+        count_stored_rows(r, count);
     }
 }
 
+/* Sums each row, and sets its coefficients. Meanwhile it stores the optional row that is `waiting`.
+ * Returns a bit for each row that must be retried. */
+INLINE unsigned measure_gradients(row_variant v, row_group *g, row_group *waiting) {
+    const row_loops loops = choose_backward_loops(v.moments, g->rows);
+    doubles centre_errors[FN_MOST_GROUP_ROWS / ROWS_PER_VECTOR];
+    for (int i = 0; i < g->count; i += ROWS_PER_VECTOR)
+        centre_errors[i / ROWS_PER_VECTOR] = set_z_coefficients(v, g, i);
+    g->has_huge_dy = 0;
+    store_and_sum(loops, waiting, g);
+    if (waiting) count_stored_rows(g->rows, 1);
+    reduce_sums(v, g, 0, g->count);
+    unsigned to_retry = g->has_huge_dy;
+    for (int i = 0; i < g->count; i += ROWS_PER_VECTOR)
+        to_retry |= set_dx_coefficients(v, g, i, centre_errors[i / ROWS_PER_VECTOR]);
+    for (int i = 0; i < g->count; i++)
+        to_retry |= (unsigned)g->rows->needs_retry[g->first + i] << i;
+    return to_retry;
+}
+
 INLINE bool differentiate_rows(row_variant v, const fn_rows *r) {
-    const backward_sweeps sweeps = choose_backward_sweeps(v, r);
-    backward_state b;
-    b.rows = r;
-    b.layout.stored = 0;
-    lay_out_sweep(&b.layout, r, 2);
-    clear_boundary_line(&b.boundary_line);
-    clear_padding_sums(&b.sums,
-                       (int)at_most(r->count, b.layout.group_rows) * gradient_sums_of_a_row(v));
+    row_group groups[2];
+    row_group *g = groups;
+    row_group *waiting = NULL;
+    start_groups(g, r, &r->dy, 2 * r->width * fn_type_size(r->x.type));
+    const bool may_wait = should_overlap(g);
+    if (may_wait) groups[1] = groups[0];
     bool any_needs_retry = false;
-    unsigned skipped = 0; /* a bit for each row of the stored group that is left for a retry */
-    int stored = 0;
-    /* Each iteration sums one group, and stores the group that the previous iteration summed. */
-    for (b.layout.summed = 0;;
-         b.layout.stored = b.layout.summed, b.layout.summed += b.layout.group_rows) {
-        const int summed = (int)at_most(r->count - b.layout.summed, b.layout.group_rows);
-        for (int i = 0; i < summed; i += ROWS_PER_VECTOR) set_z_coefficients(v, &b, i, summed - i);
-        b.overflow = splat(0);
-        const int overlapped = sweeps.overlap && stored && !skipped && summed > 0 ? summed : 0;
-        store_and_accumulate(sweeps.overlap, &b, 0, overlapped);
-        /* Stores what the overlapping sweep did not, in runs between the skipped rows. */
-        for (int i = overlapped, end; i < stored; i = end + 1) {
-            end = __builtin_ctz((skipped | 1u << stored) >> i) + i;
-            store_and_accumulate(sweeps.store, &b, i, end);
-        }
-        if (summed <= 0) break;
-        if (!overlapped) sweeps.sum(&b, 0, summed);
-        reduce_sums(&b.sums, 0, summed * gradient_sums_of_a_row(v));
-        skipped = 0;
-        stored = summed;
-        for (int i = 0; i < summed; i += ROWS_PER_VECTOR)
-            skipped |= finalize_gradient_rows(v, &b, i, summed - i);
-        if (REAL_BITS == 32 && UNLIKELY(any(b.overflow != 0)))
-            skipped |= find_huge_gradients(&b, summed);
-        any_needs_retry |= flag_rows(r->needs_retry + b.layout.summed, skipped);
+    for (int64_t first = 0; first < r->count; first += g->most_rows) {
+        move_group(g, first);
+        const unsigned to_retry = measure_gradients(v, g, waiting);
+        any_needs_retry |= flag_rows(g, to_retry);
+        waiting = may_wait && !to_retry && first + 1 < r->count ? g : NULL;
+        if (waiting)
+            g = &groups[g == groups];
+        else
+            run_unless_skipped(store_gradient_rows, g, to_retry);
     }
-    flush_boundary_line(&b.boundary_line);
     return any_needs_retry;
 }
 
 bool KERNEL(rows_backward)(const fn_rows *r) {
-    check_rows(r);
-    FN_ASSERT(r->y.data && r->dy.data && r->dy.type == r->x.type);
+    FN_ASSERT(r->count > 0 && r->needs_retry && r->parameters.type == REAL_TYPE);
+    FN_ASSERT(is_native(r->x.type) && r->dy.type == r->x.type && r->y.type == r->x.type);
     FN_ASSERT(r->stats.rstd && (r->stats.mean || r->moments != FN_DEVIATIONS));
     FN_ASSERT(!r->gradients || (r->moments != FN_MAGNITUDES && r->gradients->subtotals[0] &&
                                 (r->gradients->subtotals[1] || r->moments == FN_SQUARES)));
@@ -181,57 +167,45 @@ bool KERNEL(rows_backward)(const fn_rows *r) {
     return differentiate_rows((row_variant){.moments = FN_MAGNITUDES}, r);
 }
 
-/* Stores dy times the activation's derivative for 1 or UNROLLED vectors, and advances past them. */
-INLINE void store_activation_gradient(row_variant v, const fn_rows *r, row_inputs *in,
-                                      row_parameter *bias, real **to, int vectors, int count) {
+/* ---- Through an activation ------------------------------------------------------------------- */
+
+/* Meanwhile it prefetches the rows of the next call. */
+INLINE void store_activation_gradient(row_variant v, const fn_rows *rows, const row *r, int64_t at,
+                                      int vectors, int count) {
     vec z[UNROLLED], dy[UNROLLED];
-    EACH_OF(vectors, i) {
-        const row_terms t = terms_at(v, in, i * LANES, count);
-        z[i] = vfma(t.z, load_at(REAL_TYPE, in->weight.at, i * LANES, count),
-                    load_at(REAL_TYPE, bias->at, i * LANES, count));
-        dy[i] = t.dy;
+    EACH_CACHE_LINE(vectors *VECTOR_BYTES, i) {
+        prefetch_l2(r->x + rows->count * rows->x.stride + at * sizeof(real) + i);
+        prefetch_l2(r->other + rows->count * rows->dy.stride + at * sizeof(real) + i);
     }
-    through_activation(r->activation, r->negative_slope, z, dy, vectors);
-    EACH_OF(vectors, i) vstore(*to + i * LANES, dy[i]);
-    move_inputs(v, in, vectors * LANES);
-    bias->at += vectors * LANES * bias->stride;
-    *to += vectors * LANES;
+    EACH_OF(vectors, k) {
+        z[k] = vfma(normalized(v, r, deviation(v, r, at + k * LANES, count)),
+                    load_parameter(v, r->weight, at, k, count),
+                    load_parameter(v, r->bias, at, k, count));
+        dy[k] = load_at(REAL_TYPE, r->other, at + k * LANES, count);
+    }
+    through_activation(rows->transform->function, rows->transform->negative_slope, z, dy, vectors);
+    store_results(REAL_TYPE, r->y, at, dy, vectors, count);
 }
 
 /* Recomputes the activation's input from x, and backpropagates dy through the activation into
- * scratch. The sweeps then take that as their dy. Meanwhile it prefetches the next call's rows. */
-INLINE void rows_through_activation(row_variant v, const fn_rows *r) {
-    backward_state b;
-    b.rows = r;
-    lay_out_sweep(&b.layout, r, 2);
-    for (int64_t row = 0; row < r->count; row++) {
-        b.layout.summed = row;
-        set_z_coefficients(v, &b, 0, 1);
-        row_inputs in = inputs_of(&b, &b.of_summed, 0, row);
-        row_parameter bias = b.layout.bias;
-        real *to = (real *)row_of(&r->y, row);
-        int64_t left = r->width;
-        for (; left >= UNROLLED * LANES; left -= UNROLLED * LANES) {
-            UNROLL for (int i = 0; i < UNROLLED * VECTOR_BYTES; i += 64) {
-                prefetch_l2(in.dy + r->count * r->dy.stride + i);
-                prefetch_l2(in.x + r->count * r->x.stride + i);
-            }
-            store_activation_gradient(v, r, &in, &bias, &to, UNROLLED, LANES);
-        }
-        for (; left > 0; left -= LANES) {
-            prefetch_l2(in.dy + r->count * r->dy.stride);
-            prefetch_l2(in.x + r->count * r->x.stride);
-            store_activation_gradient(v, r, &in, &bias, &to, 1, (int)at_most(left, LANES));
-        }
+ * scratch. The backward kernel then takes that as its dy. */
+INLINE void rows_through_activation(fn_operation moments, const fn_rows *rows) {
+    const row_variant v = {moments, REAL_TYPE, REAL_TYPE, REAL_TYPE, .backward = true};
+    row_group g;
+    start_groups(&g, rows, &rows->dy, FN_GROUP_BYTES);
+    for (int64_t first = 0; first < rows->count; first++) {
+        move_group(&g, first);
+        set_z_coefficients(v, &g, 0);
+        const row r = row_in_group(&g, &g.span, 0);
+        ALONG_ROW(0, rows->width, 0, UNROLLED, store_activation_gradient, v, rows, &r);
     }
 }
 
 void KERNEL(rows_through_activation)(const fn_rows *r) {
-    check_rows(r);
-    FN_ASSERT(r->x.type == REAL_TYPE && r->dy.type == REAL_TYPE && r->moments != FN_MAGNITUDES);
-    FN_ASSERT(r->y.stride % VECTOR_BYTES == 0 && r->y.stride >= r->width * (int64_t)sizeof(real));
+    FN_ASSERT(r->x.type == REAL_TYPE && r->dy.type == REAL_TYPE && r->y.type == REAL_TYPE);
+    FN_ASSERT(r->parameters.type == REAL_TYPE && r->moments != FN_MAGNITUDES);
     if (r->moments == FN_DEVIATIONS)
-        rows_through_activation((row_variant){.moments = FN_DEVIATIONS, .type = REAL_TYPE}, r);
+        rows_through_activation(FN_DEVIATIONS, r);
     else
-        rows_through_activation((row_variant){.moments = FN_SQUARES, .type = REAL_TYPE}, r);
+        rows_through_activation(FN_SQUARES, r);
 }

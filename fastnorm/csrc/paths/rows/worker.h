@@ -2,17 +2,23 @@
  */
 #pragma once
 
-#include "../../kernels/sweeps/arguments.h"
+#include "../../kernels/rows/arguments.h"
 #include "../../staging/stage.h"
 #include "rows.h"
 #include "thresholds.h"
 
-/* What a task keeps for the kernels of one precision. The pairs are for the weight and the bias. */
+/* Some rows of a weight or a bias, as reals. */
+typedef struct {
+    char *buffer;
+    char *data;         /* where in the buffer they start */
+    const char *source; /* where they came from, or NULL */
+    int64_t rows;
+} fn_parameter_copy;
+
+/* What a task keeps for the kernels of one precision. */
 typedef struct {
     const fn_kernels *kernels;
-    char *parameter_buffers[2];
-    const char *copied_from[2]; /* which part of a parameter is in its buffer, or NULL */
-    const void *copies[2];      /* where in the buffer it starts */
+    fn_parameter_copy parameters[2];
     char *gradient_buffers;
     fn_row_gradients gradients;
     bool has_sums; /* the gradients have been added to since they were last flushed */
@@ -24,6 +30,9 @@ typedef struct {
     /* Retried rows sum their gradients apart, so that the order of a sum does not depend on where a
      * block ends. */
     fn_row_precision first_try, retry;
+    char *intermediate; /* rows of reals between a gate or a quantizer and the norm */
+    char *rescaled;     /* one row of float64 */
+    fn_block measured;  /* of a statistic */
     /* One value for each row of a block. */
     fn_row_stats stats;
     double *row_weights, *row_weight_gradients;
@@ -39,14 +48,17 @@ static inline bool fn_retries_apart(const fn_rows_job *job) {
 int64_t fn_run_row_block(fn_row_worker *, const int64_t *offset, int64_t count,
                          double *drow_weights);
 
-/* pass.c: runs one kernel on a block, and retries the rows that it flags. */
-typedef enum { FN_MEASURE_ROWS, FN_FORWARD_ROWS, FN_BACKWARD_ROWS } fn_row_pass;
-void fn_run_row_pass(fn_row_worker *, fn_row_pass, const int64_t *offset, fn_rows *);
+/* block.c: describes `count` rows of these matrices, which have an entry for each data operand. */
+void fn_describe_rows(const fn_rows_job *, const fn_matrix *data, int64_t count, fn_rows *);
+
+/* pass.c: runs the kernels on a block, and retries the rows that they flag. */
+void fn_run_rows(fn_row_worker *, const int64_t *offset, const fn_rows *);
 
 /* parameters.c */
 
+/* For the rows of a block from `first` on. */
 void fn_set_row_parameters(const fn_rows_job *, fn_row_precision *, const int64_t *offset,
-                           fn_rows *);
+                           int64_t first, fn_rows *);
 /* Returns the partial sums that the kernel adds to. They start from zero after each flush. */
 fn_row_gradients *fn_open_row_gradients(const fn_rows_job *, fn_row_precision *, const fn_rows *);
 /* Adds the partial sums to these float64 sums of dweight and dbias. */
@@ -59,9 +71,10 @@ static inline bool fn_is_row_width(int64_t width) {
 /* Converted rows start on cache lines. */
 enum { FN_ROW_MULTIPLE = 16 };
 
-/* A buffer for one row has room for padding, and for starting anywhere in a cache line. */
-static inline int64_t fn_row_buffer_bytes(const fn_rows_job *job, const fn_kernels *kernels) {
-    return (fn_round_up(job->width, FN_ROW_MULTIPLE) + 2 * FN_PADDING) *
+/* A buffer for some rows has room for padding, and for starting anywhere in a cache line. */
+static inline int64_t fn_row_buffer_bytes(const fn_rows_job *job, const fn_kernels *kernels,
+                                          int64_t rows) {
+    return (rows * fn_round_up(job->width, FN_ROW_MULTIPLE) + 2 * FN_PADDING) *
            fn_type_size(kernels->real);
 }
 
@@ -77,16 +90,4 @@ static inline double *fn_optional_at(const double *optional, int64_t index) {
 static inline fn_row_stats fn_row_stats_from(fn_row_stats s, int64_t row) {
     return (fn_row_stats){fn_optional_at(s.mean, row), fn_optional_at(s.mean_low, row),
                           fn_optional_at(s.var, row), fn_optional_at(s.rstd, row)};
-}
-
-/* Points the one-row kernel at dense parameters, so many bytes into their arrays. Returns false if
- * it has no loop for their types. */
-static inline bool fn_set_one_row_parameters(fn_rows *r, fastnorm_type real,
-                                             const fastnorm_array *weight, int64_t weight_offset,
-                                             const fastnorm_array *bias, int64_t bias_offset) {
-    r->parameter_type = weight ? weight->type : real;
-    r->weight = weight ? (const char *)weight->data + weight_offset : NULL;
-    r->bias = bias ? (const char *)bias->data + bias_offset : NULL;
-    return (r->parameter_type == real || r->parameter_type == r->x.type) &&
-           (!bias || bias->type == r->parameter_type);
 }

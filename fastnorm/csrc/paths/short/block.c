@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "../../core/retry.h"
+#include "../../kernels/rescaling.h"
 #include "kernel_arguments.h"
 #include "worker.h"
 
@@ -81,24 +82,6 @@ static void round_to_type(const fn_short_job *job, const fn_kernels *kernels, in
     if (to != reals) kernels->scatter(to, fn_type_size(type), type, reals, fn_matrix_elements(job));
 }
 
-static void add_residual(const fn_short_worker *w, const fn_short_block *block) {
-    const fn_kernels *kernels = w->job->kernels;
-    const fn_matrix x = fn_dense_matrix(w->x, 0, kernels->real);
-    const fn_matrix residual = fn_dense_matrix(w->dy, 0, kernels->real);
-    load(w, kernels, block, FN_X, x.data);
-    load(w, kernels, block, FN_RESIDUAL, residual.data);
-    kernels->map(&(fn_tile){.operation = FN_ADD,
-                            .by_row = true,
-                            .rows = 1,
-                            .width = fn_matrix_elements(w->job),
-                            .x = x,
-                            .residual = residual,
-                            .y = x,
-                            .transform = &FN_NO_TRANSFORM});
-    round_to_type(w->job, kernels, FN_SUM, w->results, x.data);
-    transpose_block(w, false, block, FN_SUM, w->results);
-}
-
 /* Whether two blocks cover the same elements of two operands. */
 static bool agree_in(const fn_short_block *a, const fn_short_block *b, int first, int second) {
     return a->counts[0] == b->counts[0] && a->counts[1] == b->counts[1] &&
@@ -112,6 +95,42 @@ static void load_parameters(fn_short_worker *w, const fn_kernels *kernels,
     if (w->weight) load(w, kernels, block, FN_WEIGHT, w->weight);
     if (w->bias) load(w, kernels, block, FN_BIAS, w->bias);
     w->parameters_of = is_retry ? (fn_short_block){0} : *block;
+}
+
+/* ---- A residual or a gate -------------------------------------------------------------------- */
+
+static fn_matrix as_one_row(const fn_kernels *kernels, const void *reals) {
+    return fn_dense_matrix((void *)reals, 0, kernels->real);
+}
+
+static void add_residual(const fn_short_worker *w, const fn_kernels *kernels, void *to) {
+    kernels->map(&(fn_tile){.operation = FN_ADD,
+                            .by_row = true,
+                            .rows = 1,
+                            .width = fn_matrix_elements(w->job),
+                            .x = as_one_row(kernels, to),
+                            .residual = as_one_row(kernels, w->term_input),
+                            .y = as_one_row(kernels, to),
+                            .transform = &FN_NO_TRANSFORM});
+}
+
+static void store_sum(const fn_short_worker *w, const fn_short_block *block) {
+    const fn_kernels *kernels = w->job->kernels;
+    load(w, kernels, block, FN_X, w->x);
+    load(w, kernels, block, FN_RESIDUAL, w->term_input);
+    add_residual(w, kernels, w->x);
+    round_to_type(w->job, kernels, FN_SUM, w->results, w->x);
+    transpose_block(w, false, block, FN_SUM, w->results);
+}
+
+/* Multiplies a matrix by f(gate). If it is a gradient, the gate is replaced by its own. */
+static void apply_gate(const fn_short_worker *w, const fn_kernels *kernels, void *reals,
+                       bool is_gradient) {
+    kernels->gate(&(fn_gated_rows){
+        w->job->norm->term.gate_function, 1, fn_matrix_elements(w->job),
+        .gate = as_one_row(kernels, w->term_input), .a = as_one_row(kernels, reals),
+        .b = as_one_row(kernels, w->ungated), .y = as_one_row(kernels, reals),
+        .dgate = as_one_row(kernels, is_gradient ? w->term_input : NULL)});
 }
 
 /* ---- Statistics ------------------------------------------------------------------------------ */
@@ -178,6 +197,40 @@ static void write_stats(const fn_short_worker *w, const fn_kernels *kernels,
         if (stats->var) stats->var[slice] = real_at(kernels, s->var, lane) * inverse * inverse;
         if (stats->rstd) stats->rstd[slice] = real_at(kernels, s->rstd, lane) * factor;
     }
+}
+
+/* Passes the moments of a statistic to its `finalize`. A block's slices have consecutive numbers,
+ * since it spans the inner axis of the grid before it takes more of the outer. */
+static void finalize_statistic(fn_short_worker *w, const fn_short_block *from,
+                               const fn_short_slices *s) {
+    const fn_short_job *job = w->job;
+    fn_block *block = &w->measured;
+    const fn_slice_stats *to = &block->stats;
+    const double *centre = s->centre;
+    const double *rest = s->rest;
+    const double *m2 = s->var;
+    block->slices = s->count;
+    block->offset[FN_SLICE] = from->offset[FN_SLICE];
+    memcpy(to->mean, centre, s->count * sizeof(double));
+    memcpy(to->mean_low, rest, s->count * sizeof(double));
+    memcpy(to->m2, m2, s->count * sizeof(double));
+    for (int64_t i = 0; s->factors && i < s->count; i++) {
+        if (w->factors[i] == 1) continue;
+        to->mean[i] /= w->factors[i];
+        to->mean_low[i] /= w->factors[i];
+        to->m2[i] = fn_unscaled_m2(m2[i], (double)s->length, w->factors[i]);
+    }
+    const bool needs_extremes = fn_complete_moments(block, job->passes);
+    if (needs_extremes && s->factors) load(w, job->f64, from, FN_X, s->x);
+    if (needs_extremes)
+        job->f64->sums(&(fn_tile){.operation = FN_EXTREMES,
+                                  .rows = s->length,
+                                  .width = s->count,
+                                  .x = fn_dense_matrix(s->x, s->pitch, FASTNORM_F64),
+                                  .transform = &FN_NO_TRANSFORM,
+                                  .first = to->min,
+                                  .second = to->max});
+    fn_finalize_moments(block, job->passes, needs_extremes, job->status);
 }
 
 static void rescale(const fn_kernels *f64, const fn_short_slices *s, double *matrix) {
@@ -253,6 +306,7 @@ static void add_terms(fn_short_worker *w, const fn_kernels *kernels, const fn_sh
 static uintptr_t address_of(const fn_short_job *job, const fn_short_block *block, int operand,
                             int64_t blocks_later) {
     const int k = job->blocks_along[1] > 1;
+    if (!fn_has(job->view, operand)) operand = FN_X;
     return (uintptr_t)job->view->arrays.array[operand]->data + block->offset[operand] +
            blocks_later * job->block_extent[k] * job->grid[k].stride[operand];
 }
@@ -261,10 +315,10 @@ static fn_short_slices describe_slices(const fn_short_worker *w, const fn_short_
     const fn_short_job *job = w->job;
     const fn_norm *norm = job->norm;
     return (fn_short_slices){.moments = norm->moments,
-                             .activation = job->options->activation,
-                             .negative_slope = job->options->negative_slope,
+                             .transform = job->transform,
                              .is_vector_norm = norm->is_vector_norm,
-                             .variance_factor = fn_variance_factor(norm, job->view->length),
+                             .variance_factor =
+                                 job->passes ? 1 : fn_variance_factor(norm, job->view->length),
                              .eps = norm->eps,
                              .length = job->view->length,
                              .count = block->counts[0] * block->counts[1],
@@ -281,46 +335,96 @@ static fn_short_slices describe_slices(const fn_short_worker *w, const fn_short_
                              .needs_f64 = w->needs_f64,
                              .prefetched_y = address_of(job, block, FN_Y, 0),
                              .prefetched_x = address_of(job, block, FN_X, 1),
-                             .prefetched_dy = norm->backward ? address_of(job, block, FN_DY, 1) : 0,
+                             .prefetched_dy = address_of(job, block, FN_DY, 1),
                              .prefetched_bytes = fn_type_size(type_of(job, FN_X))};
 }
 
-/* Leaves y in `results`, in the array's type. Returns whether any slice needs float64. */
-static bool run_kernels(fn_short_worker *w, const fn_kernels *kernels, const fn_short_block *block,
-                        void *results) {
+/* Loads the inputs, and finds the statistics. Returns whether any slice needs float64. */
+static bool load_and_measure(fn_short_worker *w, const fn_kernels *kernels,
+                             const fn_short_block *block, fn_short_slices *s) {
     const fn_short_job *job = w->job;
     const fn_norm *norm = job->norm;
-    const bool is_retry = kernels != job->kernels;
-    fn_short_slices s = describe_slices(w, block);
-    if (type_of(job, FN_Y) == kernels->real) s.y = results;
-    load(w, kernels, block, norm->adds_residual ? FN_SUM : FN_X, w->x);
+    const fn_term_kind term = norm->term.kind;
+    load(w, kernels, block, term == FN_RESIDUAL_FIRST ? FN_SUM : FN_X, w->x);
     if (norm->backward) load(w, kernels, block, FN_DY, w->dy);
+    if (term && term != FN_RESIDUAL_FIRST) load(w, kernels, block, FN_RESIDUAL, w->term_input);
     load_parameters(w, kernels, block);
-    bool any_needs_f64 = norm->backward && norm->stats ? read_stats(job, kernels, block, &s)
-                                                       : kernels->short_measure(&s);
-    if (any_needs_f64 && kernels == job->f64) {
-        /* Float32 data leaves float64's range only through NaN or infinity, which no scale mends.
-         */
-        if (!is_retry) measure_rescaled(w, &s);
-        any_needs_f64 = false;
+    if (term == FN_GATE_FIRST && norm->backward)
+        memcpy(w->ungated, w->x, fn_matrix_elements(job) * fn_type_size(kernels->real));
+    if (term == FN_GATE_FIRST) apply_gate(w, kernels, w->x, false);
+    const bool is_out_of_range = norm->backward && norm->stats ? read_stats(job, kernels, block, s)
+                                                               : kernels->short_measure(s);
+    if (kernels != job->f64) return is_out_of_range;
+    /* Float32 data leaves float64's range only through NaN or infinity, which no scale mends. */
+    if (is_out_of_range && kernels == job->kernels) measure_rescaled(w, s);
+    return false;
+}
+
+static bool run_forward(const fn_short_worker *w, const fn_kernels *kernels,
+                        const fn_short_block *block, const fn_short_slices *s) {
+    const fn_norm *norm = w->job->norm;
+    const bool any_needs_f64 = kernels->short_forward(s);
+    if (norm->term.kind == FN_GATE_LAST) apply_gate(w, kernels, s->y, false);
+    if (norm->term.kind == FN_RESIDUAL_LAST) add_residual(w, kernels, s->y);
+    if (norm->stats) write_stats(w, kernels, block, s);
+    return any_needs_f64;
+}
+
+/* Leaves any dgate in place of the gate. */
+static bool run_backward(const fn_short_worker *w, const fn_kernels *kernels,
+                         const fn_short_slices *s) {
+    const fn_term_kind term = w->job->norm->term.kind;
+    if (term == FN_GATE_LAST) {
+        fn_short_slices forward = *s;
+        forward.y = w->ungated;
+        kernels->short_forward(&forward);
+        apply_gate(w, kernels, s->dy, true);
     }
-    any_needs_f64 |= (norm->backward ? kernels->short_backward : kernels->short_forward)(&s);
-    if (norm->backward && s.factors) rescale(kernels, &s, s.y);
-    if (norm->stats && !norm->backward) write_stats(w, kernels, block, &s);
-    if (job->gradients.elements) add_terms(w, kernels, block, any_needs_f64 || is_retry);
-    round_to_type(job, kernels, FN_Y, results, s.y);
+    const bool any_needs_f64 = kernels->short_backward(s);
+    if (s->factors) rescale(kernels, s, s->y);
+    if (term == FN_GATE_FIRST) apply_gate(w, kernels, s->y, true);
+    return any_needs_f64;
+}
+
+/* Rounds a result to its array's type. A retry gives only the flagged slices their results. */
+static void keep_result(const fn_short_worker *w, const fn_kernels *kernels, int operand, void *to,
+                        const void *reals) {
+    const fn_short_job *job = w->job;
+    const bool is_retry = kernels != job->kernels;
+    /* `unconverted` is free once the inputs are loaded. */
+    round_to_type(job, kernels, operand, is_retry ? w->unconverted : to, reals);
+    if (is_retry)
+        fn_take_retried(fn_dense_matrix(to, job->pitch, type_of(job, operand)), w->unconverted,
+                        job->view->length, w->needs_f64, job->pitch);
+}
+
+/* Leaves y in `results`, in the array's type. Returns whether any slice needs float64. */
+static bool run_kernels(fn_short_worker *w, const fn_kernels *kernels,
+                        const fn_short_block *block) {
+    const fn_short_job *job = w->job;
+    fn_short_slices s = describe_slices(w, block);
+    if (type_of(job, FN_Y) == kernels->real) s.y = w->results;
+    bool any_needs_f64 = load_and_measure(w, kernels, block, &s);
+    any_needs_f64 |=
+        job->norm->backward ? run_backward(w, kernels, &s) : run_forward(w, kernels, block, &s);
+    if (job->gradients.elements)
+        add_terms(w, kernels, block, any_needs_f64 || kernels != job->kernels);
+    keep_result(w, kernels, FN_Y, w->results, s.y);
+    if (w->dgate) keep_result(w, kernels, FN_DGATE, w->dgate, w->term_input);
     return any_needs_f64;
 }
 
 void fn_run_short_block(fn_short_worker *w, const fn_short_block *block) {
     const fn_short_job *job = w->job;
-    if (job->norm->adds_residual) add_residual(w, block);
-    memset(w->needs_f64, false, job->pitch);
-    if (run_kernels(w, job->kernels, block, w->results)) {
-        void *const retried = w->unconverted; /* which is free once the inputs are loaded */
-        run_kernels(w, job->f64, block, retried);
-        fn_take_retried(fn_dense_matrix(w->results, job->pitch, type_of(job, FN_Y)), retried,
-                        job->view->length, w->needs_f64, job->pitch);
+    if (job->passes) {
+        fn_short_slices s = describe_slices(w, block);
+        load_and_measure(w, job->f64, block, &s);
+        finalize_statistic(w, block, &s);
+        return;
     }
+    if (job->norm->term.kind == FN_RESIDUAL_FIRST) store_sum(w, block);
+    memset(w->needs_f64, false, job->pitch);
+    if (run_kernels(w, job->kernels, block)) run_kernels(w, job->f64, block);
     transpose_block(w, false, block, FN_Y, w->results);
+    if (w->dgate) transpose_block(w, false, block, FN_DGATE, w->dgate);
 }

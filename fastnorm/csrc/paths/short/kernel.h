@@ -81,10 +81,35 @@ INLINE void add_moments(const fn_short_slices *s, int64_t at, int count, vec piv
     add_terms(&sums[1], squares, count);
 }
 
+/* For min-max and log scaling. As in the row kernel, x * 0 detects NaN and infinity. */
+INLINE bool measure_short_extremes(const fn_short_slices *s) {
+    mask any_needs_f64 = {0};
+    for (int64_t lane = 0; lane < s->count; lane += LANES) {
+        vec least = load_lanes(s->x, lane);
+        vec most = least;
+        vec spoiled = {0};
+        for (int64_t at = lane; at < s->length * s->pitch; at += s->pitch) {
+            const vec x = load_lanes(s->x, at);
+            least = vmin(least, x);
+            most = vmax(most, x);
+            spoiled += x * 0;
+            prefetch_element(s, s->prefetched_y, at);
+        }
+        const scaling by = scaling_for_extremes(s->transform.function, least, most + spoiled);
+        store_lanes(s->centre, lane, by.centre);
+        store_lanes(s->rstd, lane, by.scale2);
+        store_lanes(s->rest, lane, by.shift2);
+        any_needs_f64 |= flag_lanes_for_f64(s, lane, by.needs_f64);
+    }
+    return any(any_needs_f64);
+}
+
 bool KERNEL(short_measure)(const fn_short_slices *given) {
     const fn_short_slices copy = *given;
     const fn_short_slices *s = &copy; /* a local copy, which no store can alias */
     FN_ASSERT(s->length > 0 && s->count > 0 && s->count <= s->pitch && s->pitch % 16 == 0);
+    if (s->moments == FN_EXTREMES) return measure_short_extremes(s);
+    const real share = (real)(1 / (double)s->length);
     const real variance_factor = (real)s->variance_factor;
     const real eps = (real)s->eps;
     const bool centred = s->moments == FN_DEVIATIONS;
@@ -94,7 +119,7 @@ bool KERNEL(short_measure)(const fn_short_slices *given) {
         const vec first = centred ? load_lanes(s->x, lane) : splat(0);
         vec sum = {0};
         if (centred) EACH_POSITION(s, lane, add_distances, first, &sum);
-        store_lanes(s->centre, lane, vfma(sum, splat(variance_factor), first));
+        store_lanes(s->centre, lane, vfma(sum, splat(share), first));
     }
     /* The second pass sums the deviations and their squares, and corrects the mean and variance. */
     for (int64_t lane = 0; lane < s->count; lane += LANES) {
@@ -102,7 +127,7 @@ bool KERNEL(short_measure)(const fn_short_slices *given) {
         lane_sum sums[2] = {{splat(0), splat(0)}, {splat(0), splat(0)}};
         mask seen = {0};
         EACH_POSITION(s, lane, add_moments, pivot, sums, &seen);
-        const vec offset = centred ? sums[0].total * variance_factor : splat(0);
+        const vec offset = centred ? sums[0].total * share : splat(0);
         const vec centre = pivot + offset;
         const vec var = vfma(-offset, sums[0].total, sums[1].total) * variance_factor;
         store_lanes(s->centre, lane, centre);
@@ -154,10 +179,10 @@ INLINE vec affine_at(const fn_short_slices *s, int64_t at, vec z) {
 /* The activation is a separate pass over the whole matrix, whose vectors are independent and so can
  * be interleaved. */
 INLINE void apply_activation(const fn_short_slices *s) {
-    const fn_transform transform = {.function = s->activation, .negative_slope = s->negative_slope};
+
     const int64_t elements = s->length * s->pitch;
     int64_t at = 0;
-    for (; s->activation == FASTNORM_SILU && at + UNROLLED * LANES <= elements;
+    for (; s->transform.function == FASTNORM_SILU && at + UNROLLED * LANES <= elements;
          at += UNROLLED * LANES) {
         vec z[UNROLLED];
         EACH_UNROLLED(i) z[i] = load_lanes(s->y, at + i * LANES);
@@ -167,15 +192,33 @@ INLINE void apply_activation(const fn_short_slices *s) {
     for (; at < elements; at += LANES) {
         const vec z = load_lanes(s->y, at);
         store_lanes(s->y, at,
-                    s->activation == FASTNORM_RELU ? vmax(splat(0), z)
-                                                   : apply_transform(&transform, z, z, z));
+                    s->transform.function == FASTNORM_RELU
+                        ? vmax(splat(0), z)
+                        : apply_transform(&s->transform, z, z, z));
+    }
+}
+
+INLINE void scale_by_extremes(const fn_short_slices *s) {
+    for (int64_t lane = 0; lane < s->count; lane += LANES) {
+        const vec centre = load_lanes(s->centre, lane);
+        const vec scale2 = load_lanes(s->rstd, lane);
+        const vec shift2 = load_lanes(s->rest, lane);
+        for (int64_t at = lane; at < s->length * s->pitch; at += s->pitch) {
+            const vec z = load_lanes(s->x, at) - centre;
+            store_lanes(s->y, at, transform_by_extremes(&s->transform, z, scale2, shift2));
+            prefetch_element(s, s->prefetched_x, at);
+        }
     }
 }
 
 bool KERNEL(short_forward)(const fn_short_slices *given) {
     const fn_short_slices copy = *given;
     const fn_short_slices *s = &copy;
-    FN_ASSERT(fn_is_activation(s->activation) && (!s->is_vector_norm || !s->bias));
+    FN_ASSERT(!s->is_vector_norm || !s->bias);
+    if (s->moments == FN_EXTREMES) {
+        scale_by_extremes(s);
+        return false;
+    }
     const int64_t end = s->length * s->pitch;
     mask any_needs_f64 = {0};
     for (int64_t lane = 0; lane < s->count; lane += LANES) {
@@ -201,7 +244,7 @@ bool KERNEL(short_forward)(const fn_short_slices *given) {
         }
         any_needs_f64 |= flag_lanes_for_f64(s, lane, needs_f64);
     }
-    if (s->activation) apply_activation(s);
+    if (s->transform.function) apply_activation(s);
     return any(any_needs_f64);
 }
 
@@ -231,9 +274,10 @@ INLINE void add_gradients(const fn_short_slices *s, int64_t at, int count, stand
             const vec x = load_lanes(s->x, at + i * s->pitch);
             z[i] = with_sign_of(x, mark_nonzero(vabs(z[i]), x != 0));
         }
-    if (s->activation) {
+    if (s->transform.function) {
         EACH_OF(count, i) before_activation[i] = affine_at(s, at + i * s->pitch, z[i]);
-        through_activation(s->activation, s->negative_slope, before_activation, dy, count);
+        through_activation(s->transform.function, s->transform.negative_slope, before_activation,
+                           dy, count);
         EACH_OF(count, i) store_lanes(s->dy, at + i * s->pitch, dy[i]);
     }
     EACH_OF(count, i) {
@@ -250,7 +294,7 @@ INLINE void add_gradients(const fn_short_slices *s, int64_t at, int count, stand
 bool KERNEL(short_backward)(const fn_short_slices *given) {
     const fn_short_slices copy = *given;
     const fn_short_slices *s = &copy;
-    FN_ASSERT(s->dy && fn_is_activation(s->activation));
+    FN_ASSERT(s->dy && fn_is_activation(s->transform.function));
     const int64_t end = s->length * s->pitch;
     mask any_needs_f64 = {0};
     for (int64_t lane = 0; lane < s->count; lane += LANES) {

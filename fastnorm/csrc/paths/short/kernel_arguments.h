@@ -4,9 +4,8 @@
 #include "../../kernels/table.h"
 
 struct fn_short_slices {
-    fn_operation moments; /* FN_DEVIATIONS, FN_SQUARES or FN_MAGNITUDES */
-    int32_t activation;
-    double negative_slope;
+    fn_operation moments; /* FN_DEVIATIONS, FN_SQUARES, FN_MAGNITUDES or FN_EXTREMES */
+    fn_transform transform;
     bool is_vector_norm;         /* its results must keep their digits however small they are */
     double variance_factor, eps; /* as in fn_rows */
     /* Matrices of reals in scratch, with `length` rows that are `pitch` elements apart, and a
@@ -15,7 +14,8 @@ struct fn_short_slices {
     int64_t length, count, pitch;
     void *x, *dy, *y;
     const void *weight, *bias;
-    /* A real for each slice, in scratch. The mean is centre + rest. */
+    /* A real for each slice, in scratch. The mean is centre + rest. With FN_EXTREMES, rstd and
+     * rest hold the transform's two parameters. */
     void *centre, *rest, *var, *rstd;
     const void *factors; /* optional, likewise: x has been rescaled by them, and eps has not */
     bool *needs_f64;     /* a flag for each slice, which float32 kernels only ever set */

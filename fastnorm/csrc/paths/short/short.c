@@ -16,6 +16,8 @@ static bool accepts(const fn_call *call, const fn_work *work) {
         return false;
     if (norm->has_channels && norm->plane_length < FN_SHORTEST_ROW)
         return view->length <= FN_LONGEST_SHORT_SLICE;
+    const bool has_wide_rows = !view->axes[0].reduced && view->axes[0].extent >= FN_SHORTEST_ROW;
+    if (work->passes && has_wide_rows) return view->length < FN_SHORTEST_TILED_COLUMN;
     return view->length < FN_SHORTEST_ROW;
 }
 
@@ -37,6 +39,7 @@ static void plan_blocks(fn_short_job *job, fn_view *view) {
 FN_INLINE void lay_out_worker(fn_short_worker *w, const fn_short_job *job, fn_scratch *scratch) {
     const fn_view *view = job->view;
     const int64_t matrix = fn_matrix_doubles(job);
+    const bool has_dgate = job->norm->backward && job->norm->term.kind;
     w->job = job;
     w->centre = FN_CARVE(scratch, double, job->pitch);
     w->rest = FN_CARVE(scratch, double, job->pitch);
@@ -49,8 +52,12 @@ FN_INLINE void lay_out_worker(fn_short_worker *w, const fn_short_job *job, fn_sc
     w->results = FN_CARVE(scratch, double, matrix);
     w->weight = fn_has(view, FN_WEIGHT) ? FN_CARVE(scratch, double, matrix) : NULL;
     w->bias = fn_has(view, FN_BIAS) ? FN_CARVE(scratch, double, matrix) : NULL;
-    w->dy =
-        job->norm->backward || job->norm->adds_residual ? FN_CARVE(scratch, double, matrix) : NULL;
+    w->dy = job->norm->backward ? FN_CARVE(scratch, double, matrix) : NULL;
+    w->term_input = job->norm->term.kind ? FN_CARVE(scratch, double, matrix) : NULL;
+    w->ungated = has_dgate ? FN_CARVE(scratch, double, matrix) : NULL;
+    w->dgate = has_dgate ? FN_CARVE(scratch, double, matrix) : NULL;
+    if (job->passes)
+        fn_lay_out_measured_block(&w->measured, scratch, view, job->target, job->pitch);
     w->dx = job->norm->backward ? FN_CARVE(scratch, double, matrix) : NULL;
     for (int i = 0; i < 2; i++)
         if (fn_has(view, FN_DWEIGHT + i))
@@ -63,10 +70,11 @@ FN_INLINE void lay_out_worker(fn_short_worker *w, const fn_short_job *job, fn_sc
 static void plan(void *state, fn_call *call, const fn_work *work) {
     fn_short_job *job = state;
     fn_view *view = work->view;
-    const bool f32 = fn_fits_f32(view);
+    const bool f32 = fn_norm_fits_f32(work);
     job->norm = work->norm;
     job->view = view;
-    job->options = &call->options;
+    job->passes = fn_has(view, FN_Y) ? NULL : work->passes;
+    job->transform = fn_transform_of(work->norm, &call->options);
     job->target = call->target;
     job->f64 = &call->target->f64->data;
     job->kernels = f32 ? &call->target->f32->data : job->f64;
@@ -88,6 +96,7 @@ static void lay_out(void *state, fn_scratch *scratch) {
     fn_short_job *job = state;
     fn_lay_out_tasks(&job->tasks, scratch);
     fn_lay_out_gradients(&job->gradients, scratch, job->tasks.count);
+    job->status = FN_CARVE(scratch, atomic_int, 1);
     for (int k = 0; k < FN_ARRAYS; k++)
         if (fn_has(job->view, k)) job->positions[k] = FN_CARVE(scratch, int64_t, job->view->length);
 }
@@ -152,7 +161,9 @@ static void run(void *state, fn_call *call) {
         if (fn_has(job->view, k)) list_positions(job, k);
     const int64_t units = job->gradients.elements ? job->gradients.copies : job->blocks;
     job->queue = fn_new_queue(&job->tasks, units, false);
+    atomic_init(job->status, FASTNORM_OK);
     fn_run_tasks(call, run_task, job, job->tasks.count);
+    if (*job->status) call->status = *job->status;
     fn_store_gradients(call, &job->gradients, job->tasks.count);
 }
 

@@ -1,4 +1,5 @@
-/* The short path: norms over slices under 32 elements, and group norm over planes that small.
+/* The short path: norms, scalings and statistics over slices under 32 elements, and group norm over
+ * planes that small.
  *
  * A horizontal sum would cost more than such a slice's elements do. So a block of slices is
  * transposed into scratch, where each slice is one column of a matrix, and so one lane of a vector.
@@ -14,8 +15,9 @@
 
 typedef struct {
     const fn_norm *norm;
+    const fn_passes *passes; /* only for a statistic, whose norm has no y */
     const fn_view *view;
-    const fastnorm_options *options;
+    fn_transform transform;
     const fn_target *target;
     const fn_kernels *kernels; /* of float32, unless the data needs float64 */
     const fn_kernels *f64;
@@ -36,6 +38,7 @@ typedef struct {
     fn_gradient_sums gradients;
     fn_tasks tasks;
     fn_queue queue;
+    atomic_int *status; /* in scratch: a warning of `passes` */
 } fn_short_job;
 
 extern const fn_path fn_short_path;

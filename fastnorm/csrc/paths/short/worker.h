@@ -18,8 +18,11 @@ typedef struct {
     bool *needs_f64;
     /* Matrices with a row for each position and a column for each slice. These hold reals. */
     void *x, *dy, *dx, *weight, *bias;
-    /* These have the type of some array: an input before it is converted, and a rounded result. */
-    void *unconverted, *results;
+    void *term_input; /* the residual or the gate */
+    void *ungated;    /* for dgate: what the gate multiplies */
+    /* These have the type of some array: an input before it is converted, and rounded results. */
+    void *unconverted, *results, *dgate;
+    fn_block measured; /* of a statistic */
     /* The float64 sums of dweight and dbias, over consecutive blocks that share their parameters.
      */
     double *sums[2];

@@ -238,7 +238,7 @@ bool KERNEL(map)(const fn_tile *p) {
     const bool elementwise = p->weight || p->bias;
     FN_ASSERT(!elementwise || fn_is_activation(f->function));
     if (p->operation == FN_ADD) return run_loop(add_tile, p);
-    if (is_swept(p))
+    if (has_row_loop(p))
         return (p->operation == FN_DX ? KERNEL(planes_backward) : KERNEL(planes_forward))(NULL, p);
     if (p->operation == FN_APPLY) {
         if (p->by_row) return run_loop(transform_rows, p);

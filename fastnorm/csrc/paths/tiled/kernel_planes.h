@@ -1,5 +1,5 @@
 /* Which tiles the plane kernels take. Those kernels handle tiles whose segments are rows, such as
- * the planes of an NCHW image, by reusing the sweeps of the row kernels. The driver supplies the
+ * the planes of an NCHW image, with the loops of the row kernels. The driver supplies the
  * pivots and the coefficients, since a slice may span many rows and many tiles. */
 #pragma once
 
@@ -20,8 +20,8 @@ INLINE int tile_type(const fn_tile *p) {
     return agree ? p->x.type : MIXED_TYPES;
 }
 
-/* Whether the sweeps implement the tile's operation and transform. */
-INLINE bool is_swept(const fn_tile *p) {
+/* Whether the row loops implement the tile's operation and transform. */
+INLINE bool has_row_loop(const fn_tile *p) {
     const fn_transform *f = p->transform;
     switch (p->operation) {
     case FN_DEVIATIONS:
@@ -35,7 +35,7 @@ INLINE bool is_swept(const fn_tile *p) {
     }
 }
 
-/* Whether the sweeps can take these tiles, either of which may be NULL. Two tiles must have the
+/* Whether the row loops can take these tiles, either of which may be NULL. Two tiles must have the
  * same width and strides. */
 INLINE bool takes_planes(const fn_tile *summed, const fn_tile *stored) {
     FN_ASSERT(summed || stored);
@@ -44,8 +44,10 @@ INLINE bool takes_planes(const fn_tile *summed, const fn_tile *stored) {
         (summed->width != stored->width || summed->x.stride != stored->x.stride ||
          summed->dy.stride != stored->dy.stride))
         return false;
-    return (!summed || (is_swept(summed) && is_native(tile_type(summed)))) &&
-           (!stored || (is_swept(stored) && is_native(tile_type(stored))));
+    /* The float64 kernels can sum the moments of float32 too. */
+    const bool widens = summed && summed->x.type == FASTNORM_F32 && !fn_reads_dy(summed->operation);
+    return (!summed || (has_row_loop(summed) && (widens || is_native(tile_type(summed))))) &&
+           (!stored || (has_row_loop(stored) && is_native(tile_type(stored))));
 }
 
 INLINE real coefficient(const fn_tile *p, int which, int64_t row) {

@@ -1,52 +1,61 @@
-/* The backward plane kernel. With the backward sweeps, it sums FN_GRADIENTS of one tile's rows
- * while it stores FN_DX of another's.
+/* The backward plane kernel. With the row loops, it stores FN_DX of one tile's rows and sums
+ * FN_GRADIENTS of another's.
  *
- * The sweeps compute centre - x where a tile's contract has x - centre, so FN_SCALE2 is negated. */
+ * Those loops compute centre - x where a tile's contract has x - centre, so FN_SCALE2 is negated.
+ */
 #pragma once
 
-#include "../../kernels/sweeps/backward_variants.h"
+#include "../../kernels/rows/backward.h"
 #include "kernel_planes_setup.h"
+
+/* These two set the coefficients of a group, and return its loop. */
+INLINE row_loop *prepare_gradient_store(planes *p) {
+    row_group *g = &p->group;
+    for (int i = 0; i < g->count; i++) {
+        g->centre[i] = coefficient_of(p, FN_CENTRE, i);
+        g->scale[i] = coefficient_of(p, FN_SCALE, i);
+        g->slope[i] = -coefficient_of(p, FN_SCALE2, i);
+        g->intercept[i] = coefficient_of(p, FN_SHIFT2, i);
+    }
+    return choose_backward_loops(FN_DEVIATIONS, &p->rows).store;
+}
+
+INLINE row_loop *prepare_gradient_sums(planes *p) {
+    row_group *g = &p->group;
+    for (int i = 0; i < g->count; i++) {
+        g->centre[i] = coefficient_of(p, FN_CENTRE, i);
+        g->gain[i] = -coefficient_of(p, FN_SCALE2, i);
+        g->shift[i] = coefficient_of(p, FN_SHIFT2, i);
+    }
+    return choose_backward_loops(FN_DEVIATIONS, &p->rows).sum;
+}
+
+INLINE void report_gradient_sums(planes *p) {
+    row_group *g = &p->group;
+    reduce_sums((row_variant){.moments = FN_DEVIATIONS}, g, 0, g->count);
+    for (int i = 0; i < g->count; i++) {
+        p->tile->first[g->first + i] = g->sums[PLAIN_SUM][i];
+        p->tile->second[g->first + i] = g->sums[PRODUCT_SUM][i];
+    }
+}
 
 bool KERNEL(planes_backward)(const fn_tile *summed, const fn_tile *stored) {
     FN_ASSERT((!summed || summed->operation == FN_GRADIENTS) &&
               (!stored || stored->operation == FN_DX));
     if (!takes_planes(summed, stored)) return false;
-    const row_variant v = {.moments = FN_DEVIATIONS};
-    fn_rows r;
-    backward_state b;
-    r.gradients = NULL;
-    b.rows = &r;
-    plan_planes(&b.layout, &r, summed, stored);
-    clear_boundary_line(&b.boundary_line);
-    const backward_sweeps sweeps = choose_backward_sweeps(v, &r);
-    const int sums_per_row = gradient_sums_of_a_row(v);
-    for (int64_t row = 0;; row += b.layout.group_rows) {
-        b.layout.summed = b.layout.stored = row;
-        const int to_sum = rows_in_group(&b.layout, summed);
-        const int to_store = rows_in_group(&b.layout, stored);
-        const int both = sweeps.overlap ? (int)at_most(to_sum, to_store) : 0;
-        if (!to_sum && !to_store) break;
-        for (int i = 0; i < to_sum; i++) {
-            b.of_summed.centre[i] = coefficient(summed, FN_CENTRE, row + i);
-            b.of_summed.gain[i] = -coefficient(summed, FN_SCALE2, row + i);
-            b.of_summed.shift[i] = coefficient(summed, FN_SHIFT2, row + i);
-        }
-        for (int i = 0; i < to_store; i++) {
-            b.of_stored.centre[i] = coefficient(stored, FN_CENTRE, row + i);
-            b.scale[i] = coefficient(stored, FN_SCALE, row + i);
-            b.slope[i] = -coefficient(stored, FN_SCALE2, row + i);
-            b.intercept[i] = coefficient(stored, FN_SHIFT2, row + i);
-        }
-        if (both) sweeps.overlap(&b, 0, both);
-        if (to_store > both) sweeps.store(&b, both, to_store);
-        if (to_sum > both) sweeps.sum(&b, both, to_sum);
-        clear_padding_sums(&b.sums, to_sum * sums_per_row);
-        reduce_sums(&b.sums, 0, to_sum * sums_per_row);
-        for (int i = 0; i < to_sum; i++) {
-            summed->first[row + i] = b.sums.reduced[i * sums_per_row + GRADIENT_SUM];
-            summed->second[row + i] = b.sums.reduced[i * sums_per_row + DOT_SUM];
-        }
+    planes to_sum, to_store;
+    start_planes(&to_sum, summed, NULL);
+    start_planes(&to_store, stored, summed);
+    for (int64_t index = 0;; index++) {
+        row_loop *const store =
+            move_planes(&to_store, index) ? prepare_gradient_store(&to_store) : NULL;
+        row_loop *const sum = move_planes(&to_sum, index) ? prepare_gradient_sums(&to_sum) : NULL;
+        if (!store && !sum) return true;
+        row_loop *const overlap = store && should_overlap(&to_store.group)
+                                      ? choose_backward_loops(FN_DEVIATIONS, &to_store.rows).overlap
+                                      : NULL;
+        store_and_sum((row_loops){sum, store, overlap}, store ? &to_store.group : NULL,
+                      sum ? &to_sum.group : NULL);
+        if (sum) report_gradient_sums(&to_sum);
     }
-    flush_boundary_line(&b.boundary_line);
-    return true;
 }

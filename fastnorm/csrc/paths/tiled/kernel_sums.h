@@ -356,7 +356,6 @@ INLINE void sum_tile(variant v, const fn_tile *p) {
 #if REAL_BITS == 64
 #define FOR_STATISTICS(define, ...)                                                                \
     FOR_REAL(define, __VA_ARGS__) define(f32, FASTNORM_F32, __VA_ARGS__)
-#define FOR_SINGLE(define, ...) define(f32, FASTNORM_F32, __VA_ARGS__)
 #else
 #define FOR_STATISTICS FOR_FLOATS
 #endif
@@ -405,11 +404,6 @@ SUM_LOOPS(selected_parameters_of_columns, FOR_REAL, FN_PARAMETER_GRADIENTS, BY_C
           ELEMENTWISE, WEIGHTED);
 SUM_LOOPS(selected_parameters_of_rows, FOR_REAL, FN_PARAMETER_GRADIENTS, BY_ROW, TRANSFORMED,
           ELEMENTWISE, WEIGHTED);
-#if REAL_BITS == 64
-SUM_LOOPS(deviations_of_rows, FOR_SINGLE, FN_DEVIATIONS, BY_ROW);
-#else
-static tile_loops deviations_of_rows;
-#endif
 
 bool KERNEL(sums)(const fn_tile *p) {
     const bool transformed = p->transform->function != FASTNORM_IDENTITY;
@@ -422,10 +416,8 @@ bool KERNEL(sums)(const fn_tile *p) {
               (!p->frequencies.data || p->frequencies.type == REAL_TYPE));
     const bool rows = p->by_row;
     const bool elementwise = p->weight || p->bias;
-    if (is_swept(p) && p->operation == FN_GRADIENTS) return KERNEL(planes_backward)(p, NULL);
-    if (is_swept(p))
-        return KERNEL(planes_forward)(p, NULL) ||
-               (p->operation == FN_DEVIATIONS && run_loop(deviations_of_rows, p));
+    if (has_row_loop(p) && p->operation == FN_GRADIENTS) return KERNEL(planes_backward)(p, NULL);
+    if (has_row_loop(p)) return KERNEL(planes_forward)(p, NULL);
     switch (p->operation) {
     case FN_TOTALS: return run_loop(rows ? totals_of_rows : totals_of_columns, p);
     case FN_DEVIATIONS: return run_loop(deviations_of_columns, p);

@@ -24,7 +24,7 @@ INLINE bool may_save_activation_gradient(variant v) {
 typedef struct {
     fn_tile tile;
     fn_transform transform;
-    const real *weight, *bias;
+    const void *weight, *bias;
     int64_t weight_step, bias_step; /* in bytes */
 } operands;
 
@@ -117,8 +117,11 @@ typedef struct {
 
 /* Broadcasts one value for a whole row, or loads a value for each column. */
 INLINE vec term(bool of_row, address at, int offset, int count) {
-    const real *from = (const real *)at + offset;
-    return of_row ? splat(*from) : load_float(REAL_TYPE, (const char *)from, count);
+    const char *from = (const char *)at + offset * (int64_t)sizeof(real);
+    real value; /* a parameter may be unaligned */
+    if (!of_row) return load_float(REAL_TYPE, from, count);
+    memcpy(&value, from, sizeof value);
+    return splat(value);
 }
 
 /* Updates the terms that have a value for each row if `of_row`, and otherwise those that have one

@@ -100,13 +100,6 @@ static void find_extremes(fn_tile_worker *w, const fn_tile_place *place) {
     reduce_to_slices(w, place, FN_EXTREMES, w->second);
 }
 
-/* Infinite values spoil a compensated sum, but the extremes show what the mean should be. */
-static void mend_infinite_mean(const fn_slice_stats *stats, int64_t i, double least, double most) {
-    if (isfinite(stats->mean[i])) return;
-    stats->mean[i] = isinf(least) || isinf(most) ? least + most : NAN;
-    stats->mean_low[i] = 0;
-}
-
 /* Rescales the slices whose values are finite but whose squares left float64's range, and sums them
  * again: see rescaling.h. */
 static void rescale_moments(fn_tile_worker *w, const fn_tile_place *place,
@@ -124,7 +117,7 @@ static void rescale_moments(fn_tile_worker *w, const fn_tile_place *place,
         is_rescaled[i] = isnan(result->m2[i]) && isfinite(least) && isfinite(most);
         factors[i] = is_rescaled[i] ? fn_factor_for_sums(least, most, result->count[i]) : 1;
         rescales |= is_rescaled[i];
-        mend_infinite_mean(result, i, least, most);
+        fn_mend_infinite_mean(result, i, least, most);
     }
     if (!rescales) return;
     job->f64->repeat(w->factors, factors, slices, place->inner, place->concatenated);
@@ -134,8 +127,7 @@ static void rescale_moments(fn_tile_worker *w, const fn_tile_place *place,
         const double factor = job->passes.moments == FN_MAGNITUDES ? sqrt(factors[i]) : factors[i];
         result->mean[i] = scaled->mean[i] / factors[i];
         result->mean_low[i] = scaled->mean_low[i] / factors[i];
-        result->m2[i] =
-            fn_m2_of_std(sqrt(scaled->m2[i] / scaled->count[i]) / factor, scaled->count[i]);
+        result->m2[i] = fn_unscaled_m2(scaled->m2[i], scaled->count[i], factor);
     }
 }
 

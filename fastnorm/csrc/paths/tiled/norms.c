@@ -119,7 +119,7 @@ fn_passes fn_passes_of_norm(const fn_norm *norm, const fn_view *view,
                                : norm->moments == FN_MAGNITUDES ? FN_DX_BY_SIGN
                                                                 : FN_DX_BY_DEVIATION;
     return (fn_passes){
-        .adds_residual = norm->adds_residual,
+        .adds_residual = norm->term.kind == FN_RESIDUAL_FIRST,
         .measures = reads_stats(view, norm) || is_fixed ? 0 : FN_HAS_MOMENTS,
         .moments = norm->moments,
         .sums_gradients = norm->backward && (has_gradients || !is_fixed),

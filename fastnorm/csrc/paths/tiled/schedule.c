@@ -32,7 +32,7 @@ static int contents_of(const fn_tiled_job *job, pass now) {
 }
 
 /* Reduces the tiles of one part into `stats`. If there is an `earlier` block, each tile of its same
- * part is stored in the same sweep. */
+ * part is stored in the same loop. */
 static void reduce_part(fn_tile_worker *w, pass now, const fn_block *block, const fn_block *earlier,
                         int64_t chunk, int64_t part, const fn_slice_stats *stats) {
     const fn_tiled_job *job = w->job;

@@ -34,12 +34,13 @@ static void plan_pipelining(fn_tiled_job *job) {
     const fn_passes *passes = &job->passes;
     const bool has_next_block =
         !job->phased && tiling->blocks > 1 && (passes->measures || passes->sums_gradients);
-    const bool has_sweep = passes->stores == FN_STORES_DX ? passes->sums_gradients
-                                                          : passes->stores == FN_STORES_Y &&
-                                                                passes->measures == FN_HAS_MOMENTS;
+    const bool can_overlap =
+        passes->stores == FN_STORES_DX
+            ? passes->sums_gradients
+            : passes->stores == FN_STORES_Y && passes->measures == FN_HAS_MOMENTS;
     const bool is_small = tiling->across_piece * job->view->length <= FN_PREFETCHED_BLOCK;
     const bool next_is_adjacent = tiling->block_stride == 1 || tiling->chunks == tiling->blocks;
-    job->overlaps = has_next_block && tiling->by_row && !tiling->elementwise && has_sweep;
+    job->overlaps = has_next_block && tiling->by_row && !tiling->elementwise && can_overlap;
     job->next_block_bytes =
         has_next_block && is_small && next_is_adjacent && !(job->view->strided & 1 << FN_X)
             ? tiling->across_piece * tiling->across.stride[FN_X]
@@ -65,7 +66,8 @@ static void plan(void *state, fn_call *call, const fn_work *work) {
     fn_view *view = work->view;
     fn_tiling *tiling = &job->tiling;
     job->view = view;
-    job->passes = work->norm ? fn_passes_of_norm(work->norm, view, &call->options) : *work->passes;
+    job->passes =
+        work->passes ? *work->passes : fn_passes_of_norm(work->norm, view, &call->options);
     job->target = call->target;
     job->f32 = &call->target->f32->data;
     job->f64 = &call->target->f64->data;

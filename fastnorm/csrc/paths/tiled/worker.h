@@ -44,7 +44,7 @@ typedef struct {
     bool *needs_f64, *needs_rescaling, *spare_flags;
     double *factors, *distinct_factors; /* for rescaling: see fn_tile */
 
-    /* A store that waits to run in one sweep with the next sums. It has no rows if there is none.
+    /* A store that waits to run in one loop with the next sums. It has no rows if there is none.
      */
     fn_tile deferred;
     double *deferred_coefficients;
@@ -117,7 +117,7 @@ void fn_use_activation_gradient(const fn_tiled_job *, fn_tile *);
 void fn_run_segments(fn_tile_worker *, const fn_tile_place *, const fn_tile *, const fn_kernels *,
                      int64_t first_segment, int64_t segments);
 
-/* Sums all segments, and runs the deferred store: in the same sweep if it can. */
+/* Sums all segments, and runs the deferred store: in the same loop if it can. */
 void fn_run_sums(fn_tile_worker *, const fn_tile_place *, fn_tile *, const fn_kernels *);
 
 /* These reduce an array with a value for each segment over one of its axes, in place. FN_TOTALS

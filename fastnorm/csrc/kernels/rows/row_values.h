@@ -1,5 +1,5 @@
 /* Short vectors with one lane for each of ROWS_PER_VECTOR rows. The row kernels use them to turn
- * sums into statistics and coefficients for several rows at once. `flags` is the mask type of
+ * sums into statistics and coefficients for several rows at once.  `flags` is the mask type of
  * `doubles`, and `lane_flags` is that of `reals`. */
 #pragma once
 
@@ -15,19 +15,18 @@ typedef real reals __attribute__((vector_size(ROWS_PER_VECTOR * sizeof(real))));
 
 typedef integer lane_flags __attribute__((vector_size(sizeof(reals))));
 
-/* Loads `count` values that are `step` apart. Lanes beyond `count` repeat an earlier value. */
-INLINE doubles gather_row_doubles(const double *from, int step, int count) {
-    doubles a = from[0] - (doubles){0};
-    if (count == 1) return a;
-    if (count >= ROWS_PER_VECTOR) {
-        UNROLL for (int i = 1; i < ROWS_PER_VECTOR; i++) a[i] = from[i * step];
-    } else {
-        UNROLL for (int i = 1; i < ROWS_PER_VECTOR - 1; i++) a[i] =
-            from[at_most(i, count - 1) * step];
-    }
+/* Loads up to `count` values. The last stands in for those that are missing. */
+INLINE doubles gather_row_doubles(const double *from, int count) {
+    doubles a;
+    UNROLL for (int i = 0; i < ROWS_PER_VECTOR; i++) a[i] = from[at_most(i, count - 1)];
     return a;
 }
 
+INLINE doubles load_row_doubles(const double *from) {
+    doubles a;
+    memcpy(&a, from, sizeof a);
+    return a;
+}
 INLINE reals load_row_reals(const real *from) {
     reals a;
     memcpy(&a, from, sizeof a);

@@ -13,6 +13,8 @@ from fastnorm cimport _capi as c
 cdef enum:
     LAYER
     RMS
+    GATED
+    GATED_FIRST
     BATCH
     INSTANCE
     GROUP
@@ -29,6 +31,7 @@ cdef enum:
     MEAN_LOGITS
     VAR_LOGITS
     PLACES
+    GATE = BIAS  # a gated norm has no bias
 
 
 @cython.final
@@ -38,7 +41,8 @@ cdef class TensorNorm:
 
     `order` is a function that gives the result's memory format for an input that is not row-major.
     `extent` is the normalized shape, the number of groups, or LRN's (size, alpha, beta, k). A norm
-    that a model composes from elementary operators has an `axis` instead of an `extent`.
+    that a model composes from elementary operators has an `axis` instead of an `extent`. The
+    `activation` of a gated norm is the function of its gate.
     """
 
     cdef readonly int kind
@@ -68,6 +72,7 @@ cdef struct Arguments:
     double eps
     c.Running running
     c.Window window
+    c.Gating gating
 
 
 cdef inline bint is_number(value) noexcept:
@@ -87,6 +92,10 @@ cdef bint parameters_fit(Arguments *a, const int64_t *shape, int32_t rank) noexc
             common = p.type
     p = a.given[INPUT]
     return common in (-1, p.type) or common == c.FASTNORM_F32 and element_bytes(p) == 2
+
+
+cdef inline bint is_gated(int kind) noexcept:
+    return kind == GATED or kind == GATED_FIRST
 
 
 cdef bint read_axes(TensorNorm norm, Arguments *a) except -1:
@@ -112,6 +121,12 @@ cdef bint read_axes(TensorNorm norm, Arguments *a) except -1:
     for i in range(x.rank):
         if not a.axes & bit(i):
             a.slices *= x.shape[i]
+    cdef c.ArrayPtr weight = a.given[WEIGHT]
+    if is_gated(norm.kind):  # PyTorch has no such function, and so no rules for it
+        return True
+    if norm.axis is not None and weight != NULL and weight.rank == x.rank > 1:
+        # This is a weight for each head. The kernel checks that it broadcasts to x.
+        return parameters_fit(a, weight.shape, weight.rank)
     return parameters_fit(a, x.shape + first, count)
 
 
@@ -154,7 +169,9 @@ cdef bint read_arguments(TensorCall *call, TensorNorm norm, tuple tensors, Argum
     try:
         if norm.kind == RESPONSE:
             return read_window(norm, a)
-        if norm.activation is not None:
+        if is_gated(norm.kind):
+            a.gating = gating_for(norm.activation, norm.kind == GATED_FIRST)
+        elif norm.activation is not None:
             call.options.activation = choice(norm.activation, ACTIVATIONS, "activation")
             call.options.negative_slope = number(norm.negative_slope, "negative_slope")
         if not is_number(norm.eps):
@@ -163,7 +180,7 @@ cdef bint read_arguments(TensorCall *call, TensorNorm norm, tuple tensors, Argum
         # With an eps of 0, PyTorch gives NaN for a constant slice, and the kernels do not.
         if not a.eps > 0 and norm.kind != SWITCHABLE:
             return False
-        return read_axes(norm, a) if norm.kind <= RMS else read_channels(norm, a)
+        return read_axes(norm, a) if norm.kind < BATCH else read_channels(norm, a)
     except (TypeError, ValueError, OverflowError):
         return False
 
@@ -224,7 +241,7 @@ def tensor_forward(TensorNorm norm, tuple tensors, bint keeps_stats=False, resid
     cdef c.ArrayPtr w = a.given[WEIGHT]
     cdef c.ArrayPtr b = a.given[BIAS]
     cdef int kind = norm.kind
-    if keeps_stats and kind != RESPONSE and r == NULL:
+    if keeps_stats and kind != RESPONSE and not is_gated(kind) and r == NULL:
         norm.stats = PyByteArray_FromStringAndSize(NULL, stats_bytes(kind, a.slices))
     cdef c.Stats *s = point_to_stats(norm, a.slices, &stats)
     cdef c.Options *o = &call.options
@@ -238,6 +255,8 @@ def tensor_forward(TensorNorm norm, tuple tensors, bint keeps_stats=False, resid
         status = c.fastnorm_layer_norm(x, a.axes, w, b, a.eps, y, s, o)
     elif kind == RMS:
         status = c.fastnorm_rms_norm(x, a.axes, w, a.eps, y, s, o)
+    elif is_gated(kind):
+        status = c.fastnorm_gated_rms_norm(x, a.given[GATE], a.axes, w, a.eps, &a.gating, y, o)
     elif kind == BATCH:
         status = c.fastnorm_batch_norm(x, &a.running, w, b, a.eps, y, s, o)
     elif kind == INSTANCE:
@@ -295,6 +314,9 @@ def tensor_backward(TensorNorm norm, tuple tensors, upstream, tuple wanted):
         status = c.fastnorm_layer_norm_backward(dy, x, a.axes, w, b, a.eps, s, dx, dw, db, o)
     elif kind == RMS:
         status = c.fastnorm_rms_norm_backward(dy, x, a.axes, w, a.eps, s, dx, dw, o)
+    elif is_gated(kind):
+        status = c.fastnorm_gated_rms_norm_backward(
+            dy, x, a.given[GATE], a.axes, w, a.eps, &a.gating, dx, d[GATE], dw, o)
     elif kind == BATCH:
         status = c.fastnorm_batch_norm_backward(dy, x, &a.running, w, b, a.eps, s, dx, dw, db, o)
     elif kind == INSTANCE:

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from torch import nn
 
-from fastnorm.torch import _lookalikes
+from fastnorm.torch import _trials
 from fastnorm.torch._layers import FAST_PATHS
 from fastnorm.torch._swap import FastPath, is_patched, is_swapped, swap, swap_back
 from fastnorm.torch._switchable import SwitchableNorm
@@ -19,9 +19,10 @@ _log = logging.getLogger("fastnorm.torch")
 def accelerate(model: _Model) -> _Model:
     """Make a model's norm layers use fastnorm's kernels, in place.
 
-    It covers PyTorch's norm modules by exact type, and Hugging Face's RMS and layer norm classes
-    that pass a numerical comparison. The modules stay the same objects, with the same parameters,
-    buffers and hooks. The logger ``fastnorm.torch`` says what was replaced and what was left.
+    It covers PyTorch's norm modules by exact type, and the norm classes of Hugging Face and
+    torchvision that pass a numerical comparison. The modules stay the same objects, with the same
+    parameters, buffers and hooks. The logger ``fastnorm.torch`` says what was replaced and what was
+    left.
 
     Parameters
     ----------
@@ -106,6 +107,6 @@ def _fast_path_or_reason(module: nn.Module) -> FastPath | str:
         return "something else has replaced its forward"
     if type(module) in FAST_PATHS:
         return FAST_PATHS[type(module)]
-    if not _lookalikes.is_candidate(module):
+    if not _trials.is_candidate(module):
         return "its class is not a known one"
-    return _lookalikes.identify(module) or "it does not match a known formula"
+    return _trials.identify(module) or "it does not match a known formula"

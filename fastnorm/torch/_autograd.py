@@ -10,7 +10,17 @@ from torch._C._autograd import _top_saved_tensors_default_hooks
 from torch.autograd import Function
 
 from fastnorm._core import TensorNorm, check_storage, tensor_backward, tensor_forward
-from fastnorm.torch._operators import BATCH, BIAS, GROUP, INSTANCE, RMS, RUNNING, formula
+from fastnorm.torch._operators import (
+    BATCH,
+    BIAS,
+    GATED,
+    GATED_FIRST,
+    GROUP,
+    INSTANCE,
+    RMS,
+    RUNNING,
+    formula,
+)
 from fastnorm.torch._tensors import HALVES, PLAIN_TYPES, suggested_order, usable
 
 
@@ -74,18 +84,20 @@ def _copied_as_in_pytorch(kind: int, tensors: tuple[Any, ...]) -> tuple[Any, ...
     """Copies the tensors that PyTorch would not save, since a model may change those in place."""
     x = tensors[0]
     if kind == RMS and (x.dtype in HALVES or not x.requires_grad):
-        return _copy(x), tensors[1]
+        return checked_copy(x), tensors[1]
+    if kind in (GATED, GATED_FIRST):  # what is saved varies with the class, so both are copied
+        return checked_copy(x), tensors[1], checked_copy(tensors[2])
     if kind == GROUP and not (
         x.is_contiguous() or x.is_contiguous(memory_format=suggested_order(x))
     ):
-        return _copy(x), *tensors[1:]
+        return checked_copy(x), *tensors[1:]
     if kind == INSTANCE:
-        weight = None if tensors[1] is None else _copy(tensors[1])
-        return x if x.is_contiguous() else _copy(x), weight, *tensors[2:]
+        weight = None if tensors[1] is None else checked_copy(tensors[1])
+        return x if x.is_contiguous() else checked_copy(x), weight, *tensors[2:]
     return tensors
 
 
-def _copy(tensor: Tensor) -> Tensor:
+def checked_copy(tensor: Tensor) -> Tensor:
     check_storage(tensor)  # `clone` crashes on a storage that was freed
     return tensor.clone()
 
@@ -102,6 +114,8 @@ class FastNorm(Function):
         if len(saved) > RUNNING.start and saved[RUNNING.start] is not None:
             # Later calls may update the running statistics before the backward pass.
             saved[RUNNING] = [None if norm.training else each.clone() for each in saved[RUNNING]]
+        if norm.kind == BATCH and not (norm.training or norm.activation or ctx.needs_input_grad[2]):
+            saved[0] = None  # with fixed statistics and a fixed weight, no gradient reads it
         ctx.norm, ctx.bias = norm, bias
         ctx.save_for_backward(*saved)
         return y
@@ -121,9 +135,15 @@ _record = super(Function, FastNorm).apply
 def _gradients(
     norm: TensorNorm, tensors: tuple[Any, ...], dy: Tensor, wanted: tuple[bool, ...]
 ) -> Sequence[Any]:
+    """If the input was not saved, any values of its shape stand in for it."""
     create_graph = is_grad_enabled()
-    if not create_graph and usable(dy) and (found := tensor_backward(norm, tensors, dy, wanted)):
-        return found
+    x, rest = tensors[0], tensors[1:]
+    if not create_graph and usable(dy):
+        found = tensor_backward(norm, (dy if x is None else x, *rest), dy, wanted)
+        if found:
+            return found
+    if x is None:
+        tensors = torch.zeros(dy.shape, dtype=dy.dtype, device="cpu", requires_grad=True), *rest
     if dy._is_zerotensor():  # PyTorch's group norm gives NaN for one
         dy = dy.clone()
     # Fall back to PyTorch's operators, whose gradients it can differentiate again, batch or trace.

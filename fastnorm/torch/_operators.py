@@ -11,8 +11,8 @@ from fastnorm._core import TensorNorm
 from fastnorm.torch._mixture import mixture
 
 # The kinds of a TensorNorm. Its tensors are the first few of: input, weight, bias, running mean,
-# running variance, mean logits and variance logits.
-LAYER, RMS, BATCH, INSTANCE, GROUP, SWITCHABLE, RESPONSE = range(7)
+# running variance, mean logits and variance logits. A gated norm has its gate in the bias's place.
+LAYER, RMS, GATED, GATED_FIRST, BATCH, INSTANCE, GROUP, SWITCHABLE, RESPONSE = range(9)
 BIAS = 2
 RUNNING = slice(3, 5)
 
@@ -38,7 +38,16 @@ def activated(y: Tensor, activation: str | None, negative_slope: float) -> Tenso
 
 
 def formula(norm: TensorNorm, x: Tensor, *rest: Any) -> Tensor:
+    if norm.kind in (GATED, GATED_FIRST):
+        return _gated(norm, x, *rest)
     return activated(_unactivated(norm, x, *rest), norm.activation, norm.negative_slope)
+
+
+def _gated(norm: TensorNorm, x: Tensor, weight: Tensor, gate: Tensor) -> Tensor:
+    factor = F.silu(gate) if norm.activation == "silu" else gate.sigmoid()
+    if norm.kind == GATED_FIRST:
+        return (F.rms_norm(x * factor, x.shape[-1:], None, norm.eps) * weight).to(x.dtype)
+    return (F.rms_norm(x, x.shape[-1:], None, norm.eps) * weight * factor).to(x.dtype)
 
 
 def _unactivated(
@@ -58,6 +67,9 @@ def _unactivated(
     if norm.kind == LAYER:
         if norm.axis is None:
             return F.layer_norm(x, norm.extent, weight, bias, norm.eps)
+        if weight is not None and weight.dim() > 1:  # a weight for each head
+            y = F.layer_norm(x, x.shape[-1:], eps=norm.eps).mul(weight)
+            return y if bias is None else y.add(bias)
         x = x.movedim(norm.axis, -1)
         return F.layer_norm(x, x.shape[-1:], weight, bias, norm.eps).movedim(-1, norm.axis)
     if norm.kind == GROUP:

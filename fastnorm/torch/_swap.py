@@ -11,9 +11,9 @@ from torch import Tensor, nn
 
 from fastnorm.torch._tensors import usable
 
-# A fast path takes a module and a `usable` input. It returns the result, or None to fall back to
-# the module's own forward.
-FastPath = Callable[[Any, Tensor], Tensor | None]
+# A fast path takes a module, a `usable` input and, if it has a true `takes_gate`, a gate. It
+# returns the result, or None to fall back to the module's own forward.
+FastPath = Callable[..., Tensor | None]
 
 
 def is_patched(cls: type[nn.Module]) -> bool:
@@ -28,11 +28,12 @@ def _subclass(original: type[nn.Module], fast_path: FastPath, known: object) -> 
 
     The fast path replaces only the forward `known`, and is skipped once another is patched in.
     """
+    inputs = 2 if getattr(fast_path, "takes_gate", False) else 1
 
     @functools.wraps(original.forward)
     def forward(self: nn.Module, *args: Any, **kwargs: Any) -> Any:
-        if len(args) == 1 and not kwargs and usable(args[0]) and original.forward is known:
-            y = fast_path(self, args[0])
+        if len(args) == inputs and not kwargs and usable(args[0]) and original.forward is known:
+            y = fast_path(self, *args)
             if y is not None:
                 return y
         return original.forward(self, *args, **kwargs)

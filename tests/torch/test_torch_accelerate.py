@@ -1,7 +1,6 @@
-"""accelerate and restore, on PyTorch's modules and on Hugging Face's."""
+"""accelerate and restore, on PyTorch's own modules."""
 
 import copy
-import importlib
 import logging
 import pickle
 
@@ -11,37 +10,17 @@ torch = pytest.importorskip("torch")
 
 from torch import nn  # noqa: E402
 from torch.nn.utils._per_sample_grad import call_for_per_sample_grads  # noqa: E402
+from torch_models import assert_same_step, shaken  # noqa: E402
 
 from fastnorm.torch import accelerate, functional, restore  # noqa: E402
 
 pytestmark = pytest.mark.usefixtures("kernel_calls")
 
 
-def shaken(model):
-    with torch.no_grad():
-        for parameter in model.parameters():
-            parameter.add_(torch.randn_like(parameter), alpha=0.3)
-    return model
-
-
 def network():
     return shaken(
         nn.Sequential(nn.Conv2d(3, 4, 1), nn.BatchNorm2d(4), nn.ReLU(True), nn.RMSNorm(5))
     )
-
-
-def assert_same_step(ours, theirs, x):
-    y, expected = ours(x.requires_grad_()), theirs(x)
-    assert y.stride() == expected.stride()
-    torch.testing.assert_close(y, expected)
-    dy = torch.randn_like(y)
-    torch.testing.assert_close(
-        torch.autograd.grad(y, [x, *ours.parameters()], dy),
-        torch.autograd.grad(expected, [x, *theirs.parameters()], dy),
-        rtol=1e-5,
-        atol=1e-4,
-    )
-    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
 
 
 @pytest.mark.parametrize(
@@ -206,97 +185,17 @@ def test_encoder_fast_path_is_as_documented(kernel_calls):
     assert len(kernel_calls) == 2
 
 
-def hugging_face(model, name):
-    pytest.importorskip("transformers")
-    return getattr(importlib.import_module(f"transformers.models.{model}.modeling_{model}"), name)
-
-
-@pytest.mark.parametrize(
-    ("model", "name", "options"),
-    [
-        ("llama", "LlamaRMSNorm", {}),
-        ("gemma", "GemmaRMSNorm", {}),
-        ("olmo2", "Olmo2RMSNorm", {}),
-        ("t5", "T5LayerNorm", {}),
-        ("cohere", "CohereLayerNorm", {}),
-        ("vitdet", "VitDetLayerNorm", {}),
-        ("convnext", "ConvNextLayerNorm", {"data_format": "channels_first"}),
-        ("convnext", "ConvNextLayerNorm", {"data_format": "channels_last"}),
-    ],
-)
-def test_lookalikes(model, name, options, kernel_calls):
-    theirs = shaken(hugging_face(model, name)(6, **options))
-    ours = copy.deepcopy(theirs)
-    hook = ours.register_forward_hook(lambda *_: pytest.fail("a hook ran"))
-    random_state = torch.get_rng_state()
-    with torch.inference_mode():
-        accelerate(ours)
-    assert torch.equal(torch.get_rng_state(), random_state)
-    assert ours.weight.grad is None
-    hook.remove()
-    ours = pickle.loads(pickle.dumps(ours))
-    kernel_calls.clear()
-    x = torch.randn(2, 6, 6, 6)
-    assert_same_step(ours, theirs, x)
-    assert len(kernel_calls) == 2
-
-    def curvature(norm):
-        (dx,) = torch.autograd.grad(norm(x).sin().sum(), x, create_graph=True)
-        return torch.autograd.grad(dx.sin().sum(), x)
-
-    torch.testing.assert_close(curvature(ours), curvature(theirs), rtol=1e-3, atol=1e-3)
-    for weights in (torch.float32, torch.bfloat16):
-        assert ours.to(weights)(x.bfloat16()).dtype == theirs.to(weights)(x.bfloat16()).dtype
-
-
-def rms(x, eps):
-    return x * (x.square().mean(-1, keepdim=True) + eps).rsqrt()
-
-
-IMPOSTORS = {
-    "eps_outside": lambda m, x: m.weight * x / (x.square().mean(-1, True).sqrt() + m.eps),
-    "other_eps": lambda m, x: m.weight * rms(x, 2 * m.eps),
-    "squared_weight": lambda m, x: m.weight**2 * rms(x, m.eps),
-    "clipped": lambda m, x: m.weight * rms(x.clamp(-1e3, 1e3), m.eps),
-    "dropout": lambda m, x: nn.functional.dropout(m.weight * rms(x, m.eps), 0.5, m.training),
-    "detached": lambda m, x: m.weight * x * (x.detach().square().mean(-1, True) + m.eps).rsqrt(),
-    "widened": lambda m, x: m.weight * rms(x.float(), m.eps),
-    "gated": lambda m, x, gate=None: m.weight * rms(x, m.eps),
-    "pair": lambda m, x: (m.weight * rms(x, m.eps), x),
-}
-
-
-def pretender(forward):
-    members = {"forward": forward, "eps": 1e-6, "__module__": "transformers_modules.example"}
-    norm = type("ExampleRMSNorm", (nn.Module,), members)()
-    norm.weight = nn.Parameter(torch.ones(6))
-    return norm.eval()
-
-
-@pytest.mark.parametrize("name", IMPOSTORS)
-def test_other_formulas_are_left(name):
-    model = nn.ModuleList(map(pretender, (IMPOSTORS[name], lambda m, x: m.weight * rms(x, m.eps))))
-    impostor, genuine = map(type, model)
-    random_state = torch.get_rng_state()
-    accelerate(model)
-    assert type(model[0]) is impostor
-    assert type(model[1]) is not genuine
-    assert torch.equal(torch.get_rng_state(), random_state)
-
-
-def test_tiny_llama(kernel_calls):
-    transformers = pytest.importorskip("transformers")
-    config = transformers.LlamaConfig(
-        vocab_size=32,
-        hidden_size=16,
-        intermediate_size=16,
-        num_hidden_layers=2,
-        num_attention_heads=2,
-    )
-    theirs = shaken(transformers.LlamaForCausalLM(config)).eval()
+@pytest.mark.parametrize("training", [False, True])
+def test_parameters_at_any_alignment(training, kernel_calls):
+    """A checkpoint that is mapped into memory may place them so."""
+    theirs = network().train(training)
     ours = accelerate(copy.deepcopy(theirs))
-    tokens = torch.randint(32, (2, 7))
-    kernel_calls.clear()
-    with torch.no_grad():
-        torch.testing.assert_close(ours(tokens).logits, theirs(tokens).logits)
-    assert len(kernel_calls) == 5
+    for norm in (ours[1], ours[3]):
+        for tensor in norm.state_dict(keep_vars=True).values():
+            memory = bytearray(tensor.nbytes + 2)
+            moved = torch.frombuffer(memory, dtype=tensor.dtype, offset=2).view(tensor.shape)
+            if tensor.is_floating_point():
+                tensor.data = moved.copy_(tensor.data)
+    assert ours[1].running_var.data_ptr() % 4 == 2
+    assert_same_step(ours, theirs, torch.randn(2, 3, 4, 5))
+    assert len(kernel_calls) == 4

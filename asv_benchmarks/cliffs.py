@@ -32,6 +32,9 @@ def odd_data() -> Iterator[Cliff]:
     rows, gelu = noise(1024, 1024), partial(fn.layer_norm, activation="gelu")
     tiny = rows * np.float32(1e-25)
     yield "layer_norm+gelu of 1e-25", partial(gelu, tiny), "noise", partial(gelu, rows)
+    narrow = noise(16384, 64)
+    spoiled = partial(fn.rms_norm, np.where(np.arange(64) == 5, np.nan, narrow))
+    yield "rms_norm, a NaN in every row", spoiled, "noise", partial(fn.rms_norm, narrow)
 
 
 def odd_shapes() -> Iterator[Cliff]:
@@ -84,9 +87,26 @@ def short_slices() -> Iterator[Cliff]:
         yield f"layer_norm of rows of {width}", rows, "64x64", large
 
 
+def varied_rows() -> Iterator[Cliff]:
+    heads, weights = noise(512, 32, 128), noise(1, 32, 128)
+    own, shared = (partial(fn.rms_norm, heads, weight) for weight in (weights, weights[0, 0]))
+    yield "rms_norm, a weight for each head", own, "one weight", shared
+    token, weight = noise(2, 1, 4096)
+    plain = partial(fn.rms_norm, token, weight[0])
+    half_weight = partial(fn.rms_norm, token, weight[0].astype(np.float16))
+    yield "a token with a float16 weight", half_weight, "float32", plain
+    yield "a token with a float16 result", partial(plain, dtype=np.float16), "float32", plain
+    for shape in ((2048, 768), (500_000, 4)):
+        x = noise(*shape)
+        name = f"zscore of rows of {shape[1]}"
+        yield name, partial(fn.zscore, x, -1), "layer_norm", partial(fn.layer_norm, x)
+    unmasked = partial(fn.softmax, noise(4, 512, 512))
+    yield "causal softmax", partial(unmasked, where=np.tri(512, dtype=bool)), "no mask", unmasked
+
+
 def main() -> None:
     print(f"{'':42}{'microseconds':>14}  over the time of")
-    for cliffs in (odd_data, odd_shapes, own_weights, short_slices):
+    for cliffs in (odd_data, odd_shapes, own_weights, short_slices, varied_rows):
         for name, call, other_name, other in cliffs():
             if "".join(sys.argv[1:]) in name:
                 seconds, (ratio,) = in_turns([call, other])

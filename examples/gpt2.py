@@ -1,4 +1,6 @@
-"""GPT-2 in NumPy, with fastnorm's layer norms. It checks its greedy tokens against plain norms.
+"""GPT-2 in NumPy, with fastnorm's layer norm and softmax, beside the same in plain NumPy.
+
+It checks that greedy decoding gives the same tokens.
 
 Needs the `examples` extra, and downloads distilbert/distilgpt2 (350 MB) on its first run.
 """
@@ -15,7 +17,7 @@ from tokenizers import Tokenizer
 import fastnorm
 
 MODEL, LAYERS, HEADS = "distilbert/distilgpt2", 6, 12
-Norm = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
+Function = Callable[..., np.ndarray]
 
 
 def plain_layer_norm(x: np.ndarray, weight: np.ndarray, bias: np.ndarray) -> np.ndarray:
@@ -24,19 +26,29 @@ def plain_layer_norm(x: np.ndarray, weight: np.ndarray, bias: np.ndarray) -> np.
     ) * weight + bias
 
 
+def plain_softmax(x: np.ndarray, *, scale: float, where: np.ndarray) -> np.ndarray:
+    scores = np.where(where, scale * x, -np.inf)
+    shares = np.exp(scores - scores.max(-1, keepdims=True))
+    return shares / shares.sum(-1, keepdims=True)
+
+
 class GPT2:
     """One sequence, with the keys and values of the tokens so far."""
 
-    def __init__(self, weights: dict[str, np.ndarray], norm: Norm) -> None:
-        self.weights, self.norm = weights, norm
+    def __init__(self, weights: dict[str, np.ndarray], norm: Function, softmax: Function) -> None:
+        self.weights, self.norm, self.softmax = weights, norm, softmax
         self.seen = [np.empty((2, HEADS, 0, 64), np.float32)] * LAYERS
-        self.norm_seconds = 0.0
+        self.seconds = 0.0  # in those two functions
+
+    def timed(self, function: Function, *arrays: np.ndarray, **options: object) -> np.ndarray:
+        start = time.perf_counter()
+        y = function(*arrays, **options)
+        self.seconds += time.perf_counter() - start
+        return y
 
     def normalize(self, name: str, x: np.ndarray) -> np.ndarray:
-        start = time.perf_counter()
-        y = self.norm(x, self.weights[f"{name}.weight"], self.weights[f"{name}.bias"])
-        self.norm_seconds += time.perf_counter() - start
-        return y
+        weight, bias = self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]
+        return self.timed(self.norm, x, weight, bias)
 
     def linear(self, name: str, x: np.ndarray) -> np.ndarray:
         return x @ self.weights[f"{name}.weight"] + self.weights[f"{name}.bias"]
@@ -45,11 +57,9 @@ class GPT2:
         projected = self.linear(f"h.{layer}.attn.c_attn", x)
         heads = projected.reshape(len(x), 3, HEADS, -1).transpose(1, 2, 0, 3)
         keys, values = self.seen[layer] = np.concatenate([self.seen[layer], heads[1:]], axis=2)
-        scores = heads[0] @ keys.swapaxes(1, 2) / 8
+        scores = heads[0] @ keys.swapaxes(1, 2)
         visible = np.tri(*scores.shape[1:], keys.shape[1] - len(x), dtype=bool)
-        scores = np.where(visible, scores, -np.inf)
-        shares = np.exp(scores - scores.max(-1, keepdims=True))
-        mixed = shares / shares.sum(-1, keepdims=True) @ values
+        mixed = self.timed(self.softmax, scores, scale=1 / 8, where=visible) @ values
         return self.linear(f"h.{layer}.attn.c_proj", mixed.swapaxes(0, 1).reshape(x.shape))
 
     def next_token(self, tokens: list[int]) -> int:
@@ -78,12 +88,16 @@ def main() -> None:
     stored = load_file(hf_hub_download(MODEL, "model.safetensors"))
     weights = {name.removeprefix("transformer."): array for name, array in stored.items()}
     results = []
-    for name, norm in (("fastnorm", fastnorm.layer_norm), ("NumPy", plain_layer_norm)):
-        model, tokens = GPT2(weights, norm), list(prompt)
+    for name, norm, softmax in (
+        ("fastnorm", fastnorm.layer_norm, fastnorm.softmax),
+        ("NumPy", plain_layer_norm, plain_softmax),
+    ):
+        model, tokens = GPT2(weights, norm, softmax), list(prompt)
         for _ in range(arguments.tokens):
             tokens.append(model.next_token(tokens))
         results.append(tokens)
-        print(f"{name}, {model.norm_seconds * 1e3:.1f} ms in norms: {tokenizer.decode(tokens)!r}")
+        print(f"{name}, {model.seconds * 1e3:.1f} ms in norms and softmax:")
+        print(f"  {tokenizer.decode(tokens)!r}")
     if results[0] != results[1]:
         raise SystemExit("The tokens differ.")
     print("The tokens are the same.")

@@ -58,6 +58,10 @@ def torch_call(w: Workload, arrays: Inputs, threads: int) -> Callable[[], Any] |
         "rms_norm": lambda: f.rms_norm(x, weight.shape, weight, EPS),
         "add_layer_norm": lambda: layer_norm(x + a["other"]),
         "add_rms_norm": lambda: f.rms_norm(x + a["other"], weight.shape, weight, EPS),
+        "rms_norm_add": lambda: f.rms_norm(x, weight.shape, weight, EPS) + a["other"],
+        "gated_rms_norm": lambda: f.rms_norm(x, weight.shape, weight, EPS) * f.silu(a["gate"]),
+        "softmax": lambda: f.softmax(x, 1),
+        "log_softmax": lambda: f.log_softmax(x, 1),
         "batch_norm": lambda: f.batch_norm(x, a["mean"], a["var"], weight, bias, w.training),
         "instance_norm": lambda: f.instance_norm(x, None, None, weight, bias),
         "group_norm": lambda: f.group_norm(x, GROUPS, weight, bias),
@@ -84,7 +88,7 @@ def torch_call(w: Workload, arrays: Inputs, threads: int) -> Callable[[], Any] |
         activation = getattr(f, w.activation)
         return lambda: activation(call(), inplace=True)
     if call and w.backward:
-        leaves = [tensor.requires_grad_() for tensor in (x, weight, bias)]
+        leaves = [a[key].requires_grad_() for key in ("x", "weight", "bias", "gate") if key in a]
         y = call()
         return lambda: torch.autograd.grad(y, leaves, a["other"], True, allow_unused=True)[0]
     return call

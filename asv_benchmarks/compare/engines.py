@@ -71,6 +71,8 @@ def _onnxruntime(w: Workload, a: Inputs, threads: int) -> Prepared:
         "instance_norm": ("InstanceNormalization", affine, eps),
         "group_norm": ("GroupNormalization", affine, eps | {"num_groups": GROUPS}),
         "local_response_norm": ("LRN", [], window),
+        "softmax": ("Softmax", [], {"axis": 1}),
+        "log_softmax": ("LogSoftmax", [], {"axis": 1}),
     }.get(w.operation)
     if not operator or w.layout != "NCHW" or w.dtype == "bfloat16":
         return None
@@ -141,14 +143,14 @@ def _onednn(w: Workload, a: Inputs, threads: int) -> Prepared:
 
 def _copy(w: Workload, a: Inputs, threads: int) -> Prepared:
     """The fastest of cached and streaming stores, on one thread and on all."""
-    if w.result_dtype != w.dtype:
+    if w.result_dtype != w.dtype or w.passes[0] > 2:
         return None
     size = a["x"].nbytes
     spaces = [np.empty(size + 64, np.uint8) for _ in range(w.passes[1])]
     outputs = [space[-space.ctypes.data % 64 :] for space in spaces] + [None, None]
     move = partial(
         _library("copy").move,
-        *map(_pointer, [a["x"], a.get("other"), *outputs[:2]]),
+        *map(_pointer, [a["x"], a.get("other", a.get("gate")), *outputs[:2]]),
         ctypes.c_size_t(size),
     )
     return min(

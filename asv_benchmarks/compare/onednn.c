@@ -22,6 +22,12 @@ static int count;
 
 static int is(const norm *n, const char *name) { return !strcmp(n->name, name); }
 
+static int is_softmax(const norm *n) { return is(n, "softmax") || is(n, "log_softmax"); }
+
+static dnnl_alg_kind_t softmax_kind(const norm *n) {
+    return is(n, "softmax") ? dnnl_softmax_accurate : dnnl_softmax_log;
+}
+
 static dnnl_primitive_desc_t forward(const norm *n, dnnl_prop_kind_t kind) {
     dnnl_primitive_desc_t d = NULL;
     const float *w = n->window;
@@ -37,6 +43,9 @@ static dnnl_primitive_desc_t forward(const norm *n, dnnl_prop_kind_t kind) {
     else if (is(n, "local_response_norm"))
         dnnl_lrn_forward_primitive_desc_create(&d, engine, kind, dnnl_lrn_across_channels, n->data,
                                                n->data, (int)w[0], w[1], w[2], w[3], NULL);
+    else if (is_softmax(n))
+        dnnl_softmax_forward_primitive_desc_create(&d, engine, kind, softmax_kind(n), n->data,
+                                                   n->data, 1, NULL);
     return d;
 }
 
@@ -53,6 +62,9 @@ static dnnl_primitive_desc_t backward(const norm *n, dnnl_primitive_desc_t hint)
     else if (is(n, "local_response_norm"))
         dnnl_lrn_backward_primitive_desc_create(&d, engine, dnnl_lrn_across_channels, x, x, x,
                                                 (int)w[0], w[1], w[2], w[3], hint, NULL);
+    else if (is_softmax(n))
+        dnnl_softmax_backward_primitive_desc_create(&d, engine, softmax_kind(n), x, x, x, 1, hint,
+                                                    NULL);
     else
         dnnl_group_normalization_backward_primitive_desc_create(
             &d, engine, dnnl_backward, x, x, x, n->groups, n->eps, n->flags, hint, NULL);
@@ -93,7 +105,7 @@ int plan(const char *name, int training, int is_backward, int relu, const char *
         forward(&n, is_backward ? dnnl_forward_training : dnnl_forward_inference);
     if (!d || dnnl_primitive_create(&primitive, d) != dnnl_success) return 0;
     bind(d, DNNL_ARG_SRC, arrays[X]);
-    bind(d, DNNL_ARG_DST, arrays[RESULT]);
+    bind(d, DNNL_ARG_DST, is_backward ? DNNL_MEMORY_ALLOCATE : arrays[RESULT]);
     bind(d, DNNL_ARG_SCALE, arrays[WEIGHT]);
     bind(d, DNNL_ARG_SHIFT, arrays[BIAS]);
     bind(d, DNNL_ARG_MEAN, training ? DNNL_MEMORY_ALLOCATE : arrays[MEAN]);

@@ -11,6 +11,8 @@ def _in_each_layout(
 
 VIT = (1576, 768)
 LLAMA = (512, 4096)
+SCORES = (6144, 512)  # 12 heads of 512 tokens
+LOGITS = (64, 32_000)
 WEIGHTS = (512, 4608)
 TABLE = (500_000, 32)
 RESNET = (32, 64, 56, 56)
@@ -49,13 +51,23 @@ FAMILIES = {
         Workload("rms_norm", LLAMA, dtype="float16"),
         *_in_each_layout("group_norm", UNET, "float16"),
     ],
-    "with a sum, an activation or int8": [
+    "with a sum, a gate, an activation or int8": [
         Workload("add_layer_norm", VIT),
         Workload("add_rms_norm", LLAMA),
+        Workload("rms_norm_add", LLAMA),
+        Workload("gated_rms_norm", LLAMA),
+        Workload("gated_rms_norm_backward", LLAMA),
         *_in_each_layout("batch_norm+relu", SMALL_RESNET),
         *_in_each_layout("group_norm+silu", UNET),
         Workload("layer_norm_int8", VIT),
         Workload("rms_norm_int8", LLAMA),
+    ],
+    "softmax": [
+        Workload("softmax", SCORES),
+        Workload("softmax", (8, 21, 128, 128)),
+        Workload("softmax_backward", SCORES),
+        Workload("log_softmax", LOGITS),
+        Workload("log_softmax_backward", LOGITS),
     ],
     "other norms": [
         *_in_each_layout("local_response_norm", ALEXNET),

@@ -24,6 +24,12 @@ def with_numpy(w: Workload, a: Inputs) -> Any:
     if w.base.endswith("_int8"):
         y = _norm(replace(w, operation=w.base.removesuffix("_int8")), a)
         return np.rint(y / (np.abs(y).max(-1, keepdims=True) / 127)).astype(np.int8)
+    if w.base.endswith("softmax"):
+        return _softmax(w, a)
+    if w.base == "rms_norm_add":
+        return a["other"] + _norm(replace(w, operation="rms_norm"), a)
+    if w.base == "gated_rms_norm":
+        return _gated(w, a)
     if w.variant == "padded":
         return _padded(a)
     if w.variant == "weighted":
@@ -86,6 +92,27 @@ def _norm(w: Workload, a: Inputs) -> Any:
         slope = share * through_var.mean(axes, keepdims=True)
         dx = dx - share * through_mean - slope * (x - own_mean)
     return dx.reshape(w.shape)
+
+
+def _gated(w: Workload, a: Inputs) -> Any:
+    plain = replace(w, operation=w.operation.removeprefix("gated_"))
+    factor = a["gate"] / (1 + np.exp(-a["gate"]))
+    if w.backward:
+        return _norm(plain, a | {"other": a["other"] * factor})
+    return _norm(plain, a) * factor
+
+
+def _softmax(w: Workload, a: Inputs) -> Any:
+    c = w.channel_axis
+    shifted = a["x"] - a["x"].max(c, keepdims=True)
+    exponentials = np.exp(shifted)
+    total = exponentials.sum(c, keepdims=True)
+    if w.function == "log_softmax":
+        return shifted - np.log(total)
+    y = exponentials / total
+    if w.function == "log_softmax_backward":
+        return a["other"] - y * a["other"].sum(c, keepdims=True)
+    return y * (a["other"] - (a["other"] * y).sum(c, keepdims=True)) if w.backward else y
 
 
 def _padded(a: Inputs) -> Any:

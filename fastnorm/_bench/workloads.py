@@ -68,10 +68,17 @@ class Workload:
         return len(self.nchw) - 1 if self.layout == "NHWC" else 1
 
     @property
+    def has_other(self) -> bool:
+        """Whether the call takes dy or a residual."""
+        return self.backward or "add" in self.function.split("_")
+
+    @property
     def passes(self) -> tuple[int, int]:
         """How many arrays of the input's size the call must read, and write."""
         adds = self.function.startswith("add_")
-        return 1 + (adds or self.backward), (self.function != "mean_var") + adds
+        gated = self.base == "gated_rms_norm"
+        reads = 1 + self.has_other + gated
+        return reads, (self.function != "mean_var") + (adds or (gated and self.backward))
 
     @property
     def moved_bytes(self) -> int:
@@ -97,8 +104,10 @@ class Workload:
         x *= rng.uniform(0.5, 2, along)
         x += rng.uniform(-1, 2, along)
         arrays: Inputs = {"x": x}
-        if self.passes[0] == 2:
+        if self.has_other:
             arrays["other"] = rng.standard_normal(self.shape, np.float32)
+        if self.base == "gated_rms_norm":
+            arrays["gate"] = rng.standard_normal(self.shape, np.float32)
         for name, low in (("weight", 0.5), ("bias", -0.5), ("mean", 0), ("var", 2)):
             arrays[name] = rng.uniform(low, low + 1, channels)
         if self.variant == "weighted":
@@ -119,15 +128,15 @@ class Workload:
         accepted = inspect.signature(function).parameters
         x = a["x"]
         options = self._options(a)
-        options |= {name: a[name] for name in ("where", "weights") if name in a}
+        options |= {name: a[name] for name in ("where", "weights", "gate") if name in a}
         if self.variant == "to_half":
             options["dtype"] = np.float16
         if "stats" in accepted:
             options["stats"] = getattr(fastnorm, self.base)(x, **options, return_stats=True)[1]
         if reuse_output and "out" in accepted:
             shape = self.nchw if self.function == "normalize_images" else self.shape
-            outputs = tuple(np.empty(shape, self.result_dtype) for _ in range(self.passes[1]))
-            options["out"] = outputs if len(outputs) > 1 else outputs[0]
+            out = np.empty(shape, self.result_dtype)
+            options["out"] = (out, np.empty_like(out)) if self.base.startswith("add_") else out
         data = [a["other"], x] if self.backward else [x, a["other"]] if "other" in a else [x]
         return partial(function, *data, **options)
 
@@ -142,6 +151,10 @@ class Workload:
         options: dict[str, dict[str, Any]] = {
             "layer_norm": affine | axis,
             "rms_norm": scale | axis,
+            "rms_norm_add": scale,
+            "gated_rms_norm": scale,
+            "softmax": axis,
+            "log_softmax": axis,
             "batch_norm": batch,
             "instance_norm": image,
             "group_norm": image | {"num_groups": GROUPS},

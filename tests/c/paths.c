@@ -75,14 +75,15 @@ typedef struct {
     operation operation;
     int64_t shape[3];
     int32_t axis;     /* that the parameters follow, or that a statistic reduces */
-    const char *path; /* NULL for the one-row shortcut, which comes before the list */
+    const char *path; /* NULL for the shortcut for a few rows, which comes before the list */
     int32_t tasks;
 } expectation;
 
 static const expectation EXPECTED[] = {
     {LAYER, {1, 1, 768}, 2, NULL, 1},
     {RMS, {1, 1, 32768}, 2, NULL, 1},
-    {LAYER, {1, 8, 768}, 2, "rows", 1},
+    {LAYER, {1, 8, 768}, 2, NULL, 1},
+    {LAYER, {1, 9, 768}, 2, "rows", 1},
     {LAYER, {1, 128, 768}, 2, "rows", 6},
     {LAYER, {8, 197, 768}, 2, "rows", 64},
     {RMS, {512, 32, 128}, 2, "rows", 64},
@@ -104,6 +105,8 @@ static const expectation EXPECTED[] = {
     {MEAN, {1, 100000, 32}, 1, "tiled: columns", 64},
     {MEAN, {1, 100000, 32}, 2, "rows", 64},
     {MEAN, {1, 500000, 4}, 2, "short", 64},
+    {MEAN, {1, 15, 1000}, 1, "short", 1},
+    {MEAN, {1, 16, 1000}, 1, "tiled: columns", 1},
     {ZSCORE, {1, 100000, 32}, 1, "tiled: columns", 64},
     {ZSCORE, {1, 100000, 32}, 2, "rows", 64},
     {ZSCORE, {1, 500000, 4}, 2, "short", 64},

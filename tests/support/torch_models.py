@@ -1,5 +1,6 @@
-"""Compares an accelerated model with its original."""
+"""Models for the tests of the PyTorch adapter, and their comparison with the originals."""
 
+import pytest
 import torch
 
 
@@ -8,6 +9,18 @@ def shaken(model):
         for parameter in model.parameters():
             parameter.add_(torch.randn_like(parameter), alpha=0.3)
     return model
+
+
+def tiny_llama():
+    transformers = pytest.importorskip("transformers")
+    config = transformers.LlamaConfig(
+        vocab_size=32,
+        hidden_size=16,
+        intermediate_size=16,
+        num_hidden_layers=2,
+        num_attention_heads=2,
+    )
+    return transformers.LlamaForCausalLM(config).eval()
 
 
 def assert_same_step(ours, theirs, *inputs, rtol=1e-5):

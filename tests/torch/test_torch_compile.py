@@ -9,6 +9,7 @@ torch = pytest.importorskip("torch")
 
 from torch import nn  # noqa: E402
 from torch.nn import functional as F  # noqa: E402
+from torch_models import tiny_llama  # noqa: E402
 
 from fastnorm.torch import accelerate  # noqa: E402
 from fastnorm.torch._backend import fuse_norms  # noqa: E402
@@ -307,15 +308,7 @@ def test_training_with_dynamic_shapes_across_a_graph_break(prepare, kernel_calls
 
 
 def test_tiny_llama_by_the_backends_name(kernel_calls):
-    transformers = pytest.importorskip("transformers")
-    config = transformers.LlamaConfig(
-        vocab_size=32,
-        hidden_size=16,
-        intermediate_size=16,
-        num_hidden_layers=2,
-        num_attention_heads=2,
-    )
-    model, tokens = transformers.LlamaForCausalLM(config).eval(), torch.randint(32, (2, 7))
+    model, tokens = tiny_llama(), torch.randint(32, (2, 7))
     torch.compiler.reset()
     with torch.no_grad():
         logits = torch.compile(model, backend="fastnorm")(tokens).logits

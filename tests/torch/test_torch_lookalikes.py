@@ -10,7 +10,7 @@ import pytest
 torch = pytest.importorskip("torch")
 
 from torch import nn  # noqa: E402
-from torch_models import assert_same_step, shaken  # noqa: E402
+from torch_models import assert_same_step, shaken, tiny_llama  # noqa: E402
 
 from fastnorm.torch import accelerate  # noqa: E402
 
@@ -191,15 +191,7 @@ def test_a_weight_that_is_no_parameter_is_left():
 
 
 def test_tiny_llama(kernel_calls):
-    transformers = pytest.importorskip("transformers")
-    config = transformers.LlamaConfig(
-        vocab_size=32,
-        hidden_size=16,
-        intermediate_size=16,
-        num_hidden_layers=2,
-        num_attention_heads=2,
-    )
-    theirs = shaken(transformers.LlamaForCausalLM(config)).eval()
+    theirs = shaken(tiny_llama())
     ours = accelerate(copy.deepcopy(theirs))
     tokens = torch.randint(32, (2, 7))
     kernel_calls.clear()

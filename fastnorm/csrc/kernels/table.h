@@ -269,7 +269,7 @@ typedef struct {
     bool has_half_loops; /* the row kernels also take float16 and bfloat16 as they are */
     fn_row_kernel *rows_forward, *rows_backward;
     /* rows_forward for up to FN_MOST_GROUP_ROWS rows of layer or RMS norm, with no term. If any
-     * needs a retry, it stores none. */
+     * needs a retry, it stores none. It sets no flags, and has no use for scratch. */
     fn_row_kernel *one_group;
     /* Stores dy times the activation's derivative into y, which is scratch. All three hold reals.
      */

@@ -76,6 +76,19 @@ bool KERNEL(rows_forward)(const fn_rows *r) {
     }
 }
 
+/* The same steps for rows that make a single group. It stores none if any needs a retry. */
+NOINLINE bool normalize_one_group(const fn_rows *r) {
+    row_group g;
+    start_groups(&g, r, NULL, 0); /* a size of 0 lets the group have all the rows */
+    move_group(&g, 0);
+    const unsigned to_retry =
+        r->moments == FN_DEVIATIONS
+            ? measure_moments((row_variant){.moments = FN_DEVIATIONS}, &g, NULL)
+            : measure_moments((row_variant){.moments = FN_SQUARES}, &g, NULL);
+    if (!to_retry) storing_loop(r->moments, &g)(&g, 0, g.count);
+    return to_retry;
+}
+
 /* The same steps for one token of a language model. With the count and the type of x as constants,
  * its sums stay in registers. */
 INLINE bool normalize_one_row(fn_operation moments, const fn_rows *r) {
@@ -98,26 +111,16 @@ INLINE bool normalize_one_row(fn_operation moments, const fn_rows *r) {
     sum_group_row(v, &g, &g.span, 0);
     reduce_sums(v, &g, 0, 1);
     const row_moments m = moments_of_rows(v, &g, 0);
-    if (UNLIKELY(!(m.good_pivot & m.in_range)[0])) return KERNEL(rows_forward)(r);
+    if (UNLIKELY(!(m.good_pivot & m.in_range)[0])) return normalize_one_group(r);
     set_coefficients(v, &g, 0, &m);
     report_rows(&g, 0, &m);
     storing_loop(moments, &g)(&g, 0, 1);
     return false;
 }
 
-INLINE bool normalize_one_group(fn_operation moments, const fn_rows *r) {
-    row_group g;
-    start_groups(&g, r, NULL, 0); /* a size of 0 lets the group have all the rows */
-    move_group(&g, 0);
-    if (measure_moments((row_variant){.moments = moments}, &g, NULL)) return true;
-    storing_loop(moments, &g)(&g, 0, g.count);
-    return false;
-}
-
 bool KERNEL(one_group)(const fn_rows *r) {
     FN_ASSERT(r->count <= FN_MOST_GROUP_ROWS && !r->term.kind && r->y.data);
-    const bool centred = r->moments == FN_DEVIATIONS;
-    if (r->count == 1 && r->x.type == REAL_TYPE)
-        return centred ? normalize_one_row(FN_DEVIATIONS, r) : normalize_one_row(FN_SQUARES, r);
-    return centred ? normalize_one_group(FN_DEVIATIONS, r) : normalize_one_group(FN_SQUARES, r);
+    if (r->count > 1 || r->x.type != REAL_TYPE) return normalize_one_group(r);
+    return r->moments == FN_DEVIATIONS ? normalize_one_row(FN_DEVIATIONS, r)
+                                       : normalize_one_row(FN_SQUARES, r);
 }

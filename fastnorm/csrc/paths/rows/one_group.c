@@ -55,15 +55,11 @@ bool fn_run_one_group(fn_call *call, fn_operation moments, const fastnorm_array 
     r.moments = moments;
     r.transform = &FN_NO_TRANSFORM;
     r.term = (fn_term){FN_NO_TERM, 0};
-    r.streams_sum = false;
-    r.quantized = NULL;
-    r.scratch = NULL;
     r.cache_policy = FN_NO_PREFETCH;
     r.variance_factor = 1 / (double)r.width;
     r.eps = eps;
     r.stats = fn_row_stats_of(stats);
     r.row_weights = NULL;
     r.is_last_try = false;
-    r.needs_retry = &(bool){false}; /* the kernel flags only a single row */
     return !kernels->one_group(&r);
 }

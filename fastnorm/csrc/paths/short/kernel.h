@@ -179,7 +179,6 @@ INLINE vec affine_at(const fn_short_slices *s, int64_t at, vec z) {
 /* The activation is a separate pass over the whole matrix, whose vectors are independent and so can
  * be interleaved. */
 INLINE void apply_activation(const fn_short_slices *s) {
-
     const int64_t elements = s->length * s->pitch;
     int64_t at = 0;
     for (; s->transform.function == FASTNORM_SILU && at + UNROLLED * LANES <= elements;

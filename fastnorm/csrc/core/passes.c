@@ -4,23 +4,32 @@
 
 #include "../kernels/rescaling.h"
 
-static char *address_of_slice(const fn_block *block, fn_per_slice array, int64_t i) {
-    const int64_t slice = fn_logical_slice(block->view, block->offset[FN_SLICE] + i);
-    return (char *)array.data + slice * array.stride;
+fn_slice_run fn_find_slice_run(const fn_block *block, int64_t i) {
+    const fn_view *view = block->view;
+    const int64_t slice = block->offset[FN_SLICE] + i;
+    if (!view->kept_rank) return (fn_slice_run){slice, 1, block->slices - i};
+    const int64_t left = view->kept[0].extent - slice % view->kept[0].extent;
+    return (fn_slice_run){fn_logical_slice(view, slice), view->kept[0].step,
+                          fn_min(left, block->slices - i)};
 }
 
 void fn_read_slices(const fn_block *block, double *to, fn_per_slice from) {
-    const int64_t run = fn_consecutive_slices(block);
     if (!from.data) fn_fill(to, 0, block->slices);
-    for (int64_t i = 0; from.data && i < block->slices; i += run)
-        block->f64->data.gather(to + i, address_of_slice(block, from, i), from.stride, from.type,
-                                run);
+    for (int64_t i = 0; from.data && i < block->slices;) {
+        const fn_slice_run run = fn_find_slice_run(block, i);
+        block->f64->data.gather(to + i, (char *)from.data + run.first * from.stride,
+                                run.step * from.stride, from.type, run.count);
+        i += run.count;
+    }
 }
 
 void fn_write_slices(const fn_block *block, fn_per_slice to, const double *from) {
-    const int64_t run = fn_consecutive_slices(block);
-    for (int64_t i = 0; to.data && i < block->slices; i += run)
-        block->f64->data.scatter(address_of_slice(block, to, i), to.stride, to.type, from + i, run);
+    for (int64_t i = 0; to.data && i < block->slices;) {
+        const fn_slice_run run = fn_find_slice_run(block, i);
+        block->f64->data.scatter((char *)to.data + run.first * to.stride, run.step * to.stride,
+                                 to.type, from + i, run.count);
+        i += run.count;
+    }
 }
 
 bool fn_complete_moments(fn_block *block, const fn_passes *passes) {

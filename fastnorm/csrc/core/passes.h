@@ -77,10 +77,11 @@ static inline fn_per_slice fn_doubles(const double *data) {
 void fn_read_slices(const fn_block *, double *to, fn_per_slice from);
 void fn_write_slices(const fn_block *, fn_per_slice to, const double *from);
 
-/* How many of a block's slices at a time are neighbours in the caller's order too. */
-static inline int64_t fn_consecutive_slices(const fn_block *block) {
-    return block->view->kept_rank ? 1 : block->slices;
-}
+/* Those of a block's slices, from the i-th on, that are evenly spaced in the caller's order too. */
+typedef struct {
+    int64_t first, step, count;
+} fn_slice_run;
+fn_slice_run fn_find_slice_run(const fn_block *, int64_t i);
 
 static inline void fn_fill(double *to, double value, int64_t count) {
     if (value == 0) memset(to, 0, count * sizeof(double));

@@ -66,11 +66,12 @@ fastnorm_status fn_update_running(const fn_kernels *f64, const fastnorm_running 
 static void read_channels(const fn_block *block, double *to, const fastnorm_array *from) {
     const int64_t channels = from->shape[0];
     const int64_t stride = fn_stride(from, 0);
-    for (int64_t i = 0, run; i < block->slices; i += run) {
-        const int64_t first = fn_logical_slice(block->view, block->offset[FN_SLICE] + i) % channels;
-        run = fn_min(fn_min(fn_consecutive_slices(block), block->slices - i), channels - first);
+    for (int64_t i = 0, count; i < block->slices; i += count) {
+        const fn_slice_run run = fn_find_slice_run(block, i);
+        const int64_t first = run.first % channels;
+        count = run.step == 1 ? fn_min(run.count, channels - first) : 1;
         block->f64->data.gather(to + i, (const char *)from->data + first * stride, stride,
-                                from->type, run);
+                                from->type, count);
     }
 }
 

@@ -38,26 +38,59 @@ INLINE int64_t gather_adjacent(fastnorm_type type, real *to, const char *from, i
     }
 }
 
+NOINLINE void convert_from(fastnorm_type type, real *to, const char *from, int64_t count) {
+    for (int64_t i = gather_adjacent(type, to, from, count); i < count; i += LANES)
+        vstore(to + i,
+               load_any(type, from + i * fn_type_size(type), (int)at_most(count - i, LANES)));
+}
+
+NOINLINE void convert_to(fastnorm_type type, char *to, const real *from, int64_t count) {
+    for (int64_t i = WITH_CONSTANT_TYPE(scatter_vectors, type, to, from, count); i < count;
+         i += LANES) {
+        const int lanes = (int)at_most(count - i, LANES);
+        const vec a = load_float(REAL_TYPE, (const char *)(from + i), lanes);
+        store_any(type, to + i * fn_type_size(type), a, lanes);
+    }
+}
+
+/* Elements that lie apart go through a buffer of this many, where they are converted in vectors. */
+enum { BUFFERED_ELEMENTS = 128 };
+
+INLINE void move_spaced(int size, char *to, int64_t to_stride, const char *from,
+                        int64_t from_stride, int64_t count) {
+    UNROLL for (int64_t i = 0; i < count; i++)
+        memcpy(to + i * to_stride, from + i * from_stride, size);
+}
+
 static void gather(void *to, const char *from, int64_t stride, fastnorm_type type, int64_t count) {
-    const int64_t step = stride == fn_type_size(type) ? LANES : 1;
-    if (stride == 0 && count > 1) {
+    const int64_t size = fn_type_size(type);
+    if (stride == size || count == 1) {
+        convert_from(type, to, from, count);
+    } else if (stride == 0) {
         const vec value = splat(load_any(type, from, 1)[0]);
         for (int64_t i = 0; i < count; i += LANES) vstore((real *)to + i, value);
-        return;
+    } else {
+        char buffer[BUFFERED_ELEMENTS * sizeof(double)];
+        for (int64_t i = 0; i < count; i += BUFFERED_ELEMENTS) {
+            const int64_t run = at_most(count - i, BUFFERED_ELEMENTS);
+            WITH_CONSTANT_SIZE(size, move_spaced, buffer, size, from + i * stride, stride, run);
+            convert_from(type, (real *)to + i, buffer, run);
+        }
     }
-    const int64_t done = step == 1 ? 0 : gather_adjacent(type, to, from, count);
-    for (int64_t i = done; i < count; i += step)
-        vstore((real *)to + i, load_any(type, from + i * stride, (int)at_most(count - i, step)));
 }
 
 static void scatter(char *to, int64_t stride, fastnorm_type type, const void *from, int64_t count) {
-    const int64_t step = stride == fn_type_size(type) ? LANES : 1;
     FN_ASSERT(fn_is_float(type) && (REAL_BITS == 64 || type != FASTNORM_F64));
-    const int64_t done = step == 1 ? 0 : WITH_CONSTANT_TYPE(scatter_vectors, type, to, from, count);
-    for (int64_t i = done; i < count; i += step) {
-        const int lanes = (int)at_most(count - i, step);
-        const vec a = load_float(REAL_TYPE, (const char *)((const real *)from + i), lanes);
-        store_any(type, to + i * stride, a, lanes);
+    const int64_t size = fn_type_size(type);
+    if (stride == size) {
+        convert_to(type, to, from, count);
+        return;
+    }
+    char buffer[BUFFERED_ELEMENTS * sizeof(double)];
+    for (int64_t i = 0; i < count; i += BUFFERED_ELEMENTS) {
+        const int64_t run = at_most(count - i, BUFFERED_ELEMENTS);
+        convert_to(type, buffer, (const real *)from + i, run);
+        WITH_CONSTANT_SIZE(size, move_spaced, to + i * stride, stride, buffer, size, run);
     }
 }
 

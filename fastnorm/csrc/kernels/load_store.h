@@ -133,6 +133,13 @@ INLINE void stream_first(char *to, raw a, int bytes) {
      : (type) == FASTNORM_BF16 ? loop(FASTNORM_BF16, __VA_ARGS__)                                  \
                                : 0)
 
+/* The same for the size of an element. */
+#define WITH_CONSTANT_SIZE(size, loop, ...)                                                        \
+    ((size) == 1   ? loop(1, __VA_ARGS__)                                                          \
+     : (size) == 2 ? loop(2, __VA_ARGS__)                                                          \
+     : (size) == 4 ? loop(4, __VA_ARGS__)                                                          \
+                   : loop(8, __VA_ARGS__))
+
 #define RETURN_CONVERTED(element)                                                                  \
     do {                                                                                           \
         element __attribute__((vector_size(LANES * sizeof(element)))) lanes = {0};                 \

@@ -407,6 +407,10 @@ typedef struct {
     int64_t length, step; /* the elements in a row, and the bytes from each to the next */
     int64_t runs, stride; /* the rows, and the bytes from each to the next */
     bool swapped;         /* the byte order is not the machine's */
+    /* Optional: the offset of each element in a row that is not evenly spaced. In scratch such rows
+     * are `pitch` elements apart, where others adjoin. */
+    const int64_t *positions;
+    int64_t pitch;
 } fn_strided_rows;
 
 /* `count` rows of `length` elements in an array, and a matrix in scratch with a column for each. */

@@ -68,6 +68,15 @@ INLINE void move_singly(bool packs, int size, char *scratch, fn_strided_rows s, 
     }
 }
 
+INLINE void move_listed(int size, bool packs, char *scratch, fn_strided_rows s) {
+    for (int64_t run = 0; run < s.runs; run++, s.data += s.stride, scratch += s.pitch * size) {
+        if (s.swapped && !packs) swap_in_scratch(size, scratch, s.length * size);
+        UNROLL for (int64_t i = 0; i < s.length; i++)
+            move_element(packs, size, scratch + i * size, s.data + s.positions[i]);
+        if (s.swapped && packs) swap_in_scratch(size, scratch, s.length * size);
+    }
+}
+
 /* Rows that lie side by side, as those of a transposed array do, are the columns of a dense matrix.
  * Returns false for any others, and for so few that single moves are as fast. */
 static bool copy_transposed(bool packs, char *scratch, const fn_strided_rows *s) {
@@ -141,7 +150,9 @@ static void pack(char *to, const fn_strided_rows *s) {
     FN_ASSERT(s->length > 0 && s->runs > 0);
     fn_strided_rows bytes = *s;
     bytes.length *= s->size;
-    if (s->step == s->size && !s->swapped)
+    if (s->positions)
+        WITH_CONSTANT_SIZE(s->size, move_listed, true, to, *s);
+    else if (s->step == s->size && !s->swapped)
         pack_vectors(ADJACENT, 1, to, bytes);
     else
         WITH_CONSTANT_SIZE(s->size, pack_elements, to, *s);
@@ -167,7 +178,9 @@ INLINE void unpack_elements(int size, char *from, fn_strided_rows s) {
 
 static void unpack(const fn_strided_rows *s, char *from) {
     FN_ASSERT(s->size > 1 && s->length > 0 && s->runs > 0);
-    if (s->size == 2)
+    if (s->positions)
+        WITH_CONSTANT_SIZE(s->size, move_listed, false, from, *s);
+    else if (s->size == 2)
         unpack_elements(2, from, *s);
     else if (s->size == 4)
         unpack_elements(4, from, *s);

@@ -10,12 +10,6 @@
 
 #if REAL_BITS == 64
 
-#define WITH_CONSTANT_SIZE(size, loop, ...)                                                        \
-    ((size) == 1   ? loop(1, __VA_ARGS__)                                                          \
-     : (size) == 2 ? loop(2, __VA_ARGS__)                                                          \
-     : (size) == 4 ? loop(4, __VA_ARGS__)                                                          \
-                   : loop(8, __VA_ARGS__))
-
 #define SHUFFLE_AS(type, size, index, a, b)                                                        \
     (raw) SHUFFLE(type, (type)(a), (type)(b), INDICES_##size(index, 0))
 #define BY_SIZE(size, index, a, b)                                                                 \

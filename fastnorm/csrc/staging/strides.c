@@ -2,6 +2,8 @@
  * rows. */
 #include "strides.h"
 
+#include <string.h>
+
 /* Returns the real address of the element at a virtual one, and sets its position on each axis. */
 static char *locate(const fn_strided *s, const char *virtual_address, int64_t *position) {
     int64_t index = (virtual_address - s->data) >> __builtin_ctzll(s->size);
@@ -13,27 +15,43 @@ static char *locate(const fn_strided *s, const char *virtual_address, int64_t *p
     return s->data + offset;
 }
 
+/* Rows are evenly spaced only if each lies a whole number of steps along one axis from the last.
+ * `first` and `last` are the positions of the first row's two ends. */
+static void count_even_rows(const fn_matrix *m, int64_t rows, const int64_t *first,
+                            const int64_t *last, fn_strided_rows *even) {
+    const fn_strided *s = m->strided;
+    int32_t axis = 0;
+    int64_t steps = m->stride >> __builtin_ctzll(s->size);
+    if (rows == 1 || !steps) return;
+    for (; axis < s->rank - 1 && steps >= s->axes[axis].extent; steps /= s->axes[axis++].extent)
+        if (steps % s->axes[axis].extent) return;
+    for (int32_t outer = axis + 1; outer < s->rank; outer++)
+        if (first[outer] != last[outer]) return;
+    even->stride = steps * s->axes[axis].stride;
+    even->runs = fn_min(rows, (s->axes[axis].extent - 1 - last[axis]) / steps + 1);
+}
+
+static fn_strided_rows one_row(const fn_strided *s, char *data, int64_t length) {
+    return (fn_strided_rows){.data = data,
+                             .size = s->size,
+                             .length = length,
+                             .step = s->axes[0].stride,
+                             .runs = 1,
+                             .swapped = s->swapped};
+}
+
 int64_t fn_find_even_rows(const fn_matrix *m, int64_t rows, int64_t width, fn_strided_rows *even) {
     const fn_strided *s = m->strided;
     const int64_t size = fn_type_size(m->type);
     if (!s) {
-        *even = (fn_strided_rows){m->data, size, width, size, rows, m->stride, false};
+        *even = (fn_strided_rows){m->data, size, width, size, .runs = rows, .stride = m->stride};
         return rows;
     }
     int64_t position[FN_MOST_STRIDED_AXES];
-    *even = (fn_strided_rows){
-        locate(s, m->data, position), size, width, s->axes[0].stride, 1, 0, s->swapped};
+    *even = one_row(s, locate(s, m->data, position), width);
     position[0] += width - 1;
     if (position[0] >= s->axes[0].extent) return 0;
-    if (rows == 1 || !m->stride) return 1;
-    /* The rows are evenly spaced only if each lies a whole number of steps along one axis from the
-     * last. */
-    int32_t axis = 0;
-    int64_t steps = m->stride >> __builtin_ctzll(size);
-    for (; axis < s->rank - 1 && steps >= s->axes[axis].extent; steps /= s->axes[axis++].extent)
-        if (steps % s->axes[axis].extent) return 1;
-    even->stride = steps * s->axes[axis].stride;
-    even->runs = fn_min(rows, (s->axes[axis].extent - 1 - position[axis]) / steps + 1);
+    count_even_rows(m, rows, position, position, even);
     return even->runs;
 }
 
@@ -52,44 +70,117 @@ static fn_strided_rows first_even_rows(const fn_strided *s, const char *virtual_
     char *const data = locate(s, virtual_address, position);
     const int64_t extent = s->axes[0].extent;
     const int64_t length = fn_min(count, extent - position[0]);
-    const int64_t runs =
-        length < extent ? 1 : fn_min(count / extent, s->axes[1].extent - position[1]);
-    return (fn_strided_rows){data, s->size,           length,    s->axes[0].stride,
-                             runs, s->axes[1].stride, s->swapped};
+    fn_strided_rows even = one_row(s, data, length);
+    even.runs = length < extent ? 1 : fn_min(count / extent, s->axes[1].extent - position[1]);
+    even.stride = s->axes[1].stride;
+    return even;
 }
 
-static char *copy_even_rows(const fn_copy_kernels *copies, bool packs, const fn_strided_rows *even,
-                            char *scratch) {
-    if (packs)
-        copies->pack(scratch, even);
-    else
-        copies->unpack(even, scratch);
-    return scratch + even->runs * even->length * even->size;
+/* ---- Walking a matrix ------------------------------------------------------------------------ */
+
+/* Where the innermost axes are too short to be worth a loop each, a table lists the offsets of up to
+ * so many elements, and serves for many rows. */
+enum { LISTED_ELEMENTS = 256, SHORT_AXIS = 16 };
+
+/* The first rows of a matrix that have the same offsets as the very first. */
+static fn_strided_rows list_rows(const fn_matrix *m, int64_t rows, int64_t width,
+                                 int64_t *offsets) {
+    const fn_strided *s = m->strided;
+    int64_t first[FN_MOST_STRIDED_AXES], last[FN_MOST_STRIDED_AXES];
+    fn_strided_rows listed = one_row(s, locate(s, m->data, first), width);
+    memcpy(last, first, s->rank * sizeof *last);
+    offsets[0] = 0;
+    for (int64_t i = 1, offset = 0; i < width; offsets[i++] = offset) {
+        int32_t axis = 0;
+        for (; last[axis] == s->axes[axis].extent - 1; last[axis++] = 0)
+            offset -= last[axis] * s->axes[axis].stride;
+        last[axis]++;
+        offset += s->axes[axis].stride;
+    }
+    listed.positions = offsets;
+    count_even_rows(m, rows, first, last, &listed);
+    return listed;
 }
 
-/* A row of the matrix that crosses an axis of the array is copied in several parts. */
-static void copy(const fn_copy_kernels *copies, bool packs, fn_matrix m, int64_t rows,
-                 int64_t width, char *scratch) {
-    if (m.stride == width * fn_type_size(m.type)) {
+static void walk_listed(const fn_walker *w, fn_matrix m, int64_t rows, int64_t width,
+                        int64_t index) {
+    int64_t offsets[LISTED_ELEMENTS];
+    for (int64_t column = 0; column < width; column += LISTED_ELEMENTS)
+        for (int64_t row = 0; row < rows;) {
+            fn_matrix rest = m;
+            rest.data += row * m.stride + column * m.strided->size;
+            fn_strided_rows listed =
+                list_rows(&rest, rows - row, fn_min(width - column, LISTED_ELEMENTS), offsets);
+            listed.pitch = width;
+            w->visit(w, &listed, index + row * width + column);
+            row += listed.runs;
+        }
+}
+
+/* The elements of as many of the innermost axes as fit a table, or 0 if that is not even two. */
+static int64_t listed_period(const fn_strided *s) {
+    int64_t period = 1;
+    int32_t axes = 0;
+    while (axes < s->rank && period * s->axes[axes].extent <= LISTED_ELEMENTS)
+        period *= s->axes[axes++].extent;
+    return axes >= 2 && s->axes[0].extent < SHORT_AXIS ? period : 0;
+}
+
+/* Walks virtually adjacent elements that cross an axis of the array. */
+static void walk_run(const fn_walker *w, fn_matrix m, int64_t count, int64_t index) {
+    const fn_strided *s = m.strided;
+    const int64_t period = listed_period(s);
+    for (int64_t taken; count; count -= taken, index += taken, m.data += taken * s->size) {
+        if (period) {
+            const int64_t width = fn_min(count, period - (m.data - s->data) / s->size % period);
+            const int64_t rows = width == period ? count / period : 1;
+            m.stride = width * s->size;
+            walk_listed(w, m, rows, width, index);
+            taken = rows * width;
+        } else {
+            const fn_strided_rows even = first_even_rows(s, m.data, count);
+            w->visit(w, &even, index);
+            taken = even.runs * even.length;
+        }
+    }
+}
+
+void fn_walk(const fn_walker *w, fn_matrix m, int64_t rows, int64_t width) {
+    const int64_t size = fn_type_size(m.type);
+    fn_strided_rows even;
+    if (m.stride == width * size) {
         width *= rows;
         rows = 1;
     }
-    for (int64_t taken; rows > 0; rows -= taken) {
-        fn_strided_rows even;
-        taken = fn_find_even_rows(&m, rows, width, &even);
-        if (taken) scratch = copy_even_rows(copies, packs, &even, scratch);
-        for (int64_t done = 0; !taken && done < width; done += even.runs * even.length) {
-            even = first_even_rows(m.strided, m.data + done * m.strided->size, width - done);
-            scratch = copy_even_rows(copies, packs, &even, scratch);
+    for (int64_t row = 0, taken; row < rows; row += taken, m.data += taken * m.stride) {
+        taken = fn_find_even_rows(&m, rows - row, width, &even);
+        if (taken) {
+            w->visit(w, &even, row * width);
+        } else if (rows - row > 1 && m.strided->axes[0].extent < SHORT_AXIS) {
+            taken = rows - row;
+            walk_listed(w, m, taken, width, row * width);
+        } else {
+            taken = 1;
+            walk_run(w, m, width, row * width);
         }
-        taken = fn_max(taken, 1);
-        m.data += taken * m.stride;
     }
+}
+
+/* ---- Packing and unpacking ------------------------------------------------------------------- */
+
+static void pack_rows(const fn_walker *w, const fn_strided_rows *rows, int64_t index) {
+    const fn_copy_kernels *copies = w->context;
+    copies->pack(w->dense + index * rows->size, rows);
+}
+
+static void unpack_rows(const fn_walker *w, const fn_strided_rows *rows, int64_t index) {
+    const fn_copy_kernels *copies = w->context;
+    copies->unpack(rows, w->dense + index * rows->size);
 }
 
 fn_matrix fn_pack(const fn_copy_kernels *copies, const fn_matrix *m, int64_t rows, int64_t width,
                   char *scratch) {
-    copy(copies, true, *m, rows, width, scratch);
+    fn_walk(&(fn_walker){pack_rows, copies, scratch}, *m, rows, width);
     return fn_dense_matrix(scratch, width, m->type);
 }
 
@@ -115,8 +206,10 @@ void fn_unpack(const fn_copy_kernels *copies, const fn_matrix *m, int64_t rows, 
     if (m->strided && m->strided->quantizer)
         quantize(m, rows, width, (const float *)scratch);
     else
-        copy(copies, false, *m, rows, width, scratch);
+        fn_walk(&(fn_walker){unpack_rows, copies, scratch}, *m, rows, width);
 }
+
+/* ---- Bools ----------------------------------------------------------------------------------- */
 
 static int64_t count_leading_in_run(const fn_copy_kernels *copies, const fn_strided_rows *s,
                                     const char *bools, bool value) {

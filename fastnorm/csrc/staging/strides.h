@@ -18,6 +18,16 @@ static inline bool fn_resolve(fn_matrix *m, int64_t rows, int64_t width) {
     return !m->strided || fn_resolve_strided(m, rows, width);
 }
 
+/* Visits all elements of a matrix at their real addresses, a set of rows at a time. `index` is the
+ * number of the set's first element in a dense copy of the matrix. The sets follow from the shape
+ * and the strides alone. */
+typedef struct fn_walker {
+    void (*visit)(const struct fn_walker *, const fn_strided_rows *, int64_t index);
+    const void *context;
+    char *dense;
+} fn_walker;
+void fn_walk(const fn_walker *, fn_matrix, int64_t rows, int64_t width);
+
 /* These copy between any matrix and a dense one of the same type in scratch. Unpacking may change
  * the scratch, and quantizes a result that has a quantizer. */
 fn_matrix fn_pack(const fn_copy_kernels *, const fn_matrix *, int64_t rows, int64_t width,

@@ -39,7 +39,7 @@ enum {
     FN_LEAST_STREAMED_BYTES = 8 << 20,
     /* Up to this much scratch may lie on the stack. A few rows take little longer than malloc. */
     FN_STACK_SCRATCH_BYTES = 28 << 10,
-    /* A staged piece stays in the second-level cache. One that fits the first is too short for
+    /* [bits] A staged piece stays in the second-level cache. One that fits the first is too short for
      * reads to overlap writes, and took up to twice as long. */
     FN_STAGED_ELEMENTS = 16384,
 

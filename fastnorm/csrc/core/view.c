@@ -233,7 +233,7 @@ static void describe_strides(fn_view *view, int k) {
     const fastnorm_array *a = view->arrays.array[k];
     fn_strided *s = &view->layouts[k];
     s->data = a->data;
-    s->size = fn_type_size(a->type);
+    s->size = k >= FN_DWEIGHT ? 1 : fn_type_size(a->type);
     s->swapped = a->type & FASTNORM_SWAPPED;
     s->quantizer = k == FN_Y ? view->quantizer : NULL;
     s->usable_in_place = !s->swapped && !s->quantizer && is_aligned_enough(view, k);
@@ -252,7 +252,7 @@ static void describe_strides(fn_view *view, int k) {
     }
     s->rank = rank < 2 ? 2 : rank;
     s->usable_in_place &= s->axes[0].stride == s->size;
-    /* `where` and `weights` always go through staging. */
+    /* All but the data always go through staging. */
     if (rank > 1 || !s->usable_in_place || k >= FN_DATA_OPERANDS) view->strided |= 1u << k;
 }
 
@@ -306,6 +306,12 @@ void fn_view_simplify(fn_view *view) {
     for (int k = 0; k < FN_SHAPED_OPERANDS; k++)
         if (fn_has(view, k)) describe_strides(view, k);
     number_slices_in_memory_order(view);
+    join_axes(view);
+}
+
+void fn_view_expand_parameters(fn_view *view) {
+    for (int k = FN_WEIGHT; k < FN_ARRAYS; k++)
+        if (fn_has(view, k)) describe_strides(view, k);
     join_axes(view);
 }
 

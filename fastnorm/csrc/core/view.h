@@ -101,7 +101,7 @@ typedef struct {
         int64_t extent, step;
     } kept[FASTNORM_MAX_RANK + 1];
     unsigned strided; /* a bit for each operand that is addressed through `layouts` */
-    fn_strided layouts[FN_SHAPED_OPERANDS];
+    fn_strided layouts[FN_ARRAYS];
 } fn_view;
 
 static inline bool fn_has(const fn_view *view, int operand) { return view->arrays.array[operand]; }
@@ -142,6 +142,10 @@ void fn_view_split(fn_view *, int32_t axis, int64_t groups);
  * FN_SHAPED_OPERANDS are then those of a dense array: see fn_strided. */
 void fn_view_simplify(fn_view *);
 
+/* Gives the parameters and their gradients a dense array's strides too, in a simplified view, and
+ * joins the axes that only they had kept apart. Staging then broadcasts them piece by piece. */
+void fn_view_expand_parameters(fn_view *);
+
 /* ---- Using a simplified view ----------------------------------------------------------------- */
 
 /* The innermost axis from `start` on that is reduced, or that is kept. -1 if there is none. */
@@ -158,12 +162,15 @@ static inline void fn_step_along(int64_t *offset, const fn_axis *axis, int64_t s
     for (int k = 0; k < FN_OPERANDS; k++) offset[k] += steps * axis->stride[k];
 }
 
-/* The rows of an operand from a byte offset on. An absent operand gives a matrix without data. */
+/* The rows of an operand from a byte offset on. An absent operand gives a matrix without data.
+ * That of a gradient has elements of one byte, so that its offsets count them. */
 static inline fn_matrix fn_matrix_in(const fn_view *view, int operand, int64_t offset,
                                      int64_t stride) {
     const fastnorm_array *a = view->arrays.array[operand];
     if (!a) return (fn_matrix){0};
-    return (fn_matrix){(char *)a->data + offset, stride, fn_type_of(a),
+    const bool counts_elements = operand == FN_DWEIGHT || operand == FN_DBIAS;
+    return (fn_matrix){(char *)a->data + offset, stride,
+                       counts_elements ? FASTNORM_U8 : fn_type_of(a),
                        view->strided >> operand & 1 ? &view->layouts[operand] : NULL};
 }
 

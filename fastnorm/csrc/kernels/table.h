@@ -75,6 +75,9 @@ typedef struct {
     const struct fn_strided *strided;
 } fn_matrix;
 
+/* From here on, a term could overflow the float32 sums of dweight and dbias. */
+#define FN_HUGE_DY 0x1p88f
+
 /* What to do with a tile. Here d = x - centre, z = (d * scale + shift) * weight + bias, and
  * g = dy * transform'(z). */
 typedef enum {
@@ -86,19 +89,25 @@ typedef enum {
     FN_SQUARES,             /* nothing, sum of x^2 */
     FN_MAGNITUDES,          /* nothing, sum of |x| */
     FN_EXTREMES,            /* minimum, maximum, of the values whose frequency is not 0 */
-    FN_GRADIENTS,           /* sum of g * weight, sum of g * weight * (d * scale2 + shift2) */
-    FN_PARAMETER_GRADIENTS, /* the same without `weight`, for each position across the segments */
+    /* Sum of g * weight, sum of g * weight * (d * scale2 + shift2). In a float32 tile with a weight
+     * or a bias, the first is NaN if a gradient reaches FN_HUGE_DY. */
+    FN_GRADIENTS,
     /* For `map`, which stores into y. */
     FN_APPLY, /* transform(z) */
     FN_DX,    /* g * weight * scale + d * scale2 + shift2 */
-    FN_ADD    /* x + residual */
+    FN_ADD,   /* x + residual */
+    FN_DWEIGHT_TERMS, /* g * (d * scale2 + shift2) */
+    FN_DBIAS_TERMS    /* g */
 } fn_operation;
 
 static inline bool fn_stores(fn_operation operation) {
-    return operation == FN_APPLY || operation == FN_DX || operation == FN_ADD;
+    return operation >= FN_APPLY;
+}
+static inline bool fn_stores_terms(fn_operation operation) {
+    return operation == FN_DWEIGHT_TERMS || operation == FN_DBIAS_TERMS;
 }
 static inline bool fn_reads_dy(fn_operation operation) {
-    return operation == FN_GRADIENTS || operation == FN_PARAMETER_GRADIENTS || operation == FN_DX;
+    return operation == FN_GRADIENTS || operation == FN_DX || fn_stores_terms(operation);
 }
 
 /* A transform is one of the public activations, or one of these functions of feature scaling.
@@ -170,7 +179,10 @@ typedef struct {
     const fn_transform *transform;
     const char *coefficients;  /* FN_COEFFICIENTS scratch arrays, with a real for each segment */
     int64_t pitch;             /* the bytes from one of those arrays to the next */
-    const void *weight, *bias; /* optional: a real for each position along a segment */
+    /* Optional: reals that vary within a segment. In a tile of columns, a parameter may have just one
+     * value for each row, and `is_broadcast` then says so. */
+    fn_matrix weight, bias;
+    bool is_broadcast[2];
     double *first, *second, *count; /* scratch arrays that receive the sums */
     /* Optional, for each segment. Staging multiplies x and dx by them: see rescaling.h. */
     const double *factors;
@@ -343,7 +355,7 @@ enum { FN_POOR_PIVOT = 1, FN_OUT_OF_RANGE = 2 };
  * rounded. The first is d * gain * weight + bias. With z = d * gain, the second is
  *
  *   for FN_APPLY, d * gain2 + bias2, if those are given;
- *   for FN_GRADIENTS and FN_PARAMETER_GRADIENTS, z;
+ *   for FN_GRADIENTS and the terms of gradients, z;
  *   for FN_DX, gain * (z * gain2 + bias2), with the sign of d for z under FN_DX_BY_SIGN. */
 typedef struct {
     const double *mean, *mean_low, *gain;

@@ -5,8 +5,6 @@
 void fn_cut_piece(fn_tile *tile, const fn_kernels *kernels, const fn_tile *whole, int64_t row,
                   int64_t column, int64_t rows, int64_t width) {
     const int64_t segment = whole->by_row ? row : column;
-    const int64_t along = whole->by_row ? column : row;
-    const int64_t result = whole->operation == FN_PARAMETER_GRADIENTS ? along : segment;
     const int64_t size = fn_type_size(kernels->real);
     *tile = *whole;
     fn_skip_data(tile, row, column);
@@ -14,12 +12,10 @@ void fn_cut_piece(fn_tile *tile, const fn_kernels *kernels, const fn_tile *whole
     tile->width = width;
     if (tile->coefficients) tile->coefficients += segment * size;
     if (tile->factors) tile->factors += segment;
-    if (tile->weight) tile->weight = (const char *)tile->weight + along * size;
-    if (tile->bias) tile->bias = (const char *)tile->bias + along * size;
     if (!fn_stores(tile->operation)) {
-        tile->first += result;
-        tile->second += result;
-        tile->count += result;
+        tile->first += segment;
+        tile->second += segment;
+        tile->count += segment;
     }
     tile->next_block_bytes = 0;
     tile->prefetched.data = NULL;
@@ -32,7 +28,7 @@ void fn_run_pieces(const fn_kernels *kernels, const fn_tile *whole, const fn_sta
     int64_t rows = whole->rows;
     int64_t width = whole->width;
     if (stores) width = fn_min(width, small);
-    if (stores || whole->by_row != (whole->operation == FN_PARAMETER_GRADIENTS))
+    if (stores || whole->by_row)
         rows = fn_max(small / width, 1);
     else
         width = fn_even_piece(width, elements / rows, 16);
@@ -80,6 +76,48 @@ static void stage_piece(const fn_stage *stage, fn_tile *tile, const fn_kernels *
     if (tile->y.data != y) tile->cache_policy = fn_policy_for_buffer(tile->cache_policy);
 }
 
+/* How much of a parameter must be staged. Rows that repeat take one row, and where the kernel can
+ * broadcast a value along its row, those take one column. */
+typedef struct {
+    int64_t rows, width;
+    bool is_in_place;
+} parameter_part;
+
+static parameter_part find_part(const fn_kernels *kernels, const fn_tile *tile,
+                                const fn_matrix *m) {
+    fn_strided_rows even;
+    const bool is_even = fn_find_even_rows(m, tile->rows, tile->width, &even) == tile->rows;
+    return (parameter_part){is_even && !even.stride ? 1 : tile->rows,
+                            is_even && !even.step && !tile->by_row ? 1 : tile->width,
+                            is_even && m->strided->usable_in_place && m->type == kernels->real};
+}
+
+static bool parameters_fit(const fn_kernels *kernels, const fn_tile *tile, const fn_stage *stage) {
+    const fn_matrix *const parameters[] = {&tile->weight, &tile->bias};
+    for (int i = 0; i < 2; i++) {
+        if (!parameters[i]->data) continue;
+        const parameter_part part = find_part(kernels, tile, parameters[i]);
+        if (!part.is_in_place && part.rows * part.width > stage->packed_elements) return false;
+    }
+    return true;
+}
+
+/* The parameters are staged last, since a broadcast one could not be cut into pieces. */
+static bool run_kernel(const fn_kernels *kernels, const fn_tile *given, const fn_stage *stage) {
+    if (!fn_has_parameters(given)) return fn_kernel_for(kernels, given)(given);
+    fn_tile tile = *given;
+    fn_matrix *const parameters[] = {&tile.weight, &tile.bias};
+    for (int i = 0; i < 2; i++) {
+        fn_matrix *m = parameters[i];
+        if (!m->data) continue;
+        const parameter_part part = find_part(kernels, &tile, m);
+        *m = fn_stage_in(stage, FN_WEIGHT + i, *m, kernels->real, part.rows, part.width);
+        if (part.rows == 1) m->stride = 0;
+        tile.is_broadcast[i] = part.width < tile.width;
+    }
+    return fn_kernel_for(kernels, &tile)(&tile);
+}
+
 /* Multiplies each segment by its factor: see rescaling.h. */
 static void rescale(const fn_kernels *kernels, const fn_tile *tile, fn_matrix to, fn_matrix from) {
     for (int64_t row = 0; row < tile->rows; row++)
@@ -96,14 +134,14 @@ static void run_converted(const fn_kernels *kernels, fn_tile *tile, const fn_sta
         tile->cache_policy = FN_NO_PREFETCH;
         rescale(kernels, tile, tile->x, x);
     }
-    fn_kernel_for(kernels, tile)(tile);
+    run_kernel(kernels, tile, stage);
     if (tile->factors && tile->operation == FN_DX) rescale(kernels, tile, tile->y, tile->y);
     if (fn_stores(tile->operation)) fn_write_back(stage, FN_Y, y, tile->y, tile->rows, tile->width);
 }
 
 /* The kernel has loops for some types beside its own, so it is asked before any is converted. */
 static void run_resolved(const fn_kernels *kernels, const fn_tile *tile, const fn_stage *stage) {
-    if (tile->factors || !fn_kernel_for(kernels, tile)(tile))
+    if (tile->factors || !run_kernel(kernels, tile, stage))
         fn_run_pieces(kernels, tile, stage, stage->converted_elements, run_converted);
 }
 
@@ -117,7 +155,7 @@ static void run_packed(const fn_kernels *kernels, fn_tile *tile, const fn_stage 
 
 void fn_run_unmasked_tile(const fn_kernels *kernels, const fn_tile *whole, const fn_stage *stage) {
     fn_tile tile = *whole;
-    if (fn_resolve_tile(&tile))
+    if (fn_resolve_tile(&tile) && parameters_fit(kernels, &tile, stage))
         run_resolved(kernels, &tile, stage);
     else
         fn_run_pieces(kernels, &tile, stage, stage->packed_elements, run_packed);

@@ -12,15 +12,19 @@ static inline bool fn_has_strided_data(const fn_tile *tile) {
     return tile->x.strided || tile->dy.strided || tile->residual.strided || tile->y.strided;
 }
 
+static inline bool fn_has_parameters(const fn_tile *tile) {
+    return tile->weight.data || tile->bias.data;
+}
+
 /* For a tile without `where`, whose `frequencies` are absent or already staged. */
 void fn_run_unmasked_tile(const fn_kernels *, const fn_tile *, const fn_stage *);
 
 /* Resolves each matrix that the operation uses. Returns false if some must be packed. */
 bool fn_resolve_tile(fn_tile *);
 
-enum { FN_TILE_MATRICES = 6 };
+enum { FN_TILE_MATRICES = 8 };
 #define FN_MATRICES_OF(p)                                                                          \
-    {&(p)->x, &(p)->dy, &(p)->residual, &(p)->y, &(p)->where, &(p)->frequencies}
+    {&(p)->x, &(p)->dy, &(p)->residual, &(p)->y, &(p)->where, &(p)->frequencies, &(p)->weight, &(p)->bias}
 
 /* Advances the tile's matrices, but not its coefficients or sums. */
 static inline void fn_skip_data(fn_tile *tile, int64_t rows, int64_t columns) {
@@ -31,7 +35,7 @@ static inline void fn_skip_data(fn_tile *tile, int64_t rows, int64_t columns) {
     }
 }
 
-/* Sets `piece` to a rectangle of a tile, with the coefficients, parameters and sums that go with
+/* Sets `piece` to a rectangle of a tile, with the coefficients and sums that go with
  * it. */
 void fn_cut_piece(fn_tile *piece, const fn_kernels *, const fn_tile *, int64_t row, int64_t column,
                   int64_t rows, int64_t width);

@@ -23,7 +23,7 @@ static bool needs_counts(fn_operation operation) {
 }
 
 static int64_t count_sums(const fn_tile *tile) {
-    return tile->by_row != (tile->operation == FN_PARAMETER_GRADIENTS) ? tile->rows : tile->width;
+    return tile->by_row ? tile->rows : tile->width;
 }
 
 /* ---- All true, or all false ------------------------------------------------------------------ */
@@ -171,8 +171,7 @@ static void run_trimmed(const fn_kernels *kernels, fn_tile *rows, fn_true_run ru
 }
 
 static bool may_be_trimmed(const fn_tile *tile) {
-    return has_where(tile) && tile->by_row && tile->operation != FN_PARAMETER_GRADIENTS &&
-           tile->width >= FN_SHORTEST_ROW;
+    return has_where(tile) && tile->by_row && tile->width >= FN_SHORTEST_ROW;
 }
 
 /* Cuts out the part of a tile that `where` selects. Returns false unless that is a single run, the
@@ -230,7 +229,7 @@ static bool is_masked(const fn_tile *tile) { return has_where(tile) || has_frequ
 void fn_run_tile(const fn_kernels *kernels, const fn_tile *whole, const fn_stage *stage) {
     if (!is_masked(whole)) {
         /* Most tiles go straight to their kernel. */
-        if (whole->factors || fn_has_strided_data(whole) || !fn_kernel_for(kernels, whole)(whole))
+        if (whole->factors || fn_has_strided_data(whole) || fn_has_parameters(whole) || !fn_kernel_for(kernels, whole)(whole))
             fn_run_unmasked_tile(kernels, whole, stage);
         return;
     }

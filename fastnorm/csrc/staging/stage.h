@@ -22,7 +22,7 @@ typedef struct {
     const fn_copy_kernels *copies;
     int64_t packed_elements, converted_elements; /* the most that a piece may have */
     int64_t row_multiple; /* converted rows are padded to a multiple of this many elements */
-    char *packed[FN_SHAPED_OPERANDS], *converted[FN_SHAPED_OPERANDS];
+    char *packed[FN_BIAS + 1], *converted[FN_BIAS + 1];
 } fn_stage;
 
 /* Kernels use whole vectors in scratch, so each buffer has padding. */
@@ -46,7 +46,9 @@ FN_INLINE void fn_lay_out_stage(fn_stage *stage, fn_scratch *scratch, const fn_t
     for (int k = 0; view->strided && k < FN_SHAPED_OPERANDS; k++) {
         /* A tile holds x + residual as its y, and later as its x. */
         const int64_t sum_size = k == FN_X || k == FN_Y ? fn_element_size(view, FN_SUM) : 0;
-        const int64_t size = fn_max(fn_element_size(view, k), sum_size);
+        /* A masked tile may also store reals in scratch as its y. */
+        const bool has_terms = k == FN_Y && view->strided >> FN_DWEIGHT;
+        const int64_t size = has_terms ? 8 : fn_max(fn_element_size(view, k), sum_size);
         stage->packed[k] = fn_carve_buffer(scratch, packed_elements * size);
     }
     const int64_t bytes = converted_elements * sizeof(double);
@@ -57,6 +59,11 @@ FN_INLINE void fn_lay_out_stage(fn_stage *stage, fn_scratch *scratch, const fn_t
     converted[FN_RESIDUAL] = fn_carve_buffer(scratch, fn_has(view, FN_RESIDUAL) * bytes);
     converted[FN_WHERE] = converted[FN_FREQUENCIES] =
         fn_carve_buffer(scratch, fn_has_where_or_weights(view) * packed_elements * sizeof(double));
+    for (int k = FN_WEIGHT; k <= FN_BIAS; k++) {
+        if (!(view->strided >> k & 1)) continue;
+        stage->packed[k] = fn_carve_buffer(scratch, packed_elements * fn_element_size(view, k));
+        converted[k] = fn_carve_buffer(scratch, bytes);
+    }
 }
 
 /* The buffer of an operand as a matrix of float32 or float64. */

@@ -45,9 +45,6 @@ INLINE summand summand_at(row_variant v, const row *r, int64_t at, int k, int co
     return (summand){dy * load_parameter(v, r->weight, at, k, count), normalized(v, r, d), dy};
 }
 
-/* From here on, a term could overflow the float32 sums of dweight and dbias. */
-static const real HUGE_DY = 0x1p88;
-
 INLINE bool checks_dy(row_variant v) {
     return v.gradients && REAL_BITS == 32 && v.x != FASTNORM_F16;
 }
@@ -130,7 +127,7 @@ INLINE void keep_totals(row_variant v, row_group *g, int i, const row_totals *to
     g->lanes[PRODUCT_SUM][i] = totals->products.total;
     /* Products that underflow may sum to -0, or to +0 if wider vectors added missing lanes. */
     if (v.backward) EACH_IN_256(k) g->lanes[PRODUCT_SUM][i].part[k] += 0;
-    if (checks_dy(v)) g->has_huge_dy |= (unsigned)any(totals->largest_dy >= HUGE_DY) << i;
+    if (checks_dy(v)) g->has_huge_dy |= (unsigned)any(totals->largest_dy >= FN_HUGE_DY) << i;
 }
 
 INLINE void sum_group_row(row_variant v, row_group *g, const row_span *s, int i) {

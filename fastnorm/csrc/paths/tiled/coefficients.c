@@ -5,51 +5,24 @@
 #include "../../kernels/rescaling.h"
 #include "worker.h"
 
-/* Returns a parameter as reals: a run of `count` values for each of `runs` slices. NULL if it is
- * absent. */
-static const void *convert_parameter(fn_tile_worker *w, const fn_tile_place *place,
-                                     const fn_kernels *kernels, int operand, int64_t runs,
-                                     int64_t count, int64_t stride) {
-    const fastnorm_array *array = w->job->view->arrays.array[operand];
-    if (!array) return NULL;
-    const char *source = (const char *)array->data + place->offset[operand];
-    if (w->job->tiling.elementwise && array->type == kernels->real &&
-        stride == fn_type_size(array->type))
-        return source;
-    fn_converted_parameter *g = &w->parameters[operand == FN_BIAS];
-    const int64_t run_stride = w->job->tiling.across.stride[operand];
-    if (run_stride == stride * count) {
-        count *= runs;
-        runs = 1;
-    }
-    if (g->source == source && g->count == runs * count && g->real == kernels->real)
-        return g->values;
-    *g = (fn_converted_parameter){g->values, source, runs * count, kernels->real};
-    for (int64_t run = 0; run < runs; run++)
-        kernels->gather(g->values + run * count, source + run * run_stride, stride, array->type,
-                        count);
-    return g->values;
-}
-
-static void set_elementwise_parameters(fn_tile_worker *w, const fn_tile_place *place,
-                                       const fn_kernels *kernels, fn_tile *tile) {
-    const fn_tiling *tiling = &w->job->tiling;
-    if (!tiling->elementwise) return;
-    tile->weight = convert_parameter(w, place, kernels, FN_WEIGHT, 1, place->length,
-                                     tiling->along.stride[FN_WEIGHT]);
-    tile->bias = convert_parameter(w, place, kernels, FN_BIAS, 1, place->length,
-                                   tiling->along.stride[FN_BIAS]);
-}
-
 const double *fn_segment_parameter(fn_tile_worker *w, const fn_tile_place *place, int operand) {
-    const fn_tiling *tiling = &w->job->tiling;
-    const int64_t slices = place->block->slices;
-    if (tiling->elementwise || w->job->passes.unapplied_parameters >> operand & 1) return NULL;
-    if (tiling->inner_parameters)
-        return convert_parameter(w, place, w->job->f64, operand, slices, place->inner,
-                                 tiling->inner.stride[operand]);
-    return convert_parameter(w, place, w->job->f64, operand, 1, slices,
-                             tiling->across.stride[operand]);
+    const fn_tiled_job *job = w->job;
+    const fn_tiling *tiling = &job->tiling;
+    const fastnorm_array *array = job->view->arrays.array[operand];
+    if (!array || tiling->elementwise || job->passes.unapplied_parameters >> operand & 1)
+        return NULL;
+    const char *source = (const char *)array->data + place->offset[operand];
+    const int64_t own = fn_parameter_segments(job, place);
+    const int64_t count = place->block->slices * own;
+    fn_converted_parameter *p = &w->parameters[operand == FN_BIAS];
+    if (p->source == source && p->count == count) return p->values;
+    *p = (fn_converted_parameter){p->values, source, count};
+    const int64_t slice_stride = tiling->across.stride[operand];
+    const int64_t stride = own > 1 ? tiling->inner.stride[operand] : slice_stride;
+    const int64_t run = slice_stride == stride * own ? count : own;
+    for (int64_t i = 0; i < count; i += run)
+        job->f64->gather(p->values + i, source + i / own * slice_stride, stride, array->type, run);
+    return p->values;
 }
 
 /* Changes the inputs to the statistics of x times a factor, which is 1 unless they are flagged. The
@@ -155,6 +128,13 @@ bool fn_set_coefficients(fn_tile_worker *w, const fn_tile_place *place, const fn
         kernels->repeat(final + i * tile->pitch, rounded + i * tile->pitch, count, repeats,
                         place->concatenated);
     tile->coefficients = final;
-    set_elementwise_parameters(w, place, kernels, tile);
     return any_flagged && kernels == job->f32;
+}
+
+const bool *fn_flags_of_segments(fn_tile_worker *w, const fn_tile_place *place) {
+    const int64_t in_one_row = place->block->slices * place->inner;
+    const int64_t sharing = place->inner / fn_parameter_segments(w->job, place);
+    for (int64_t segment = 0; segment < place->segments; segment++)
+        w->spare_flags[segment] = w->needs_f64[segment % in_one_row / sharing];
+    return w->spare_flags;
 }

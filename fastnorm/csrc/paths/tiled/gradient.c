@@ -23,20 +23,15 @@ static void reduce_weighted(fn_tile_worker *w, const fn_tile_place *place, doubl
     if (w->job->tiling.inner_parameters) fn_reduce_inner(w, place, FN_TOTALS, values);
 }
 
-/* Leaves the sums in `first` and `second`: for FN_GRADIENTS one for each weight within a slice, and
- * for FN_PARAMETER_GRADIENTS one for each position. Returns whether any coefficients need
- * float64. */
-static bool sum_with(fn_tile_worker *w, const fn_tile_place *place, fn_operation operation,
-                     const fn_kernels *kernels) {
+/* Leaves the sums in `first` and `second`, one for each weight within a slice. Returns whether any
+ * coefficients need float64. */
+static bool sum_with(fn_tile_worker *w, const fn_tile_place *place, const fn_kernels *kernels) {
     fn_tile tile;
-    fn_describe_tile(w, place, operation, &tile);
+    fn_describe_tile(w, place, FN_GRADIENTS, &tile);
     const bool needs_f64 = fn_set_coefficients(w, place, kernels, &tile);
-    if (kernels == w->job->kernels && operation == FN_GRADIENTS)
-        tile.saves_activation_gradient = w->job->saves_activation_gradient;
-    if (kernels == w->job->kernels && operation == FN_PARAMETER_GRADIENTS)
-        fn_use_activation_gradient(w->job, &tile);
+    tile.saves_activation_gradient =
+        kernels == w->job->kernels && w->job->saves_activation_gradient;
     fn_run_sums(w, place, &tile, kernels);
-    if (operation == FN_PARAMETER_GRADIENTS) return needs_f64;
     reduce_to_parameters(w, place, w->first);
     reduce_to_parameters(w, place, w->second);
     return needs_f64;
@@ -53,80 +48,58 @@ static void swap_sums(fn_tile_worker *w) {
     swap(&w->second, &w->retried_second);
 }
 
-/* Retries the sums that overflowed float32, or whose coefficients it could not hold. */
-static void sum_with_retry(fn_tile_worker *w, const fn_tile_place *place, fn_operation operation,
-                           int64_t count) {
+/* Retries the sums that overflowed float32, or whose coefficients it could not hold. Returns whether
+ * it has flagged any. */
+static bool sum_with_retry(fn_tile_worker *w, const fn_tile_place *place) {
     const fn_tiled_job *job = w->job;
-    const bool any_needs_f64 = sum_with(w, place, operation, job->kernels);
+    const int64_t count = place->block->slices * fn_parameter_segments(job, place);
+    const bool any_needs_f64 = sum_with(w, place, job->kernels);
     if (job->kernels == job->f64 ||
         (!any_needs_f64 && job->statistics->all_finite(w->first, w->second, count)))
-        return;
+        return false;
     swap_sums(w);
-    sum_with(w, place, operation, job->f64);
+    sum_with(w, place, job->f64);
     swap_sums(w);
-    /* The sum for a position has a term from every segment, so one flagged segment spoils them all.
-     */
-    if (operation == FN_PARAMETER_GRADIENTS) memset(w->needs_f64, any_needs_f64, count);
     for (int64_t i = 0; i < count; i++) {
         if (isfinite(w->first[i] + w->second[i])) continue;
         w->needs_f64[i] = true;
-        if (operation == FN_GRADIENTS && isfinite(w->retried_first[i] + w->retried_second[i]))
+        if (isfinite(w->retried_first[i] + w->retried_second[i]))
             place->block->overflowed[i / fn_parameter_segments(job, place)] = true;
     }
     fn_take_retried_doubles(w->first, w->retried_first, w->needs_f64, count);
     fn_take_retried_doubles(w->second, w->retried_second, w->needs_f64, count);
+    return true;
 }
 
-/* Adds sums to dweight and dbias. There is a run of `count` for each of `runs` slices, and a run
- * goes along `axis`. */
-static void add_to_parameters(fn_tile_worker *w, const fn_tile_place *place, int64_t runs,
-                              int64_t count, const fn_axis *axis) {
-    for (int k = FN_DWEIGHT; k <= FN_DBIAS; k++) {
-        if (!fn_has(w->job->view, k)) continue;
-        const double *sums = k == FN_DWEIGHT ? w->second : w->first;
-        double *to = w->gradients[k == FN_DBIAS] + place->offset[k];
-        for (int64_t run = 0; run < runs; run++)
-            w->job->statistics->accumulate(to + run * w->job->tiling.across.stride[k],
-                                           axis->stride[k], w->job->gradients.to_compensation,
-                                           sums + run * count, count);
-    }
-}
-
-static void sum_gradients(fn_tile_worker *w, const fn_tile_place *place,
-                          const fn_slice_stats *result) {
+/* The sums of the segments are those of a folded parameter's gradient. */
+static void add_sums(fn_tile_worker *w, const fn_tile_place *place, int operand) {
     const fn_tiled_job *job = w->job;
     const fn_tiling *tiling = &job->tiling;
     const int64_t slices = place->block->slices;
-    sum_with_retry(w, place, FN_GRADIENTS, slices * fn_parameter_segments(job, place));
-    if (tiling->inner_parameters)
-        add_to_parameters(w, place, slices, place->inner, &tiling->inner);
-    else if (!tiling->elementwise)
-        add_to_parameters(w, place, 1, slices, &tiling->across);
+    const int64_t runs = tiling->inner_parameters ? slices : 1;
+    const int64_t count = tiling->inner_parameters ? place->inner : slices;
+    const fn_axis *axis = tiling->inner_parameters ? &tiling->inner : &tiling->across;
+    const double *sums = operand == FN_DWEIGHT ? w->second : w->first;
+    double *to = w->gradients[operand == FN_DBIAS] + place->offset[operand];
+    for (int64_t run = 0; run < runs; run++)
+        job->statistics->accumulate(to + run * tiling->across.stride[operand], axis->stride[operand],
+                                    job->gradients.to_compensation, sums + run * count, count);
+}
+
+void fn_sum_tile_gradients(fn_tile_worker *w, const fn_tile_place *place,
+                           const fn_slice_stats *before, const fn_slice_stats *result) {
+    const fn_tiled_job *job = w->job;
+    const int64_t slices = place->block->slices;
+    const bool has_retry = sum_with_retry(w, place);
+    (void)before;
+    for (int k = FN_DWEIGHT; k <= FN_DBIAS; k++)
+        if (fn_has(job->view, k) && !job->tiling.elementwise) add_sums(w, place, k);
     reduce_weighted(w, place, w->first);
     reduce_weighted(w, place, w->second);
     memcpy(result->sum, w->first, slices * sizeof(double));
     memcpy(result->dot, w->second, slices * sizeof(double));
     fn_fill(result->sum_low, 0, slices);
     fn_fill(result->dot_low, 0, slices);
-    if (tiling->elementwise && job->gradients.elements) {
-        sum_with_retry(w, place, FN_PARAMETER_GRADIENTS, place->length);
-        add_to_parameters(w, place, 1, place->length, &tiling->along);
-    }
-}
-
-void fn_sum_tile_gradients(fn_tile_worker *w, const fn_tile_place *place,
-                           const fn_slice_stats *before, const fn_slice_stats *result) {
-    (void)before;
-    if (!w->job->tiling.row_by_row) {
-        sum_gradients(w, place, result);
-        return;
-    }
-    fn_tile_place rest = *place;
-    fn_tile_place row;
-    for (bool first = true; fn_next_row(w->job, &rest, &row); first = false) {
-        sum_gradients(w, &row, first ? result : &w->row_stats);
-        if (!first)
-            w->job->statistics->merge(result, &w->row_stats, FN_HAS_GRADIENTS,
-                                      place->block->slices);
-    }
+    if (job->tiling.elementwise && job->gradients.elements)
+        fn_add_gradient_terms(w, place, has_retry ? fn_flags_of_segments(w, place) : NULL);
 }

@@ -1,4 +1,5 @@
-/* The kernel that stores a tile element by element: results, input gradients or residual sums.
+/* The kernel that stores a tile element by element: results, residual sums, input gradients, or the
+ * terms of dweight and dbias.
  *
  * The main loop takes four vectors at a time. Where the coefficients vary by column, those are two
  * vectors from each of two rows, which share the loads of the coefficients. Large results are
@@ -13,7 +14,7 @@ enum { LONG_ROW_BYTES = 2048 };
 
 /* The input other than x, or x itself if there is none. */
 INLINE const fn_matrix *second_input(variant v, const fn_tile *p) {
-    return v.operation == FN_ADD ? &p->residual : v.operation == FN_DX ? &p->dy : &p->x;
+    return v.operation == FN_ADD ? &p->residual : fn_reads_dy(v.operation) ? &p->dy : &p->x;
 }
 
 /* Turns dy into dx where the statistics are constants, as in inference. An activation's derivative
@@ -45,6 +46,11 @@ INLINE void mapped(variant v, const operands *o, vec *y, const terms *t, const c
                : v.operation == FN_ADD ? x + load_at(v.type, row->residual, offset, count)
                                        : load_at(v.type, row->dy, offset, count);
     }
+    if (v.operation == FN_DWEIGHT_TERMS) {
+        activation_gradient(v, o, t, d, y, vectors);
+        if (o->tile.operation == FN_DWEIGHT_TERMS)
+            EACH_OF(vectors, i) y[i] *= vfma(d[i], t[i].scale2, t[i].shift2);
+    }
     if (v.operation != FN_DX) return;
     if (!v.elementwise && dx_term == FN_DX_FIXED_STATISTICS &&
         o->transform.function != FASTNORM_IDENTITY && o->transform.function != FASTNORM_RELU) {
@@ -70,9 +76,9 @@ typedef struct {
     bool streams, backwards;
 } access_plan;
 
-INLINE void map_vector(variant v, const operands *o, access_plan m, terms t, cursor c, int count) {
+INLINE void map_vector(variant v, const operands *o, access_plan m, cursor c, int count) {
+    const terms t = with_parameters(v, o, coefficients_at(v, c, 0), c, 0, count);
     vec y;
-    t = with_columns(v, t, c, 0, count);
     mapped(v, o, &y, &t, &c, 1, 1, count);
     if (v.operation == FN_APPLY && v.transformed)
         y = apply_transform(o->tile.transform, y, t.scale2, t.shift2);
@@ -84,16 +90,14 @@ INLINE void map_vector(variant v, const operands *o, access_plan m, terms t, cur
     store_float(v.type, (char *)c.y, y, count);
 }
 
-/* The rows in one iteration: two where that shares the loads of the columns' terms. */
-INLINE int unrolled_rows(variant v) {
-    return (v.elementwise || !v.by_row) && v.operation != FN_ADD ? 2 : 1;
-}
+/* The rows in one iteration: two where that shares the loads of the columns' coefficients. */
+INLINE int unrolled_rows(variant v) { return v.by_row ? 1 : 2; }
 
 /* Whether to use map_unrolled. FN_APPLY does so only for the transforms that are inlined there,
  * since a function call would spill the loop's registers. */
 INLINE bool unrolls(variant v, const operands *o) {
     const int32_t function = o->transform.function;
-    return !v.transformed || v.operation == FN_DX || function == FASTNORM_SILU ||
+    return !v.transformed || v.operation != FN_APPLY || function == FASTNORM_SILU ||
            function == FASTNORM_LEAKY_RELU || (!v.elementwise && is_range(function));
 }
 
@@ -107,13 +111,15 @@ INLINE int64_t map_unrolled(variant v, const operands *o, const int64_t *rows, i
     const int64_t step = (m.backwards ? -1 : 1) * side_by_side * LANES;
     if (m.backwards) column = end + step;
     cursor c[] = {cursor_at(v, o, rows[0], column), cursor_at(v, o, rows[1], column)};
-    const terms of_rows[] = {terms_of_row(v, c[0], 0), terms_of_row(v, c[1], 0)};
+    const terms of_row = v.by_row ? coefficients_at(v, c[0], 0) : (terms){0};
     for (int64_t left = iterations; left; left--) {
         terms t[UNROLLED];
         vec y[UNROLLED];
-        EACH_UNROLLED(i)
-            t[i] =
-                with_columns(v, of_rows[i / side_by_side], c[0], i % side_by_side * LANES, LANES);
+        EACH_UNROLLED(i) {
+            const int offset = i % side_by_side * LANES;
+            t[i] = v.by_row ? of_row : coefficients_at(v, c[0], offset);
+            t[i] = with_parameters(v, o, t[i], c[i / side_by_side], offset, LANES);
+        }
         mapped(v, o, y, t, c, UNROLLED, side_by_side, LANES);
         if (v.operation == FN_APPLY && !v.transformed) {
             if (o->transform.function)
@@ -157,11 +163,10 @@ INLINE void map_rest(variant v, const operands *o, access_plan m, int64_t row, i
                      int64_t tail) {
     for (int side = !head; side < 2; side++) {
         cursor c = cursor_at(v, o, row, side ? tail : 0);
-        const terms t = terms_of_row(v, c, 0);
         int64_t left = side ? o->tile.width - tail : head;
         for (; left >= LANES; left -= LANES, c = advance_cursor(v, o, c, 0, LANES))
-            map_vector(v, o, m, t, c, LANES);
-        if (left) map_vector(v, o, m, t, c, (int)left & (LANES - 1));
+            map_vector(v, o, m, c, LANES);
+        if (left) map_vector(v, o, m, c, (int)left & (LANES - 1));
     }
 }
 
@@ -227,6 +232,10 @@ MAPS(transformed_dx_of_rows, FOR_FLOATS, DX, .transformed = true, .by_row = true
 MAPS(transformed_dx_of_elementwise_columns, FOR_REAL, DX, .transformed = true, .elementwise = true);
 MAPS(transformed_dx_of_elementwise_rows, FOR_REAL, DX, .transformed = true, .elementwise = true,
      .by_row = true);
+/* These two store the terms of dbias too. */
+#define TERMS .operation = FN_DWEIGHT_TERMS, .transformed = true, .elementwise = true
+MAPS(terms_of_columns, FOR_REAL, TERMS);
+MAPS(terms_of_rows, FOR_REAL, TERMS, .by_row = true);
 
 bool KERNEL(map)(const fn_tile *p) {
     const fn_transform *f = p->transform;
@@ -234,10 +243,12 @@ bool KERNEL(map)(const fn_tile *p) {
     FN_ASSERT(!p->x.strided && !p->y.strided && !p->where.data);
     FN_ASSERT(fn_is_float(p->y.type) && (REAL_BITS == 64 || p->y.type != FASTNORM_F64));
     FN_ASSERT(p->operation == FN_ADD ? p->residual.data != NULL : p->coefficients != NULL);
-    FN_ASSERT(p->operation != FN_DX || (p->dy.data && fn_is_activation(f->function)));
-    const bool elementwise = p->weight || p->bias;
+    FN_ASSERT(!fn_reads_dy(p->operation) || (p->dy.data && fn_is_activation(f->function)));
+    const bool elementwise = p->weight.data || p->bias.data;
     FN_ASSERT(!elementwise || fn_is_activation(f->function));
     if (p->operation == FN_ADD) return run_loop(add_tile, p);
+    if (fn_stores_terms(p->operation))
+        return run_loop(p->by_row ? terms_of_rows : terms_of_columns, p);
     if (has_row_loop(p))
         return (p->operation == FN_DX ? KERNEL(planes_backward) : KERNEL(planes_forward))(NULL, p);
     if (p->operation == FN_APPLY) {

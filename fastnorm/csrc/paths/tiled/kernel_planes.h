@@ -39,7 +39,7 @@ INLINE bool has_row_loop(const fn_tile *p) {
  * same width and strides. */
 INLINE bool takes_planes(const fn_tile *summed, const fn_tile *stored) {
     FN_ASSERT(summed || stored);
-    FN_ASSERT(!summed || !stored || (!stored->weight && !stored->bias));
+    FN_ASSERT(!summed || !stored || (!stored->weight.data && !stored->bias.data));
     if (summed && stored &&
         (summed->width != stored->width || summed->x.stride != stored->x.stride ||
          summed->dy.stride != stored->dy.stride))

@@ -27,14 +27,17 @@ INLINE row_loop *prepare_gradient_sums(planes *p) {
         g->gain[i] = -coefficient_of(p, FN_SCALE2, i);
         g->shift[i] = coefficient_of(p, FN_SHIFT2, i);
     }
-    return choose_backward_loops(FN_DEVIATIONS, &p->rows).sum;
+    g->has_huge_dy = 0;
+    const bool has_parameters = p->tile->weight.data || p->tile->bias.data;
+    const fastnorm_type type = g->span.x.type;
+    return (has_parameters ? sum_centred_gradients : sum_centred_dx)[MIX(type, type, REAL_TYPE)];
 }
 
 INLINE void report_gradient_sums(planes *p) {
     row_group *g = &p->group;
     reduce_sums((row_variant){.moments = FN_DEVIATIONS}, g, 0, g->count);
     for (int i = 0; i < g->count; i++) {
-        p->tile->first[g->first + i] = g->sums[PLAIN_SUM][i];
+        p->tile->first[g->first + i] = g->has_huge_dy >> i & 1 ? NAN : g->sums[PLAIN_SUM][i];
         p->tile->second[g->first + i] = g->sums[PRODUCT_SUM][i];
     }
 }

@@ -25,7 +25,11 @@ INLINE void start_planes(planes *p, const fn_tile *tile, const fn_tile *next) {
     r->x = tile->x;
 
     r->y = fn_stores(tile->operation) ? tile->y : (fn_matrix){0};
-    r->parameters = (fn_row_parameters){{tile->weight, tile->bias}, {0, 0}, 1, 0, REAL_TYPE};
+    r->parameters = (fn_row_parameters){{tile->weight.data, tile->bias.data},
+                                        {tile->weight.stride, tile->bias.stride},
+                                        tile->weight.stride || tile->bias.stride ? tile->rows : 1,
+                                        0,
+                                        REAL_TYPE};
     r->cache_policy = tile->cache_policy;
     r->gradients = NULL;
     const int64_t bytes = (1 + fn_reads_dy(tile->operation)) * r->width * fn_type_size(r->x.type);

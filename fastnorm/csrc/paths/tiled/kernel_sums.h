@@ -24,7 +24,9 @@ INLINE int rows_per_subtotal(variant v) { return (fn_type_size(v.type) == 2 ? 4 
 
 typedef struct {
     vec first, second, count;
-    mask seen; /* the OR of all deviations' bits; for extremes, the lanes that met a NaN */
+    /* The OR of all deviations' bits. For extremes it marks the lanes that met a NaN, and for
+     * gradients those that met a huge dy. */
+    mask seen;
 } partial;
 
 /* Kahan sums. */
@@ -42,10 +44,6 @@ INLINE bool has_count(variant v) {
 }
 INLINE bool has_squares(variant v) {
     return v.operation == FN_DEVIATIONS || has_count(v) || v.operation == FN_SQUARES;
-}
-/* FN_PARAMETER_GRADIENTS sums across the segments, and every other operation within each. */
-INLINE bool sums_along_rows(variant v) {
-    return v.by_row != (v.operation == FN_PARAMETER_GRADIENTS);
 }
 
 /* Sums start at -0, because adding it changes nothing and so the compiler drops that addition. */
@@ -89,7 +87,8 @@ INLINE partial add_vector(variant v, const operands *o, partial s, terms t, vec 
         s.second = vmax(value, s.second);
         s.seen |= v.weighted ? (x != x) & (g != 0) : x != x;
     } else {
-        if (v.elementwise && v.operation == FN_GRADIENTS) g *= t.weight;
+        if (v.elementwise && REAL_BITS == 32) s.seen |= live & (vabs(g) >= FN_HUGE_DY);
+        if (v.elementwise) g *= t.weight;
         s.first += zero_unless(live, g);
         s.second = vselect(live, vfma(g, vfma(d, t.scale2, t.shift2), s.second), s.second);
     }
@@ -104,18 +103,18 @@ INLINE partial combine(variant v, partial a, partial b) {
 }
 
 /* Adds `length` vectors in the direction of the sum, and moves the cursor past them. It does so for
- * `side_by_side` adjacent vectors at once, each with its own sum in `s`. `fixed` has the terms that
- * do not change in that direction. */
+ * `side_by_side` adjacent vectors at once, each with its own sum in `s`. `fixed` has their
+ * coefficients. */
 INLINE void add_run(variant v, const operands *o, partial *s, int side_by_side, const terms *fixed,
                     cursor *c, int length, int count) {
-    const bool along = sums_along_rows(v);
+    const bool along = v.by_row;
     terms t[UNROLLED];
     address y[UNROLLED];
     vec x[UNROLLED], weights[UNROLLED], d[UNROLLED], g[UNROLLED];
     EACH_OF(length, i) {
         EACH_OF(side_by_side, k) {
             const int offset = (along ? i * LANES_512 : 0) + k * LANES;
-            t[i] = with_terms(v, fixed[k], !along, *c, along ? offset : 0, count);
+            t[i] = with_parameters(v, o, fixed[k], *c, offset, count);
             x[i] = load_at(v.type, c->x, offset, count);
             d[i] = x[i] - t[i].centre;
             weights[i] = v.weighted ? load_at(REAL_TYPE, c->frequencies, offset, count) : x[i];
@@ -139,8 +138,7 @@ INLINE void add_run(variant v, const operands *o, partial *s, int side_by_side, 
 /* Prefetches along a row. Hardware prefetchers stop at the end of a page, which costs time once the
  * data is out of cache. */
 INLINE void prefetch_run(variant v, const operands *o, cursor c) {
-    if (!v.by_row || v.operation == FN_PARAMETER_GRADIENTS ||
-        o->tile.cache_policy == FN_NO_PREFETCH)
+    if (!v.by_row || o->tile.cache_policy == FN_NO_PREFETCH)
         return;
     UNROLL for (int i = 0; i < UNROLLED * LANES_512 * fn_type_size(v.type); i += 64)
         prefetch_inputs_l2(v, c, FN_PAGE_BYTES + i);
@@ -170,12 +168,14 @@ INLINE void add_partial(variant v, total *t, partial subtotal) {
     if (v.operation == FN_DEVIATIONS_OMIT_NAN) t->value.count += subtotal.count;
     if (v.operation == FN_WEIGHTED)
         add_compensated(&t->value.count, &t->count_compensation, subtotal.count);
-    if (has_squares(v)) t->value.seen |= subtotal.seen;
+    if (has_squares(v) || v.elementwise) t->value.seen |= subtotal.seen;
 }
 
-/* Applies `seen`: squares that all underflowed do not sum to 0, and a NaN reaches the extremes. */
+/* Applies `seen`: squares that all underflowed do not sum to 0, a NaN reaches the extremes, and a
+ * huge dy spoils its sum. */
 INLINE partial finalize_sums(variant v, const operands *o, partial s) {
     if (has_squares(v)) s.second = mark_nonzero(s.second, (vec)s.seen != 0);
+    if (v.elementwise && o->has_parameters) s.first = (vec)((mask)s.first | s.seen);
     if (v.operation == FN_EXTREMES && !o->transform.omit_nan) {
         s.first = (vec)((mask)s.first | s.seen);
         s.second = (vec)((mask)s.second | s.seen);
@@ -193,7 +193,7 @@ INLINE void sum_row(variant v, const operands *o, partial *sums, int side_by_sid
     terms fixed[VECTORS_IN_512];
     total totals[VECTORS_IN_512];
     EACH_OF(side_by_side, k) {
-        fixed[k] = terms_of_row(v, c, 0);
+        fixed[k] = coefficients_at(v, c, 0);
         totals[k] = (total){.value = sums[k] = identity(v)};
     }
     c = advance_cursor(v, o, c, 0, first);
@@ -277,7 +277,7 @@ INLINE void add_subtotals_down(variant v, const operands *o, total *t, int side_
                                int64_t runs, int count) {
     terms fixed[2];
     partial subtotals[2];
-    EACH_OF(side_by_side, k) fixed[k] = with_columns(v, (terms){0}, c, k * LANES, count);
+    EACH_OF(side_by_side, k) fixed[k] = coefficients_at(v, c, k * LANES);
     sum_runs(v, o, subtotals, side_by_side, fixed, &c, runs, count);
     EACH_OF(side_by_side, k) add_partial(v, t + k, subtotals[k]);
 }
@@ -298,7 +298,7 @@ INLINE void sum_strip(variant v, const operands *o, int64_t start, int64_t end) 
         partial rest = identity(v);
         for (int64_t row = rows_in_runs; row < p->rows; row++) {
             cursor c = cursor_at(v, o, row, column);
-            const terms fixed = with_columns(v, (terms){0}, c, 0, count);
+            const terms fixed = coefficients_at(v, c, 0);
             add_run(v, o, &rest, 1, &fixed, &c, 1, count);
         }
         t->value.first = rest.first;
@@ -312,7 +312,7 @@ INLINE void sum_strip(variant v, const operands *o, int64_t start, int64_t end) 
         cursor c = cursor_at(v, o, row, start);
         t = totals;
         /* With few rows, the hardware prefetcher follows each as a stream of its own. */
-        const bool looks_ahead = v.operation != FN_PARAMETER_GRADIENTS && !p->prefetched.data &&
+        const bool looks_ahead = !p->prefetched.data &&
                                  p->rows > 2 * rows_per_subtotal(v);
         const address x = p->prefetched.data ? address_in(v.type, &p->prefetched, row, start)
                                              : c.x + rows_per_subtotal(v) * p->x.stride;
@@ -344,7 +344,7 @@ INLINE void sum_strip(variant v, const operands *o, int64_t start, int64_t end) 
 
 INLINE void sum_tile(variant v, const fn_tile *p) {
     const operands o = operands_of(p);
-    if (sums_along_rows(v))
+    if (v.by_row)
         sum_rows(v, &o);
     else
         for (int64_t start = 0; start < o.tile.width; start += STRIP_VECTORS * LANES)
@@ -389,21 +389,11 @@ SUM_LOOPS(transformed_gradients_of_elementwise_columns, FOR_REAL, FN_GRADIENTS, 
           TRANSFORMED, ELEMENTWISE);
 SUM_LOOPS(transformed_gradients_of_elementwise_rows, FOR_REAL, FN_GRADIENTS, BY_ROW, TRANSFORMED,
           ELEMENTWISE);
-SUM_LOOPS(parameters_of_columns, FOR_REAL, FN_PARAMETER_GRADIENTS, BY_COLUMN);
-SUM_LOOPS(parameters_of_rows, FOR_REAL, FN_PARAMETER_GRADIENTS, BY_ROW);
-SUM_LOOPS(transformed_parameters_of_columns, FOR_REAL, FN_PARAMETER_GRADIENTS, BY_COLUMN,
-          TRANSFORMED, ELEMENTWISE);
-SUM_LOOPS(transformed_parameters_of_rows, FOR_REAL, FN_PARAMETER_GRADIENTS, BY_ROW, TRANSFORMED,
-          ELEMENTWISE);
 /* The `selected` loops leave out the elements whose entry in `frequencies` is 0. */
 SUM_LOOPS(selected_gradients_of_columns, FOR_REAL, FN_GRADIENTS, BY_COLUMN, TRANSFORMED,
           ELEMENTWISE, WEIGHTED);
 SUM_LOOPS(selected_gradients_of_rows, FOR_REAL, FN_GRADIENTS, BY_ROW, TRANSFORMED, ELEMENTWISE,
           WEIGHTED);
-SUM_LOOPS(selected_parameters_of_columns, FOR_REAL, FN_PARAMETER_GRADIENTS, BY_COLUMN, TRANSFORMED,
-          ELEMENTWISE, WEIGHTED);
-SUM_LOOPS(selected_parameters_of_rows, FOR_REAL, FN_PARAMETER_GRADIENTS, BY_ROW, TRANSFORMED,
-          ELEMENTWISE, WEIGHTED);
 
 bool KERNEL(sums)(const fn_tile *p) {
     const bool transformed = p->transform->function != FASTNORM_IDENTITY;
@@ -415,7 +405,7 @@ bool KERNEL(sums)(const fn_tile *p) {
     FN_ASSERT(!p->x.strided && !p->where.data &&
               (!p->frequencies.data || p->frequencies.type == REAL_TYPE));
     const bool rows = p->by_row;
-    const bool elementwise = p->weight || p->bias;
+    const bool elementwise = p->weight.data || p->bias.data;
     if (has_row_loop(p) && p->operation == FN_GRADIENTS) return KERNEL(planes_backward)(p, NULL);
     if (has_row_loop(p)) return KERNEL(planes_forward)(p, NULL);
     switch (p->operation) {
@@ -429,18 +419,11 @@ bool KERNEL(sums)(const fn_tile *p) {
         if (p->frequencies.data)
             return run_loop(rows ? weighted_extremes_of_rows : weighted_extremes_of_columns, p);
         return run_loop(rows ? extremes_of_rows : extremes_of_columns, p);
-    case FN_PARAMETER_GRADIENTS:
-        if (p->frequencies.data)
-            return run_loop(rows ? selected_parameters_of_rows : selected_parameters_of_columns, p);
-        if (transformed)
-            return run_loop(
-                rows ? transformed_parameters_of_rows : transformed_parameters_of_columns, p);
-        return run_loop(rows ? parameters_of_rows : parameters_of_columns, p);
     default:
         if (p->frequencies.data)
             return run_loop(rows ? selected_gradients_of_rows : selected_gradients_of_columns, p);
         if (!transformed)
-            return run_loop(p->weight ? gradients_of_elementwise_columns : gradients_of_columns, p);
+            return run_loop(elementwise ? gradients_of_elementwise_columns : gradients_of_columns, p);
         if (rows)
             return run_loop(elementwise ? transformed_gradients_of_elementwise_rows
                                         : transformed_gradients_of_rows,

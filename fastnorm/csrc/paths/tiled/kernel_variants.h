@@ -11,7 +11,7 @@ typedef struct {
     fn_operation operation;
     fastnorm_type type;
     bool by_row;      /* the segments are rows */
-    bool elementwise; /* there is a per-element weight or bias, which varies along a segment */
+    bool elementwise; /* the tile may have a weight and a bias */
     bool weighted;    /* the tile has `frequencies`, with a real for each element */
     bool transformed; /* the loop branches on the tile's `transform` at run time */
 } variant;
@@ -20,21 +20,21 @@ INLINE bool may_save_activation_gradient(variant v) {
     return v.operation == FN_GRADIENTS && v.transformed && !v.weighted && v.type == REAL_TYPE;
 }
 
-/* A local copy of the tile, which no store can alias. An absent weight or bias has a step of 0. */
+/* A local copy of the tile, which no store can alias. An absent weight or bias is one value that is
+ * broadcast. */
 typedef struct {
     fn_tile tile;
     fn_transform transform;
-    const void *weight, *bias;
-    int64_t weight_step, bias_step; /* in bytes */
+    int64_t weight_step, bias_step; /* the bytes from column to column */
+    bool has_parameters;
 } operands;
 
 INLINE operands operands_of(const fn_tile *p) {
-    return (operands){*p,
-                      *p->transform,
-                      p->weight ? p->weight : ONES,
-                      p->bias ? p->bias : ZEROS,
-                      p->weight ? sizeof(real) : 0,
-                      p->bias ? sizeof(real) : 0};
+    operands o = {*p, *p->transform, p->weight.data && !p->is_broadcast[0] ? sizeof(real) : 0,
+                  p->bias.data && !p->is_broadcast[1] ? sizeof(real) : 0, p->weight.data || p->bias.data};
+    if (!p->weight.data) o.tile.weight = (fn_matrix){.data = (char *)ONES};
+    if (!p->bias.data) o.tile.bias = (fn_matrix){.data = (char *)ZEROS};
+    return o;
 }
 
 /* One position in every operand. What a variant does not use is dropped by the compiler, here and
@@ -47,7 +47,6 @@ typedef struct {
 INLINE cursor advance_cursor(variant v, const operands *o, cursor c, int64_t rows,
                              int64_t columns) {
     const fn_tile *p = &o->tile;
-    const int64_t along = v.by_row ? columns : rows;
     const int64_t segment_bytes = (v.by_row ? rows : columns) * (int64_t)sizeof(real);
     c.x = add_bytes(c.x, rows * p->x.stride + columns * fn_type_size(v.type));
     if (fn_reads_dy(v.operation))
@@ -60,11 +59,11 @@ INLINE cursor advance_cursor(variant v, const operands *o, cursor c, int64_t row
                                   rows * p->frequencies.stride + columns * (int64_t)sizeof(real));
     if (fn_stores(v.operation) || may_save_activation_gradient(v))
         c.y = add_bytes(c.y, rows * p->y.stride + columns * fn_type_size(v.type));
-    /* The compiler cannot see through add_bytes, so a step known to be 0 is skipped explicitly. */
-    if (!__builtin_constant_p(along) || along) {
-        c.weight = add_bytes(c.weight, along * o->weight_step);
-        c.bias = add_bytes(c.bias, along * o->bias_step);
+    if (v.elementwise) {
+        c.weight = add_bytes(c.weight, rows * p->weight.stride + columns * o->weight_step);
+        c.bias = add_bytes(c.bias, rows * p->bias.stride + columns * o->bias_step);
     }
+    /* The compiler cannot see through add_bytes, so a step known to be 0 is skipped explicitly. */
     if (!__builtin_constant_p(segment_bytes) || segment_bytes) {
         c.centre = add_bytes(c.centre, segment_bytes);
         c.scale = add_bytes(c.scale, segment_bytes);
@@ -83,8 +82,8 @@ INLINE cursor cursor_at(variant v, const operands *o, int64_t row, int64_t colum
                            (address)p->residual.data,
                            (address)p->y.data,
                            (address)p->frequencies.data,
-                           (address)o->weight,
-                           (address)o->bias,
+                           (address)p->weight.data,
+                           (address)p->bias.data,
                            first + FN_CENTRE * p->pitch,
                            first + FN_SCALE * p->pitch,
                            first + FN_SHIFT * p->pitch,
@@ -117,40 +116,31 @@ typedef struct {
 
 /* Broadcasts one value for a whole row, or loads a value for each column. */
 INLINE vec term(bool of_row, address at, int offset, int count) {
-    const char *from = (const char *)at + offset * (int64_t)sizeof(real);
     real value; /* a parameter may be unaligned */
-    if (!of_row) return load_float(REAL_TYPE, from, count);
-    memcpy(&value, from, sizeof value);
+    if (!of_row) return load_at(REAL_TYPE, at, offset, count);
+    memcpy(&value, (const char *)at, sizeof value);
     return splat(value);
 }
 
-/* Updates the terms that have a value for each row if `of_row`, and otherwise those that have one
- * for each column. One kind is the segments' coefficients and the other is the weight and bias,
- * depending on v.by_row. They are read `offset` values after the cursor. */
-INLINE terms with_terms(variant v, terms t, bool of_row, cursor c, int offset, int count) {
-    if (of_row != v.by_row) {
-        if (v.elementwise) t.weight = term(of_row, c.weight, offset, count);
-        if (v.elementwise) t.bias = term(of_row, c.bias, offset, count);
-        return t;
-    }
+/* The coefficients of the cursor's row, or of the columns from `offset` after it on. */
+INLINE terms coefficients_at(variant v, cursor c, int offset) {
+    terms t = {0};
     if (v.operation == FN_TOTALS || v.operation == FN_EXTREMES || v.operation == FN_ADD) return t;
     if (v.operation == FN_SQUARES || v.operation == FN_MAGNITUDES) return t;
-    t.centre = term(of_row, c.centre, offset, LANES);
-    if (v.operation == FN_DEVIATIONS || v.operation == FN_DEVIATIONS_OMIT_NAN ||
-        v.operation == FN_WEIGHTED)
-        return t;
-    t.scale = term(of_row, c.scale, offset, LANES);
-    t.shift = term(of_row, c.shift, offset, LANES);
-    t.scale2 = term(of_row, c.scale2, offset, LANES);
-    t.shift2 = term(of_row, c.shift2, offset, LANES);
+    t.centre = term(v.by_row, c.centre, offset, LANES);
+    if (!fn_stores(v.operation) && !fn_reads_dy(v.operation)) return t;
+    t.scale = term(v.by_row, c.scale, offset, LANES);
+    t.shift = term(v.by_row, c.shift, offset, LANES);
+    t.scale2 = term(v.by_row, c.scale2, offset, LANES);
+    t.shift2 = term(v.by_row, c.shift2, offset, LANES);
     return t;
 }
 
-INLINE terms terms_of_row(variant v, cursor c, int offset) {
-    return with_terms(v, (terms){0}, true, c, offset, 1);
-}
-INLINE terms with_columns(variant v, terms t, cursor c, int offset, int count) {
-    return with_terms(v, t, false, c, offset, count);
+INLINE terms with_parameters(variant v, const operands *o, terms t, cursor c, int offset,
+                             int count) {
+    if (v.elementwise) t.weight = term(!o->weight_step, c.weight, offset, count);
+    if (v.elementwise) t.bias = term(!o->bias_step, c.bias, offset, count);
+    return t;
 }
 
 INLINE vec affine(variant v, terms t, vec deviation) {

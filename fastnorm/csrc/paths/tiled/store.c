@@ -21,7 +21,7 @@ static bool store_from_cache_line_starts(fn_tile_worker *w, const fn_tile_place 
     const fn_tiled_job *job = w->job;
     const int64_t size = fn_type_size(job->kernels->real);
     const int64_t head = -(uintptr_t)tile->y.data % 64 / size;
-    if (tile->by_row || job->view->strided || job->tiling.elementwise ||
+    if (tile->by_row || job->view->strided ||
         !job->tiling.concatenated_adjoin || tile->y.type != job->kernels->real ||
         tile->y.stride != tile->width * size || tile->y.stride % 64 || !head || place->length < 16)
         return false;
@@ -45,16 +45,7 @@ static void defer(fn_tile_worker *w, const fn_tile *tile) {
     w->coefficients = spare;
 }
 
-/* Repeats the flag of each set of coefficients for the segments that share it. */
-static const bool *flags_of_segments(fn_tile_worker *w, const fn_tile_place *place) {
-    const int64_t in_one_row = place->block->slices * place->inner;
-    const int64_t sharing = place->inner / fn_parameter_segments(w->job, place);
-    for (int64_t segment = 0; segment < place->segments; segment++)
-        w->spare_flags[segment] = w->needs_f64[segment % in_one_row / sharing];
-    return w->spare_flags;
-}
-
-static void store(fn_tile_worker *w, const fn_tile_place *place, bool may_defer) {
+void fn_store_tile(fn_tile_worker *w, const fn_tile_place *place, bool may_defer) {
     const fn_tiled_job *job = w->job;
     fn_tile tile;
     const fn_operation operation = job->passes.stores == FN_STORES_DX ? FN_DX : FN_APPLY;
@@ -67,19 +58,11 @@ static void store(fn_tile_worker *w, const fn_tile_place *place, bool may_defer)
             fn_run_segments(w, place, &tile, job->kernels, 0, place->segments);
         return;
     }
-    const bool *needs_f64 = flags_of_segments(w, place);
+    const bool *needs_f64 = fn_flags_of_segments(w, place);
     FN_EACH_RUN(run, needs_f64, place->segments, false)
         fn_run_segments(w, place, &tile, job->f32, run.first, run.end - run.first);
     fn_describe_tile(w, place, operation, &tile);
     fn_set_coefficients(w, place, job->f64, &tile);
     FN_EACH_RUN(run, needs_f64, place->segments, true)
         fn_run_segments(w, place, &tile, job->f64, run.first, run.end - run.first);
-}
-
-void fn_store_tile(fn_tile_worker *w, const fn_tile_place *place, bool may_defer) {
-    if (!w->job->tiling.row_by_row) {
-        store(w, place, may_defer);
-        return;
-    }
-    for (fn_tile_place rest = *place, row; fn_next_row(w->job, &rest, &row);) store(w, &row, false);
 }

@@ -1,6 +1,8 @@
 /* The thresholds of the tiled path. core/thresholds.h explains the mark [bits]. */
 #pragma once
 
+#include "../../core/thresholds.h"
+
 enum {
     /* ---- Rows and columns alike ---- */
     /* [bits] With this many segments, a tile's coefficients stay in the first-level cache. */
@@ -16,6 +18,8 @@ enum {
      * limit is FN_MOST_SEGMENTS. */
     FN_SHORT_ROW = 128,
     FN_SHORTEST_COLUMN = 4,
+    /* [bits] Parameters that vary between shorter segments of a slice are applied elementwise. */
+    FN_SHORTEST_FOLDED_SEGMENT = 16,
     /* A sum down columns needs all rows of a tile at once. A staging buffer of this many elements
      * holds them, even for concatenated rows. */
     FN_STAGED_TILE = 65536,
@@ -23,7 +27,7 @@ enum {
     /* ---- Segments that are rows ---- */
     /* [bits] A tile stays in the second-level cache, along with any elementwise parameters. */
     FN_TILE_ELEMENTS = 65536,
-    FN_LONGEST_TILE_ROW = 16384,
+    FN_LONGEST_TILE_ROW = FN_STAGED_ELEMENTS,
     FN_LONGEST_ELEMENTWISE_ROW = 8192,
     /* [bits] A part of this size dwarfs the cost of its merge and of the queue. */
     FN_PART_ELEMENTS = 32768,
@@ -55,8 +59,6 @@ enum {
     /* [bits] of shared gradients. To give each thread work, blocks shrink down to this many
      * columns. */
     FN_NARROWEST_STRIP = 64,
-    /* [bits] If a weight varies along both axes, rows this wide each get their own coefficients. */
-    FN_LEAST_OWN_ROW = 32,
     /* [bits] of shared gradients. A block of short columns with this many elements stays in the
      * cache between its passes. */
     FN_STRIP_ELEMENTS = 32768,

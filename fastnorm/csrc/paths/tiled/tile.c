@@ -35,16 +35,7 @@ void fn_locate_tile(const fn_tiled_job *job, const fn_block *block, int64_t inde
     if (index) fn_add_offsets(place->offset, job->view, true, index);
 }
 
-bool fn_next_row(const fn_tiled_job *job, fn_tile_place *rest, fn_tile_place *row) {
-    if (!rest->length) return false;
-    *row = *rest;
-    row->length = 1;
-    rest->length--;
-    fn_step_along(rest->offset, &job->tiling.along, 1);
-    return true;
-}
-
-static fn_matrix matrix(const fn_tiled_job *job, const fn_tile_place *place, int operand) {
+fn_matrix fn_tile_matrix(const fn_tiled_job *job, const fn_tile_place *place, int operand) {
     const fn_tiling *tiling = &job->tiling;
     const fn_axis *segments = tiling->inner.extent > 1 ? &tiling->inner : &tiling->across;
     const fn_axis *rows = tiling->by_row ? segments : &tiling->along;
@@ -59,18 +50,23 @@ void fn_describe_tile(fn_tile_worker *w, const fn_tile_place *place, fn_operatio
     tile->by_row = job->tiling.by_row;
     tile->rows = tile->by_row ? place->segments : place->length;
     tile->width = tile->by_row ? place->length : place->segments;
-    tile->x = matrix(job, place, job->passes.adds_residual && operation != FN_ADD ? FN_SUM : FN_X);
-    tile->dy = matrix(job, place, FN_DY);
-    tile->residual = matrix(job, place, FN_RESIDUAL);
-    tile->y = matrix(job, place, operation == FN_ADD ? FN_SUM : FN_Y);
-    tile->where = matrix(job, place, FN_WHERE);
+    tile->x = fn_tile_matrix(job, place, job->passes.adds_residual && operation != FN_ADD ? FN_SUM : FN_X);
+    tile->dy = fn_tile_matrix(job, place, FN_DY);
+    tile->residual = fn_tile_matrix(job, place, FN_RESIDUAL);
+    tile->y = fn_tile_matrix(job, place, operation == FN_ADD ? FN_SUM : FN_Y);
+    tile->where = fn_tile_matrix(job, place, FN_WHERE);
     const bool weighs =
         !fn_stores(operation) && !(operation == FN_EXTREMES && job->passes.unweighted_extremes);
-    tile->frequencies = weighs ? matrix(job, place, FN_FREQUENCIES) : (fn_matrix){0};
+    tile->frequencies = weighs ? fn_tile_matrix(job, place, FN_FREQUENCIES) : (fn_matrix){0};
     tile->transform = &job->passes.transform;
     tile->coefficients = (const char *)w->coefficients;
     tile->pitch = job->segment_pitch * (int64_t)sizeof(double);
-    tile->weight = tile->bias = tile->factors = NULL;
+    const bool applies = job->tiling.elementwise && (fn_stores(operation) || fn_reads_dy(operation)) &&
+                         operation != FN_ADD;
+    tile->weight = applies ? fn_tile_matrix(job, place, FN_WEIGHT) : (fn_matrix){0};
+    tile->bias = applies ? fn_tile_matrix(job, place, FN_BIAS) : (fn_matrix){0};
+    tile->is_broadcast[0] = tile->is_broadcast[1] = false;
+    tile->factors = NULL;
     tile->first = w->first;
     tile->second = w->second;
     tile->count = w->count;

@@ -16,8 +16,9 @@
  *   tiled.c         the plan              tile.c          from a tile's place to a kernel call
  *   norms.c         a norm, as passes     measure.c       step 1
  *   tiling.c        cuts up the view      gradient.c      the backward reduction
- *   schedule.c      tasks and merges      coefficients.c  rounds the results of step 2 for a kernel
- *   worker.c        a task's scratch      store.c         step 3
+ *   schedule.c      tasks and merges      terms.c         gradients of elementwise parameters
+ *   worker.c        a task's scratch      coefficients.c  rounds the results of step 2 for a kernel
+ *                                         store.c         step 3
  */
 #pragma once
 
@@ -42,9 +43,8 @@ typedef struct {
     int64_t next_block_bytes; /* see fn_tile */
     fn_cache_policy cache_policy;
 
-    /* The lengths of scratch arrays with a value for each slice of a block, each segment of a tile,
-     * and each sum of a tile. */
-    int64_t slice_pitch, segment_pitch, sums_pitch;
+    /* The lengths of scratch arrays with a value for each slice of a block, or each segment of a tile. */
+    int64_t slice_pitch, segment_pitch;
     int64_t block_bytes; /* of the arrays of one fn_block */
     fn_tasks tasks;
     fn_gradient_sums gradients;

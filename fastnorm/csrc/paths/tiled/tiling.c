@@ -17,13 +17,11 @@ static int64_t row_parts(int64_t elements) {
  * that a block should have. */
 static int64_t plan_rows(fn_tiling *tiling, fn_view *view, int32_t next_reduced) {
     fn_view_take(view, 0, &tiling->along);
-    tiling->elementwise = has_parameters(&tiling->along);
     /* The rows of a tile normally follow the next reduced axis. If a kept axis lies inside that one
      * and the slices are small, they follow the kept axis, which is nearer in memory. */
     const fn_axis *next = next_reduced < 0 ? NULL : &view->axes[next_reduced];
     const bool use_next =
-        next && !(tiling->elementwise && has_parameters(next)) &&
-        (next_reduced == 1 || next->extent * tiling->along.extent >= FN_LEAST_OWN_TILE);
+        next && (next_reduced == 1 || next->extent * tiling->along.extent >= FN_LEAST_OWN_TILE);
     fn_view_take(view, use_next ? next_reduced : -1, &tiling->inner);
     tiling->along_piece =
         fn_even_piece(tiling->along.extent,
@@ -73,18 +71,14 @@ static int64_t plan_columns(fn_tiling *tiling, fn_view *view, int32_t along, int
     fn_view_take(view, across == 0 ? -1 : 0, &tiling->inner);
     fn_view_take(view, along, &tiling->along);
     const fn_axis *innermost = across == 0 ? &tiling->across : &tiling->inner;
-    tiling->elementwise = has_parameters(&tiling->along);
-    tiling->row_by_row = tiling->elementwise && across == 0 && has_parameters(&tiling->across) &&
-                         tiling->across.extent >= FN_LEAST_OWN_ROW && fn_has(view, FN_Y);
     tiling->inner_piece = tiling->inner.extent;
     const bool across_in_row =
         across == 0 || (across == 1 && fn_continues(&tiling->across, innermost, innermost->extent,
                                                     FN_DATA_OPERANDS));
     const int64_t slices = across_in_row ? tiling->across.extent : 1;
     const int64_t width = slices * tiling->inner.extent;
-    if (!tiling->elementwise)
+    if (!tiling->elementwise || width < FN_SHORTEST_ROW)
         tiling->concatenated = choose_concatenated(width, tiling->along.extent);
-    if (tiling->row_by_row) tiling->elementwise = false;
     tiling->concatenated_adjoin = fn_continues(&tiling->along, innermost, width, FN_DATA_OPERANDS);
     const int64_t rows = tiling->along.extent / tiling->concatenated;
     const int64_t parts = column_parts(rows, tiling->concatenated);
@@ -100,14 +94,26 @@ static int64_t plan_columns(fn_tiling *tiling, fn_view *view, int32_t along, int
 
 /* Segments are rows if the innermost axis is reduced, unless it is so short that a second reduced
  * axis makes better columns. */
-static bool lies_by_row(const fn_view *view, int32_t next_reduced) {
+static bool lies_by_row(const fn_view *view, int32_t next_reduced, bool folds) {
     const fn_axis *first = &view->axes[0];
     if (!first->reduced) return false;
     if (next_reduced < 0) return true;
     const fn_axis *next = &view->axes[next_reduced];
-    const bool is_short =
-        has_parameters(first) ? first->extent <= FN_MOST_SEGMENTS : first->extent < FN_SHORT_ROW;
-    return !is_short || has_parameters(next) || next->extent < FN_SHORTEST_COLUMN;
+    const bool is_short = folds && has_parameters(first) ? first->extent <= FN_MOST_SEGMENTS
+                                                         : first->extent < FN_SHORT_ROW;
+    return !is_short || (folds && has_parameters(next)) || next->extent < FN_SHORTEST_COLUMN;
+}
+
+/* Parameters are folded into the coefficients if they are constant along the segments. Where they
+ * vary within a slice, its segments must also be long enough to repay coefficients of their own. */
+static bool can_fold_parameters(const fn_view *view) {
+    const int32_t next_reduced = fn_view_find(view, 1, true);
+    const int32_t along = lies_by_row(view, next_reduced, true) ? 0 : next_reduced;
+    for (int32_t i = 0; i < view->rank; i++)
+        if (view->axes[i].reduced && has_parameters(&view->axes[i]) &&
+            (i == along || view->axes[along].extent < FN_SHORTEST_FOLDED_SEGMENT))
+            return false;
+    return true;
 }
 
 static bool is_shared(const fn_view *view, const fn_axis *axis) {
@@ -123,11 +129,12 @@ static bool shares_gradients(const fn_view *view, bool reduced) {
 }
 
 /* Chunks or parts that add into the same gradient need a copy each, which limits their number. */
-static void plan_copies(fn_tiling *tiling, const fn_view *view, bool by_chunk, bool by_part) {
+static void plan_copies(fn_tiling *tiling, const fn_view *view, bool by_chunk, bool by_part,
+                        bool by_block) {
     const int64_t copies = fn_min(fn_affordable_copies(view), FN_MOST_PARTS);
     if (by_part) tiling->part_copies = tiling->parts = fn_min(tiling->parts, copies);
     if (by_chunk) {
-        if (!is_shared(view, &tiling->across)) tiling->block_stride = tiling->across_pieces;
+        if (!by_block) tiling->block_stride = tiling->across_pieces;
         tiling->chunk_copies =
             fn_count_chunks(tiling->blocks / tiling->block_stride, copies / tiling->part_copies);
         tiling->chunks = tiling->chunk_copies * tiling->block_stride;
@@ -177,33 +184,30 @@ static void shrink_blocks(fn_tiling *tiling, const fn_view *view, int64_t tasks)
 }
 
 void fn_plan_tiling(fn_tiling *tiling, fn_view *view, int32_t tasks) {
-
     const bool by_chunk = shares_gradients(view, false);
     const bool by_part = shares_gradients(view, true);
+    tiling->elementwise = !can_fold_parameters(view);
+    if (tiling->elementwise) fn_view_expand_parameters(view);
     const int32_t across = fn_view_find(view, 0, false);
     const int32_t next_reduced = fn_view_find(view, 1, true);
-    tiling->by_row = lies_by_row(view, next_reduced);
+    tiling->by_row = lies_by_row(view, next_reduced, !tiling->elementwise);
     fn_view_take(view, across, &tiling->across);
     tiling->across.extent = fn_max(tiling->across.extent, 1);
     tiling->concatenated = tiling->inner_piece = tiling->block_stride = tiling->chunk_copies =
         tiling->part_copies = 1;
-    tiling->row_by_row = false;
     int64_t block = tiling->by_row ? plan_rows(tiling, view, next_reduced)
                                    : plan_columns(tiling, view, next_reduced, across);
-    /* All segments of a tile must have the same elementwise parameters. */
-    if (tiling->elementwise && has_parameters(&tiling->across)) block = 1;
     if (block * tiling->inner_piece > FN_MOST_SEGMENTS)
         block = FN_MOST_SEGMENTS / tiling->inner_piece;
-    tiling->inner_parameters = has_parameters(&tiling->inner);
+    tiling->inner_parameters = !tiling->elementwise && has_parameters(&tiling->inner);
     count_parts(tiling, view);
     cut_blocks(tiling, view, block);
     /* If the slices of a block add into the same gradient, its width fixes the order of that sum.
      * It must then not depend on the tasks. */
     const bool large = view->slices * view->length >= FN_WANTED_CHUNKS * FN_PARALLEL_ELEMENTS;
-    shrink_blocks(tiling, view,
-                  !is_shared(view, &tiling->across) ? tasks
-                  : large                           ? FN_WANTED_CHUNKS
-                                                    : 1);
+    const bool by_block =
+        tiling->elementwise ? by_chunk || by_part : is_shared(view, &tiling->across);
+    shrink_blocks(tiling, view, !by_block ? tasks : large ? FN_WANTED_CHUNKS : 1);
     tiling->chunks = tiling->blocks;
-    if (by_chunk || by_part) plan_copies(tiling, view, by_chunk, by_part);
+    if (by_chunk || by_part) plan_copies(tiling, view, by_chunk, by_part, by_block);
 }

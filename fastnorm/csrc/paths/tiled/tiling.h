@@ -16,11 +16,10 @@
 
 typedef struct {
     bool by_row;           /* the segments are rows, as in NCHW; otherwise columns, as in NHWC */
-    bool elementwise;      /* a parameter varies along a segment, as layer norm's weight does */
-    bool inner_parameters; /* one varies between the segments of a slice, as group norm's does */
-    /* One varies both down and across the columns. Each row of a tile then needs coefficients of
-     * its own, so only the sums of x take whole tiles. */
-    bool row_by_row;
+    /* A parameter varies along a segment, as layer norm's weight does. Both are then expanded to
+     * x's shape, where otherwise they are folded into the coefficients. */
+    bool elementwise;
+    bool inner_parameters; /* a folded one varies within a slice, as group norm's does */
 
     /* These three axes are taken out of the view, which keeps the others. For group norm in NHWC,
      * they are the positions, the channels of a group, and the groups. */

@@ -14,13 +14,11 @@ typedef struct {
     int64_t length; /* of each segment */
 } fn_tile_place;
 
-/* A run of a parameter, converted to reals. It is kept for as long as tiles ask for the same run.
- */
+/* A run of a parameter in float64. It is kept for as long as tiles ask for the same run. */
 typedef struct {
     double *values;
     const char *source;
     int64_t count;
-    fastnorm_type real;
 } fn_converted_parameter;
 
 typedef struct {
@@ -28,8 +26,8 @@ typedef struct {
     fn_stage stage;
     char *blocks; /* the arrays of one fn_block, or of two if the job overlaps */
 
-    /* Statistics on their way up: of a row, a tile, a part, a group of parts, and a retry. */
-    fn_slice_stats row_stats, tile_stats, part_stats, group_stats, retried_stats;
+    /* Statistics on their way up: of a tile, a part, a group of parts, and a retry. */
+    fn_slice_stats tile_stats, part_stats, group_stats, retried_stats;
     double *pivots;
     /* The sums of a tile, and those of its retry. */
     double *first, *second, *count, *retried_first, *retried_second;
@@ -49,6 +47,8 @@ typedef struct {
     fn_tile deferred;
     double *deferred_coefficients;
 
+    char *terms; /* a piece of the terms of an elementwise parameter's gradient */
+    double *term_sums;
     double *gradients[2]; /* dweight and dbias, in the copy that this task adds into */
 } fn_tile_worker;
 
@@ -72,13 +72,16 @@ void fn_size_tile_scratch(fn_tiled_job *);
 void fn_start_tile_worker(fn_tile_worker *, const fn_tiled_job *, int32_t task);
 void fn_place_block(fn_block *, const fn_tiled_job *, char *arrays);
 
-/* ---- The steps: measure.c, gradient.c and store.c -------------------------------------------- */
+/* ---- The steps: measure.c, gradient.c, terms.c and store.c------------------------------------ */
 
 /* Reduces a tile into `result`. `before` has the statistics of the part's earlier tiles, or is
  * NULL. */
 typedef void fn_reduction(fn_tile_worker *, const fn_tile_place *, const fn_slice_stats *before,
                           const fn_slice_stats *result);
 fn_reduction fn_measure_tile, fn_sum_tile_gradients;
+
+/* `needs_f64` is optional, and has a flag for each segment. */
+void fn_add_gradient_terms(fn_tile_worker *, const fn_tile_place *, const bool *needs_f64);
 
 /* With `may_defer`, fn_run_sums must come before the next store. */
 void fn_store_tile(fn_tile_worker *, const fn_tile_place *, bool may_defer);
@@ -93,10 +96,13 @@ static inline int64_t fn_parameter_segments(const fn_tiled_job *job, const fn_ti
 /* The weight or bias of each such segment, in float64. NULL if it is absent or elementwise. */
 const double *fn_segment_parameter(fn_tile_worker *, const fn_tile_place *, int operand);
 
-/* Gives a tile its coefficients and parameters. For the float32 kernels, it flags each such segment
+/* Gives a tile its coefficients. For the float32 kernels, it flags each such segment
  * that needs float64, and returns whether any does. For the float64 ones, it sets the tile's
  * factors if any needs rescaling. */
 bool fn_set_coefficients(fn_tile_worker *, const fn_tile_place *, const fn_kernels *, fn_tile *);
+
+/* Repeats the flags in `needs_f64` for the segments that share each, into `spare_flags`. */
+const bool *fn_flags_of_segments(fn_tile_worker *, const fn_tile_place *);
 
 /* ---- tile.c ---------------------------------------------------------------------------------- */
 
@@ -104,10 +110,9 @@ bool fn_set_coefficients(fn_tile_worker *, const fn_tile_place *, const fn_kerne
 void fn_locate_block(const fn_tiled_job *, int64_t index, char *arrays, fn_block *);
 void fn_locate_tile(const fn_tiled_job *, const fn_block *, int64_t index, fn_tile_place *);
 
-/* Takes the first row off a tile of columns. Returns false if none is left. */
-bool fn_next_row(const fn_tiled_job *, fn_tile_place *rest, fn_tile_place *row);
+fn_matrix fn_tile_matrix(const fn_tiled_job *, const fn_tile_place *, int operand);
 
-/* Fills in a kernel's arguments, but for the coefficients and the parameters. */
+/* Fills in a kernel's arguments, but for the coefficients. */
 void fn_describe_tile(fn_tile_worker *, const fn_tile_place *, fn_operation, fn_tile *);
 
 /* If FN_GRADIENTS has saved the activation's gradient in dx, makes the tile read that for dy. */

@@ -253,6 +253,9 @@ cdef extern from "csrc/private.h" nogil:
     Status fn_divide(
         const Array *x, const double *divisors, double low, double high, const Array *y,
         const Options *)
+    Status fn_zscore_by_std(
+        const Array *x, uint64_t axes, const Moments *, const double *std, const Array *y,
+        const Options *)
     ctypedef struct Quantiles "fn_quantiles":
         int32_t count
         double levels[FN_MOST_QUANTILES]

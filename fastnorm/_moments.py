@@ -43,6 +43,7 @@ class Moments:
     """
 
     __module__ = "fastnorm"  # so that pickles name the public module
+    _std: tuple[Array, float, Array | None] | None = None  # see _kept_std
 
     def __init__(self, axis: Axis = 0, nan_policy: NanPolicy = "propagate") -> None:
         _core.check_nan_policy(nan_policy)
@@ -177,7 +178,7 @@ class Moments:
     ) -> None:
         """Replaces the state in one step and changes no array, so that readers need no lock."""
         self.__dict__.update(
-            _axes=axes, _rows=rows, _labels=labels, _weighted=self._weighted or weighted
+            _axes=axes, _rows=rows, _labels=labels, _weighted=self._weighted or weighted, _std=None
         )
 
     def _snapshot(self) -> Moments:
@@ -194,6 +195,20 @@ class Moments:
         part._axes = self._axes
         part._rows = self._rows[(slice(None), *index)].copy()
         return part
+
+    def _kept_std(self, rows: Array, ddof: float) -> Array | None:
+        """The standard deviations of `rows`, which are kept until the state or `ddof` changes.
+
+        None if that would give a warning or an error, which is left to the C core.
+        """
+        if not isinstance(ddof, (int, float)) or not 0 <= ddof < 2**53:
+            return None
+        kept = self._std
+        if kept is None or kept[0] is not rows or kept[1] != ddof:
+            is_defined = (rows[COUNT] > ddof).all()
+            std = np.array(_spread(rows, ddof, True), order="C") if is_defined else None
+            kept = self._std = rows, ddof, std
+        return kept[2]
 
     def _row(self, index: int) -> Any:
         rows = self._rows

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Literal, overload
 
+import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from fastnorm import _core
@@ -148,8 +149,17 @@ def zscore(
     if moments is not None and weights is not None:
         raise ValueError("weights must be None beside moments, whose statistics are already fitted")
     data, axis, rows = fitted(moments, x, axis)
+    std = None
+    if (
+        moments is not None
+        and rows is not None
+        and not return_stats
+        and np.isscalar(eps)
+        and eps == 0
+    ):
+        std = moments._kept_std(rows, ddof)
     return _core.zscore(
-        data, axis, rows, ddof, eps, nan_policy, where, weights, dtype, out, return_stats
+        data, axis, rows, std, ddof, eps, nan_policy, where, weights, dtype, out, return_stats
     )
 
 

@@ -3,6 +3,7 @@
 # `rows` is always the state of a Moments: the rows of fastnorm_moments, as one float64 array.
 
 cimport numpy as cnp
+from libc.stdint cimport uint64_t
 
 from fastnorm cimport _capi as c
 
@@ -53,6 +54,15 @@ cdef object too_few(Call call, double least, keepdims):
     return shares.sum(axes, np.float64, keepdims=keepdims, where=present) <= least
 
 
+cdef list kept_axes_in_memory_order(cnp.ndarray x, uint64_t axes):
+    """A permutation of x's axes that sorts the kept ones by their strides, outermost first."""
+    kept = [axis for axis in range(x.ndim) if not axes & bit(axis)]
+    order = list(range(x.ndim))
+    for place, (_, axis) in zip(kept, sorted([(-abs(x.strides[axis]), axis) for axis in kept])):
+        order[place] = axis
+    return order
+
+
 def summarize(
     x, str name, tuple wanted, axis, ddof, bint keepdims, nan_policy, dtype, out, where,
     weights=None
@@ -69,10 +79,20 @@ def summarize(
         dtype = native_type(plain_out)
     else:
         dtype = result_type(call.x) if result_type(call.x).itemsize >= 4 else FLOAT32
+    # C writes its results in row-major order, which is fastest if that is the data's order too.
+    order = None
+    if not (cnp.PyArray_IS_C_CONTIGUOUS(call.x) or call.masked is not None
+            or where is not None or weights is not None):
+        order = kept_axes_in_memory_order(call.x, call.axes)
+        call.x = call.x.transpose(order)
     shape = kept_shape(call.x, call.axes)
-    if keepdims:
+    if keepdims or order:
         shape = tuple([1 if call.axes & bit(i) else call.x.shape[i] for i in range(call.x.ndim)])
-    results = [np.empty(shape, dtype) for _ in wanted]
+    results = written = [np.empty(shape, dtype) for _ in wanted]
+    if order:
+        dropped = () if keepdims else axes_in(call.axes, call.x.ndim)
+        restored = [order.index(axis) for axis in range(call.x.ndim)]
+        results = [result.transpose(restored).squeeze(dropped) for result in written]
     if out is not None:
         check_shape(plain_out, results[0], "out")
         check_type(plain_out, dtype, "out")
@@ -81,7 +101,7 @@ def summarize(
     for i, statistic in enumerate(("mean", "var", "std")):
         described[i] = NULL
         if statistic in wanted:
-            described[i] = call.describe(results[wanted.index(statistic)])
+            described[i] = call.describe(written[wanted.index(statistic)])
     call.add_selection(where, weights, axis)
     cdef c.ArrayPtr source = call.add_x()
     cdef double correction = number(ddof, "ddof")
@@ -102,7 +122,7 @@ def summarize(
     if masks_out:
         out.mask = results[0].mask
         return [out]
-    return results if shape or out is not None else [result[()] for result in results]
+    return results if results[0].ndim or out is not None else [result[()] for result in results]
 
 
 def updated_moments(cnp.ndarray rows, x, axis, nan_policy, where, weights, sample_weight):
@@ -140,12 +160,19 @@ cdef c.Moments *begin_scaling(Call call, axis, rows, dtype, out, c.Moments *fitt
     return fitted
 
 
-def zscore(x, axis, rows, ddof, eps, nan_policy, where, weights, dtype, out, bint return_stats):
+def zscore(
+    x, axis, rows, cnp.ndarray std, ddof, eps, nan_policy, where, weights, dtype, out,
+    bint return_stats
+):
+    """`std` is optional: the dense standard deviations of `rows`, which replace ddof and eps."""
     cdef Call call = table_call(x, "x", nan_policy)
     cdef c.Moments fitted
     cdef c.Moments *given = begin_scaling(call, axis, rows, dtype, out, &fitted)
     call.add_selection(where, weights, axis)
     cdef c.ArrayPtr source = call.add_x()
+    if std is not None:
+        return call.finish(c.fn_zscore_by_std(
+            source, call.axes, given, <double *>std.data, call.result, call.enter()))
     cdef double correction = number(ddof, "ddof")
     cdef double epsilon = number(eps, "eps")
     cdef c.Stats *s = call.stats_out(kept_shape(call.x, call.axes), 1) if return_stats else NULL

@@ -2,14 +2,15 @@
 #include "dispatch.h"
 
 const fn_path *const fn_paths[] = {
-    &fn_rows_path,      /* norms, scalings and statistics over rows of adjacent elements */
-    &fn_short_path,     /* the same over short slices */
-    &fn_softmax_path,   /* softmax over any axes */
-    &fn_lrn_path,       /* local response norm */
-    &fn_pixels_path,    /* images of interleaved bytes, to planes of floats */
-    &fn_quantiles_path, /* quantiles of columns */
-    &fn_sparse_path,    /* all other work on sparse matrices */
-    &fn_tiled_path,     /* every other norm, statistic and scaling */
+    &fn_rows_path,        /* norms, scalings and statistics over rows of adjacent elements */
+    &fn_short_path,       /* the same over short slices */
+    &fn_elementwise_path, /* known statistics that few elements share */
+    &fn_softmax_path,     /* softmax over any axes */
+    &fn_lrn_path,         /* local response norm */
+    &fn_pixels_path,      /* images of interleaved bytes, to planes of floats */
+    &fn_quantiles_path,   /* quantiles of columns */
+    &fn_sparse_path,      /* all other work on sparse matrices */
+    &fn_tiled_path,       /* every other norm, statistic and scaling */
     NULL,
 };
 

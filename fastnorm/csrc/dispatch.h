@@ -1,6 +1,7 @@
 /* Gives the work that an operation has described to the first path that accepts it. */
 #pragma once
 
+#include "paths/elementwise/elementwise.h"
 #include "paths/lrn/lrn.h"
 #include "paths/pixels/pixels.h"
 #include "paths/quantiles/quantiles.h"
@@ -24,6 +25,7 @@ typedef struct {
     _Alignas(FN_CACHE_LINE) union {
         fn_rows_job rows;
         fn_short_job short_slices;
+        fn_elementwise_job elementwise;
         fn_softmax_job softmax;
         fn_lrn_job lrn;
         fn_pixels_job pixels;

@@ -1,4 +1,4 @@
-/* The calls that only Python's scikit-learn transformers need. They follow the rules of fastnorm.h,
+/* The calls that only the Python package needs. They follow the rules of fastnorm.h,
  * but are not API: they may change, and no library exports them. */
 #pragma once
 
@@ -14,6 +14,12 @@ fastnorm_status fn_extremes(const fastnorm_array *x, double *least, double *grea
  * `divisors` is NULL, each row is divided by its largest magnitude. */
 fastnorm_status fn_divide(const fastnorm_array *x, const double *divisors, double low, double high,
                           const fastnorm_array *y, const fastnorm_options *);
+
+/* fastnorm_zscore by fitted moments, given each slice's standard deviation too. Taking the roots
+ * anew would cost more than scaling a few samples does. */
+fastnorm_status fn_zscore_by_std(const fastnorm_array *x, uint64_t axes, const fastnorm_moments *,
+                                 const double *std, const fastnorm_array *y,
+                                 const fastnorm_options *);
 
 enum { FN_MOST_QUANTILES = 4 };
 

@@ -88,8 +88,9 @@ bool fn_view_axes(fn_call *call, fn_view *view, const fn_norm *norm, uint64_t re
                   uint64_t parameter_axes) {
     if (!call->options.where && view_dense_rows(view, norm, reduced_axes))
         return fn_check_not_negative(call, norm->eps, "eps");
-    return fn_view_norm(call, view, norm, reduced_axes) &&
-           fn_view_parameters(call, view, parameter_axes, true);
+    if (!fn_view_norm(call, view, norm, reduced_axes)) return false;
+    view->arrangement = FN_AS_LARGE_MATRICES;
+    return fn_view_parameters(call, view, parameter_axes, true);
 }
 
 bool fn_check_saved_stats(fn_call *call, const fn_view *view, const fn_norm *norm) {

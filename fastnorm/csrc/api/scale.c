@@ -155,14 +155,20 @@ static fn_passes passes_for(const scaling_request *request) {
     const fastnorm_scaling *s = request->scaling;
     const int32_t function = transforms[s->method][s->inverse != 0];
     const int own = uses_moments(s->method) ? FN_HAS_MOMENTS : FN_HAS_EXTREMES;
+    fn_transform transform = {.function =
+                                  function == FN_RANGE && s->clip ? FN_CLIPPED_RANGE : function,
+                              .low = s->low,
+                              .high = s->high};
+    /* The usual range needs nothing but the division. */
+    if (function == FN_RANGE && s->low == 0 && s->high == 1)
+        transform = (fn_transform){
+            .function = FN_RATIO, .low = s->clip ? 0 : -INFINITY, .high = s->clip ? 1 : INFINITY};
     return (fn_passes){
         .measures = request->fitted || s->method == FASTNORM_ARCTAN ? 0 : own,
         .moments = FN_DEVIATIONS,
         .stores = FN_STORES_Y,
         .in_float64 = function == FN_RANGE && fabs(s->low) + fabs(s->high) > FLT_MAX,
-        .transform = {.function = function == FN_RANGE && s->clip ? FN_CLIPPED_RANGE : function,
-                      .low = s->low,
-                      .high = s->high},
+        .transform = transform,
         .finalizes_empty_slices = request->stats != NULL,
         .finalize = finalize,
         .context = request,

@@ -4,6 +4,8 @@
 
 #include <math.h>
 
+#include "statistics.h"
+
 bool fn_view_standard(fn_call *call, fn_view *view, const fn_arrays *arrays, const fn_standard *s) {
     if (!fn_require(call, arrays->array[FN_Y], arrays->names[FN_Y]) ||
         !fn_view_data(call, view, arrays, 0) ||
@@ -31,25 +33,27 @@ void fn_standard_coefficients(const fn_statistics_kernels *statistics, double *m
     statistics->invert(gain, gain, count);
 }
 
-static void read_parameter(const fn_block *block, int operand, double *to) {
+static void read_parameter(const fn_block *block, int operand, int64_t offset, double *to) {
     const fastnorm_array *a = block->view->arrays.array[operand];
-    block->f64->data.gather(to, (const char *)a->data + block->offset[operand],
+    block->f64->data.gather(to, (const char *)a->data + block->offset[operand] + offset,
                             block->stride[operand], a->type, block->slices);
 }
 
 static void finalize(fn_block *block, const void *context) {
     const fn_standard *s = context;
-    read_parameter(block, FN_BIAS, block->stats.mean);
-    read_parameter(block, FN_WEIGHT, block->gain);
+    read_parameter(block, FN_BIAS, 0, block->stats.mean);
+    read_parameter(block, FN_WEIGHT, 0, block->gain);
     fn_standard_coefficients(&block->f64->statistics, block->stats.mean, block->stats.mean_low,
                              block->gain, s->unit, block->slices);
+    if (s->to_mean_low) read_parameter(block, FN_BIAS, s->to_mean_low, block->stats.mean_low);
 }
 
 fn_passes fn_standard_passes(const fn_standard *standard) {
-    return (fn_passes){.stores = FN_STORES_Y,
-                       .unapplied_parameters = 1 << FN_WEIGHT | 1 << FN_BIAS,
-                       .finalize = finalize,
-                       .context = standard};
+    return (fn_passes){
+        .stores = FN_STORES_Y,
+        .standardization = {FN_STANDARDIZES, standard->to_mean_low, standard->unit != 1},
+        .finalize = finalize,
+        .context = standard};
 }
 
 fastnorm_status fastnorm_standardize(const fastnorm_array *x, const fastnorm_array *mean,
@@ -57,7 +61,7 @@ fastnorm_status fastnorm_standardize(const fastnorm_array *x, const fastnorm_arr
                                      const fastnorm_options *options) {
     static const char *const names[FN_ARRAYS] = {[FN_X] = "x", [FN_Y] = "y"};
     const fn_arrays arrays = {{[FN_X] = x, [FN_Y] = y}, names};
-    const fn_standard standard = {mean, std, 1};
+    const fn_standard standard = {mean, std, 1, 0};
     const fn_passes passes = fn_standard_passes(&standard);
     fn_call call;
     fn_view view;
@@ -67,12 +71,37 @@ fastnorm_status fastnorm_standardize(const fastnorm_array *x, const fastnorm_arr
     return fn_end_call(&call);
 }
 
+fastnorm_status fn_zscore_by_std(const fastnorm_array *x, uint64_t axes,
+                                 const fastnorm_moments *moments, const double *std,
+                                 const fastnorm_array *y, const fastnorm_options *options) {
+    const int64_t slices = moments->slices;
+    const fastnorm_array means = {moments->rows + slices, FASTNORM_F64, 1, &slices, NULL};
+    const fastnorm_array stds = {(double *)std, FASTNORM_F64, 1, &slices, NULL};
+    const fn_arrays arrays = {{[FN_X] = x, [FN_Y] = y, [FN_WEIGHT] = &stds, [FN_BIAS] = &means},
+                              fn_statistics_names};
+    const fn_standard standard = {&means, &stds, 1, slices * (int64_t)sizeof(double)};
+    fn_call call;
+    fn_view view;
+    if (!fn_begin_call(&call, options, FN_TAKES_NAN_POLICY | FN_TAKES_WHERE) ||
+        !fn_view_data(&call, &view, &arrays, axes) ||
+        !fn_check_moments(&call, moments, view.slices))
+        return fn_end_call(&call);
+    for (int64_t i = view.rank - 1, stride = sizeof(double); i >= 0; i--) {
+        fn_axis *axis = &view.axes[i];
+        if (axis->reduced) continue;
+        axis->stride[FN_WEIGHT] = axis->stride[FN_BIAS] = stride;
+        stride *= axis->extent;
+    }
+    fn_dispatch_validated(&call, &view, fn_standard_passes(&standard), NULL);
+    return fn_end_call(&call);
+}
+
 /* The standard deviation becomes the gain, and the mean is applied as the bias. */
 static void finalize_inverse(fn_block *block, const void *context) {
     (void)context;
     fn_fill(block->stats.mean, 0, block->slices);
     fn_fill(block->stats.mean_low, 0, block->slices);
-    read_parameter(block, FN_WEIGHT, block->gain);
+    read_parameter(block, FN_WEIGHT, 0, block->gain);
     block->f64->statistics.zeros_to_ones(block->gain, block->slices);
 }
 
@@ -84,10 +113,10 @@ fastnorm_status fastnorm_unstandardize(const fastnorm_array *z, const fastnorm_a
     fn_call call;
     fn_view view;
     const fn_passes passes = {.stores = FN_STORES_Y,
-                              .unapplied_parameters = 1 << FN_WEIGHT,
+                              .standardization = {.direction = FN_UNSTANDARDIZES},
                               .finalize = finalize_inverse};
     if (fn_begin_call(&call, options, FN_TAKES_NONE) &&
-        fn_view_standard(&call, &view, &arrays, &(fn_standard){mean, std, 1}))
+        fn_view_standard(&call, &view, &arrays, &(fn_standard){mean, std, 1, 0}))
         fn_dispatch(&call, &(fn_work){.view = &view, .passes = &passes});
     return fn_end_call(&call);
 }

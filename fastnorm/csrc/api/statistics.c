@@ -70,6 +70,7 @@ void fn_dispatch_validated(fn_call *call, fn_view *view, fn_passes passes, const
     passes.transform.omit_nan = call->options.nan_policy == FASTNORM_NAN_OMIT;
     if (passes.transform.omit_nan && may_be_nan) passes.moments = FN_DEVIATIONS_OMIT_NAN;
     passes.in_float64 |= has_weights;
+    if (passes.measures) view->arrangement = FN_AS_LARGE_MATRICES;
     const bool counts_all = !fn_has_where_or_weights(view) && passes.moments == FN_DEVIATIONS;
     const fn_work work = {.view = view, .norm = counts_all ? norm : NULL, .passes = &passes};
     if (has_weights || refuses_nan)
@@ -91,13 +92,14 @@ void fn_find_variances(fn_block *block, double ddof, double eps, double *var, do
 typedef struct {
     double ddof;
     fn_per_slice mean, var, std;
+    bool has_only_means; /* and no slice can lack values */
 } summary;
 
 static void summarize(fn_block *block, const void *context) {
     const summary *s = context;
     double *var = s->var.data ? block->var : NULL;
     double *std = s->std.data ? block->std : NULL;
-    fn_find_variances(block, var || std ? s->ddof : 0, 0, var, std);
+    if (!s->has_only_means) fn_find_variances(block, var || std ? s->ddof : 0, 0, var, std);
     for (int64_t i = 0; block->status && i < block->slices; i++)
         if (block->stats.count[i] == 0) block->stats.mean[i] = NAN;
     fn_write_slices(block, s->mean, block->stats.mean);
@@ -115,6 +117,16 @@ static bool view_result(fn_call *call, const fastnorm_array *a, const char *name
            fn_fail_shape(call, a, name, 1, &slices, ", or that size");
 }
 
+static fn_operation choose_summary(const fn_call *call, const fn_view *view, const summary *s) {
+    const bool is_f32 = fn_type_of(view->arrays.array[FN_X]) == FASTNORM_F32;
+    const bool has_f64_result =
+        s->mean.type == FASTNORM_F64 || s->var.type == FASTNORM_F64 || s->std.type == FASTNORM_F64;
+    if (!view->length || fn_has_where_or_weights(view) ||
+        call->options.nan_policy == FASTNORM_NAN_OMIT || (is_f32 && has_f64_result))
+        return 0;
+    return !s->var.data && !s->std.data ? FN_MEANS : is_f32 ? FN_MOMENTS : 0;
+}
+
 fastnorm_status fastnorm_mean_var(const fastnorm_array *x, uint64_t axes, double ddof,
                                   const fastnorm_array *mean, const fastnorm_array *var,
                                   const fastnorm_array *std, const fastnorm_options *options) {
@@ -122,17 +134,20 @@ fastnorm_status fastnorm_mean_var(const fastnorm_array *x, uint64_t axes, double
     fn_view view;
     summary s = {.ddof = ddof};
     const fn_arrays arrays = {{x}, fn_statistics_names};
-    const fn_passes passes = {.measures = FN_HAS_MOMENTS,
-                              .moments = FN_DEVIATIONS,
-                              .in_float64 = true,
-                              .finalizes_empty_slices = mean || var || std,
-                              .finalize = summarize,
-                              .context = &s};
+    fn_passes passes = {.measures = FN_HAS_MOMENTS,
+                        .moments = FN_DEVIATIONS,
+                        .in_float64 = true,
+                        .finalizes_empty_slices = mean || var || std,
+                        .finalize = summarize,
+                        .context = &s};
     if (fn_begin_call(&call, options, FN_TAKES_NAN_POLICY | FN_TAKES_WHERE | FN_TAKES_WEIGHTS) &&
         fn_check_ddof(&call, ddof) && fn_view_data(&call, &view, &arrays, axes) &&
         view_result(&call, mean, "mean", view.slices, &s.mean) &&
         view_result(&call, var, "var", view.slices, &s.var) &&
-        view_result(&call, std, "std", view.slices, &s.std))
+        view_result(&call, std, "std", view.slices, &s.std)) {
+        passes.summary = choose_summary(&call, &view, &s);
+        s.has_only_means = passes.summary == FN_MEANS;
         fn_dispatch_validated(&call, &view, passes, &fn_measuring_norm);
+    }
     return fn_end_call(&call);
 }

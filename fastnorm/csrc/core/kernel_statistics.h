@@ -11,17 +11,6 @@
 #include "../kernels/load_store.h"
 #include "../kernels/rescaling.h"
 
-typedef struct {
-    vec high, low;
-} double_double;
-
-/* Knuth's two-sum: `high` is the rounded sum, and `low` is exactly its rounding error. */
-INLINE double_double two_sum(vec a, vec b) {
-    const vec high = a + b;
-    const vec from_b = high - a;
-    return (double_double){high, (a - (high - from_b)) + (b - from_b)};
-}
-
 INLINE vec load_or(const double *optional, int64_t i, double otherwise) {
     return optional ? vload(optional + i) : splat(otherwise);
 }
@@ -248,9 +237,9 @@ static bool find_coefficients(char *to, int64_t pitch, bool *flags, fastnorm_typ
         /* The loops differ in the sign that they give to a deviation of 0. Adding 0 turns a shift
          * of -0 into +0, which hides that sign. */
         const vec shift = vfma(centre_error, scale, load_or(in.bias, i, 0)) + 0;
-        /* The limits on the mean ensure that x - centre cannot overflow. */
-        mask out_of_range = f32 ? exceeds_f32(scale, shift) | (vabs(mean) > 0x1p102)
-                                : leaves_range(scale, gain, weight) | (vabs(mean) > 0x1p960);
+        mask out_of_range =
+            f32 ? exceeds_f32(scale, shift) | (vabs(mean) > FN_MOST_F32_MEAN)
+                : leaves_range(scale, gain, weight) | (vabs(mean) > FN_MOST_F64_MEAN);
         store_reals(type, to + FN_SCALE * pitch, i, scale);
         store_reals(type, to + FN_SHIFT * pitch, i, shift);
         if (in.gain2 || backward) {
@@ -281,6 +270,18 @@ static bool find_coefficients(char *to, int64_t pitch, bool *flags, fastnorm_typ
     return any(any_out_of_range);
 }
 
+static bool complete_moments(const fn_slice_stats *stats, double count, int64_t slices) {
+    const fn_slice_stats r = *stats;
+    mask unusual = {0};
+    for (int64_t i = 0; i < slices; i += LANES) {
+        const vec m2 = vload(r.m2 + i);
+        vstore(r.count + i, splat(count));
+        vstore(r.m2_low + i, splat(0));
+        unusual |= (squares_leave_range(m2, splat(count)) | (m2 != m2)) & first_lanes(slices - i);
+    }
+    return any(unusual);
+}
+
 static bool all_finite(const double *a, const double *b, int64_t count) {
     mask spoiled = {0};
     for (int64_t i = 0; i < count; i += LANES)
@@ -289,37 +290,50 @@ static bool all_finite(const double *a, const double *b, int64_t count) {
 }
 
 /* One step of Kahan summation. The compensation lies `to_compensation` elements after the sum. */
-INLINE void accumulate_compensated(double *to, int64_t to_compensation, const double *from,
-                                   int count) {
-    char *const at = (char *)to;
-    char *const compensation_at = (char *)(to + to_compensation);
-    vec sum = load_float(REAL_TYPE, at, count);
-    vec compensation = load_float(REAL_TYPE, compensation_at, count);
-    add_compensated(&sum, &compensation, load_float(REAL_TYPE, (const char *)from, count));
-    store_float(REAL_TYPE, at, sum, count);
-    store_float(REAL_TYPE, compensation_at, zero_unless(is_finite(compensation), compensation),
-                count);
+INLINE void accumulate_vector(double *to, int64_t to_compensation, vec terms) {
+    vec sum = vload(to);
+    vec compensation = vload(to + to_compensation);
+    add_compensated(&sum, &compensation, terms);
+    vstore(to, sum);
+    vstore(to + to_compensation, zero_unless(is_finite(compensation), compensation));
+}
+
+INLINE void accumulate_one(double *to, int64_t to_compensation, double term) {
+    const double corrected = to_compensation ? term - to[to_compensation] : term;
+    const double sum = *to + corrected;
+    const double compensation = (sum - *to) - corrected;
+    *to = sum;
+    if (to_compensation) to[to_compensation] = isfinite(compensation) ? compensation : 0;
+}
+
+INLINE void accumulate_terms(fastnorm_type type, double *to, int64_t step, int64_t to_compensation,
+                             const void *from, int64_t count) {
+    const float *singles = from;
+    const double *doubles = from;
+#define TERM(i) (type == FASTNORM_F32 ? (double)singles[i] : doubles[i])
+    int64_t i = 0;
+    /* Terms of one sum go in pairs of pairs, since each must wait for the last. */
+    for (; step == 0 && i + 4 <= count; i += 4)
+        accumulate_one(to, to_compensation, (TERM(i) + TERM(i + 1)) + (TERM(i + 2) + TERM(i + 3)));
+    for (; step == 1 && i + LANES <= count; i += LANES)
+        if (to_compensation)
+            accumulate_vector(to + i, to_compensation, load_reals(type, from, i));
+        else
+            vstore(to + i, vload(to + i) + load_reals(type, from, i));
+    for (; i < count; i++) accumulate_one(to + i * step, to_compensation, TERM(i));
+#undef TERM
 }
 
 static void accumulate(double *to, int64_t step, int64_t to_compensation, const double *from,
                        int64_t count) {
-    int64_t i = 0;
-    if (to_compensation) {
-        for (; step == 1 && i + LANES <= count; i += LANES)
-            accumulate_compensated(to + i, to_compensation, from + i, LANES);
-        for (; i < count; i++) accumulate_compensated(to + i * step, to_compensation, from + i, 1);
-        return;
-    }
-    for (; step == 1 && i + LANES <= count; i += LANES)
-        vstore(to + i, vload(to + i) + vload(from + i));
-    for (; i < count; i++) to[i * step] += from[i];
+    if (to_compensation)
+        accumulate_terms(FASTNORM_F64, to, step, to_compensation, from, count);
+    else
+        accumulate_terms(FASTNORM_F64, to, step, 0, from, count);
 }
 
 static void accumulate_f32(double *to, int64_t step, const float *from, int64_t count) {
-    int64_t i = 0;
-    for (; step == 1 && i + LANES <= count; i += LANES)
-        vstore(to + i, vload(to + i) + load_reals(FASTNORM_F32, from, i));
-    for (; i < count; i++) to[i * step] += from[i];
+    accumulate_terms(FASTNORM_F32, to, step, 0, from, count);
 }
 
 static bool find_variances(double *var, double *std, const fn_slice_stats *r, double ddof,

@@ -36,10 +36,9 @@ bool fn_complete_moments(fn_block *block, const fn_passes *passes) {
     const fn_slice_stats *stats = &block->stats;
     const double count = (double)block->view->length;
     bool has_nan = false;
-    for (int64_t i = 0; i < block->slices; i++) {
+    const bool is_unusual = block->f64->statistics.complete_moments(stats, count, block->slices);
+    for (int64_t i = 0; is_unusual && i < block->slices; i++) {
         const double m2 = stats->m2[i];
-        stats->count[i] = count;
-        stats->m2_low[i] = 0;
         if (fn_squares_fit(m2, count)) continue;
         if (m2 > 0) stats->m2[i] = fn_m2_of_std(fn_std_of_m2(m2, count), count);
         has_nan |= isnan(m2);

@@ -51,13 +51,20 @@ typedef struct {
     /* Required with FN_HAS_MOMENTS: FN_DEVIATIONS, FN_DEVIATIONS_OMIT_NAN, FN_SQUARES or
      * FN_MAGNITUDES. */
     fn_operation moments;
+    /* Optional: a cheaper way that is good enough for `finalize`, if the slices count every
+     * element. With FN_MEANS it reads only the means. FN_MOMENTS needs float32 data, and in either,
+     * such data must have results no wider. */
+    fn_operation summary;
     bool sums_gradients;
     enum { FN_STORES_NOTHING, FN_STORES_Y, FN_STORES_DX } stores;
     fn_transform transform;
-    bool in_float64;               /* even if float32 could hold the data */
-    unsigned unapplied_parameters; /* a bit for FN_WEIGHT or FN_BIAS, if only `finalize` reads it */
-    bool unweighted_extremes;      /* the extremes include elements whose frequency is 0 */
-    bool finalizes_empty_slices;   /* since it reports their statistics to the caller */
+    bool in_float64;             /* even if float32 could hold the data */
+    bool unweighted_extremes;    /* the extremes include elements whose frequency is 0 */
+    bool finalizes_empty_slices; /* since it reports their statistics to the caller */
+    /* Optional. FN_BIAS and FN_WEIGHT are then the mean and the deviation, which `finalize` reads.
+     * Only the inverse's mean is applied as a parameter. The elementwise path needs no `finalize`.
+     */
+    fn_standardization standardization;
     fn_finalizer *finalize, *finalize_gradients;
     const void *context; /* for those two */
 } fn_passes;
@@ -85,7 +92,10 @@ fn_slice_run fn_find_slice_run(const fn_block *, int64_t i);
 
 static inline void fn_fill(double *to, double value, int64_t count) {
     if (value == 0) memset(to, 0, count * sizeof(double));
-    for (int64_t i = 0; value != 0 && i < count; i++) to[i] = value;
+    int64_t i = 0;
+    /* Compilers make vectors of a group of stores, also at -O2. */
+    for (; value != 0 && i + 4 <= count; i += 4) to[i] = to[i + 1] = to[i + 2] = to[i + 3] = value;
+    for (; value != 0 && i < count; i++) to[i] = value;
 }
 
 /* The statistics in FASTNORM_MOMENT_ROWS arrays that lie `pitch` doubles apart. */

@@ -6,10 +6,14 @@
 
 enum {
     /* [bits] Shorter rows go to the short path, since a horizontal sum would cost more than their
-     * elements do. A mask does not trim them either. */
+     * elements do. */
     FN_SHORTEST_ROW = 32,
+    /* [bits] A mask weighs the elements of a shorter row, which costs less than trimming it. */
+    FN_SHORTEST_TRIMMED_ROW = 64,
     /* [bits] Fewer adjacent columns would leave vectors partly empty: see fn_arrangement. */
     FN_FEWEST_COLUMNS = 16,
+    /* [bits] A call of a kernel on a smaller matrix costs more than staging its elements does. */
+    FN_LEAST_MATRIX = 256,
 
     /* ---- Threads ---- */
     /* Below this, waking the threads costs more than it saves. A task gets at least half as many.
@@ -39,8 +43,8 @@ enum {
     FN_LEAST_STREAMED_BYTES = 8 << 20,
     /* Up to this much scratch may lie on the stack. A few rows take little longer than malloc. */
     FN_STACK_SCRATCH_BYTES = 28 << 10,
-    /* [bits] A staged piece stays in the second-level cache. One that fits the first is too short for
-     * reads to overlap writes, and took up to twice as long. */
+    /* [bits] A staged piece stays in the second-level cache. One that fits the first is too short
+     * for reads to overlap writes, and took up to twice as long. */
     FN_STAGED_ELEMENTS = 16384,
 
     /* ---- Gradients of parameters: see gradient_sums.h ---- */

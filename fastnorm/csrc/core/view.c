@@ -2,6 +2,9 @@
 #include "view.h"
 
 #include <stdlib.h>
+#include <string.h>
+
+#include "scratch.h"
 
 static const fn_axis BLANK_AXIS = {.extent = 1};
 
@@ -13,6 +16,7 @@ static void count_slices(fn_view *view) {
 
 void fn_view_reduce(fn_view *view, uint64_t reduced_axes) {
     for (int32_t i = 0; i < view->rank; i++) view->axes[i].reduced = reduced_axes >> i & 1;
+    view->reduces_batch = reduced_axes & 1;
     count_slices(view);
 }
 
@@ -79,6 +83,7 @@ void fn_view_rows(fn_view *view, const fn_arrays *arrays, int64_t count, int64_t
     view->rank = count > 1 ? 2 : 1;
     view->kept_rank = 0;
     view->simplified = true;
+    view->reduces_batch = false;
     view->arrangement = FN_AS_IN_MEMORY;
     view->quantizer = NULL;
     view->strided = 0;
@@ -204,16 +209,60 @@ static void gather_reduced_axes(fn_view *view, int32_t kept) {
         }
 }
 
+/* Takes neighbouring axes of one kind, and returns their elements. */
+static int64_t take_alike(const fn_view *view, int32_t *axis, bool reduced) {
+    int64_t elements = 1;
+    for (; *axis < view->rank && view->axes[*axis].reduced == reduced; ++*axis)
+        elements *= view->axes[*axis].extent;
+    return elements;
+}
+
+/* A matrix has reduced axes on either side of kept ones. The kept axes outside all reduced ones
+ * stay there, so that the size of a batch changes nothing. */
+static void enlarge_matrices(fn_view *view) {
+    int32_t axis = 0;
+    const int64_t inner = take_alike(view, &axis, true);
+    const int64_t kept = take_alike(view, &axis, false);
+    const int64_t outer = take_alike(view, &axis, true);
+    const bool is_large =
+        inner * kept * outer >= FN_LEAST_MATRIX && inner * outer >= FN_SHORTEST_ROW;
+    if (is_large || inner * outer == view->length) return;
+    int32_t kept_axes = 0;
+    for (int32_t i = 0, passed = 0; inner == 1 && i < view->rank; i++) {
+        passed += !view->axes[i].reduced;
+        if (view->axes[i].reduced) kept_axes = passed;
+    }
+    gather_reduced_axes(view, kept_axes);
+}
+
+/* If a mask has another memory order, its innermost axis is moved next to the data's. A piece then
+ * holds whole cache lines of both. */
+static void follow_mask(fn_view *view) {
+    fn_axis *axes = view->axes;
+    int32_t place = 0;
+    if (!view->rank || llabs(axes[0].stride[FN_WHERE]) < FN_CACHE_LINE) return;
+    for (int64_t elements = 1; place < view->rank && elements < FN_CACHE_LINE; place++)
+        elements *= axes[place].extent;
+    for (int32_t i = place + 1; i < view->rank; i++) {
+        if (axes[i].stride[FN_WHERE] != 1) continue;
+        const fn_axis axis = axes[i];
+        memmove(axes + place + 1, axes + place, (i - place) * sizeof axis);
+        axes[place] = axis;
+    }
+}
+
 /* Columns that are adjacent in memory stay so, if there are enough to fill vectors. Failing that,
  * short slices become the columns of one wide matrix, and long ones become rows. */
 static void arrange_axes(fn_view *view) {
     const bool is_short = view->length < FN_SHORTEST_ROW;
     if (view->arrangement == FN_AS_ROWS && !is_short) gather_reduced_axes(view, 0);
+    if (view->arrangement <= FN_AS_LARGE_MATRICES) follow_mask(view);
+    if (view->arrangement == FN_AS_LARGE_MATRICES && !is_short) enlarge_matrices(view);
+    if (view->arrangement == FN_AS_LARGE_MATRICES && is_short && fn_has_where_or_weights(view))
+        gather_reduced_axes(view, view->rank);
     if (view->arrangement != FN_AS_ROWS_OR_COLUMNS) return;
     int32_t inner = 0;
-    int64_t columns = 1;
-    for (; inner < view->rank && !view->axes[inner].reduced; inner++)
-        columns *= view->axes[inner].extent;
+    const int64_t columns = take_alike(view, &inner, false);
     gather_reduced_axes(view, columns >= FN_FEWEST_COLUMNS ? inner : is_short ? view->rank : 0);
 }
 
@@ -345,7 +394,7 @@ void fn_add_offsets(int64_t *offset, const fn_view *view, bool reduced, int64_t 
 bool fn_fits_f32(const fn_view *view) {
     for (int k = 0; k < FN_DATA_OPERANDS; k++) {
         const fastnorm_array *a = view->arrays.array[k];
-        if (a && fn_type_of(a) != FASTNORM_F32 && fn_type_size(a->type) > 2) return false;
+        if (a && !fn_holds_f32(a)) return false;
     }
     return true;
 }

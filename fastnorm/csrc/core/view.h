@@ -77,6 +77,9 @@ enum { FN_ROW_MAJOR = -1 };
  * dense in that order, and staging makes up for the difference. */
 typedef enum {
     FN_AS_IN_MEMORY,
+    /* As in memory, unless kept axes cut the slices into small or flat matrices. The reduced axes
+     * are then neighbours. Short slices under a mask become the columns of one wide matrix. */
+    FN_AS_LARGE_MATRICES,
     /* The reduced axes are innermost, unless the slices are short. The row path then takes them at
      * any length. */
     FN_AS_ROWS,
@@ -91,6 +94,7 @@ typedef struct {
     int64_t length; /* the elements in each */
     int32_t rank, kept_rank;
     bool simplified;
+    bool reduces_batch;            /* the caller's first axis is reduced */
     const fn_quantizer *quantizer; /* optional, for y */
     int leader; /* the operand into whose memory order the axes are sorted, or FN_ROW_MAJOR */
     fn_arrangement arrangement;
@@ -183,6 +187,11 @@ static inline bool fn_continues(const fn_axis *outer, const fn_axis *inner, int6
     for (int k = 0; k < operands; k++)
         if (outer->stride[k] != inner->stride[k] * count) return false;
     return true;
+}
+
+/* Whether float32 holds every value of an array's type. */
+static inline bool fn_holds_f32(const fastnorm_array *a) {
+    return fn_type_of(a) == FASTNORM_F32 || fn_type_size(a->type) <= 2;
 }
 
 /* Whether the float32 kernels suit the data: float32 holds the inputs, and no result is wider. */

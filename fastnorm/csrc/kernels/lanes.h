@@ -40,6 +40,17 @@ INLINE void add_compensated(vec *sum, vec *compensation, vec term) {
     *sum = next;
 }
 
+typedef struct {
+    vec high, low;
+} double_double;
+
+/* Knuth's two-sum: `high` is the rounded sum, and `low` is exactly its rounding error. */
+INLINE double_double two_sum(vec a, vec b) {
+    const vec high = a + b;
+    const vec from_b = high - a;
+    return (double_double){high, (a - (high - from_b)) + (b - from_b)};
+}
+
 /* Stores all LANES values as float64. */
 INLINE void store_doubles(double *to, vec a) {
     const f64v low = BY_PRECISION(widen_low(a), a);

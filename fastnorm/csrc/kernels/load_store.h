@@ -73,6 +73,9 @@ INLINE vec load_float(fastnorm_type type, const char *from, int count) {
 #if defined(HAS_F16_MOVES) && REAL_BITS == 32
     if (type == FASTNORM_F16 && count == LANES) return load_f16(from);
 #endif
+#if defined(HAS_WIDENING_LOAD) && REAL_BITS == 64
+    if (type == FASTNORM_F32 && count == LANES) return load_widened(from);
+#endif
     if (type == FASTNORM_F16) return from_single(from_f16(load_bytes(from, 2, count)));
     if (type == FASTNORM_BF16) return from_single(from_bf16(load_bytes(from, 2, count)));
     if (type == FASTNORM_F32) return from_single((f32v)load_bytes(from, 4, count));

@@ -41,6 +41,26 @@ static inline double fn_factor_for_sums(double least, double most, double count)
     return fn_factor_for(fmax(-least, most) * sqrt(sqrt(count)));
 }
 
+/* Whether the coefficients of (x - mean) * gain + shift are safe in float32, or in float64. The
+ * limits on the mean ensure that the difference cannot overflow. */
+#define FN_MOST_F32_MEAN 0x1p102
+#define FN_MOST_F64_MEAN 0x1p960
+
+static inline bool fn_fits_f32_coefficients(double mean, double gain, double shift) {
+    const double size = fabs(gain);
+    return size <= FLT_MAX && (size >= FLT_MIN || size == 0) && fabs(shift) <= FLT_MAX &&
+           fabs(mean) <= FN_MOST_F32_MEAN;
+}
+
+static inline bool fn_fits_f64_coefficients(double mean, double gain) {
+    return fabs(gain) >= 0x1p-1000 && fabs(gain) <= 0x1p1000 && fabs(mean) <= FN_MOST_F64_MEAN;
+}
+
+/* The rescaling factor that takes a gain to about 1, unless the mean would then overflow. */
+static inline double fn_factor_for_gain(double mean, double gain) {
+    return gain == 0 ? 1 : fn_factor_for(fmax(1 / fabs(gain), fabs(mean) * 0x1p-1000));
+}
+
 /* hypot for a, b >= 0. That of the C library differs in its last bit between systems. */
 static inline double fn_hypot(double a, double b) {
     const double factor = fn_factor_for(fmax(a, b));

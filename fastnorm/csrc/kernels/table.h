@@ -82,7 +82,13 @@ typedef struct {
  * g = dy * transform'(z). */
 typedef enum {
     /* For `sums`, which gives `first` and `second` for each segment. */
-    FN_TOTALS,              /* sum of x */
+    FN_TOTALS, /* sum of x */
+    /* These two are only for columns, and only the float64 kernels have them. Of float32, the
+     * results are good for float32 alone. The first gives the mean, and for float64 what rounding
+     * took from it. Its optional `residual` holds the low parts of x. The second takes only
+     * float32, and gives the mean and the sum of squared deviations from it. */
+    FN_MEANS,
+    FN_MOMENTS,
     FN_DEVIATIONS,          /* sum of d, sum of d^2. The second is 0 only if every d is. */
     FN_DEVIATIONS_OMIT_NAN, /* the same without NaN. The number of other values goes to `count`. */
     FN_WEIGHTED,            /* the same with `frequencies`, whose sum goes to `count` */
@@ -93,16 +99,14 @@ typedef enum {
      * or a bias, the first is NaN if a gradient reaches FN_HUGE_DY. */
     FN_GRADIENTS,
     /* For `map`, which stores into y. */
-    FN_APPLY, /* transform(z) */
-    FN_DX,    /* g * weight * scale + d * scale2 + shift2 */
-    FN_ADD,   /* x + residual */
+    FN_APPLY,         /* transform(z) */
+    FN_DX,            /* g * weight * scale + d * scale2 + shift2 */
+    FN_ADD,           /* x + residual */
     FN_DWEIGHT_TERMS, /* g * (d * scale2 + shift2) */
     FN_DBIAS_TERMS    /* g */
 } fn_operation;
 
-static inline bool fn_stores(fn_operation operation) {
-    return operation >= FN_APPLY;
-}
+static inline bool fn_stores(fn_operation operation) { return operation >= FN_APPLY; }
 static inline bool fn_stores_terms(fn_operation operation) {
     return operation == FN_DWEIGHT_TERMS || operation == FN_DBIAS_TERMS;
 }
@@ -177,13 +181,15 @@ typedef struct {
      * sums of gradients only ask whether a frequency is 0. */
     fn_matrix where, frequencies;
     const fn_transform *transform;
-    const char *coefficients;  /* FN_COEFFICIENTS scratch arrays, with a real for each segment */
-    int64_t pitch;             /* the bytes from one of those arrays to the next */
-    /* Optional: reals that vary within a segment. In a tile of columns, a parameter may have just one
-     * value for each row, and `is_broadcast` then says so. */
+    const char *coefficients; /* FN_COEFFICIENTS scratch arrays, with a real for each segment */
+    int64_t pitch;            /* the bytes from one of those arrays to the next */
+    /* Optional: reals that vary within a segment. In a tile of columns, a parameter may have just
+     * one value for each row, and `is_broadcast` then says so. */
     fn_matrix weight, bias;
     bool is_broadcast[2];
     double *first, *second, *count; /* scratch arrays that receive the sums */
+    bool needs_no_low_parts;        /* FN_MEANS may then leave `second` unset */
+    bool *has_spoiled_mean;         /* FN_MEANS and FN_MOMENTS set it if some mean is not finite */
     /* Optional, for each segment. Staging multiplies x and dx by them: see rescaling.h. */
     const double *factors;
     int64_t next_block_bytes; /* for prefetching: from x and dy to the next block to sum, or 0 */
@@ -233,6 +239,21 @@ typedef struct {
     int64_t rows, width;
     fn_matrix gate, a, b, y, dgate;
 } fn_gated_rows;
+
+/* y = (x - mean) / std, or its inverse, by known statistics. A deviation of 0 counts as 1. */
+typedef struct {
+    enum { FN_STANDARDIZES = 1, FN_UNSTANDARDIZES } direction;
+    /* If not 0, the bytes from each float64 mean to what rounding took from it. */
+    int64_t to_mean_low;
+    bool has_unit; /* x is divided by a unit first, which only the tiled path does */
+} fn_standardization;
+
+/* x and y hold reals. The statistics both hold reals, or both float64. */
+typedef struct {
+    fn_standardization how;
+    int64_t rows, width;
+    fn_matrix x, mean, std, y;
+} fn_standardized_tile;
 
 /* Pixels of interleaved bytes, to be normalized into a plane of floats for each channel. */
 enum { FN_MOST_PIXEL_BYTES = 4 };
@@ -292,6 +313,7 @@ typedef struct {
     fn_tile_kernel *sums, *map;
     void (*gate)(const fn_gated_rows *);
     void (*softmax)(const fn_softmax_tile *);
+    void (*standardize)(const fn_standardized_tile *);
     /* These store one tile of rows and sum another of the same width, a few rows of each in turn,
      * with the bits of `sums` and `map`. Either tile may be NULL. They return false, with nothing
      * done, if they have no loop. */
@@ -386,6 +408,9 @@ typedef struct {
      * hold each set of them. Returns whether there is any such. */
     bool (*coefficients)(char *to, int64_t pitch, bool *out_of_range, fastnorm_type real,
                          const fn_coefficient_inputs *, int64_t count);
+    /* Sets `count` and `m2_low` of whole slices. Returns whether some m2 is neither 0 nor in the
+     * safe range of rescaling.h. */
+    bool (*complete_moments)(const fn_slice_stats *, double count, int64_t slices);
     bool (*all_finite)(const double *a, const double *b, int64_t count);
     /* to[i * step] += from[i]. `to` needs no padding. Unless `to_compensation` is 0, this is Kahan
      * summation, and each sum's compensation lies that many elements after it. */
@@ -434,7 +459,8 @@ typedef struct {
     int64_t length, run;      /* the elements of a row are adjacent in runs of this many */
     const int64_t *positions; /* the offset of each within its row, or NULL if all are adjacent */
     char *columns;
-    int64_t pitch; /* the bytes from row to row of that matrix */
+    int64_t pitch;  /* the bytes from row to row of that matrix */
+    bool may_spill; /* its rows adjoin, and it is padded */
 } fn_transposition;
 
 typedef struct {

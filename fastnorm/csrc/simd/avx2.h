@@ -102,6 +102,10 @@ INLINE raw load_pieces(const char *from, int64_t distance) {
 INLINE raw shuffle_bytes(raw a, raw indices) {
     return (raw)_mm256_shuffle_epi8((__m256i)a, (__m256i)indices);
 }
+#define HAS_WIDENING_LOAD
+INLINE f64v load_widened(const char *from) {
+    return _mm256_cvtps_pd(_mm_loadu_ps((const float *)from));
+}
 INLINE f64v widen_low(f32v a) { return _mm256_cvtps_pd(_mm256_castps256_ps128(a)); }
 INLINE f64v widen_high(f32v a) { return _mm256_cvtps_pd(_mm256_extractf128_ps(a, 1)); }
 INLINE f32v to_f32(f64v a) { return _mm256_zextps128_ps256(_mm256_cvtpd_ps(a)); }

@@ -95,6 +95,10 @@ INLINE raw load_pieces(const char *from, int64_t distance) {
 INLINE raw shuffle_bytes(raw a, raw indices) {
     return (raw)_mm512_shuffle_epi8((__m512i)a, (__m512i)indices);
 }
+#define HAS_WIDENING_LOAD
+INLINE f64v load_widened(const char *from) {
+    return _mm512_cvtps_pd(_mm256_loadu_ps((const float *)from));
+}
 INLINE f64v widen_low(f32v a) { return _mm512_cvtps_pd(_mm512_castps512_ps256(a)); }
 INLINE f64v widen_high(f32v a) { return _mm512_cvtps_pd(_mm512_extractf32x8_ps(a, 1)); }
 INLINE f32v to_f32(f64v a) { return _mm512_zextps256_ps512(_mm512_cvtpd_ps(a)); }

@@ -17,7 +17,8 @@
  *
  * These are optional:
  *
- *   - load_f16, store_f16: a move with its conversion, which GCC compiles to one instruction.
+ *   - load_f16, store_f16, load_widened: a move with its conversion, which GCC compiles to one
+ * instruction.
  *   - four_to_i8: to_i8 of four vectors into one.
  *   - load_words_first: a faster load_first, for a number of 32-bit words.
  *   - two_to_bf16: converts two vectors into one, where that is cheaper.

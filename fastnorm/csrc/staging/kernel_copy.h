@@ -31,15 +31,6 @@ INLINE raw swapped(int size, raw a) {
                        : SHUFFLE_AS(u8v, 1, SWAP_8, a, a);
 }
 
-INLINE raw repeated(int size, const char *from) {
-    uint64_t word = 0;
-    memcpy(&word, from, size);
-    return size == 1   ? (raw)((uint8_t)word + (u8v){0})
-           : size == 2 ? (raw)((uint16_t)word + (u16v){0})
-           : size == 4 ? (raw)((uint32_t)word + (u32v){0})
-                       : word + (raw){0};
-}
-
 /* Swaps the byte order in place, and leaves alone what follows the last element. */
 INLINE void swap_in_scratch(int size, char *elements, int64_t bytes) {
     for (; bytes >= VECTOR_BYTES; bytes -= VECTOR_BYTES, elements += VECTOR_BYTES)
@@ -69,6 +60,13 @@ INLINE void move_singly(bool packs, int size, char *scratch, fn_strided_rows s, 
 }
 
 INLINE void move_listed(int size, bool packs, char *scratch, fn_strided_rows s) {
+    const int64_t least = shortest_side(size);
+    if (size > 1 && packs && s.stride == size && !s.swapped && s.runs >= least &&
+        s.length >= least) {
+        transpose_by_squares(size, (strided_matrix){.data = scratch, s.pitch * size, s.runs},
+                             (strided_matrix){.data = s.data, 0, s.length, s.positions});
+        return;
+    }
     for (int64_t run = 0; run < s.runs; run++, s.data += s.stride, scratch += s.pitch * size) {
         if (s.swapped && !packs) swap_in_scratch(size, scratch, s.length * size);
         UNROLL for (int64_t i = 0; i < s.length; i++)
@@ -80,8 +78,8 @@ INLINE void move_listed(int size, bool packs, char *scratch, fn_strided_rows s) 
 /* Rows that lie side by side, as those of a transposed array do, are the columns of a dense matrix.
  * Returns false for any others, and for so few that single moves are as fast. */
 static bool copy_transposed(bool packs, char *scratch, const fn_strided_rows *s) {
-    const int64_t least = shortest_side(s->size);
-    if (s->size == 1 || s->stride != s->size || s->runs < least || s->length < least) return false;
+    const int64_t least = s->size == 1 ? 16 : shortest_side(s->size);
+    if (s->stride != s->size || s->runs < least || s->length < least) return false;
     transpose(&(fn_transposition){.to_columns = packs,
                                   .size = s->size,
                                   .rows = s->data,
@@ -90,7 +88,8 @@ static bool copy_transposed(bool packs, char *scratch, const fn_strided_rows *s)
                                   .length = s->runs,
                                   .run = s->runs,
                                   .columns = scratch,
-                                  .pitch = s->length * s->size});
+                                  .pitch = s->length * s->size,
+                                  .may_spill = true});
     return true;
 }
 

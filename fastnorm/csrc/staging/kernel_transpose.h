@@ -3,7 +3,8 @@
  *
  * Elements of 2 to 8 bytes go in squares of whole vectors, if their rows are long or lie far apart.
  * Other rows would leave those mostly empty. They go in squares of 16-byte vectors if their
- * elements have 4 bytes, and otherwise element by element. */
+ * elements have 4 bytes, and otherwise element by element. Bytes go in such squares if they fill
+ * them. */
 #pragma once
 
 #include "../kernels/load_store.h"
@@ -20,6 +21,15 @@
 
 INLINE void move_element(bool to_scratch, int64_t size, char *in_scratch, char *in_array) {
     memcpy(to_scratch ? in_scratch : in_array, to_scratch ? in_array : in_scratch, size);
+}
+
+INLINE raw repeated(int size, const char *from) {
+    uint64_t word = 0;
+    memcpy(&word, from, size);
+    return size == 1   ? (raw)((uint8_t)word + (u8v){0})
+           : size == 2 ? (raw)((uint16_t)word + (u16v){0})
+           : size == 4 ? (raw)((uint32_t)word + (u32v){0})
+                       : word + (raw){0};
 }
 
 /* Where a position lies in the first row. */
@@ -57,7 +67,13 @@ INLINE void transpose_square(int size, raw *square) {
 typedef struct {
     char *data;
     int64_t stride, count;
+    const int64_t *offsets; /* optional: of each row, in place of the stride */
+    bool may_spill;         /* a store may run on into the next rows, and beyond the last */
 } strided_matrix;
+
+INLINE char *row_at(strided_matrix m, int64_t row) {
+    return m.data + (m.offsets ? m.offsets[row] : row * m.stride);
+}
 
 /* The last square each way overlaps the one before. A matrix that is smaller than a square needs
  * partial loads or stores. */
@@ -69,16 +85,17 @@ INLINE void transpose_by_squares(int size, strided_matrix to, strided_matrix fro
         for (int64_t column = 0; column < to.count; column += side) {
             const int64_t i = at_most(row, from.count - loads);
             const int64_t j = at_most(column, to.count - stores);
-            const char *source = from.data + i * from.stride + j * size;
-            char *target = to.data + j * to.stride + i * size;
             raw square[VECTOR_BYTES / 2], edge[VECTOR_BYTES / 2];
-            const bool is_whole = loads == side && stores == side;
-            if (is_whole) {
+            const bool is_whole = stores == side && (loads == side || to.may_spill);
+            if (is_whole && loads == side) {
                 UNROLL_FULLY for (int k = 0; k < side; k++) square[k] =
-                    load_whole(source + k * from.stride);
+                    load_whole(row_at(from, i + k) + j * size);
+            } else if (is_whole) {
+                UNROLL_FULLY for (int k = 0; k < side; k++) square[k] =
+                    load_whole(row_at(from, at_most(k, loads - 1)) + j * size);
             } else {
                 for (int k = 0; k < side; k++) {
-                    const char *row = source + at_most(k, loads - 1) * from.stride;
+                    const char *row = row_at(from, i + at_most(k, loads - 1)) + j * size;
                     edge[k] = stores == side ? load_whole(row) : load_first(row, stores * size);
                 }
                 UNROLL_FULLY for (int k = 0; k < side; k++) square[k] = edge[k];
@@ -86,15 +103,15 @@ INLINE void transpose_by_squares(int size, strided_matrix to, strided_matrix fro
             transpose_square(size, square);
             if (is_whole) {
                 UNROLL_FULLY for (int k = 0; k < side; k++)
-                    store_whole(target + k * to.stride, square[k]);
+                    store_whole(row_at(to, j + k) + i * size, square[k]);
                 continue;
             }
             UNROLL_FULLY for (int k = 0; k < side; k++) edge[k] = square[k];
             for (int k = 0; k < stores; k++)
                 if (loads == side)
-                    store_whole(target + k * to.stride, edge[k]);
+                    store_whole(row_at(to, j + k) + i * size, edge[k]);
                 else
-                    store_first(target + k * to.stride, edge[k], loads * size);
+                    store_first(row_at(to, j + k) + i * size, edge[k], loads * size);
         }
 }
 
@@ -167,6 +184,33 @@ INLINE void transpose_by_words(bool to_columns, int side, const fn_transposition
         }
 }
 
+/* Transposes 16 x 16 bytes, by perfect shuffles as above. */
+INLINE void transpose_bytes(char *to, int64_t to_stride, const char *from, int64_t from_stride) {
+    typedef uint8_t bytes __attribute__((vector_size(16)));
+#define FIRST_BYTES(i) ZIP(16, 0, i)
+#define SECOND_BYTES(i) ZIP(16, 8, i)
+    bytes square[16], next[16];
+    UNROLL_FULLY for (int i = 0; i < 16; i++) memcpy(square + i, from + i * from_stride, 16);
+    UNROLL_FULLY for (int round = 0; round < 4; round++) {
+        UNROLL_FULLY for (int i = 0; i < 8; i++) {
+            next[2 * i] = SHUFFLE(bytes, square[i], square[i + 8], TIMES_16(FIRST_BYTES, 0));
+            next[2 * i + 1] = SHUFFLE(bytes, square[i], square[i + 8], TIMES_16(SECOND_BYTES, 0));
+        }
+        UNROLL_FULLY for (int i = 0; i < 16; i++) square[i] = next[i];
+    }
+    UNROLL_FULLY for (int i = 0; i < 16; i++) memcpy(to + i * to_stride, square + i, 16);
+}
+
+INLINE void transpose_by_bytes(const fn_transposition *t) {
+    for (int64_t row = 0; row < t->count; row += 16)
+        for (int64_t position = 0; position < t->length; position += 16) {
+            const int64_t i = at_most(row, t->count - 16);
+            const int64_t j = at_most(position, t->length - 16);
+            transpose_bytes(t->columns + j * t->pitch + i, t->pitch, t->rows + i * t->stride + j,
+                            t->stride);
+        }
+}
+
 /* ---- Any rows -------------------------------------------------------------------------------- */
 
 /* Moves the rows from `first` on. */
@@ -211,11 +255,28 @@ INLINE bool suits_squares(int size, const fn_transposition *t) {
     return size == 4 ? t->run >= LONG_ROW_OF_WORDS : 2 * t->run * size > VECTOR_BYTES;
 }
 
+/* All rows are the same one, as those of a broadcast parameter are. */
+INLINE void broadcast_row(int size, const fn_transposition *t) {
+    const int64_t last = t->count * size - VECTOR_BYTES;
+    for (int64_t position = 0; position < t->length; position++) {
+        const raw value = repeated(size, in_rows(t, size, position));
+        char *const to = t->columns + position * t->pitch;
+        for (int64_t at = 0; at < last; at += VECTOR_BYTES) store_whole(to + at, value);
+        store_whole(to + last, value);
+    }
+}
+
 INLINE void transpose_elements(int size, const fn_transposition *t) {
-    if (suits_squares(size, t)) {
+    if (t->to_columns && !t->stride && t->count * size >= VECTOR_BYTES) {
+        broadcast_row(size, t);
+    } else if (size == 1 && t->to_columns && t->run == t->length &&
+               at_most(t->count, t->run) >= 16) {
+        transpose_by_bytes(t);
+    } else if (suits_squares(size, t)) {
         for (int64_t start = 0; start < t->length; start += t->run) {
-            const strided_matrix rows = {in_rows(t, size, start), t->stride, t->count};
-            const strided_matrix columns = {t->columns + start * t->pitch, t->pitch, t->run};
+            const strided_matrix rows = {.data = in_rows(t, size, start), t->stride, t->count};
+            const strided_matrix columns = {t->columns + start * t->pitch, t->pitch, t->run, NULL,
+                                            t->may_spill};
             transpose_by_squares(size, t->to_columns ? columns : rows,
                                  t->to_columns ? rows : columns);
         }

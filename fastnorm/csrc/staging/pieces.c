@@ -111,8 +111,7 @@ static bool run_kernel(const fn_kernels *kernels, const fn_tile *given, const fn
         fn_matrix *m = parameters[i];
         if (!m->data) continue;
         const parameter_part part = find_part(kernels, &tile, m);
-        *m = fn_stage_in(stage, FN_WEIGHT + i, *m, kernels->real, part.rows, part.width);
-        if (part.rows == 1) m->stride = 0;
+        *m = fn_stage_repeated(stage, FN_WEIGHT + i, *m, kernels->real, tile.rows, part.width);
         tile.is_broadcast[i] = part.width < tile.width;
     }
     return fn_kernel_for(kernels, &tile)(&tile);

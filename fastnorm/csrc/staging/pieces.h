@@ -24,7 +24,8 @@ bool fn_resolve_tile(fn_tile *);
 
 enum { FN_TILE_MATRICES = 8 };
 #define FN_MATRICES_OF(p)                                                                          \
-    {&(p)->x, &(p)->dy, &(p)->residual, &(p)->y, &(p)->where, &(p)->frequencies, &(p)->weight, &(p)->bias}
+    {&(p)->x,     &(p)->dy,          &(p)->residual, &(p)->y,                                      \
+     &(p)->where, &(p)->frequencies, &(p)->weight,   &(p)->bias}
 
 /* Advances the tile's matrices, but not its coefficients or sums. */
 static inline void fn_skip_data(fn_tile *tile, int64_t rows, int64_t columns) {

@@ -22,9 +22,7 @@ static bool needs_counts(fn_operation operation) {
     return !fn_stores(operation) && !fn_reads_dy(operation) && operation != FN_EXTREMES;
 }
 
-static int64_t count_sums(const fn_tile *tile) {
-    return tile->by_row ? tile->rows : tile->width;
-}
+static int64_t count_sums(const fn_tile *tile) { return tile->by_row ? tile->rows : tile->width; }
 
 /* ---- All true, or all false ------------------------------------------------------------------ */
 
@@ -58,13 +56,6 @@ static void run_all_false(const fn_kernels *kernels, fn_tile *tile, const fn_sta
     }
 }
 
-/* How many rows of `where` are the first row again, because it is broadcast. */
-static int64_t rows_that_repeat(const fn_matrix *where, int64_t rows, int64_t width) {
-    fn_strided_rows even;
-    const int64_t found = rows > 1 ? fn_find_even_rows(where, rows, width, &even) : 0;
-    return found && !even.stride ? found : 1;
-}
-
 static bool is_all(const fn_copy_kernels *copies, const fn_tile *tile, bool value) {
     fn_matrix where = tile->where;
     const bool adjoin = where.stride == tile->width;
@@ -72,7 +63,7 @@ static bool is_all(const fn_copy_kernels *copies, const fn_tile *tile, bool valu
     for (int64_t rows = adjoin ? 1 : tile->rows, same; rows;
          rows -= same, where.data += same * where.stride) {
         if (fn_count_leading_bools(copies, &where, width, value) < width) return false;
-        same = rows_that_repeat(&where, rows, width);
+        same = fn_count_repeated_rows(&where, rows, width);
     }
     return true;
 }
@@ -171,7 +162,7 @@ static void run_trimmed(const fn_kernels *kernels, fn_tile *rows, fn_true_run ru
 }
 
 static bool may_be_trimmed(const fn_tile *tile) {
-    return has_where(tile) && tile->by_row && tile->width >= FN_SHORTEST_ROW;
+    return has_where(tile) && tile->by_row && tile->width >= FN_SHORTEST_TRIMMED_ROW;
 }
 
 /* Cuts out the part of a tile that `where` selects. Returns false unless that is a single run, the
@@ -182,7 +173,7 @@ static bool trim_tile(const fn_kernels *kernels, const fn_tile *tile, const fn_s
     if (has_frequencies(tile)) return false;
     if (has_where(tile)) {
         if (!may_be_trimmed(tile) ||
-            rows_that_repeat(&tile->where, tile->rows, tile->width) < tile->rows)
+            fn_count_repeated_rows(&tile->where, tile->rows, tile->width) < tile->rows)
             return false;
         run = fn_find_true_run(stage->copies, tile->where, tile->width);
     }
@@ -201,25 +192,47 @@ static void finish_trimmed(const fn_kernels *kernels, const fn_tile *whole, cons
         zero_around(kernels, whole, (fn_true_run){first, first + trimmed->width}, stage);
 }
 
+enum { SCANNED_ROWS = 64 };
+
+/* Finds the true runs of some rows from `first` on, and returns their number. A row that repeats is
+ * scanned once, and then `repeats` says for how many it stands. */
+static int64_t scan_rows(const fn_tile *tile, const fn_stage *stage, int64_t first,
+                         fn_true_run *runs, int64_t *repeats) {
+    fn_matrix where = tile->where;
+    where.data += first * where.stride;
+    *repeats = fn_count_repeated_rows(&where, tile->rows - first, tile->width);
+    const int64_t most = fn_min(SCANNED_ROWS, stage->packed_elements / tile->width);
+    const int64_t rows = *repeats > 1 ? 1 : fn_min(tile->rows - first, most);
+    if (rows > 1 && !fn_resolve(&where, rows, tile->width))
+        where = fn_pack(stage->copies, &where, rows, tile->width, stage->packed[FN_WHERE]);
+    for (int64_t i = 0; i < rows; i++, where.data += where.stride)
+        runs[i] = fn_find_true_run(stage->copies, where, tile->width);
+    return rows;
+}
+
+static void run_alike(const fn_kernels *kernels, const fn_tile *tile, int64_t first, int64_t end,
+                      fn_true_run run, const fn_stage *stage) {
+    fn_tile alike;
+    fn_cut_piece(&alike, kernels, tile, first, 0, end - first, tile->width);
+    run_trimmed(kernels, &alike, run, stage);
+}
+
 /* Consecutive rows with the same true run go to the kernel together. */
 static void run_rows(const fn_kernels *kernels, const fn_tile *tile, const fn_stage *stage) {
-    fn_matrix where = tile->where;
+    fn_true_run runs[SCANNED_ROWS];
     fn_true_run run = {-1, -1};
-    for (int64_t start = 0, row = 0; start < tile->rows;) {
-        const fn_true_run next =
-            row < tile->rows ? fn_find_true_run(stage->copies, where, tile->width) : run;
-        if (row == tile->rows ||
-            (row > start && (next.first != run.first || next.end != run.end))) {
-            fn_tile alike;
-            fn_cut_piece(&alike, kernels, tile, start, 0, row - start, tile->width);
-            run_trimmed(kernels, &alike, run, stage);
-            start = row;
+    int64_t start = 0;
+    for (int64_t row = 0, repeats; row < tile->rows;) {
+        const int64_t scanned = scan_rows(tile, stage, row, runs, &repeats);
+        for (int64_t i = 0; i < scanned; i++, row += repeats) {
+            if (row > start && (runs[i].first != run.first || runs[i].end != run.end)) {
+                run_alike(kernels, tile, start, row, run, stage);
+                start = row;
+            }
+            run = runs[i];
         }
-        const int64_t same = rows_that_repeat(&where, tile->rows - row, tile->width);
-        run = next;
-        row += same;
-        where.data += same * where.stride;
     }
+    run_alike(kernels, tile, start, tile->rows, run, stage);
 }
 
 /* ---- Any tile -------------------------------------------------------------------------------- */
@@ -229,7 +242,8 @@ static bool is_masked(const fn_tile *tile) { return has_where(tile) || has_frequ
 void fn_run_tile(const fn_kernels *kernels, const fn_tile *whole, const fn_stage *stage) {
     if (!is_masked(whole)) {
         /* Most tiles go straight to their kernel. */
-        if (whole->factors || fn_has_strided_data(whole) || fn_has_parameters(whole) || !fn_kernel_for(kernels, whole)(whole))
+        if (whole->factors || fn_has_strided_data(whole) || fn_has_parameters(whole) ||
+            !fn_kernel_for(kernels, whole)(whole))
             fn_run_unmasked_tile(kernels, whole, stage);
         return;
     }

@@ -27,6 +27,14 @@ fn_matrix fn_copy_in(const fn_stage *stage, int operand, fn_matrix from, fastnor
     return to;
 }
 
+fn_matrix fn_stage_repeated(const fn_stage *stage, int operand, fn_matrix input, fastnorm_type type,
+                            int64_t rows, int64_t width) {
+    const bool repeats = fn_count_repeated_rows(&input, rows, width) == rows;
+    fn_matrix staged = fn_stage_in(stage, operand, input, type, repeats ? 1 : rows, width);
+    if (repeats) staged.stride = 0;
+    return staged;
+}
+
 fn_matrix fn_place_result(const fn_stage *stage, int operand, fn_matrix result, fastnorm_type type,
                           int64_t rows, int64_t width) {
     if (result.type != type) return fn_converted_buffer(stage, operand, type, width);

@@ -88,6 +88,10 @@ static inline fn_matrix fn_stage_in(const fn_stage *stage, int operand, fn_matri
     return fn_copy_in(stage, operand, input, type, rows, width);
 }
 
+/* The same for an input that may be broadcast. If its rows repeat, only one is staged. */
+fn_matrix fn_stage_repeated(const fn_stage *, int operand, fn_matrix, fastnorm_type, int64_t rows,
+                            int64_t width);
+
 /* Returns where a kernel should store these rows of a result in this type. */
 static inline fn_matrix fn_result_buffer(const fn_stage *stage, int operand, fn_matrix result,
                                          fastnorm_type type, int64_t rows, int64_t width) {

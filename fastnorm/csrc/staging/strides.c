@@ -2,6 +2,7 @@
  * rows. */
 #include "strides.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 /* Returns the real address of the element at a virtual one, and sets its position on each axis. */
@@ -55,6 +56,16 @@ int64_t fn_find_even_rows(const fn_matrix *m, int64_t rows, int64_t width, fn_st
     return even->runs;
 }
 
+int64_t fn_count_repeated_rows(const fn_matrix *m, int64_t rows, int64_t width) {
+    if (rows <= 1) return 1;
+    const fn_strided *s = m->strided;
+    int64_t first[FN_MOST_STRIDED_AXES], last[FN_MOST_STRIDED_AXES];
+    fn_strided_rows even = one_row(s, locate(s, m->data, first), width);
+    locate(s, m->data + (width - 1) * s->size, last);
+    count_even_rows(m, rows, first, last, &even);
+    return even.stride ? 1 : even.runs;
+}
+
 bool fn_resolve_strided(fn_matrix *m, int64_t rows, int64_t width) {
     fn_strided_rows even;
     if (!m->strided->usable_in_place || fn_find_even_rows(m, rows, width, &even) < rows)
@@ -65,8 +76,7 @@ bool fn_resolve_strided(fn_matrix *m, int64_t rows, int64_t width) {
 
 /* The largest set of evenly spaced rows at the start of `count` virtually adjacent elements. */
 static fn_strided_rows first_even_rows(const fn_strided *s, const char *virtual_address,
-                                       int64_t count) {
-    int64_t position[FN_MOST_STRIDED_AXES];
+                                       int64_t count, int64_t *position) {
     char *const data = locate(s, virtual_address, position);
     const int64_t extent = s->axes[0].extent;
     const int64_t length = fn_min(count, extent - position[0]);
@@ -78,8 +88,8 @@ static fn_strided_rows first_even_rows(const fn_strided *s, const char *virtual_
 
 /* ---- Walking a matrix ------------------------------------------------------------------------ */
 
-/* Where the innermost axes are too short to be worth a loop each, a table lists the offsets of up to
- * so many elements, and serves for many rows. */
+/* Where the innermost axes are too short to be worth a loop each, a table lists the offsets of up
+ * to so many elements, and serves for many rows. */
 enum { LISTED_ELEMENTS = 256, SHORT_AXIS = 16 };
 
 /* The first rows of a matrix that have the same offsets as the very first. */
@@ -112,7 +122,7 @@ static void walk_listed(const fn_walker *w, fn_matrix m, int64_t rows, int64_t w
             fn_strided_rows listed =
                 list_rows(&rest, rows - row, fn_min(width - column, LISTED_ELEMENTS), offsets);
             listed.pitch = width;
-            w->visit(w, &listed, index + row * width + column);
+            w->visit(w->context, &listed, index + row * width + column);
             row += listed.runs;
         }
 }
@@ -126,23 +136,42 @@ static int64_t listed_period(const fn_strided *s) {
     return axes >= 2 && s->axes[0].extent < SHORT_AXIS ? period : 0;
 }
 
-/* Walks virtually adjacent elements that cross an axis of the array. */
+static void walk_periods(const fn_walker *w, fn_matrix m, int64_t count, int64_t index,
+                         int64_t period) {
+    const fn_strided *s = m.strided;
+    for (int64_t taken; count; count -= taken, index += taken, m.data += taken * s->size) {
+        const int64_t width = fn_min(count, period - (m.data - s->data) / s->size % period);
+        const int64_t rows = width == period ? count / period : 1;
+        m.stride = width * s->size;
+        walk_listed(w, m, rows, width, index);
+        taken = rows * width;
+    }
+}
+
+/* Walks virtually adjacent elements that cross an axis of the array. Whole matrices of the two
+ * innermost axes follow each other along the third, and need not be located. */
 static void walk_run(const fn_walker *w, fn_matrix m, int64_t count, int64_t index) {
     const fn_strided *s = m.strided;
     const int64_t period = listed_period(s);
-    for (int64_t taken; count; count -= taken, index += taken, m.data += taken * s->size) {
-        if (period) {
-            const int64_t width = fn_min(count, period - (m.data - s->data) / s->size % period);
-            const int64_t rows = width == period ? count / period : 1;
-            m.stride = width * s->size;
-            walk_listed(w, m, rows, width, index);
-            taken = rows * width;
-        } else {
-            const fn_strided_rows even = first_even_rows(s, m.data, count);
-            w->visit(w, &even, index);
-            taken = even.runs * even.length;
+    if (period) walk_periods(w, m, count, index, period);
+    for (int64_t done = 0; !period && done < count;) {
+        int64_t position[FN_MOST_STRIDED_AXES];
+        fn_strided_rows even = first_even_rows(s, m.data + done * s->size, count - done, position);
+        const int64_t elements = even.runs * even.length;
+        const bool is_whole = s->rank > 2 && elements == s->axes[0].extent * s->axes[1].extent;
+        for (int64_t left = is_whole ? s->axes[2].extent - position[2] : 1;;
+             even.data += s->axes[2].stride) {
+            w->visit(w->context, &even, index + done);
+            done += elements;
+            if (!--left || done + elements > count) break;
         }
     }
+}
+
+/* A longer axis is better off with its own loop, if that can use vectors. */
+static bool suits_list(const fn_strided *s) {
+    const int64_t step = llabs(s->axes[0].stride);
+    return s->axes[0].extent < SHORT_AXIS || step > 2 * s->size;
 }
 
 void fn_walk(const fn_walker *w, fn_matrix m, int64_t rows, int64_t width) {
@@ -155,8 +184,8 @@ void fn_walk(const fn_walker *w, fn_matrix m, int64_t rows, int64_t width) {
     for (int64_t row = 0, taken; row < rows; row += taken, m.data += taken * m.stride) {
         taken = fn_find_even_rows(&m, rows - row, width, &even);
         if (taken) {
-            w->visit(w, &even, row * width);
-        } else if (rows - row > 1 && m.strided->axes[0].extent < SHORT_AXIS) {
+            w->visit(w->context, &even, row * width);
+        } else if (rows - row > 1 && suits_list(m.strided)) {
             taken = rows - row;
             walk_listed(w, m, taken, width, row * width);
         } else {
@@ -168,19 +197,24 @@ void fn_walk(const fn_walker *w, fn_matrix m, int64_t rows, int64_t width) {
 
 /* ---- Packing and unpacking ------------------------------------------------------------------- */
 
-static void pack_rows(const fn_walker *w, const fn_strided_rows *rows, int64_t index) {
-    const fn_copy_kernels *copies = w->context;
-    copies->pack(w->dense + index * rows->size, rows);
+typedef struct {
+    const fn_copy_kernels *copies;
+    char *scratch;
+} dense_copy;
+
+static void pack_rows(const void *context, const fn_strided_rows *rows, int64_t index) {
+    const dense_copy *copy = context;
+    copy->copies->pack(copy->scratch + index * rows->size, rows);
 }
 
-static void unpack_rows(const fn_walker *w, const fn_strided_rows *rows, int64_t index) {
-    const fn_copy_kernels *copies = w->context;
-    copies->unpack(rows, w->dense + index * rows->size);
+static void unpack_rows(const void *context, const fn_strided_rows *rows, int64_t index) {
+    const dense_copy *copy = context;
+    copy->copies->unpack(rows, copy->scratch + index * rows->size);
 }
 
 fn_matrix fn_pack(const fn_copy_kernels *copies, const fn_matrix *m, int64_t rows, int64_t width,
                   char *scratch) {
-    fn_walk(&(fn_walker){pack_rows, copies, scratch}, *m, rows, width);
+    fn_walk(&(fn_walker){pack_rows, &(dense_copy){copies, scratch}}, *m, rows, width);
     return fn_dense_matrix(scratch, width, m->type);
 }
 
@@ -206,7 +240,7 @@ void fn_unpack(const fn_copy_kernels *copies, const fn_matrix *m, int64_t rows, 
     if (m->strided && m->strided->quantizer)
         quantize(m, rows, width, (const float *)scratch);
     else
-        fn_walk(&(fn_walker){unpack_rows, copies, scratch}, *m, rows, width);
+        fn_walk(&(fn_walker){unpack_rows, &(dense_copy){copies, scratch}}, *m, rows, width);
 }
 
 /* ---- Bools ----------------------------------------------------------------------------------- */
@@ -223,8 +257,9 @@ static int64_t count_leading_in_run(const fn_copy_kernels *copies, const fn_stri
 int64_t fn_count_leading_bools(const fn_copy_kernels *copies, const fn_matrix *where, int64_t count,
                                bool value) {
     for (int64_t done = 0; done < count;) {
+        int64_t position[FN_MOST_STRIDED_AXES];
         const fn_strided_rows even =
-            first_even_rows(where->strided, where->data + done, count - done);
+            first_even_rows(where->strided, where->data + done, count - done, position);
         for (int64_t run = 0; run < (even.stride ? even.runs : 1); run++) {
             const int64_t leading =
                 count_leading_in_run(copies, &even, even.data + run * even.stride, value);

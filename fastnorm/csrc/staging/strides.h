@@ -12,6 +12,9 @@ static inline fn_matrix fn_dense_matrix(void *data, int64_t width, fastnorm_type
  * their number. It is 0 if the elements of the first row are not evenly spaced. */
 int64_t fn_find_even_rows(const fn_matrix *, int64_t rows, int64_t width, fn_strided_rows *);
 
+/* How many of a strided matrix's rows are the first row again, because it is broadcast. */
+int64_t fn_count_repeated_rows(const fn_matrix *, int64_t rows, int64_t width);
+
 /* Gives a matrix real addresses, if a kernel can use all these rows in place. */
 bool fn_resolve_strided(fn_matrix *, int64_t rows, int64_t width);
 static inline bool fn_resolve(fn_matrix *m, int64_t rows, int64_t width) {
@@ -21,10 +24,9 @@ static inline bool fn_resolve(fn_matrix *m, int64_t rows, int64_t width) {
 /* Visits all elements of a matrix at their real addresses, a set of rows at a time. `index` is the
  * number of the set's first element in a dense copy of the matrix. The sets follow from the shape
  * and the strides alone. */
-typedef struct fn_walker {
-    void (*visit)(const struct fn_walker *, const fn_strided_rows *, int64_t index);
+typedef struct {
+    void (*visit)(const void *context, const fn_strided_rows *, int64_t index);
     const void *context;
-    char *dense;
 } fn_walker;
 void fn_walk(const fn_walker *, fn_matrix, int64_t rows, int64_t width);
 

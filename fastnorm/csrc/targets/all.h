@@ -9,9 +9,9 @@
 #include FN_ONE_HEADER
 #else
 #include "../kernels/gate.h"
+#include "../paths/elementwise/kernel.h"
 #include "../paths/lrn/kernel.h"
 #include "../paths/pixels/kernel.h"
-
 #include "../paths/short/kernel.h"
 #include "../paths/softmax/kernel.h"
 #include "../paths/tiled/kernel_map.h"

@@ -15,6 +15,7 @@ void KERNEL(rows_through_activation)(const fn_rows *);
 void KERNEL(accumulate_row_gradients)(fn_row_gradients *, int64_t);
 fn_short_kernel KERNEL(short_measure), KERNEL(short_forward), KERNEL(short_backward);
 fn_tile_kernel KERNEL(sums), KERNEL(map);
+void KERNEL(standardize)(const fn_standardized_tile *);
 bool KERNEL(lrn)(const fn_lrn_tile *);
 void KERNEL(quantize)(const fn_quantized_runs *), KERNEL(split_pixels)(const fn_pixels *);
 extern const fn_copy_kernels KERNEL(copies);
@@ -38,6 +39,7 @@ const fn_table KERNEL_TABLE = {
             KERNEL(map),
             KERNEL(gate),
             KERNEL(softmax),
+            KERNEL(standardize),
             KERNEL(planes_forward),
             KERNEL(planes_backward),
             finish_streaming,
@@ -55,8 +57,8 @@ const fn_table KERNEL_TABLE = {
         },
 #if REAL_BITS == 64
     .copies = &KERNEL(copies),
-    .statistics = {choose_pivots, find_moments, merge, find_rstd, find_coefficients, all_finite,
-                   accumulate, accumulate_f32, find_variances, invert, zeros_to_ones, exponentiate,
-                   take_log1p, KERNEL(merge_softmax)},
+    .statistics = {choose_pivots, find_moments, merge, find_rstd, find_coefficients,
+                   complete_moments, all_finite, accumulate, accumulate_f32, find_variances, invert,
+                   zeros_to_ones, exponentiate, take_log1p, KERNEL(merge_softmax)},
 #endif
 };

@@ -15,7 +15,21 @@ static fastnorm_type type_of(const fn_short_job *job, int operand) {
     return fn_type_of(job->view->arrays.array[operand]);
 }
 
-/* A strided array is staged one run of adjacent positions at a time. */
+/* Slices that lie side by side already have the shape of the matrix, and need only be copied. */
+static void copy_strided(const fn_short_worker *w, const fn_transposition *t, int operand,
+                         int64_t offset) {
+    const fn_stage *stage = &w->stage;
+    const fn_matrix m = fn_matrix_in(w->job->view, operand, offset, w->job->row_strides[operand]);
+    const fn_matrix staged = (t->to_columns ? fn_stage_in : fn_result_buffer)(
+        stage, operand, m, m.type, t->length, t->count);
+    for (int64_t i = 0; i < t->length; i++) {
+        char *const places[] = {staged.data + i * staged.stride, t->columns + i * t->pitch};
+        memcpy(places[t->to_columns], places[!t->to_columns], t->count * t->size);
+    }
+    if (!t->to_columns) fn_write_back(stage, operand, m, staged, t->length, t->count);
+}
+
+/* Any other strided array is staged one run of adjacent positions at a time. */
 static void transpose_strided(const fn_short_worker *w, const fn_transposition *whole, int operand,
                               int64_t offset) {
     const fn_stage *stage = &w->stage;
@@ -56,11 +70,19 @@ static void transpose_block(const fn_short_worker *w, bool to_columns, const fn_
         const int64_t offset = block->offset[operand] + outer * outer_stride;
         t.rows = (char *)job->view->arrays.array[operand]->data + offset;
         t.columns = (char *)columns + outer * t.count * size;
-        if (is_strided)
+        if (is_strided && job->row_strides[operand])
+            copy_strided(w, &t, operand, offset);
+        else if (is_strided)
             transpose_strided(w, &t, operand, offset);
         else
             job->target->f64->copies->transpose(&t);
     }
+}
+
+/* Whether each row of a block's matrix is a run of the array, which is converted where it lies. */
+static bool lie_side_by_side(const fn_short_job *job, const fn_short_block *block, int operand) {
+    return block->counts[1] == 1 && !(job->view->strided >> operand & 1) &&
+           job->grid[0].stride[operand] == fn_element_size(job->view, operand);
 }
 
 /* Columns beyond the last slice are zeroed. Stale bytes could be subnormals, which are slow. */
@@ -69,8 +91,17 @@ static void load(const fn_short_worker *w, const fn_kernels *kernels, const fn_s
     const fn_short_job *job = w->job;
     const fastnorm_type type = type_of(job, operand);
     void *const columns = type == kernels->real ? reals : w->unconverted;
-    if (block->counts[0] * block->counts[1] < job->pitch)
-        memset(columns, 0, fn_matrix_elements(job) * fn_type_size(type));
+    const int64_t slices = block->counts[0] * block->counts[1];
+    if (columns != reals && slices == job->pitch && lie_side_by_side(job, block, operand)) {
+        const char *first = (char *)job->view->arrays.array[operand]->data + block->offset[operand];
+        for (int64_t i = 0; i < job->view->length; i++)
+            kernels->gather((char *)reals + i * job->pitch * fn_type_size(kernels->real),
+                            first + job->positions[operand][i], fn_type_size(type), type, slices);
+        return;
+    }
+    const int64_t size = fn_type_size(type);
+    for (int64_t i = 0; slices < job->pitch && i < job->view->length; i++)
+        memset((char *)columns + (i * job->pitch + slices) * size, 0, (job->pitch - slices) * size);
     transpose_block(w, true, block, operand, columns);
     if (columns != reals)
         kernels->gather(reals, columns, fn_type_size(type), type, fn_matrix_elements(job));
@@ -206,19 +237,13 @@ static void finalize_statistic(fn_short_worker *w, const fn_short_block *from,
     const fn_short_job *job = w->job;
     fn_block *block = &w->measured;
     const fn_slice_stats *to = &block->stats;
-    const double *centre = s->centre;
-    const double *rest = s->rest;
-    const double *m2 = s->var;
     block->slices = s->count;
     block->offset[FN_SLICE] = from->offset[FN_SLICE];
-    memcpy(to->mean, centre, s->count * sizeof(double));
-    memcpy(to->mean_low, rest, s->count * sizeof(double));
-    memcpy(to->m2, m2, s->count * sizeof(double));
     for (int64_t i = 0; s->factors && i < s->count; i++) {
         if (w->factors[i] == 1) continue;
         to->mean[i] /= w->factors[i];
         to->mean_low[i] /= w->factors[i];
-        to->m2[i] = fn_unscaled_m2(m2[i], (double)s->length, w->factors[i]);
+        to->m2[i] = fn_unscaled_m2(to->m2[i], (double)s->length, w->factors[i]);
     }
     const bool needs_extremes = fn_complete_moments(block, job->passes);
     if (needs_extremes && s->factors) load(w, job->f64, from, FN_X, s->x);
@@ -323,6 +348,7 @@ static fn_short_slices describe_slices(const fn_short_worker *w, const fn_short_
                              .length = job->view->length,
                              .count = block->counts[0] * block->counts[1],
                              .pitch = job->pitch,
+                             .parameter_pitch = job->pitch,
                              .x = w->x,
                              .dy = norm->backward ? w->dy : NULL,
                              .y = norm->backward ? w->dx : w->x,
@@ -414,16 +440,76 @@ static bool run_kernels(fn_short_worker *w, const fn_kernels *kernels,
     return any_needs_f64;
 }
 
+static char *start_of(const fn_short_job *job, const fn_short_block *block, int operand) {
+    const fastnorm_array *a = job->view->arrays.array[operand];
+    return a ? (char *)a->data + block->offset[operand] : NULL;
+}
+
+/* The pitch of a block of reals where it lies, or 0 if the kernels cannot use it there. */
+static int64_t pitch_in_array(const fn_short_job *job, int operand) {
+    const int64_t size = fn_type_size(job->kernels->real);
+    const bool is_usable = fn_has(job->view, operand) && !(job->view->strided >> operand & 1) &&
+                           type_of(job, operand) == job->kernels->real &&
+                           job->block_extent[1] == 1 && job->row_strides[operand] % size == 0;
+    return is_usable ? job->row_strides[operand] / size : 0;
+}
+
+/* The columns of a wide table are already a matrix, which the kernels can use where it lies. */
+static bool lies_as_matrix(const fn_short_job *job, const fn_short_block *block) {
+    return pitch_in_array(job, FN_X) && block->counts[0] % FN_LANE_MULTIPLE == 0;
+}
+
+/* Runs a forward call on the arrays themselves. If it returns false, the block is still to do. */
+static bool normalize_in_arrays(fn_short_worker *w, const fn_short_block *block) {
+    const fn_short_job *job = w->job;
+    const fn_norm *norm = job->norm;
+    const int64_t pitch = pitch_in_array(job, FN_X);
+    if (!lies_as_matrix(job, block) || pitch_in_array(job, FN_Y) != pitch || norm->backward ||
+        norm->term.kind || (job->transform.function && norm->moments != FN_EXTREMES) ||
+        start_of(job, block, FN_Y) == start_of(job, block, FN_X))
+        return false;
+    fn_short_slices s = describe_slices(w, block);
+    s.x = start_of(job, block, FN_X);
+    s.y = start_of(job, block, FN_Y);
+    s.pitch = pitch;
+    const int64_t weight_pitch = pitch_in_array(job, FN_WEIGHT);
+    if (weight_pitch && (!w->bias || pitch_in_array(job, FN_BIAS) == weight_pitch)) {
+        s.weight = start_of(job, block, FN_WEIGHT);
+        s.bias = start_of(job, block, FN_BIAS);
+        s.parameter_pitch = weight_pitch;
+    } else {
+        load_parameters(w, job->kernels, block);
+    }
+    return !job->kernels->short_measure(&s) && !run_forward(w, job->kernels, block, &s);
+}
+
+static void run_statistic(fn_short_worker *w, const fn_short_block *block) {
+    const fn_short_job *job = w->job;
+    fn_short_slices s = describe_slices(w, block);
+    s.y = NULL;
+    s.prefetched_y = s.prefetched_x;
+    s.centre = w->measured.stats.mean;
+    s.rest = w->measured.stats.mean_low;
+    s.var = w->measured.stats.m2;
+    fn_short_slices in_array = s;
+    in_array.x = start_of(job, block, FN_X);
+    in_array.pitch = pitch_in_array(job, FN_X);
+    if (lies_as_matrix(job, block) && !job->f64->short_measure(&in_array))
+        s = in_array;
+    else
+        load_and_measure(w, job->f64, block, &s);
+    finalize_statistic(w, block, &s);
+}
+
 void fn_run_short_block(fn_short_worker *w, const fn_short_block *block) {
     const fn_short_job *job = w->job;
     if (job->passes) {
-        fn_short_slices s = describe_slices(w, block);
-        load_and_measure(w, job->f64, block, &s);
-        finalize_statistic(w, block, &s);
+        run_statistic(w, block);
         return;
     }
-    if (job->norm->term.kind == FN_RESIDUAL_FIRST) store_sum(w, block);
     memset(w->needs_f64, false, job->pitch);
+    if (normalize_in_arrays(w, block)) return;
+    if (job->norm->term.kind == FN_RESIDUAL_FIRST) store_sum(w, block);
     if (run_kernels(w, job->kernels, block)) run_kernels(w, job->f64, block);
     transpose_block(w, false, block, FN_Y, w->results);
     if (w->dgate) transpose_block(w, false, block, FN_DGATE, w->dgate);

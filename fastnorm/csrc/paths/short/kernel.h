@@ -41,27 +41,57 @@ typedef struct {
     vec total, compensation;
 } lane_sum;
 
-INLINE void add_terms(lane_sum *sum, const vec *terms, int count) {
-    add_compensated(&sum->total, &sum->compensation,
-                    count == 1 ? terms[0] : (terms[0] + terms[1]) + (terms[2] + terms[3]));
+/* Adding -0 changes nothing, so the compiler drops a sum's first addition. */
+INLINE lane_sum empty_sum(void) { return (lane_sum){splat(-0.0), splat(0)}; }
+
+INLINE vec pairwise_sum(const vec *terms, int count) {
+    if (count == 1) return terms[0];
+    return count == 2 ? terms[0] + terms[1] : (terms[0] + terms[1]) + (terms[2] + terms[3]);
 }
 
-/* Calls `step` for UNROLLED positions at a time, and then for each position that is left. */
+INLINE void add_terms(lane_sum *sum, const vec *terms, int count) {
+    add_compensated(&sum->total, &sum->compensation, pairwise_sum(terms, count));
+}
+
+#define EACH_ROW(s, lane, at)                                                                      \
+    _Pragma("GCC unroll 4") for (int64_t at = lane, rows_ = (s)->length; rows_;                    \
+                                 rows_--, at += (s)->pitch)
+
+/* Calls `step` for UNROLLED positions at a time, and then for two and for one that are left. */
 #define EACH_POSITION(s, lane, step, ...)                                                          \
     do {                                                                                           \
         int64_t at_ = lane;                                                                        \
         int64_t left_ = (s)->length;                                                               \
         for (; left_ >= UNROLLED; left_ -= UNROLLED, at_ += UNROLLED * (s)->pitch)                 \
             step(s, at_, UNROLLED, __VA_ARGS__);                                                   \
-        for (; left_; left_--, at_ += (s)->pitch) step(s, at_, 1, __VA_ARGS__);                    \
+        if (left_ & 2) step(s, at_, 2, __VA_ARGS__);                                               \
+        if (left_ & 1) step(s, at_ + (left_ - 1) * (s)->pitch, 1, __VA_ARGS__);                    \
     } while (0)
+
+/* Defines a kernel that runs `loops` on a copy of its arguments, which no store can alias. In the
+ * shortest slices, a loop over the positions would cost more than their elements do. So each of
+ * those lengths is compiled as a constant. */
+#define SHORT_KERNEL(name, loops)                                                                  \
+    INLINE bool loops##_of_length(fn_short_slices s, int64_t length) {                             \
+        s.length = length;                                                                         \
+        return loops(&s);                                                                          \
+    }                                                                                              \
+    bool KERNEL(name)(const fn_short_slices *s) {                                                  \
+        switch (s->length) {                                                                       \
+        case 1: return loops##_of_length(*s, 1);                                                   \
+        case 2: return loops##_of_length(*s, 2);                                                   \
+        case 3: return loops##_of_length(*s, 3);                                                   \
+        case 4: return loops##_of_length(*s, 4);                                                   \
+        default: return loops##_of_length(*s, s->length);                                          \
+        }                                                                                          \
+    }
 
 /* ---- Measuring ------------------------------------------------------------------------------- */
 
 INLINE void add_distances(const fn_short_slices *s, int64_t at, int count, vec from, vec *sum) {
     vec d[UNROLLED];
     EACH_OF(count, i) d[i] = load_lanes(s->x, at + i * s->pitch) - from;
-    *sum += count == 1 ? d[0] : (d[0] + d[1]) + (d[2] + d[3]);
+    *sum += pairwise_sum(d, count);
 }
 
 INLINE void add_moments(const fn_short_slices *s, int64_t at, int count, vec pivot, lane_sum *sums,
@@ -88,7 +118,7 @@ INLINE bool measure_short_extremes(const fn_short_slices *s) {
         vec least = load_lanes(s->x, lane);
         vec most = least;
         vec spoiled = {0};
-        for (int64_t at = lane; at < s->length * s->pitch; at += s->pitch) {
+        EACH_ROW(s, lane, at) {
             const vec x = load_lanes(s->x, at);
             least = vmin(least, x);
             most = vmax(most, x);
@@ -104,10 +134,8 @@ INLINE bool measure_short_extremes(const fn_short_slices *s) {
     return any(any_needs_f64);
 }
 
-bool KERNEL(short_measure)(const fn_short_slices *given) {
-    const fn_short_slices copy = *given;
-    const fn_short_slices *s = &copy; /* a local copy, which no store can alias */
-    FN_ASSERT(s->length > 0 && s->count > 0 && s->count <= s->pitch && s->pitch % 16 == 0);
+INLINE bool measure_slices(const fn_short_slices *s) {
+    FN_ASSERT(s->length > 0 && s->count > 0 && s->count <= s->pitch);
     if (s->moments == FN_EXTREMES) return measure_short_extremes(s);
     const real share = (real)(1 / (double)s->length);
     const real variance_factor = (real)s->variance_factor;
@@ -117,14 +145,14 @@ bool KERNEL(short_measure)(const fn_short_slices *given) {
     /* The first pass finds the pivot, which is the mean except for rounding. */
     for (int64_t lane = 0; lane < s->count; lane += LANES) {
         const vec first = centred ? load_lanes(s->x, lane) : splat(0);
-        vec sum = {0};
+        vec sum = splat(-0.0);
         if (centred) EACH_POSITION(s, lane, add_distances, first, &sum);
         store_lanes(s->centre, lane, vfma(sum, splat(share), first));
     }
     /* The second pass sums the deviations and their squares, and corrects the mean and variance. */
     for (int64_t lane = 0; lane < s->count; lane += LANES) {
         const vec pivot = load_lanes(s->centre, lane);
-        lane_sum sums[2] = {{splat(0), splat(0)}, {splat(0), splat(0)}};
+        lane_sum sums[2] = {empty_sum(), empty_sum()};
         mask seen = {0};
         EACH_POSITION(s, lane, add_moments, pivot, sums, &seen);
         const vec offset = centred ? sums[0].total * share : splat(0);
@@ -144,7 +172,8 @@ bool KERNEL(short_measure)(const fn_short_slices *given) {
         const mask ordinary =
             ((under_root >= LEAST_VARIANCE) & (under_root < BY_PRECISION(0x1p126f, INFINITY))) |
             constant;
-        const vec rstd = 1 / (s->moments == FN_MAGNITUDES ? under_root : vsqrt(under_root));
+        vec rstd = splat(1);
+        if (s->y) rstd /= s->moments == FN_MAGNITUDES ? under_root : vsqrt(under_root);
         store_lanes(s->rstd, lane, vselect(ordinary, zero_unless(~constant, rstd), splat(NAN)));
         if (REAL_BITS == 64) any_needs_f64 |= ~ordinary & first_lanes(s->count - lane);
         any_needs_f64 |=
@@ -152,6 +181,7 @@ bool KERNEL(short_measure)(const fn_short_slices *given) {
     }
     return any(any_needs_f64);
 }
+SHORT_KERNEL(short_measure, measure_slices)
 
 /* ---- Forward --------------------------------------------------------------------------------- */
 
@@ -178,7 +208,8 @@ INLINE vec affine_at(const fn_short_slices *s, int64_t at, vec z) {
 
 /* The activation is a separate pass over the whole matrix, whose vectors are independent and so can
  * be interleaved. */
-INLINE void apply_activation(const fn_short_slices *s) {
+NOINLINE void apply_activation(fn_short_slices copy) {
+    const fn_short_slices *s = &copy;
     const int64_t elements = s->length * s->pitch;
     int64_t at = 0;
     for (; s->transform.function == FASTNORM_SILU && at + UNROLLED * LANES <= elements;
@@ -202,7 +233,7 @@ INLINE void scale_by_extremes(const fn_short_slices *s) {
         const vec centre = load_lanes(s->centre, lane);
         const vec scale2 = load_lanes(s->rstd, lane);
         const vec shift2 = load_lanes(s->rest, lane);
-        for (int64_t at = lane; at < s->length * s->pitch; at += s->pitch) {
+        EACH_ROW(s, lane, at) {
             const vec z = load_lanes(s->x, at) - centre;
             store_lanes(s->y, at, transform_by_extremes(&s->transform, z, scale2, shift2));
             prefetch_element(s, s->prefetched_x, at);
@@ -210,28 +241,28 @@ INLINE void scale_by_extremes(const fn_short_slices *s) {
     }
 }
 
-bool KERNEL(short_forward)(const fn_short_slices *given) {
-    const fn_short_slices copy = *given;
-    const fn_short_slices *s = &copy;
+INLINE bool normalize_slices(const fn_short_slices *s) {
     FN_ASSERT(!s->is_vector_norm || !s->bias);
     if (s->moments == FN_EXTREMES) {
         scale_by_extremes(s);
         return false;
     }
-    const int64_t end = s->length * s->pitch;
     mask any_needs_f64 = {0};
     for (int64_t lane = 0; lane < s->count; lane += LANES) {
         const standardizer by = standardizer_of(s, lane);
+        int64_t parameter = lane;
         if (!s->is_vector_norm) {
-            for (int64_t at = lane; at < end; at += s->pitch) {
-                store_lanes(s->y, at, affine_at(s, at, standardized(s, at, by)));
+            EACH_ROW(s, lane, at) {
+                store_lanes(s->y, at, affine_at(s, parameter, standardized(s, at, by)));
+                parameter += s->parameter_pitch;
                 prefetch_element(s, s->prefetched_x, at);
             }
             continue;
         }
         mask needs_f64 = {0};
-        for (int64_t at = lane; at < end; at += s->pitch) {
-            const vec weight = weight_at(s, at);
+        EACH_ROW(s, lane, at) {
+            const vec weight = weight_at(s, parameter);
+            parameter += s->parameter_pitch;
             const vec gain = by.rstd * weight;
             const mask lost = ~is_finite(gain) | is_subnormal(gain, (weight != 0) & (by.rstd != 0));
             const vec x = load_lanes(s->x, at);
@@ -243,9 +274,10 @@ bool KERNEL(short_forward)(const fn_short_slices *given) {
         }
         any_needs_f64 |= flag_lanes_for_f64(s, lane, needs_f64);
     }
-    if (s->transform.function) apply_activation(s);
+    if (s->transform.function) apply_activation(*s);
     return any(any_needs_f64);
 }
+SHORT_KERNEL(short_forward, normalize_slices)
 
 /* ---- Backward -------------------------------------------------------------------------------- */
 
@@ -275,8 +307,10 @@ INLINE void add_gradients(const fn_short_slices *s, int64_t at, int count, stand
         }
     if (s->transform.function) {
         EACH_OF(count, i) before_activation[i] = affine_at(s, at + i * s->pitch, z[i]);
-        through_activation(s->transform.function, s->transform.negative_slope, before_activation,
-                           dy, count);
+        const int vectors = count == UNROLLED ? UNROLLED : 1;
+        EACH_OF(count / vectors, i)
+            through_activation(s->transform.function, s->transform.negative_slope,
+                               before_activation + i, dy + i, vectors);
         EACH_OF(count, i) store_lanes(s->dy, at + i * s->pitch, dy[i]);
     }
     EACH_OF(count, i) {
@@ -290,20 +324,17 @@ INLINE void add_gradients(const fn_short_slices *s, int64_t at, int count, stand
     add_terms(&sums->dot, z, count);
 }
 
-bool KERNEL(short_backward)(const fn_short_slices *given) {
-    const fn_short_slices copy = *given;
-    const fn_short_slices *s = &copy;
+INLINE bool find_gradients(const fn_short_slices *s) {
     FN_ASSERT(s->dy && fn_is_activation(s->transform.function));
-    const int64_t end = s->length * s->pitch;
     mask any_needs_f64 = {0};
     for (int64_t lane = 0; lane < s->count; lane += LANES) {
         const standardizer by = standardizer_of(s, lane);
-        gradient_sums sums = {{splat(0), splat(0)}, {splat(0), splat(0)}, splat(0), {0}};
+        gradient_sums sums = {empty_sum(), empty_sum(), splat(0), {0}};
         EACH_POSITION(s, lane, add_gradients, by, &sums);
         const vec sum = s->moments == FN_DEVIATIONS ? sums.sum.total : splat(0);
         const vec slope = sums.dot.total * (real)-s->variance_factor;
         const vec intercept = sum * (real)-s->variance_factor;
-        for (int64_t at = lane; at < end; at += s->pitch) {
+        EACH_ROW(s, lane, at) {
             const vec z = load_lanes(s->x, at);
             const vec dy = load_lanes(s->dy, at);
             const vec direction =
@@ -321,3 +352,4 @@ bool KERNEL(short_backward)(const fn_short_slices *given) {
     }
     return any(any_needs_f64);
 }
+SHORT_KERNEL(short_backward, find_gradients)

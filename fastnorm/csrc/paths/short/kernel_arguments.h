@@ -10,10 +10,14 @@ struct fn_short_slices {
     double variance_factor, eps; /* as in fn_rows */
     /* Matrices of reals in scratch, with `length` rows that are `pitch` elements apart, and a
      * column for each of `count` slices. The parameters are optional. A backward kernel leaves the
-     * terms of dweight in x, and those of dbias in dy. */
+     * terms of dweight in x, and those of dbias in dy. Without y, `short_measure` takes no roots.
+     */
     int64_t length, count, pitch;
     void *x, *dy, *y;
     const void *weight, *bias;
+    /* A forward call without an activation may have the caller's own arrays, if `count` is a
+     * multiple of 16. The parameters may then have another pitch. */
+    int64_t parameter_pitch;
     /* A real for each slice, in scratch. The mean is centre + rest. With FN_EXTREMES, rstd and
      * rest hold the transform's two parameters. */
     void *centre, *rest, *var, *rstd;

@@ -5,9 +5,6 @@
 #include "thresholds.h"
 #include "worker.h"
 
-/* Matrices are whole vectors wide on every instruction set. */
-enum { LANE_MULTIPLE = 16 };
-
 static bool accepts(const fn_call *call, const fn_work *work) {
     (void)call;
     const fn_norm *norm = work->norm;
@@ -16,24 +13,28 @@ static bool accepts(const fn_call *call, const fn_work *work) {
         return false;
     if (norm->has_channels && norm->plane_length < FN_SHORTEST_ROW)
         return view->length <= FN_LONGEST_SHORT_SLICE;
-    const bool has_wide_rows = !view->axes[0].reduced && view->axes[0].extent >= FN_SHORTEST_ROW;
-    if (work->passes && has_wide_rows) return view->length < FN_SHORTEST_TILED_COLUMN;
+    const fn_axis *axes = view->axes;
+    const bool is_table = !axes[0].reduced && axes[0].extent >= FN_SHORTEST_ROW &&
+                          (view->rank == 1 || axes[1].extent == view->length);
+    if (work->passes && work->passes->summary && is_table &&
+        axes[0].extent * view->length >= FN_LEAST_SUMMARIZED_TILE)
+        return false;
     return view->length < FN_SHORTEST_ROW;
 }
 
 static void plan_blocks(fn_short_job *job, fn_view *view) {
-    int64_t room = fn_max(FN_SHORT_BLOCK / view->length & -LANE_MULTIPLE, LANE_MULTIPLE);
+    int64_t room = fn_max(FN_SHORT_BLOCK / view->length & -FN_LANE_MULTIPLE, FN_LANE_MULTIPLE);
     room = fn_min(room, FN_MOST_SHORT_SLICES);
     job->blocks = view->slices;
     for (int32_t k = 0, axis = -1; k < 2; k++) {
         if (k == 0 || axis >= 0) axis = fn_view_find(view, axis + 1, false);
         fn_view_take(view, axis, &job->grid[k]);
-        job->block_extent[k] = fn_even_piece(job->grid[k].extent, room, LANE_MULTIPLE);
+        job->block_extent[k] = fn_even_piece(job->grid[k].extent, room, FN_LANE_MULTIPLE);
         job->blocks_along[k] = fn_divide_up(job->grid[k].extent, job->block_extent[k]);
         job->blocks = job->blocks / job->grid[k].extent * job->blocks_along[k];
         room /= job->block_extent[k];
     }
-    job->pitch = fn_round_up(job->block_extent[0] * job->block_extent[1], LANE_MULTIPLE);
+    job->pitch = fn_round_up(job->block_extent[0] * job->block_extent[1], FN_LANE_MULTIPLE);
 }
 
 FN_INLINE void lay_out_worker(fn_short_worker *w, const fn_short_job *job, fn_scratch *scratch) {
@@ -117,6 +118,10 @@ static void list_positions(fn_short_job *job, int operand) {
         listed *= axis->extent;
     }
     job->runs[operand] = run;
+    const int64_t stride = listed > 1 ? offsets[1] : job->pitch * size;
+    bool is_matrix = job->grid[0].stride[operand] == size && stride > 0;
+    for (int64_t i = 0; i < listed; i++) is_matrix &= offsets[i] == i * stride;
+    job->row_strides[operand] = is_matrix ? stride : 0;
 }
 
 /* The outer axis of the grid changes fastest, since blocks along it tend to share their parameters.

@@ -33,6 +33,9 @@ typedef struct {
      * adjacent. */
     int64_t *positions[FN_ARRAYS];
     int64_t runs[FN_ARRAYS];
+    /* The bytes from each position to the next, if they are evenly spaced and the slices lie side
+     * by side. Otherwise 0. */
+    int64_t row_strides[FN_ARRAYS];
 
     int64_t chunks; /* runs of blocks: see gradient_sums.h */
     fn_gradient_sums gradients;

@@ -2,9 +2,9 @@
 #pragma once
 
 enum {
-    /* [bits] From this length on, the tiled path is faster for the statistics and scalings of a
-     * wide table's columns, since it reads them where they lie. */
-    FN_SHORTEST_TILED_COLUMN = 16,
+    /* [bits] The tiled path is faster for a summary of a table's columns, if its tiles are this
+     * large. It reads float32 where it lies. */
+    FN_LEAST_SUMMARIZED_TILE = 192,
     /* [bits] Group norm's slices may be this long, if their planes are short. The matrices of a
      * block then still stay in the second-level cache. */
     FN_LONGEST_SHORT_SLICE = 640,

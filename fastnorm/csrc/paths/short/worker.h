@@ -4,6 +4,9 @@
 #include "../../staging/stage.h"
 #include "short.h"
 
+/* Matrices are whole vectors wide on every instruction set. */
+enum { FN_LANE_MULTIPLE = 16 };
+
 typedef struct {
     int64_t offset[FN_OPERANDS];
     int64_t counts[2]; /* of slices, on each axis of the grid */

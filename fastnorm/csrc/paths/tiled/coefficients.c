@@ -9,8 +9,9 @@ const double *fn_segment_parameter(fn_tile_worker *w, const fn_tile_place *place
     const fn_tiled_job *job = w->job;
     const fn_tiling *tiling = &job->tiling;
     const fastnorm_array *array = job->view->arrays.array[operand];
-    if (!array || tiling->elementwise || job->passes.unapplied_parameters >> operand & 1)
-        return NULL;
+    const int direction = job->passes.standardization.direction;
+    const bool is_statistic = direction == FN_STANDARDIZES || (direction && operand == FN_WEIGHT);
+    if (!array || tiling->elementwise || is_statistic) return NULL;
     const char *source = (const char *)array->data + place->offset[operand];
     const int64_t own = fn_parameter_segments(job, place);
     const int64_t count = place->block->slices * own;
@@ -35,11 +36,9 @@ static bool rescale_coefficients(fn_tile_worker *w, fn_coefficient_inputs *coeff
     double *gain = mean_low + w->job->segment_pitch;
     bool rescales = false;
     for (int64_t i = 0; i < count; i++) {
-        /* The gain becomes about 1, unless the mean would then overflow. */
-        const double size =
-            fmax(1 / fabs(coefficients->gain[i]), fabs(coefficients->mean[i]) * 0x1p-1000);
-        const double factor =
-            needs_rescaling[i] && coefficients->gain[i] != 0 ? fn_factor_for(size) : 1;
+        const double factor = needs_rescaling[i]
+                                  ? fn_factor_for_gain(coefficients->mean[i], coefficients->gain[i])
+                                  : 1;
         mean[i] = coefficients->mean[i] * factor;
         mean_low[i] = coefficients->mean_low[i] * factor;
         gain[i] = coefficients->gain[i] / factor;

@@ -48,8 +48,8 @@ static void swap_sums(fn_tile_worker *w) {
     swap(&w->second, &w->retried_second);
 }
 
-/* Retries the sums that overflowed float32, or whose coefficients it could not hold. Returns whether
- * it has flagged any. */
+/* Retries the sums that overflowed float32, or whose coefficients it could not hold. Returns
+ * whether it has flagged any. */
 static bool sum_with_retry(fn_tile_worker *w, const fn_tile_place *place) {
     const fn_tiled_job *job = w->job;
     const int64_t count = place->block->slices * fn_parameter_segments(job, place);
@@ -82,8 +82,9 @@ static void add_sums(fn_tile_worker *w, const fn_tile_place *place, int operand)
     const double *sums = operand == FN_DWEIGHT ? w->second : w->first;
     double *to = w->gradients[operand == FN_DBIAS] + place->offset[operand];
     for (int64_t run = 0; run < runs; run++)
-        job->statistics->accumulate(to + run * tiling->across.stride[operand], axis->stride[operand],
-                                    job->gradients.to_compensation, sums + run * count, count);
+        job->statistics->accumulate(to + run * tiling->across.stride[operand],
+                                    axis->stride[operand], job->gradients.to_compensation,
+                                    sums + run * count, count);
 }
 
 void fn_sum_tile_gradients(fn_tile_worker *w, const fn_tile_place *place,

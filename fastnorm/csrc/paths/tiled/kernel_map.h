@@ -112,6 +112,8 @@ INLINE int64_t map_unrolled(variant v, const operands *o, const int64_t *rows, i
     if (m.backwards) column = end + step;
     cursor c[] = {cursor_at(v, o, rows[0], column), cursor_at(v, o, rows[1], column)};
     const terms of_row = v.by_row ? coefficients_at(v, c[0], 0) : (terms){0};
+    terms broadcast[2];
+    EACH_OF(2, i) broadcast[i] = with_parameters(v, o, of_row, c[i], 0, 1);
     for (int64_t left = iterations; left; left--) {
         terms t[UNROLLED];
         vec y[UNROLLED];
@@ -119,6 +121,8 @@ INLINE int64_t map_unrolled(variant v, const operands *o, const int64_t *rows, i
             const int offset = i % side_by_side * LANES;
             t[i] = v.by_row ? of_row : coefficients_at(v, c[0], offset);
             t[i] = with_parameters(v, o, t[i], c[i / side_by_side], offset, LANES);
+            if (v.broadcast) t[i].weight = broadcast[i / side_by_side].weight;
+            if (v.broadcast) t[i].bias = broadcast[i / side_by_side].bias;
         }
         mapped(v, o, y, t, c, UNROLLED, side_by_side, LANES);
         if (v.operation == FN_APPLY && !v.transformed) {
@@ -221,21 +225,25 @@ INLINE void map_tile(variant v, const fn_tile *tile) {
 #define DX .operation = FN_DX
 MAPS(add_tile, FOR_FLOATS, .operation = FN_ADD, .by_row = true);
 MAPS(apply_columns, FOR_FLOATS, APPLY);
-MAPS(apply_elementwise_columns, FOR_FLOATS, APPLY, .elementwise = true);
+MAPS(apply_broadcast_columns, FOR_FLOATS, APPLY, .elementwise = true, .broadcast = true);
+MAPS(apply_elementwise_columns, FOR_REAL, APPLY, .elementwise = true);
 MAPS(transform_columns, FOR_FLOATS, APPLY, .transformed = true);
 MAPS(transform_elementwise_columns, FOR_REAL, APPLY, .transformed = true, .elementwise = true);
 MAPS(transform_rows, FOR_REAL, APPLY, .transformed = true, .by_row = true);
 MAPS(dx_of_columns, FOR_FLOATS, DX);
-MAPS(dx_of_elementwise_columns, FOR_REAL, DX, .elementwise = true);
+MAPS(dx_of_broadcast_columns, FOR_REAL, DX, .elementwise = true, .broadcast = true);
 MAPS(transformed_dx_of_columns, FOR_FLOATS, DX, .transformed = true);
 MAPS(transformed_dx_of_rows, FOR_FLOATS, DX, .transformed = true, .by_row = true);
 MAPS(transformed_dx_of_elementwise_columns, FOR_REAL, DX, .transformed = true, .elementwise = true);
 MAPS(transformed_dx_of_elementwise_rows, FOR_REAL, DX, .transformed = true, .elementwise = true,
      .by_row = true);
-/* These two store the terms of dbias too. */
-#define TERMS .operation = FN_DWEIGHT_TERMS, .transformed = true, .elementwise = true
+/* These store the terms of dbias too. */
+#define TERMS .operation = FN_DWEIGHT_TERMS
 MAPS(terms_of_columns, FOR_REAL, TERMS);
 MAPS(terms_of_rows, FOR_REAL, TERMS, .by_row = true);
+MAPS(transformed_terms_of_columns, FOR_REAL, TERMS, .transformed = true, .elementwise = true);
+MAPS(transformed_terms_of_rows, FOR_REAL, TERMS, .transformed = true, .elementwise = true,
+     .by_row = true);
 
 bool KERNEL(map)(const fn_tile *p) {
     const fn_transform *f = p->transform;
@@ -247,6 +255,8 @@ bool KERNEL(map)(const fn_tile *p) {
     const bool elementwise = p->weight.data || p->bias.data;
     FN_ASSERT(!elementwise || fn_is_activation(f->function));
     if (p->operation == FN_ADD) return run_loop(add_tile, p);
+    if (fn_stores_terms(p->operation) && f->function != FASTNORM_IDENTITY)
+        return run_loop(p->by_row ? transformed_terms_of_rows : transformed_terms_of_columns, p);
     if (fn_stores_terms(p->operation))
         return run_loop(p->by_row ? terms_of_rows : terms_of_columns, p);
     if (has_row_loop(p))
@@ -254,14 +264,18 @@ bool KERNEL(map)(const fn_tile *p) {
     if (p->operation == FN_APPLY) {
         if (p->by_row) return run_loop(transform_rows, p);
         if (f->function == FASTNORM_IDENTITY || f->function == FASTNORM_RELU)
-            return run_loop(elementwise ? apply_elementwise_columns : apply_columns, p);
+            return run_loop(!elementwise               ? apply_columns
+                            : broadcasts_parameters(p) ? apply_broadcast_columns
+                                                       : apply_elementwise_columns,
+                            p);
         return run_loop(elementwise ? transform_elementwise_columns : transform_columns, p);
     }
     if (p->by_row)
         return run_loop(elementwise ? transformed_dx_of_elementwise_rows : transformed_dx_of_rows,
                         p);
-    if (f->function == FASTNORM_IDENTITY && f->dx_term == FN_DX_BY_DEVIATION)
-        return run_loop(elementwise ? dx_of_elementwise_columns : dx_of_columns, p);
+    if (f->function == FASTNORM_IDENTITY && f->dx_term == FN_DX_BY_DEVIATION &&
+        broadcasts_parameters(p))
+        return run_loop(elementwise ? dx_of_broadcast_columns : dx_of_columns, p);
     return run_loop(elementwise ? transformed_dx_of_elementwise_columns : transformed_dx_of_columns,
                     p);
 }

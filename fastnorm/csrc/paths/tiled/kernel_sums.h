@@ -10,6 +10,7 @@
 #pragma once
 
 #include "../../kernels/lanes.h"
+#include "kernel_summary.h"
 #include "kernel_variants.h"
 
 enum {
@@ -138,8 +139,7 @@ INLINE void add_run(variant v, const operands *o, partial *s, int side_by_side, 
 /* Prefetches along a row. Hardware prefetchers stop at the end of a page, which costs time once the
  * data is out of cache. */
 INLINE void prefetch_run(variant v, const operands *o, cursor c) {
-    if (!v.by_row || o->tile.cache_policy == FN_NO_PREFETCH)
-        return;
+    if (!v.by_row || o->tile.cache_policy == FN_NO_PREFETCH) return;
     UNROLL for (int i = 0; i < UNROLLED * LANES_512 * fn_type_size(v.type); i += 64)
         prefetch_inputs_l2(v, c, FN_PAGE_BYTES + i);
     if (may_save_activation_gradient(v) && o->tile.saves_activation_gradient)
@@ -312,8 +312,7 @@ INLINE void sum_strip(variant v, const operands *o, int64_t start, int64_t end) 
         cursor c = cursor_at(v, o, row, start);
         t = totals;
         /* With few rows, the hardware prefetcher follows each as a stream of its own. */
-        const bool looks_ahead = !p->prefetched.data &&
-                                 p->rows > 2 * rows_per_subtotal(v);
+        const bool looks_ahead = !p->prefetched.data && p->rows > 2 * rows_per_subtotal(v);
         const address x = p->prefetched.data ? address_in(v.type, &p->prefetched, row, start)
                                              : c.x + rows_per_subtotal(v) * p->x.stride;
         const address dy = c.dy + rows_per_subtotal(v) * p->dy.stride;
@@ -351,15 +350,6 @@ INLINE void sum_tile(variant v, const fn_tile *p) {
             sum_strip(v, &o, start, at_most(start + STRIP_VECTORS * LANES, o.tile.width));
 }
 
-/* Statistics that are wanted on their own are summed in float64 whatever the data's type, so the
- * float64 kernels also have loops that read float32. */
-#if REAL_BITS == 64
-#define FOR_STATISTICS(define, ...)                                                                \
-    FOR_REAL(define, __VA_ARGS__) define(f32, FASTNORM_F32, __VA_ARGS__)
-#else
-#define FOR_STATISTICS FOR_FLOATS
-#endif
-
 #define SUM_LOOPS(name, types, which, ...)                                                         \
     LOOPS(name, types, sum_tile, .operation = which, __VA_ARGS__)
 #define BY_COLUMN .by_row = false
@@ -382,7 +372,8 @@ SUM_LOOPS(weighted_extremes_of_rows, FOR_REAL, FN_EXTREMES, BY_ROW, WEIGHTED);
 SUM_LOOPS(weighted_columns, FOR_STATISTICS, FN_WEIGHTED, BY_COLUMN, WEIGHTED);
 SUM_LOOPS(weighted_rows, FOR_REAL, FN_WEIGHTED, BY_ROW, WEIGHTED);
 SUM_LOOPS(gradients_of_columns, FOR_FLOATS, FN_GRADIENTS, BY_COLUMN);
-SUM_LOOPS(gradients_of_elementwise_columns, FOR_REAL, FN_GRADIENTS, BY_COLUMN, ELEMENTWISE);
+SUM_LOOPS(gradients_of_broadcast_columns, FOR_REAL, FN_GRADIENTS, BY_COLUMN, ELEMENTWISE,
+          .broadcast = true);
 SUM_LOOPS(transformed_gradients_of_columns, FOR_FLOATS, FN_GRADIENTS, BY_COLUMN, TRANSFORMED);
 SUM_LOOPS(transformed_gradients_of_rows, FOR_FLOATS, FN_GRADIENTS, BY_ROW, TRANSFORMED);
 SUM_LOOPS(transformed_gradients_of_elementwise_columns, FOR_REAL, FN_GRADIENTS, BY_COLUMN,
@@ -410,6 +401,10 @@ bool KERNEL(sums)(const fn_tile *p) {
     if (has_row_loop(p)) return KERNEL(planes_forward)(p, NULL);
     switch (p->operation) {
     case FN_TOTALS: return run_loop(rows ? totals_of_rows : totals_of_columns, p);
+#if REAL_BITS == 64
+    case FN_MEANS: return run_loop(means_of_columns, p);
+    case FN_MOMENTS: return run_loop(moments_of_columns, p);
+#endif
     case FN_DEVIATIONS: return run_loop(deviations_of_columns, p);
     case FN_DEVIATIONS_OMIT_NAN: return run_loop(rows ? present_in_rows : present_in_columns, p);
     case FN_WEIGHTED: return run_loop(rows ? weighted_rows : weighted_columns, p);
@@ -422,8 +417,8 @@ bool KERNEL(sums)(const fn_tile *p) {
     default:
         if (p->frequencies.data)
             return run_loop(rows ? selected_gradients_of_rows : selected_gradients_of_columns, p);
-        if (!transformed)
-            return run_loop(elementwise ? gradients_of_elementwise_columns : gradients_of_columns, p);
+        if (!transformed && broadcasts_parameters(p))
+            return run_loop(elementwise ? gradients_of_broadcast_columns : gradients_of_columns, p);
         if (rows)
             return run_loop(elementwise ? transformed_gradients_of_elementwise_rows
                                         : transformed_gradients_of_rows,

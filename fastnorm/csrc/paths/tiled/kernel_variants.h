@@ -3,6 +3,7 @@
  * points to one position in all operands, and `terms` are the coefficients at that position. */
 #pragma once
 
+#include "../../kernels/lanes.h"
 #include "../../kernels/transforms.h"
 #include "kernel_planes.h"
 
@@ -12,6 +13,7 @@ typedef struct {
     fastnorm_type type;
     bool by_row;      /* the segments are rows */
     bool elementwise; /* the tile may have a weight and a bias */
+    bool broadcast;   /* each of those has one value for each row, or is absent */
     bool weighted;    /* the tile has `frequencies`, with a real for each element */
     bool transformed; /* the loop branches on the tile's `transform` at run time */
 } variant;
@@ -31,7 +33,8 @@ typedef struct {
 
 INLINE operands operands_of(const fn_tile *p) {
     operands o = {*p, *p->transform, p->weight.data && !p->is_broadcast[0] ? sizeof(real) : 0,
-                  p->bias.data && !p->is_broadcast[1] ? sizeof(real) : 0, p->weight.data || p->bias.data};
+                  p->bias.data && !p->is_broadcast[1] ? sizeof(real) : 0,
+                  p->weight.data || p->bias.data};
     if (!p->weight.data) o.tile.weight = (fn_matrix){.data = (char *)ONES};
     if (!p->bias.data) o.tile.bias = (fn_matrix){.data = (char *)ZEROS};
     return o;
@@ -60,8 +63,9 @@ INLINE cursor advance_cursor(variant v, const operands *o, cursor c, int64_t row
     if (fn_stores(v.operation) || may_save_activation_gradient(v))
         c.y = add_bytes(c.y, rows * p->y.stride + columns * fn_type_size(v.type));
     if (v.elementwise) {
-        c.weight = add_bytes(c.weight, rows * p->weight.stride + columns * o->weight_step);
-        c.bias = add_bytes(c.bias, rows * p->bias.stride + columns * o->bias_step);
+        const int64_t steps = v.broadcast ? 0 : columns;
+        c.weight += rows * p->weight.stride + steps * o->weight_step;
+        c.bias += rows * p->bias.stride + steps * o->bias_step;
     }
     /* The compiler cannot see through add_bytes, so a step known to be 0 is skipped explicitly. */
     if (!__builtin_constant_p(segment_bytes) || segment_bytes) {
@@ -77,18 +81,11 @@ INLINE cursor advance_cursor(variant v, const operands *o, cursor c, int64_t row
 INLINE cursor cursor_at(variant v, const operands *o, int64_t row, int64_t column) {
     const fn_tile *p = &o->tile;
     const address first = (address)p->coefficients;
-    const cursor origin = {(address)p->x.data,
-                           (address)p->dy.data,
-                           (address)p->residual.data,
-                           (address)p->y.data,
-                           (address)p->frequencies.data,
-                           (address)p->weight.data,
-                           (address)p->bias.data,
-                           first + FN_CENTRE * p->pitch,
-                           first + FN_SCALE * p->pitch,
-                           first + FN_SHIFT * p->pitch,
-                           first + FN_SCALE2 * p->pitch,
-                           first + FN_SHIFT2 * p->pitch};
+    const cursor origin = {
+        (address)p->x.data,          (address)p->dy.data,          (address)p->residual.data,
+        (address)p->y.data,          (address)p->frequencies.data, (address)p->weight.data,
+        (address)p->bias.data,       first + FN_CENTRE * p->pitch, first + FN_SCALE * p->pitch,
+        first + FN_SHIFT * p->pitch, first + FN_SCALE2 * p->pitch, first + FN_SHIFT2 * p->pitch};
     return advance_cursor(v, o, origin, row, column);
 }
 
@@ -138,9 +135,13 @@ INLINE terms coefficients_at(variant v, cursor c, int offset) {
 
 INLINE terms with_parameters(variant v, const operands *o, terms t, cursor c, int offset,
                              int count) {
-    if (v.elementwise) t.weight = term(!o->weight_step, c.weight, offset, count);
-    if (v.elementwise) t.bias = term(!o->bias_step, c.bias, offset, count);
+    if (v.elementwise) t.weight = term(v.broadcast || !o->weight_step, c.weight, offset, count);
+    if (v.elementwise) t.bias = term(v.broadcast || !o->bias_step, c.bias, offset, count);
     return t;
+}
+
+INLINE bool broadcasts_parameters(const fn_tile *p) {
+    return (!p->weight.data || p->is_broadcast[0]) && (!p->bias.data || p->is_broadcast[1]);
 }
 
 INLINE vec affine(variant v, terms t, vec deviation) {
@@ -156,6 +157,15 @@ INLINE void activation_gradient(variant v, const operands *o, const terms *t, co
     EACH_OF(vectors, i) z[i] = affine(v, t[i], deviations[i]);
     through_activation(o->transform.function, o->transform.negative_slope, z, dy, vectors);
 }
+
+/* Statistics that are wanted on their own are summed in float64 whatever the data's type, so the
+ * float64 kernels also have loops that read float32. */
+#if REAL_BITS == 64
+#define FOR_STATISTICS(define, ...)                                                                \
+    FOR_REAL(define, __VA_ARGS__) define(f32, FASTNORM_F32, __VA_ARGS__)
+#else
+#define FOR_STATISTICS FOR_FLOATS
+#endif
 
 /* LOOPS compiles `loop` as a function for each of `types`, and defines an array `name` of them,
  * indexed by type. */

@@ -145,21 +145,107 @@ static bool retry_in_f64(fn_tile_worker *w, const fn_tile_place *place,
     return is_out_of_range;
 }
 
-void fn_measure_tile(fn_tile_worker *w, const fn_tile_place *place, const fn_slice_stats *before,
+/* All moments, in the job's precision or else in a wider range. */
+static void find_moments(fn_tile_worker *w, const fn_tile_place *place,
+                         const fn_slice_stats *before, const fn_slice_stats *result) {
+    const fn_tiled_job *job = w->job;
+    bool is_out_of_range = sum_moments(w, place, job->kernels, NULL, before, result);
+    if (is_out_of_range && job->kernels == job->f32)
+        is_out_of_range = retry_in_f64(w, place, before, result);
+    if (is_out_of_range) rescale_moments(w, place, result);
+}
+
+/* The segments of a slice have equal counts, so the mean of their means is the slice's. */
+static void average_means(fn_tile_worker *w, const fn_tile_place *place, const fn_tile *tile,
+                          const fn_slice_stats *result) {
+    const int64_t slices = place->block->slices;
+    if (tile->x.type == FASTNORM_F32) {
+        const double share = 1 / (double)(place->concatenated * place->inner);
+        reduce_to_slices(w, place, FN_TOTALS, w->first);
+        w->job->f64->multiply(result->mean, w->first, &share, 0, slices);
+        return;
+    }
+    w->job->f64->sums(&(fn_tile){.operation = FN_MEANS,
+                                 .rows = place->concatenated,
+                                 .width = slices,
+                                 .x = fn_dense_matrix(w->first, slices, FASTNORM_F64),
+                                 .residual = fn_dense_matrix(w->second, slices, FASTNORM_F64),
+                                 .transform = &FN_NO_TRANSFORM,
+                                 .first = result->mean,
+                                 .second = result->mean_low,
+                                 .has_spoiled_mean = tile->has_spoiled_mean});
+}
+
+static bool can_summarize(const fn_tiled_job *job, const fn_tile_place *place) {
+    if (!job->passes.summary || job->tiling.by_row) return false;
+    if (job->passes.summary == FN_MOMENTS) return place->segments == place->block->slices;
+    return place->inner == 1 || fn_type_of(job->view->arrays.array[FN_X]) == FASTNORM_F32;
+}
+
+/* Slices that overflow, or meet NaN or an infinity, then take the long way. */
+static void summarize(fn_tile_worker *w, const fn_tile_place *place, const fn_slice_stats *result) {
+    const fn_tiled_job *job = w->job;
+    const int64_t slices = place->block->slices;
+    const bool has_m2 = job->passes.summary == FN_MOMENTS;
+    const bool is_merged = job->tiling.tiles > 1;
+    bool is_spoiled = false;
+    fn_tile tile;
+    fn_describe_tile(w, place, job->passes.summary, &tile);
+    tile.has_spoiled_mean = &is_spoiled;
+    tile.needs_no_low_parts = !is_merged && place->segments == slices;
+    if (place->segments == slices) {
+        tile.first = result->mean;
+        tile.second = has_m2 ? result->m2 : result->mean_low;
+    }
+    fn_run_segments(w, place, &tile, job->f64, 0, place->segments);
+    if (place->segments > slices) average_means(w, place, &tile, result);
+    if (is_merged || has_m2)
+        fn_fill(result->count, (double)(place->segments / slices * place->length), slices);
+    if (is_merged) {
+        if (tile.x.type == FASTNORM_F32) fn_fill(result->mean_low, 0, slices);
+        if (!has_m2) fn_fill(result->m2, 0, slices);
+        fn_fill(result->m2_low, 0, slices);
+    }
+    if (!is_spoiled) return;
+    find_moments(w, place, NULL, &w->checked_stats);
+    for (int64_t i = 0; i < slices; i++) {
+        if (isfinite(result->mean[i])) continue;
+        result->mean[i] = w->checked_stats.mean[i];
+        result->mean_low[i] = w->checked_stats.mean_low[i];
+        result->m2[i] = w->checked_stats.m2[i];
+    }
+}
+
+/* Short rows that only a parameter keeps apart, such as the small planes of a group, are measured
+ * as one. */
+static fn_tile_place join_rows(const fn_tiled_job *job, fn_tile_place place) {
+    const fn_tiling *tiling = &job->tiling;
+    if (tiling->by_row && place.inner > 1 && place.length < FN_SHORTEST_SEPARATE_ROW &&
+        place.inner * place.length <= FN_LONGEST_TILE_ROW && !fn_has_where_or_weights(job->view) &&
+        fn_continues(&tiling->inner, &tiling->along, place.length, FN_DATA_OPERANDS)) {
+        place.is_joined = true;
+        place.length *= place.inner;
+        place.segments /= place.inner;
+        place.inner = 1;
+    }
+    return place;
+}
+
+void fn_measure_tile(fn_tile_worker *w, const fn_tile_place *given, const fn_slice_stats *before,
                      const fn_slice_stats *result) {
     const fn_tiled_job *job = w->job;
     const fn_passes *passes = &job->passes;
+    const fn_tile_place joined = join_rows(job, *given);
+    const fn_tile_place *place = &joined;
     if (passes->adds_residual) {
         fn_tile tile;
         fn_describe_tile(w, place, FN_ADD, &tile);
         fn_run_segments(w, place, &tile, job->kernels, 0, place->segments);
     }
-    if (passes->measures & FN_HAS_MOMENTS) {
-        bool is_out_of_range = sum_moments(w, place, job->kernels, NULL, before, result);
-        if (is_out_of_range && job->kernels == job->f32)
-            is_out_of_range = retry_in_f64(w, place, before, result);
-        if (is_out_of_range) rescale_moments(w, place, result);
-    }
+    if (can_summarize(job, place))
+        summarize(w, place, result);
+    else if (passes->measures & FN_HAS_MOMENTS)
+        find_moments(w, place, before, result);
     if (passes->measures & FN_HAS_EXTREMES) {
         find_extremes(w, place);
         memcpy(result->min, w->first, place->block->slices * sizeof(double));

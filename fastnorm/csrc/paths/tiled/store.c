@@ -21,9 +21,9 @@ static bool store_from_cache_line_starts(fn_tile_worker *w, const fn_tile_place 
     const fn_tiled_job *job = w->job;
     const int64_t size = fn_type_size(job->kernels->real);
     const int64_t head = -(uintptr_t)tile->y.data % 64 / size;
-    if (tile->by_row || job->view->strided ||
-        !job->tiling.concatenated_adjoin || tile->y.type != job->kernels->real ||
-        tile->y.stride != tile->width * size || tile->y.stride % 64 || !head || place->length < 16)
+    if (tile->by_row || job->view->strided || !job->tiling.concatenated_adjoin ||
+        tile->y.type != job->kernels->real || tile->y.stride != tile->width * size ||
+        tile->y.stride % 64 || !head || place->length < 16)
         return false;
     map_rectangle(w, tile, 0, 0, 1, head);
     /* The coefficients are rotated to match, and so stay aligned too. */

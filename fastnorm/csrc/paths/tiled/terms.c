@@ -9,11 +9,13 @@ typedef struct {
     fn_tile_worker *worker;
     const fn_kernels *kernels; /* that stored the terms */
     int operand;
+    fn_matrix terms;
+    int64_t width; /* of that matrix */
 } destination;
 
 /* Adds a set of rows. Terms of one element that lie along or across those rows are summed first. */
-static void add_rows(const fn_walker *walker, const fn_strided_rows *rows, int64_t index) {
-    const destination *d = walker->context;
+static void add_rows(const void *context, const fn_strided_rows *rows, int64_t index) {
+    const destination *d = context;
     const fn_tiled_job *job = d->worker->job;
     const fastnorm_type real = d->kernels->real;
     const int64_t size = fn_type_size(real);
@@ -21,8 +23,10 @@ static void add_rows(const fn_walker *walker, const fn_strided_rows *rows, int64
     const char *gradient = job->view->arrays.array[d->operand]->data;
     double *to = d->worker->gradients[d->operand == FN_DBIAS] + (rows->data - gradient);
     double *sums = d->worker->term_sums;
-    const fn_matrix terms = fn_dense_matrix(walker->dense + index * size,
-                                            rows->positions ? rows->pitch : rows->length, real);
+    const int64_t pitch = rows->positions ? rows->pitch : rows->length;
+    fn_matrix terms = d->terms;
+    terms.data += index / d->width * terms.stride + index % d->width * size;
+    if (pitch != d->width) terms.stride = pitch * size;
     fn_tile totals = {.operation = FN_TOTALS,
                       .by_row = !rows->step,
                       .rows = rows->runs,
@@ -50,7 +54,7 @@ static void add_rows(const fn_walker *walker, const fn_strided_rows *rows, int64
 }
 
 /* Under a retry, each precision leaves zeros for the segments of the other. */
-static void add_piece(const destination *d, const fn_tile_place *piece, const fn_tile *whole,
+static void add_piece(destination *d, const fn_tile_place *piece, const fn_tile *whole,
                       const bool *needs_f64) {
     fn_tile_worker *w = d->worker;
     const bool is_retry = d->kernels != w->job->kernels;
@@ -61,15 +65,22 @@ static void add_piece(const destination *d, const fn_tile_place *piece, const fn
     tile.factors = whole->factors;
     tile.y = fn_dense_matrix(w->terms, tile.width, d->kernels->real);
     tile.cache_policy = FN_NO_PREFETCH;
+    d->terms = tile.y;
+    d->width = tile.width;
+    const bool is_plain = tile.transform->function == FASTNORM_IDENTITY;
+    if (is_plain) tile.weight = tile.bias = (fn_matrix){0};
     if (needs_f64) {
         memset(w->terms, 0, tile.rows * tile.y.stride);
         FN_EACH_RUN(run, needs_f64, piece->segments, is_retry)
             fn_run_segments(w, piece, &tile, d->kernels, run.first, run.end - run.first);
+    } else if (is_plain && d->operand == FN_DBIAS && !tile.where.data && !tile.dy.strided &&
+               tile.dy.type == tile.y.type) {
+        d->terms = tile.dy;
     } else {
         fn_run_segments(w, piece, &tile, d->kernels, 0, piece->segments);
     }
-    fn_walk(&(fn_walker){add_rows, d, w->terms}, fn_tile_matrix(w->job, piece, d->operand),
-            tile.rows, tile.width);
+    fn_walk(&(fn_walker){add_rows, d}, fn_tile_matrix(w->job, piece, d->operand), tile.rows,
+            tile.width);
 }
 
 /* A piece has all of the tile's segments, since those tend to share their parameters. */
@@ -84,7 +95,8 @@ static void add_terms(fn_tile_worker *w, const fn_tile_place *place, const fn_ke
         piece.length = fn_min(most, place->length - start);
         for (int k = FN_DWEIGHT; k <= FN_DBIAS; k++)
             if (fn_has(w->job->view, k))
-                add_piece(&(destination){w, kernels, k}, &piece, &whole, needs_f64);
+                add_piece(&(destination){.worker = w, .kernels = kernels, .operand = k}, &piece,
+                          &whole, needs_f64);
         fn_step_along(piece.offset, &w->job->tiling.along, most * place->concatenated);
     }
 }

@@ -29,6 +29,8 @@ enum {
     FN_TILE_ELEMENTS = 65536,
     FN_LONGEST_TILE_ROW = FN_STAGED_ELEMENTS,
     FN_LONGEST_ELEMENTWISE_ROW = 8192,
+    /* [bits] Shorter rows are joined, if they can be, for the sums of x. */
+    FN_SHORTEST_SEPARATE_ROW = 512,
     /* [bits] A part of this size dwarfs the cost of its merge and of the queue. */
     FN_PART_ELEMENTS = 32768,
     /* [bits] If a kept axis lies between the rows of a slice, a smaller slice shares its tiles with

@@ -24,6 +24,7 @@ void fn_locate_tile(const fn_tiled_job *job, const fn_block *block, int64_t inde
     const int64_t inner_start = fn_next_digit(&index, tiling->inner_pieces) * tiling->inner_piece;
     const bool leftover = start == extent;
     place->block = block;
+    place->is_joined = false;
     place->concatenated = leftover ? 1 : tiling->concatenated;
     place->inner = fn_min(tiling->inner_piece, tiling->inner.extent - inner_start);
     place->segments = place->concatenated * block->slices * place->inner;
@@ -37,7 +38,8 @@ void fn_locate_tile(const fn_tiled_job *job, const fn_block *block, int64_t inde
 
 fn_matrix fn_tile_matrix(const fn_tiled_job *job, const fn_tile_place *place, int operand) {
     const fn_tiling *tiling = &job->tiling;
-    const fn_axis *segments = tiling->inner.extent > 1 ? &tiling->inner : &tiling->across;
+    const fn_axis *segments =
+        tiling->inner.extent > 1 && !place->is_joined ? &tiling->inner : &tiling->across;
     const fn_axis *rows = tiling->by_row ? segments : &tiling->along;
     return fn_matrix_in(job->view, operand, place->offset[operand],
                         rows->stride[operand] * place->concatenated);
@@ -50,7 +52,8 @@ void fn_describe_tile(fn_tile_worker *w, const fn_tile_place *place, fn_operatio
     tile->by_row = job->tiling.by_row;
     tile->rows = tile->by_row ? place->segments : place->length;
     tile->width = tile->by_row ? place->length : place->segments;
-    tile->x = fn_tile_matrix(job, place, job->passes.adds_residual && operation != FN_ADD ? FN_SUM : FN_X);
+    tile->x = fn_tile_matrix(job, place,
+                             job->passes.adds_residual && operation != FN_ADD ? FN_SUM : FN_X);
     tile->dy = fn_tile_matrix(job, place, FN_DY);
     tile->residual = fn_tile_matrix(job, place, FN_RESIDUAL);
     tile->y = fn_tile_matrix(job, place, operation == FN_ADD ? FN_SUM : FN_Y);
@@ -61,8 +64,8 @@ void fn_describe_tile(fn_tile_worker *w, const fn_tile_place *place, fn_operatio
     tile->transform = &job->passes.transform;
     tile->coefficients = (const char *)w->coefficients;
     tile->pitch = job->segment_pitch * (int64_t)sizeof(double);
-    const bool applies = job->tiling.elementwise && (fn_stores(operation) || fn_reads_dy(operation)) &&
-                         operation != FN_ADD;
+    const bool applies = job->tiling.elementwise &&
+                         (fn_stores(operation) || fn_reads_dy(operation)) && operation != FN_ADD;
     tile->weight = applies ? fn_tile_matrix(job, place, FN_WEIGHT) : (fn_matrix){0};
     tile->bias = applies ? fn_tile_matrix(job, place, FN_BIAS) : (fn_matrix){0};
     tile->is_broadcast[0] = tile->is_broadcast[1] = false;

@@ -43,7 +43,8 @@ typedef struct {
     int64_t next_block_bytes; /* see fn_tile */
     fn_cache_policy cache_policy;
 
-    /* The lengths of scratch arrays with a value for each slice of a block, or each segment of a tile. */
+    /* The lengths of scratch arrays with a value for each slice of a block, or each segment of a
+     * tile. */
     int64_t slice_pitch, segment_pitch;
     int64_t block_bytes; /* of the arrays of one fn_block */
     fn_tasks tasks;

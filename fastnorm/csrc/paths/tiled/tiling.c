@@ -56,13 +56,17 @@ static int64_t choose_concatenated(int64_t width, int64_t rows) {
 }
 
 /* The number of parts is a power of two, which divides evenly among the usual numbers of
- * threads. */
-static int64_t column_parts(int64_t rows, int64_t concatenated) {
+ * threads. A small batch has two even so. Tasks would otherwise share each of its short rows, and
+ * prefetch the cache lines that their neighbours write. */
+static int64_t column_parts(const fn_view *view, int64_t rows, int64_t concatenated) {
     const int64_t short_parts =
         fn_min(fn_min(rows * concatenated / FN_PART_ROWS, rows / FN_CONCATENATED_PART_ROWS),
                FN_MOST_SHORT_PARTS);
-    return fn_round_down_to_power(
-        fn_min(fn_max(fn_max(short_parts, rows / (2 * FN_TILE_ROWS)), 1), FN_MOST_PARTS));
+    const bool is_halved = view->reduces_batch && view->slices <= FN_MOST_SEGMENTS &&
+                           rows >= 2 * FN_CONCATENATED_PART_ROWS &&
+                           view->slices * view->length >= FN_PARALLEL_ELEMENTS;
+    return fn_round_down_to_power(fn_min(
+        fn_max(fn_max(short_parts, rows / (2 * FN_TILE_ROWS)), 1 + is_halved), FN_MOST_PARTS));
 }
 
 /* Cuts up slices that are summed down columns. `along` and `across` are the indices of those
@@ -81,14 +85,16 @@ static int64_t plan_columns(fn_tiling *tiling, fn_view *view, int32_t along, int
         tiling->concatenated = choose_concatenated(width, tiling->along.extent);
     tiling->concatenated_adjoin = fn_continues(&tiling->along, innermost, width, FN_DATA_OPERANDS);
     const int64_t rows = tiling->along.extent / tiling->concatenated;
-    const int64_t parts = column_parts(rows, tiling->concatenated);
+    const int64_t parts = column_parts(view, rows, tiling->concatenated);
     const int64_t tiles = fn_round_up(fn_divide_up(rows, FN_TILE_ROWS), parts);
     tiling->along_piece = fn_min(fn_round_up(fn_divide_up(rows, tiles), 4), rows);
     /* The rows that are left over from concatenation form a tile of their own. */
     tiling->along_pieces =
         fn_divide_up(rows, tiling->along_piece) + (tiling->along.extent % tiling->concatenated > 0);
     const int64_t segments =
-        parts > 1 ? FN_MOST_SEGMENTS : fn_max(FN_STRIP_ELEMENTS / rows, FN_CONCATENATED_ELEMENTS);
+        parts > 1 ? FN_MOST_SEGMENTS
+                  : fn_max(FN_STRIP_ELEMENTS / rows,
+                           tiling->elementwise ? FN_CONCATENATED_ELEMENTS : FN_MOST_SEGMENTS);
     return fn_min(slices, fn_max(segments / tiling->inner.extent, 1));
 }
 
@@ -104,14 +110,15 @@ static bool lies_by_row(const fn_view *view, int32_t next_reduced, bool folds) {
     return !is_short || (folds && has_parameters(next)) || next->extent < FN_SHORTEST_COLUMN;
 }
 
-/* Parameters are folded into the coefficients if they are constant along the segments. Where they
- * vary within a slice, its segments must also be long enough to repay coefficients of their own. */
+/* Parameters are folded into the coefficients if they are constant along the segments. Short
+ * segments do not repay that, unless each slice has one weight, as a channel has. */
 static bool can_fold_parameters(const fn_view *view) {
     const int32_t next_reduced = fn_view_find(view, 1, true);
     const int32_t along = lies_by_row(view, next_reduced, true) ? 0 : next_reduced;
+    const bool is_short = along < 0 || view->axes[along].extent < FN_SHORTEST_FOLDED_SEGMENT;
     for (int32_t i = 0; i < view->rank; i++)
-        if (view->axes[i].reduced && has_parameters(&view->axes[i]) &&
-            (i == along || view->axes[along].extent < FN_SHORTEST_FOLDED_SEGMENT))
+        if ((view->axes[i].reduced || view->arrangement == FN_AS_LARGE_MATRICES) &&
+            has_parameters(&view->axes[i]) && (i == along || is_short))
             return false;
     return true;
 }
@@ -147,9 +154,10 @@ static void count_parts(fn_tiling *tiling, const fn_view *view) {
     for (const fn_axis *axis = view->axes; axis < view->axes + view->rank; axis++)
         if (axis->reduced) tiling->tiles *= axis->extent;
     const int64_t wanted =
-        tiling->by_row ? row_parts(view->length)
-                       : column_parts(view->length / (tiling->concatenated * tiling->inner.extent),
-                                      tiling->concatenated);
+        tiling->by_row
+            ? row_parts(view->length)
+            : column_parts(view, view->length / (tiling->concatenated * tiling->inner.extent),
+                           tiling->concatenated);
     tiling->parts = fn_max(fn_min(fn_min(wanted, tiling->tiles), FN_MOST_PARTS), 1);
 }
 

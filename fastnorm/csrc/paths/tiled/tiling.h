@@ -15,7 +15,7 @@
 #include "../../core/view.h"
 
 typedef struct {
-    bool by_row;           /* the segments are rows, as in NCHW; otherwise columns, as in NHWC */
+    bool by_row; /* the segments are rows, as in NCHW; otherwise columns, as in NHWC */
     /* A parameter varies along a segment, as layer norm's weight does. Both are then expanded to
      * x's shape, where otherwise they are folded into the coefficients. */
     bool elementwise;

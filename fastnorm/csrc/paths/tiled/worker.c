@@ -56,6 +56,7 @@ FN_INLINE void lay_out_worker(fn_tile_worker *w, const fn_tiled_job *job, fn_scr
     w->group_stats = carve_stats(scratch, slices);
     w->part_stats = carve_stats(scratch, slices);
     w->retried_stats = carve_stats(scratch, slices);
+    w->checked_stats = carve_stats(scratch, slices);
     w->factors = FN_CARVE(scratch, double, segments);
     w->distinct_factors = FN_CARVE(scratch, double, segments);
     const bool has_terms = job->tiling.elementwise && job->gradients.elements;

@@ -12,6 +12,7 @@ typedef struct {
     /* The segments form an array of the shape (concatenated, block->slices, inner). */
     int64_t concatenated, inner, segments;
     int64_t length; /* of each segment */
+    bool is_joined; /* the rows of each slice have been joined into one */
 } fn_tile_place;
 
 /* A run of a parameter in float64. It is kept for as long as tiles ask for the same run. */
@@ -26,8 +27,8 @@ typedef struct {
     fn_stage stage;
     char *blocks; /* the arrays of one fn_block, or of two if the job overlaps */
 
-    /* Statistics on their way up: of a tile, a part, a group of parts, and a retry. */
-    fn_slice_stats tile_stats, part_stats, group_stats, retried_stats;
+    /* Statistics on their way up: of a tile, a part, a group of parts, and two kinds of retry. */
+    fn_slice_stats tile_stats, part_stats, group_stats, retried_stats, checked_stats;
     double *pivots;
     /* The sums of a tile, and those of its retry. */
     double *first, *second, *count, *retried_first, *retried_second;

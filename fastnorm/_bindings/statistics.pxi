@@ -81,8 +81,8 @@ def summarize(
         dtype = result_type(call.x) if result_type(call.x).itemsize >= 4 else FLOAT32
     # C writes its results in row-major order, which is fastest if that is the data's order too.
     order = None
-    if not (cnp.PyArray_IS_C_CONTIGUOUS(call.x) or call.masked is not None
-            or where is not None or weights is not None):
+    cdef bint is_plain_call = call.masked is None and where is None and weights is None
+    if is_plain_call and not cnp.PyArray_IS_C_CONTIGUOUS(call.x):
         order = kept_axes_in_memory_order(call.x, call.axes)
         call.x = call.x.transpose(order)
     shape = kept_shape(call.x, call.axes)
@@ -96,7 +96,11 @@ def summarize(
     if out is not None:
         check_shape(plain_out, results[0], "out")
         check_type(plain_out, dtype, "out")
-        call.writebacks = [(plain_out, results[0])]
+        if is_plain_call and not order and cnp.PyArray_ISCARRAY(plain_out) and not overlap(
+                call.x, plain_out):
+            written[0] = plain_out
+        else:
+            call.writebacks = [(plain_out, results[0])]
     cdef c.ArrayPtr described[3]
     for i, statistic in enumerate(("mean", "var", "std")):
         described[i] = NULL

@@ -179,7 +179,7 @@ static void report(fn_call *call, const switchable *s) {
         m->batch_mean[c] = batch->origin + (batch->origin_low + batch->offset);
         m->batch_var[c] = fn_variance_of_m2(batch->var, 1, 1);
     }
-    call->status = fn_update_running(&s->f64->data, s->norm.running, 0, m->channels, m->batch_mean,
+    call->status = fn_update_running(s->f64, s->norm.running, 0, m->channels, m->batch_mean,
                                      m->batch_var, NULL);
 }
 

@@ -362,6 +362,27 @@ static bool find_variances(double *var, double *std, const fn_slice_stats *r, do
     return !any(too_few);
 }
 
+/* One bad batch must not spoil a running value for good, nor may the value overflow its type. */
+static bool update_running(const fn_running_update *given, int64_t channels) {
+    const fn_running_update u = *given;
+    mask unsafe = {0};
+    for (int64_t i = 0; i < channels; i += LANES) {
+        const vec count = load_or(u.counts, i, INFINITY);
+        const mask is_due = first_lanes(channels - i) & (count >= 2) & (count > u.ddof);
+        mask is_safe = is_due;
+        vec old[2], moved[2];
+        EACH_OF(2, k) {
+            const vec batch = vload(u.batch[k] + i);
+            old[k] = vload(u.running[k] + i);
+            moved[k] = u.momentum == 1 ? batch : (1 - u.momentum) * old[k] + u.momentum * batch;
+            is_safe &= is_finite(batch) & ((vabs(moved[k]) <= u.largest[k]) | ~is_finite(old[k]));
+        }
+        EACH_OF(2, k) vstore(u.running[k] + i, vselect(is_safe, moved[k], old[k]));
+        unsafe |= is_due & ~is_safe;
+    }
+    return !any(unsafe);
+}
+
 /* A spread of 0 counts as 1. Scaling by 0 would destroy new data that differs from the mean. */
 INLINE vec one_for_zero(vec spread) { return vselect(spread == 0, splat(1), spread); }
 

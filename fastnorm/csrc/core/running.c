@@ -2,7 +2,6 @@
 #include "running.h"
 
 #include <float.h>
-#include <math.h>
 
 bool fn_check_running(fn_call *call, const fastnorm_running *running, int64_t channels,
                       bool backward) {
@@ -19,24 +18,12 @@ bool fn_check_running(fn_call *call, const fastnorm_running *running, int64_t ch
            fn_check_vector(call, running->var, "running_var", role, channels);
 }
 
-static double moving_average(double old, double batch, double momentum) {
-    return momentum == 1 ? batch : (1 - momentum) * old + momentum * batch;
-}
-
-/* One bad batch must not spoil a running value for good, nor may the value overflow its type. */
-static bool is_safe_update(const fastnorm_array *running, double old, double batch,
-                           double momentum) {
-    static const double largest[] = {FLT_MAX, DBL_MAX, 65504, 0x1.fep127};
-    return isfinite(batch) &&
-           (fabs(moving_average(old, batch, momentum)) <= largest[running->type] || !isfinite(old));
-}
-
-fastnorm_status fn_update_running(const fn_kernels *f64, const fastnorm_running *running,
+fastnorm_status fn_update_running(const fn_table *f64, const fastnorm_running *running,
                                   int64_t first, int64_t count, const double *mean,
                                   const double *var, const double *counts) {
     enum { RUN = 128 };
+    static const double largest[] = {FLT_MAX, DBL_MAX, 65504, 0x1.fep127};
     const fastnorm_array *arrays[] = {running->mean, running->var};
-    const double momentum = running->momentum;
     fastnorm_status warning = FASTNORM_OK;
     for (int64_t start = 0; start < count; start += RUN) {
         const int64_t run = fn_min(count - start, RUN);
@@ -44,19 +31,18 @@ fastnorm_status fn_update_running(const fn_kernels *f64, const fastnorm_running 
         char *places[2];
         for (int k = 0; k < 2; k++) {
             places[k] = (char *)arrays[k]->data + (first + start) * fn_stride(arrays[k], 0);
-            f64->gather(values[k], places[k], fn_stride(arrays[k], 0), arrays[k]->type, run);
+            f64->data.gather(values[k], places[k], fn_stride(arrays[k], 0), arrays[k]->type, run);
         }
-        for (int64_t i = 0; i < run; i++) {
-            if (counts && (counts[start + i] < 2 || counts[start + i] <= running->ddof)) continue;
-            if (is_safe_update(arrays[0], values[0][i], mean[start + i], momentum) &&
-                is_safe_update(arrays[1], values[1][i], var[start + i], momentum)) {
-                values[0][i] = moving_average(values[0][i], mean[start + i], momentum);
-                values[1][i] = moving_average(values[1][i], var[start + i], momentum);
-            } else
-                warning = FASTNORM_WARNING_NOT_FINITE;
-        }
+        const fn_running_update update = {
+            .running = {values[0], values[1]},
+            .batch = {mean + start, var + start},
+            .largest = {largest[arrays[0]->type], largest[arrays[1]->type]},
+            .momentum = running->momentum,
+            .counts = counts ? counts + start : NULL,
+            .ddof = running->ddof};
+        if (!f64->statistics.update_running(&update, run)) warning = FASTNORM_WARNING_NOT_FINITE;
         for (int k = 0; k < 2; k++)
-            f64->scatter(places[k], fn_stride(arrays[k], 0), arrays[k]->type, values[k], run);
+            f64->data.scatter(places[k], fn_stride(arrays[k], 0), arrays[k]->type, values[k], run);
     }
     return warning;
 }

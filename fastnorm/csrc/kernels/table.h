@@ -98,6 +98,9 @@ typedef enum {
     /* Sum of g * weight, sum of g * weight * (d * scale2 + shift2). In a float32 tile with a weight
      * or a bias, the first is NaN if a gradient reaches FN_HUGE_DY. */
     FN_GRADIENTS,
+    /* The bits of FN_TOTALS of FN_DWEIGHT_TERMS, and of FN_DBIAS_TERMS. These sums go across the
+     * segments, and `by_row` is their direction. It takes only reals, and no transform. */
+    FN_TERM_TOTALS,
     /* For `map`, which stores into y. */
     FN_APPLY,         /* transform(z) */
     FN_DX,            /* g * weight * scale + d * scale2 + shift2 */
@@ -111,7 +114,8 @@ static inline bool fn_stores_terms(fn_operation operation) {
     return operation == FN_DWEIGHT_TERMS || operation == FN_DBIAS_TERMS;
 }
 static inline bool fn_reads_dy(fn_operation operation) {
-    return operation == FN_GRADIENTS || operation == FN_DX || fn_stores_terms(operation);
+    return operation == FN_GRADIENTS || operation == FN_TERM_TOTALS || operation == FN_DX ||
+           fn_stores_terms(operation);
 }
 
 /* A transform is one of the public activations, or one of these functions of feature scaling.
@@ -386,6 +390,17 @@ typedef struct {
     fn_dx_term dx_term;
 } fn_coefficient_inputs;
 
+/* Each pair is for the mean and the variance. */
+typedef struct {
+    double *running[2];
+    const double *batch[2];
+    double largest[2]; /* that the type of the running array holds */
+    double momentum;
+    /* Optional. A channel is left out unless it has at least 2 values, and more than `ddof`. */
+    const double *counts;
+    double ddof;
+} fn_running_update;
+
 typedef struct {
     /* pivots = values * factor, or 0 where that is not finite. */
     void (*pivots)(void *pivots, fastnorm_type real, const double *values, double factor,
@@ -422,6 +437,9 @@ typedef struct {
      * count is too small. */
     bool (*variances)(double *var, double *std, const fn_slice_stats *, double ddof, double eps,
                       int64_t slices);
+    /* Moves a running mean and variance toward the batch's. Returns false if it has left some
+     * channel as it was, since that would not stay finite. */
+    bool (*update_running)(const fn_running_update *, int64_t channels);
     /* 1 / value, or NaN where that overflows. A value of 0 counts as 1. */
     void (*invert)(double *to, const double *from, int64_t count);
     void (*zeros_to_ones)(double *values, int64_t count);
@@ -459,8 +477,9 @@ typedef struct {
     int64_t length, run;      /* the elements of a row are adjacent in runs of this many */
     const int64_t *positions; /* the offset of each within its row, or NULL if all are adjacent */
     char *columns;
-    int64_t pitch;  /* the bytes from row to row of that matrix */
-    bool may_spill; /* its rows adjoin, and it is padded */
+    int64_t pitch;   /* the bytes from row to row of that matrix */
+    bool may_spill;  /* its rows adjoin, and it is padded */
+    bool prefetches; /* the rows have no gaps, and those after them are wanted next */
 } fn_transposition;
 
 typedef struct {

@@ -89,7 +89,8 @@ static bool copy_transposed(bool packs, char *scratch, const fn_strided_rows *s)
                                   .run = s->runs,
                                   .columns = scratch,
                                   .pitch = s->length * s->size,
-                                  .may_spill = true});
+                                  .may_spill = true,
+                                  .prefetches = s->step == s->runs * s->size});
     return true;
 }
 

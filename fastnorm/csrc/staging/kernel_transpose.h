@@ -170,12 +170,15 @@ INLINE void transpose_words(char *to, int64_t to_stride, const char *from, int64
 /* Takes `side` positions of four rows at a time. The last step of a run overlaps the one before. */
 INLINE void transpose_by_words(bool to_columns, int side, const fn_transposition *t,
                                int64_t count) {
+    address next = (address)t->rows + t->count * t->stride;
     for (int64_t start = 0; start < t->length; start += t->run)
         for (int64_t k = 0; k < t->run; k += side) {
             const int64_t position = start + at_most(k, t->run - side);
             char *in_columns = t->columns + position * t->pitch;
             char *row = in_rows(t, 4, position);
             for (int64_t i = 0; i < count; i += 4, in_columns += 16, row += 4 * t->stride) {
+                if (t->prefetches) prefetch_l1(next);
+                next += side * 16;
                 if (to_columns)
                     transpose_words(in_columns, t->pitch, row, t->stride, 4, side);
                 else

@@ -202,12 +202,12 @@ typedef struct {
     char *scratch;
 } dense_copy;
 
-static void pack_rows(const void *context, const fn_strided_rows *rows, int64_t index) {
+static void pack_rows(void *context, const fn_strided_rows *rows, int64_t index) {
     const dense_copy *copy = context;
     copy->copies->pack(copy->scratch + index * rows->size, rows);
 }
 
-static void unpack_rows(const void *context, const fn_strided_rows *rows, int64_t index) {
+static void unpack_rows(void *context, const fn_strided_rows *rows, int64_t index) {
     const dense_copy *copy = context;
     copy->copies->unpack(rows, copy->scratch + index * rows->size);
 }

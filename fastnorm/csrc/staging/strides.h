@@ -25,8 +25,8 @@ static inline bool fn_resolve(fn_matrix *m, int64_t rows, int64_t width) {
  * number of the set's first element in a dense copy of the matrix. The sets follow from the shape
  * and the strides alone. */
 typedef struct {
-    void (*visit)(const void *context, const fn_strided_rows *, int64_t index);
-    const void *context;
+    void (*visit)(void *context, const fn_strided_rows *, int64_t index);
+    void *context;
 } fn_walker;
 void fn_walk(const fn_walker *, fn_matrix, int64_t rows, int64_t width);
 

@@ -58,7 +58,8 @@ const fn_table KERNEL_TABLE = {
 #if REAL_BITS == 64
     .copies = &KERNEL(copies),
     .statistics = {choose_pivots, find_moments, merge, find_rstd, find_coefficients,
-                   complete_moments, all_finite, accumulate, accumulate_f32, find_variances, invert,
-                   zeros_to_ones, exponentiate, take_log1p, KERNEL(merge_softmax)},
+                   complete_moments, all_finite, accumulate, accumulate_f32, find_variances,
+                   update_running, invert, zeros_to_ones, exponentiate, take_log1p,
+                   KERNEL(merge_softmax)},
 #endif
 };

@@ -85,10 +85,9 @@ INLINE vec256 fold_products(subtotals s) {
     return fold(BY_SUM, &s.products[0]);
 }
 
-/* Sums up to SUBTOTAL_ELEMENTS positions. */
-INLINE subtotals sum_subtotal(row_variant v, const row *r, vec *largest_dy, int64_t at,
+/* Adds up to SUBTOTAL_ELEMENTS positions to `s`. */
+INLINE subtotals sum_subtotal(row_variant v, const row *r, subtotals s, vec *largest_dy, int64_t at,
                               int64_t end) {
-    subtotals s = {0};
     for (; at <= end - STEP; at = advanced(at, STEP)) add_step(v, r, &s, largest_dy, at);
     if (at < end) add_rest(v, r, &s, largest_dy, at, (int)(end - at));
     return s;
@@ -99,11 +98,7 @@ typedef struct {
     vec largest_dy;
 } row_totals;
 
-/* Adds the subtotal that starts at this position. */
-INLINE void add_subtotal(row_variant v, const row *r, row_totals *totals, int64_t at,
-                         int64_t width) {
-    const subtotals s =
-        sum_subtotal(v, r, &totals->largest_dy, at, at_most(at + SUBTOTAL_ELEMENTS, width));
+INLINE void add_subtotal(row_totals *totals, subtotals s) {
     add_lanes(&totals->plain, fold(BY_SUM, &s.plain));
     add_lanes(&totals->products, fold_products(s));
 }
@@ -112,13 +107,14 @@ INLINE row_totals sum_along(row_variant v, const row *r, int64_t width) {
     row_totals totals = {0};
     /* A single subtotal needs no compensation. */
     if (width <= SUBTOTAL_ELEMENTS) {
-        const subtotals s = sum_subtotal(v, r, &totals.largest_dy, 0, width);
+        const subtotals s = sum_subtotal(v, r, (subtotals){0}, &totals.largest_dy, 0, width);
         totals.plain.total = fold(BY_SUM, &s.plain);
         totals.products.total = fold_products(s);
         return totals;
     }
     for (int64_t at = 0; at < width; at = advanced(at, SUBTOTAL_ELEMENTS))
-        add_subtotal(v, r, &totals, at, width);
+        add_subtotal(&totals, sum_subtotal(v, r, (subtotals){0}, &totals.largest_dy, at,
+                                           at_most(at + SUBTOTAL_ELEMENTS, width)));
     return totals;
 }
 

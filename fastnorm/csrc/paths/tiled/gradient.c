@@ -25,13 +25,13 @@ static void reduce_weighted(fn_tile_worker *w, const fn_tile_place *place, doubl
 
 /* Leaves the sums in `first` and `second`, one for each weight within a slice. Returns whether any
  * coefficients need float64. */
-static bool sum_with(fn_tile_worker *w, const fn_tile_place *place, const fn_kernels *kernels) {
-    fn_tile tile;
-    fn_describe_tile(w, place, FN_GRADIENTS, &tile);
-    const bool needs_f64 = fn_set_coefficients(w, place, kernels, &tile);
-    tile.saves_activation_gradient =
+static bool sum_with(fn_tile_worker *w, const fn_tile_place *place, const fn_kernels *kernels,
+                     fn_tile *tile) {
+    fn_describe_tile(w, place, FN_GRADIENTS, tile);
+    const bool needs_f64 = fn_set_coefficients(w, place, kernels, tile);
+    tile->saves_activation_gradient =
         kernels == w->job->kernels && w->job->saves_activation_gradient;
-    fn_run_sums(w, place, &tile, kernels);
+    fn_run_sums(w, place, tile, kernels);
     reduce_to_parameters(w, place, w->first);
     reduce_to_parameters(w, place, w->second);
     return needs_f64;
@@ -50,15 +50,16 @@ static void swap_sums(fn_tile_worker *w) {
 
 /* Retries the sums that overflowed float32, or whose coefficients it could not hold. Returns
  * whether it has flagged any. */
-static bool sum_with_retry(fn_tile_worker *w, const fn_tile_place *place) {
+static bool sum_with_retry(fn_tile_worker *w, const fn_tile_place *place, fn_tile *tile,
+                           fn_tile *retried) {
     const fn_tiled_job *job = w->job;
     const int64_t count = place->block->slices * fn_parameter_segments(job, place);
-    const bool any_needs_f64 = sum_with(w, place, job->kernels);
+    const bool any_needs_f64 = sum_with(w, place, job->kernels, tile);
     if (job->kernels == job->f64 ||
         (!any_needs_f64 && job->statistics->all_finite(w->first, w->second, count)))
         return false;
     swap_sums(w);
-    sum_with(w, place, job->f64);
+    sum_with(w, place, job->f64, retried);
     swap_sums(w);
     for (int64_t i = 0; i < count; i++) {
         if (isfinite(w->first[i] + w->second[i])) continue;
@@ -91,7 +92,8 @@ void fn_sum_tile_gradients(fn_tile_worker *w, const fn_tile_place *place,
                            const fn_slice_stats *before, const fn_slice_stats *result) {
     const fn_tiled_job *job = w->job;
     const int64_t slices = place->block->slices;
-    const bool has_retry = sum_with_retry(w, place);
+    fn_tile tile, retried;
+    const bool has_retry = sum_with_retry(w, place, &tile, &retried);
     (void)before;
     for (int k = FN_DWEIGHT; k <= FN_DBIAS; k++)
         if (fn_has(job->view, k) && !job->tiling.elementwise) add_sums(w, place, k);
@@ -101,6 +103,8 @@ void fn_sum_tile_gradients(fn_tile_worker *w, const fn_tile_place *place,
     memcpy(result->dot, w->second, slices * sizeof(double));
     fn_fill(result->sum_low, 0, slices);
     fn_fill(result->dot_low, 0, slices);
-    if (job->tiling.elementwise && job->gradients.elements)
-        fn_add_gradient_terms(w, place, has_retry ? fn_flags_of_segments(w, place) : NULL);
+    if (!job->tiling.elementwise || !job->gradients.elements) return;
+    const bool *needs_f64 = has_retry ? fn_flags_of_segments(w, place) : NULL;
+    fn_add_gradient_terms(w, place, job->kernels, &tile, needs_f64);
+    if (has_retry) fn_add_gradient_terms(w, place, job->f64, &retried, needs_f64);
 }

@@ -60,6 +60,9 @@ INLINE partial add_vector(variant v, const operands *o, partial s, terms t, vec 
     vec d = zero_unless(live, x - t.centre);
     if (v.operation == FN_TOTALS) {
         s.first += x;
+    } else if (v.operation == FN_TERM_TOTALS) {
+        s.first += zero_unless(live, g * vfma(d, t.scale2, t.shift2));
+        s.second += g;
     } else if (v.operation == FN_MAGNITUDES) {
         s.second += vabs(x);
     } else if (v.operation == FN_SQUARES) {
@@ -115,7 +118,8 @@ INLINE void add_run(variant v, const operands *o, partial *s, int side_by_side, 
     EACH_OF(length, i) {
         EACH_OF(side_by_side, k) {
             const int offset = (along ? i * LANES_512 : 0) + k * LANES;
-            t[i] = with_parameters(v, o, fixed[k], *c, offset, count);
+            t[i] = v.operation == FN_TERM_TOTALS ? coefficients_at(v, *c, offset) : fixed[k];
+            t[i] = with_parameters(v, o, t[i], *c, offset, count);
             x[i] = load_at(v.type, c->x, offset, count);
             d[i] = x[i] - t[i].centre;
             weights[i] = v.weighted ? load_at(REAL_TYPE, c->frequencies, offset, count) : x[i];
@@ -359,6 +363,8 @@ INLINE void sum_tile(variant v, const fn_tile *p) {
 #define WEIGHTED .weighted = true
 SUM_LOOPS(totals_of_columns, FOR_STATISTICS, FN_TOTALS, BY_COLUMN);
 SUM_LOOPS(totals_of_rows, FOR_STATISTICS, FN_TOTALS, BY_ROW);
+SUM_LOOPS(term_totals_of_columns, FOR_REAL, FN_TERM_TOTALS, BY_COLUMN);
+SUM_LOOPS(term_totals_of_rows, FOR_REAL, FN_TERM_TOTALS, BY_ROW);
 SUM_LOOPS(deviations_of_columns, FOR_STATISTICS, FN_DEVIATIONS, BY_COLUMN);
 SUM_LOOPS(present_in_columns, FOR_REAL, FN_DEVIATIONS_OMIT_NAN, BY_COLUMN);
 SUM_LOOPS(present_in_rows, FOR_REAL, FN_DEVIATIONS_OMIT_NAN, BY_ROW);
@@ -401,6 +407,7 @@ bool KERNEL(sums)(const fn_tile *p) {
     if (has_row_loop(p)) return KERNEL(planes_forward)(p, NULL);
     switch (p->operation) {
     case FN_TOTALS: return run_loop(rows ? totals_of_rows : totals_of_columns, p);
+    case FN_TERM_TOTALS: return run_loop(rows ? term_totals_of_rows : term_totals_of_columns, p);
 #if REAL_BITS == 64
     case FN_MEANS: return run_loop(means_of_columns, p);
     case FN_MOMENTS: return run_loop(moments_of_columns, p);

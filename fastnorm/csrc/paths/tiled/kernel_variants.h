@@ -47,10 +47,13 @@ typedef struct {
     address centre, scale, shift, scale2, shift2;
 } cursor;
 
+INLINE bool has_row_coefficients(variant v) { return v.by_row != (v.operation == FN_TERM_TOTALS); }
+
 INLINE cursor advance_cursor(variant v, const operands *o, cursor c, int64_t rows,
                              int64_t columns) {
     const fn_tile *p = &o->tile;
-    const int64_t segment_bytes = (v.by_row ? rows : columns) * (int64_t)sizeof(real);
+    const int64_t segment_bytes =
+        (has_row_coefficients(v) ? rows : columns) * (int64_t)sizeof(real);
     c.x = add_bytes(c.x, rows * p->x.stride + columns * fn_type_size(v.type));
     if (fn_reads_dy(v.operation))
         c.dy = add_bytes(c.dy, rows * p->dy.stride + columns * fn_type_size(v.type));
@@ -124,12 +127,12 @@ INLINE terms coefficients_at(variant v, cursor c, int offset) {
     terms t = {0};
     if (v.operation == FN_TOTALS || v.operation == FN_EXTREMES || v.operation == FN_ADD) return t;
     if (v.operation == FN_SQUARES || v.operation == FN_MAGNITUDES) return t;
-    t.centre = term(v.by_row, c.centre, offset, LANES);
+    t.centre = term(has_row_coefficients(v), c.centre, offset, LANES);
     if (!fn_stores(v.operation) && !fn_reads_dy(v.operation)) return t;
-    t.scale = term(v.by_row, c.scale, offset, LANES);
-    t.shift = term(v.by_row, c.shift, offset, LANES);
-    t.scale2 = term(v.by_row, c.scale2, offset, LANES);
-    t.shift2 = term(v.by_row, c.shift2, offset, LANES);
+    t.scale = term(has_row_coefficients(v), c.scale, offset, LANES);
+    t.shift = term(has_row_coefficients(v), c.shift, offset, LANES);
+    t.scale2 = term(has_row_coefficients(v), c.scale2, offset, LANES);
+    t.shift2 = term(has_row_coefficients(v), c.shift2, offset, LANES);
     return t;
 }
 

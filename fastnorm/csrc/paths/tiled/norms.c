@@ -16,12 +16,9 @@ static const double *counts(const fn_block *block, const fn_norm *norm) {
 }
 
 static const double *variances(fn_block *block, const fn_norm *norm, double ddof) {
-    const double *own = counts(block, norm);
-    const double shared = divisor(block, norm);
-    const fn_slice_stats *r = &block->stats;
-    if (uses_running(norm)) return r->m2;
-    for (int64_t i = 0; i < block->slices; i++)
-        block->var[i] = fn_variance_of_m2(r->m2[i], r->count[i], (own ? own[i] : shared) - ddof);
+    if (uses_running(norm)) return block->stats.m2;
+    if (!counts(block, norm)) ddof += (double)block->view->length - divisor(block, norm);
+    block->f64->statistics.variances(block->var, NULL, &block->stats, ddof, 0, block->slices);
     return block->var;
 }
 
@@ -63,7 +60,7 @@ static void report(fn_block *block, const fn_norm *norm) {
     }
     if (running && running->training && running->mean && block->view->length)
         block->status = fn_update_running(
-            &block->f64->data, running, block->offset[FN_SLICE], block->slices, block->stats.mean,
+            block->f64, running, block->offset[FN_SLICE], block->slices, block->stats.mean,
             variances(block, norm, running->ddof), counts(block, norm));
 }
 

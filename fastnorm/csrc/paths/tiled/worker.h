@@ -81,8 +81,9 @@ typedef void fn_reduction(fn_tile_worker *, const fn_tile_place *, const fn_slic
                           const fn_slice_stats *result);
 fn_reduction fn_measure_tile, fn_sum_tile_gradients;
 
-/* `needs_f64` is optional, and has a flag for each segment. */
-void fn_add_gradient_terms(fn_tile_worker *, const fn_tile_place *, const bool *needs_f64);
+/* `summed` has the coefficients. `needs_f64` is optional, and has a flag for each segment. */
+void fn_add_gradient_terms(fn_tile_worker *, const fn_tile_place *, const fn_kernels *,
+                           const fn_tile *summed, const bool *needs_f64);
 
 /* With `may_defer`, fn_run_sums must come before the next store. */
 void fn_store_tile(fn_tile_worker *, const fn_tile_place *, bool may_defer);

@@ -13,6 +13,7 @@ from numpy.typing import DTypeLike
 from fastnorm import _core
 from fastnorm._moments import Moments
 from fastnorm._types import Array, Axis, NanPolicy
+from fastnorm.dask._graphs import MOMENTS
 
 
 def no_slices(x: da.Array) -> Array:
@@ -63,7 +64,7 @@ def merge_blocks(boxes: da.Array, axis: Axis) -> Any:
         axis=_core.reduced_axes(axis, boxes.ndim),
         keepdims=True,
         dtype=object,
-        name="moments",
+        name=MOMENTS,
         meta=np.empty((0,) * boxes.ndim, object),
     )
 

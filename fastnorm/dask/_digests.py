@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -25,10 +26,11 @@ def _feature_rows(moments: Moments) -> Array:
     return rows.reshape(len(rows), -1)
 
 
-def digest(box: Array) -> Array:
+def fastnorm_digest(box: Array) -> Array:
     """Weighted sums of a block's statistics, which rounding changes little, unlike a hash.
 
     The rows are the count, how many statistics are not finite, and the mean, std, min and max.
+    dask names the tasks after this function, and `computed_again` knows them by that name.
     """
     rows = _feature_rows(box.item())
     weights = _weights(rows.shape[1])
@@ -47,6 +49,7 @@ def digest(box: Array) -> Array:
     return np.array([summed(rows[COUNT]), summed(gaps), *sums])
 
 
+@lru_cache(2)
 def _weights(features: int) -> Array:
     """Random weights of magnitude 1/2 to 1, so that changes neither cancel nor pile up in a sum."""
     # Unlike a Generator, RandomState gives the same numbers in each worker's version of NumPy.

@@ -15,6 +15,16 @@ from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 from dask.utils import ensure_dict, key_split
 
 
+# Tasks with these names hold small statistics, which all passes share. Copying them would double
+# the graph with each scaling of a scaled array.
+MOMENTS, _DIGEST, _GATE = "fastnorm_moments", "fastnorm_digest", "fastnorm_statistics"
+
+
+def _is_statistic(key: Any) -> bool:
+    name = key[0] if isinstance(key, tuple) else key
+    return isinstance(name, str) and name.startswith((MOMENTS, _DIGEST, _GATE))
+
+
 def _nothing(*_: object) -> None:
     return None
 
@@ -24,7 +34,7 @@ def _after(_: None, value: object) -> object:
 
 
 def _needed_tasks(graph: dict[Any, Any], keys: list[Any]) -> dict[Any, Any]:
-    """The tasks that compute `keys`, without data that exists already, here or on a cluster."""
+    """The tasks that compute `keys`, without statistics and data that exists already."""
     tasks = {}
     unseen = list(keys)
     while unseen:
@@ -36,6 +46,7 @@ def _needed_tasks(graph: dict[Any, Any], keys: list[Any]) -> dict[Any, Any]:
             and hasattr(node, "substitute")
             and not isinstance(node, DataNode)
             and not is_future
+            and not _is_statistic(key)
         ):
             tasks[key] = node
             unseen.extend(graph[key].dependencies)
@@ -88,7 +99,7 @@ def computed_again(x: da.Array, *first: da.Array) -> da.Array:
     first_pass = HighLevelGraph.merge(*(each.__dask_graph__() for each in (x, *first)))
     graph = convert_legacy_graph(ensure_dict(first_pass))
     tasks = _needed_tasks(graph, keys)
-    gate = f"statistics-{token}"
+    gate = f"{_GATE}-{token}"
     awaited = [TaskRef(key) for each in first for key in _keys(each)]
     added: dict[Any, Any] = {gate: Task(gate, _nothing, *awaited)}
     # The copies keep common name prefixes, because the scheduler groups tasks by name when it

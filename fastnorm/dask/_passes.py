@@ -15,7 +15,7 @@ from fastnorm import _core
 from fastnorm._moments import Moments, fitted
 from fastnorm._types import Array, Axis, NanPolicy
 from fastnorm.dask._blocks import map_blocks, measure, measure_blocks, merge_blocks, no_slices
-from fastnorm.dask._digests import agree, digest
+from fastnorm.dask._digests import agree, fastnorm_digest
 from fastnorm.dask._graphs import computed_again
 
 
@@ -35,7 +35,7 @@ def scale(
         return map_blocks(partial(function, axis=axis), dtype, x)
     boxes = measure_blocks(x, axis, nan_policy)
     totals = merge_blocks(boxes, axis)
-    digests = map_blocks(digest, np.float64, boxes)
+    digests = map_blocks(fastnorm_digest, np.float64, boxes)
     checked = partial(_scale_if_unchanged, function, axis, nan_policy)
     # The second pass also waits for the digests. Otherwise dask would postpone them, and hold each
     # block's Moments in memory until then.
@@ -50,7 +50,7 @@ def _scale_if_unchanged(
     total: Array,
     first: Array,
 ) -> Array:
-    second = digest(measure(axis, nan_policy, block))
+    second = fastnorm_digest(measure(axis, nan_policy, block))
     if not agree(first, second, total.item(), block.dtype):
         raise ValueError(
             "x gave other values when it was computed a second time, so its statistics do not fit "

@@ -16,6 +16,8 @@ from fastnorm.sklearn._spreads import EPS, check_spread, is_constant, same
 from fastnorm.sklearn._streaming import StreamingScaler
 
 _BELOW_1 = math.nextafter(1, 0)
+# The temporary arrays for this many features stay in the cache. A sparse table may have millions.
+_FEATURES_AT_ONCE = 8192
 
 
 def _has_square(scale: Any) -> bool:
@@ -32,22 +34,29 @@ class Standardizer(StreamingScaler):
     scale_: Array | None
 
     def _set_attributes(self) -> None:
-        counts = self._moments._rows[_moments.COUNT]
+        rows = self._moments._rows
+        counts = rows[_moments.COUNT]
+        if counts.min() == counts.max():
+            counts = counts[0]
         whole = (np.rint(counts) == counts).all() and counts.max() < 2**53
-        counts = counts.astype(np.int64 if whole else np.float64)
-        self.n_samples_seen_ = counts[0] if (counts == counts[0]).all() else counts
-        self.mean_ = mean = self._moments.mean
-        self.var_ = self._moments.var()
-        std = self._moments.std()
-        check_spread(std)
+        self.n_samples_seen_ = counts.astype(np.int64 if whole else np.float64)
+        self.mean_, self.var_, self.scale_ = (np.empty(rows.shape[1]) for _ in range(3))
+        for start in range(0, rows.shape[1], _FEATURES_AT_ONCE):
+            some = slice(start, start + _FEATURES_AT_ONCE)
+            part = _tables.column_moments(rows[:, some])
+            self.mean_[some], self.var_[some] = part.mean, part.var()
+            self.scale_[some] = self._scale_of(part)
+        check_spread(self.scale_)
+
+    def _scale_of(self, moments: Moments) -> Array:
+        std = moments.std()
         # A deviation no larger than the mean's rounding error times the number of rows is taken for
         # noise, which dividing by it would magnify. A deviation of 1 or more magnifies nothing and
         # may well be real, as that of timestamps is, so it is kept.
         with np.errstate(under="ignore"):
-            rounding = EPS * abs(mean)
+            rounding = EPS * abs(moments.mean)
             constant = std <= np.maximum(rounding, np.minimum(self._samples * rounding, _BELOW_1))
-        constant |= is_constant(self._moments.min, self._moments.max)
-        self.scale_ = np.where(constant, 1, std)
+        return np.where(constant | is_constant(moments.min, moments.max), 1, std)
 
     def _own_moments(self, shape: tuple[int, ...]) -> Moments | None:
         """The fitted moments, unless attributes of another shape have taken their place."""

@@ -10,6 +10,7 @@
 #include "run_tile.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "../core/passes.h"
@@ -17,6 +18,11 @@
 /* Both always have virtual addresses until they are staged. */
 static bool has_where(const fn_tile *tile) { return tile->where.strided; }
 static bool has_frequencies(const fn_tile *tile) { return tile->frequencies.strided; }
+
+/* A mask in another memory order is too slow to scan where it lies. */
+static bool can_scan_where(const fn_tile *tile) {
+    return has_where(tile) && llabs(tile->where.strided->axes[0].stride) < FN_CACHE_LINE;
+}
 
 static bool needs_counts(fn_operation operation) {
     return !fn_stores(operation) && !fn_reads_dy(operation) && operation != FN_EXTREMES;
@@ -78,7 +84,7 @@ static bool has_unmasked_bits(const fn_kernels *kernels, const fn_tile *tile) {
 /* Runs a tile whose bools are all the same. Returns false, with nothing done, if they differ or if
  * the shortcut would change bits. */
 static bool run_uniform(const fn_kernels *kernels, fn_tile *tile, const fn_stage *stage) {
-    if (!has_where(tile)) return false;
+    if (!can_scan_where(tile)) return false;
     if (has_unmasked_bits(kernels, tile) && !has_frequencies(tile) &&
         is_all(stage->copies, tile, true))
         run_all_true(kernels, tile, stage);
@@ -162,7 +168,7 @@ static void run_trimmed(const fn_kernels *kernels, fn_tile *rows, fn_true_run ru
 }
 
 static bool may_be_trimmed(const fn_tile *tile) {
-    return has_where(tile) && tile->by_row && tile->width >= FN_SHORTEST_TRIMMED_ROW;
+    return can_scan_where(tile) && tile->by_row && tile->width >= FN_SHORTEST_TRIMMED_ROW;
 }
 
 /* Cuts out the part of a tile that `where` selects. Returns false unless that is a single run, the

@@ -4,6 +4,7 @@
 
 #include "../../kernels/rescaling.h"
 #include "operations.h"
+#include "thresholds.h"
 
 /* The weight of a column's zeros is that of all rows minus that of its entries, which may cancel to
  * any degree. So each weight is split into two parts, on grids coarse enough that no sum of parts
@@ -18,7 +19,8 @@ typedef struct {
 typedef struct {
     double weight, pivot, mean, m2; /* `mean` is measured from the pivot */
     double min, max;
-    split stored; /* the weight of the stored entries, NaN included */
+    /* The weight of the stored entries, NaN included. Without weights, it counts only the NaN. */
+    split stored;
 } tally;
 
 _Static_assert(sizeof(tally) == FN_TALLY_BYTES, "the plan must reserve whole tallies");
@@ -34,7 +36,8 @@ typedef struct {
     const fastnorm_moments *moments;
     const double *factors; /* for each column, in a second run: see rescaling.h */
     tally *tallies;
-    int64_t chunks;
+    int64_t chunks, most_columns;
+    int64_t first_column, columns; /* that have the tallies now */
     int32_t tasks;
 } tally_job;
 
@@ -61,9 +64,11 @@ FN_INLINE void add_extremes(tally *t, double x) {
 /* The first value can stay the pivot, since it lies within sqrt(count) standard deviations of the
  * mean. */
 FN_INLINE void add_entry(tally *t, double x) {
-    t->stored.coarse++;
+    if (__builtin_expect(isnan(x), false)) {
+        t->stored.coarse++;
+        return;
+    }
     add_extremes(t, x);
-    if (isnan(x)) return;
     const double before = t->weight++;
     if (before == 0) t->pivot = x;
     const double d = (x - t->pivot) - t->mean;
@@ -133,6 +138,7 @@ static void report_rescaled(const tally_job *job, int64_t column, tally t) {
 /* Adds the column's zeros, and stores its moments. */
 static void report(const tally_job *job, int64_t column, tally t) {
     const split all = job->all_weight;
+    if (!job->weights) t.stored.coarse += t.weight;
     const double zeros = (all.coarse - t.stored.coarse) + (all.fine - t.stored.fine);
     if (zeros > 0) t = merged(t, (tally){.weight = zeros});
     recentre(&t);
@@ -169,17 +175,21 @@ FN_INLINE void tally_columns(const fn_sparse *m, const tally_job *job, int32_t t
 
 FN_INLINE void tally_rows(const fn_sparse *m, const tally_job *job, int64_t chunk, bool weighted) {
     enum { AHEAD = 16 };
-    tally *const tallies = job->tallies + chunk * m->columns;
+    tally *const tallies = job->tallies + chunk * job->columns;
+    const tally_job j = *job; /* a copy, which no store can alias */
     const int64_t end = fn_first_segment(job->matrix, job->chunks, chunk + 1);
-    const int64_t entries = fn_entries(m);
-    for (int64_t column = 0; column < m->columns; column++) tallies[column] = EMPTY;
+    const int64_t prefetched =
+        j.columns == m->columns && j.columns > FN_CACHED_TALLIES ? fn_entries(m) : 0;
+    for (int64_t column = 0; column < job->columns; column++) tallies[column] = EMPTY;
     for (int64_t row = fn_first_segment(job->matrix, job->chunks, chunk); row < end; row++) {
         const double weight = weighted ? job->weights[row] : 1;
         const split parts = split_weight(job->rounders, weight);
         for (int64_t entry = fn_start(m, row), last = fn_start(m, row + 1); entry < last; entry++) {
-            if (entry + AHEAD < entries) __builtin_prefetch(tallies + fn_index(m, entry + AHEAD));
-            const int64_t column = fn_index(m, entry);
-            const double x = scaled_value(m, job, entry, column);
+            if (entry + AHEAD < prefetched)
+                __builtin_prefetch(tallies + fn_index(m, entry + AHEAD));
+            const uint64_t column = fn_index(m, entry) - j.first_column;
+            if (column >= (uint64_t)j.columns) continue;
+            const double x = scaled_value(m, &j, entry, fn_index(m, entry));
             if (weighted)
                 add_weighted_entry(tallies + column, x, weight, parts);
             else
@@ -200,13 +210,13 @@ static void tally_task(void *shared, int32_t task) {
 
 static void merge_task(void *shared, int32_t task) {
     const tally_job *job = shared;
-    const int64_t columns = job->matrix->columns;
+    const int64_t columns = job->columns;
     const int64_t end = fn_split_point(columns, job->tasks, task + 1);
     for (int64_t column = fn_split_point(columns, job->tasks, task); column < end; column++) {
         tally t = job->tallies[column];
         for (int64_t chunk = 1; chunk < job->chunks; chunk++)
             t = merged(t, job->tallies[chunk * columns + column]);
-        report(job, column, t);
+        report(job, job->first_column + column, t);
     }
 }
 
@@ -226,10 +236,14 @@ static void sum_weights(tally_job *job, double total) {
 
 static void run(fn_call *call, tally_job *job, int32_t tally_tasks) {
     const fn_sparse *m = job->matrix;
-    job->tasks = tally_tasks;
-    fn_run_tasks(call, tally_task, job, job->tasks);
-    job->tasks = fn_task_count(call, m->columns, job->chunks * m->columns);
-    if (m->by_row) fn_run_tasks(call, merge_task, job, job->tasks);
+    for (int64_t first = 0; first < m->columns; first += job->most_columns) {
+        job->first_column = first;
+        job->columns = fn_min(job->most_columns, m->columns - first);
+        job->tasks = tally_tasks;
+        fn_run_tasks(call, tally_task, job, job->tasks);
+        job->tasks = fn_task_count(call, job->columns, job->chunks * job->columns);
+        if (m->by_row) fn_run_tasks(call, merge_task, job, job->tasks);
+    }
 }
 
 /* Whether a column's values differ, and yet their squares left the range. */
@@ -261,7 +275,8 @@ void fn_run_sparse_moments(const fn_sparse_job *planned, fn_call *call) {
                      .has_nan = operation->has_nan,
                      .moments = operation->moments,
                      .tallies = planned->tallies,
-                     .chunks = planned->chunks};
+                     .chunks = planned->chunks,
+                     .most_columns = m->by_row ? planned->tallied_columns : m->columns};
     sum_weights(&job, operation->total_weight);
     run(call, &job, planned->tasks.count);
     int64_t column = 0;

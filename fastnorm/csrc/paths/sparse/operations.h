@@ -3,7 +3,7 @@
 
 #include "sparse.h"
 
-int64_t fn_survey_bytes(const fn_sparse *); /* of each task's scratch */
+void fn_plan_survey(fn_sparse_job *);
 void fn_run_survey(const fn_sparse_job *, fn_call *);
 
 enum { FN_TALLY_BYTES = 64 };

@@ -4,6 +4,9 @@
 
 #include "operations.h"
 
+/* Every processor divides two at once. */
+typedef double pair __attribute__((vector_size(16)));
+
 FN_INLINE void store(const fn_sparse *m, void *to, int64_t entry, double value) {
     if (m->has_float32)
         ((float *)to)[entry] = (float)value;
@@ -61,12 +64,16 @@ FN_INLINE void normalize_segments(const fn_sparse *m, const fn_sparse_job *job, 
         }
         norm = norm == 0 ? 1 : s.p == 2 ? sqrt(norm) : norm;
         /* A small entry of a huge row would underflow if it shrank before the division. */
-        if (unit < 1)
-            for (int64_t entry = first; entry < end; entry++)
-                store(m, s.to.values, entry, fn_value(m, entry) / norm * unit);
-        else
-            for (int64_t entry = first; entry < end; entry++)
-                store(m, s.to.values, entry, fn_value(m, entry) * unit / norm);
+        const double before = unit < 1 ? 1 : unit;
+        const double after = unit < 1 ? unit : 1;
+        int64_t entry = first;
+        for (; entry + 2 <= end; entry += 2) {
+            const pair y =
+                (pair){fn_value(m, entry), fn_value(m, entry + 1)} * before / norm * after;
+            store(m, s.to.values, entry, y[0]);
+            store(m, s.to.values, entry + 1, y[1]);
+        }
+        if (entry < end) store(m, s.to.values, entry, fn_value(m, entry) * before / norm * after);
     }
 }
 

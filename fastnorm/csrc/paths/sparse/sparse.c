@@ -18,16 +18,18 @@ static void plan(void *state, fn_call *call, const fn_work *work) {
         const int64_t affordable =
             fn_entries(m) / fn_max(FN_ENTRIES_PER_TALLY * m->columns, FN_PARALLEL_ELEMENTS);
         job->chunks = fn_count_chunks(FN_MOST_CHUNKS, fn_max(affordable, 1));
+        job->tallied_columns =
+            fn_min(m->columns, fn_max(fn_entries(m) + m->rows, FN_LEAST_TALLIED_COLUMNS));
     }
     job->tasks.count =
         fn_task_count(call, job->chunks ? job->chunks : fn_segments(m), fn_entries(m));
-    if (work->sparse->kind == FN_SPARSE_SURVEY) job->tasks.bytes_each = fn_survey_bytes(m);
+    if (work->sparse->kind == FN_SPARSE_SURVEY) fn_plan_survey(job);
 }
 
 static void lay_out(void *state, fn_scratch *scratch) {
     fn_sparse_job *job = state;
     fn_lay_out_tasks(&job->tasks, scratch);
-    job->tallies = fn_carve(scratch, job->chunks * job->matrix->columns * FN_TALLY_BYTES);
+    job->tallies = fn_carve(scratch, job->chunks * job->tallied_columns * FN_TALLY_BYTES);
 }
 
 static void run(void *state, fn_call *call) {

@@ -14,7 +14,11 @@ typedef struct {
     const fn_sparse_operation *operation;
     fn_tasks tasks;
     int64_t chunks; /* for the moments of compressed rows, and otherwise 0 */
+    /* The columns that have tallies at a time. If most are empty, the rows are read several times.
+     */
+    int64_t tallied_columns;
     void *tallies;
+    int64_t table_size; /* for a survey */
 } fn_sparse_job;
 
 extern const fn_path fn_sparse_path;

@@ -71,6 +71,7 @@ void fn_dispatch_validated(fn_call *call, fn_view *view, fn_passes passes, const
     if (passes.transform.omit_nan && may_be_nan) passes.moments = FN_DEVIATIONS_OMIT_NAN;
     passes.in_float64 |= has_weights;
     if (passes.measures) view->arrangement = FN_AS_LARGE_MATRICES;
+    if (passes.summary && view->length < FN_SHORTEST_ROW) view->arrangement = FN_AS_ROWS_OR_COLUMNS;
     const bool counts_all = !fn_has_where_or_weights(view) && passes.moments == FN_DEVIATIONS;
     const fn_work work = {.view = view, .norm = counts_all ? norm : NULL, .passes = &passes};
     if (has_weights || refuses_nan)

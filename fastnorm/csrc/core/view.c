@@ -218,21 +218,24 @@ static int64_t take_alike(const fn_view *view, int32_t *axis, bool reduced) {
 }
 
 /* A matrix has reduced axes on either side of kept ones. The kept axes outside all reduced ones
- * stay there, so that the size of a batch changes nothing. */
+ * stay there, so that the size of a batch changes nothing. Those in between join the columns only
+ * if these are too few. */
 static void enlarge_matrices(fn_view *view) {
     int32_t axis = 0;
     const int64_t inner = take_alike(view, &axis, true);
     const int64_t kept = take_alike(view, &axis, false);
+    int32_t column_axes = inner == 1 ? axis : 0;
     const int64_t outer = take_alike(view, &axis, true);
     const bool is_large =
         inner * kept * outer >= FN_LEAST_MATRIX && inner * outer >= FN_SHORTEST_ROW;
     if (is_large || inner * outer == view->length) return;
-    int32_t kept_axes = 0;
-    for (int32_t i = 0, passed = 0; inner == 1 && i < view->rank; i++) {
+    const bool needs_columns =
+        kept < FN_FEWEST_COLUMNS || kept * view->length < 4 * FN_LEAST_MATRIX;
+    for (int32_t i = 0, passed = 0; inner == 1 && needs_columns && i < view->rank; i++) {
         passed += !view->axes[i].reduced;
-        if (view->axes[i].reduced) kept_axes = passed;
+        if (view->axes[i].reduced) column_axes = passed;
     }
-    gather_reduced_axes(view, kept_axes);
+    gather_reduced_axes(view, column_axes);
 }
 
 /* If a mask has another memory order, its innermost axis is moved next to the data's. A piece then

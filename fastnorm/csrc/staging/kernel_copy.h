@@ -79,7 +79,21 @@ INLINE void move_listed(int size, bool packs, char *scratch, fn_strided_rows s) 
  * Returns false for any others, and for so few that single moves are as fast. */
 static bool copy_transposed(bool packs, char *scratch, const fn_strided_rows *s) {
     const int64_t least = s->size == 1 ? 16 : shortest_side(s->size);
-    if (s->stride != s->size || s->runs < least || s->length < least) return false;
+    if (s->stride != s->size || s->runs < least) return false;
+    /* The transposer is faster along short rows than across them, so the two sides swap roles. */
+    if (s->size == 4 && s->length > 1 && s->length < 16) {
+        transpose(&(fn_transposition){.to_columns = !packs,
+                                      .size = s->size,
+                                      .rows = scratch,
+                                      .count = s->runs,
+                                      .stride = s->length * s->size,
+                                      .length = s->length,
+                                      .run = s->length,
+                                      .columns = s->data,
+                                      .pitch = s->step});
+        return true;
+    }
+    if (s->length < least) return false;
     transpose(&(fn_transposition){.to_columns = packs,
                                   .size = s->size,
                                   .rows = s->data,

@@ -60,6 +60,8 @@ bool fn_view_channels(fn_call *call, fn_view *view, fn_norm *norm, int32_t least
         return false;
     norm->has_channels = true;
     norm->plane_length = view->length;
+    if (call->options.where && view->length < FN_SHORTEST_ROW)
+        view->arrangement = FN_AS_LARGE_MATRICES;
     for (int k = FN_WEIGHT; k <= FN_BIAS; k++) {
         const fastnorm_array *a = norm->arrays.array[k];
         const bool follows_samples = norm->has_sample_parameters && a && a->rank == 2;

@@ -9,7 +9,7 @@ enum {
      * elements do. */
     FN_SHORTEST_ROW = 32,
     /* [bits] A mask weighs the elements of a shorter row, which costs less than trimming it. */
-    FN_SHORTEST_TRIMMED_ROW = 64,
+    FN_SHORTEST_TRIMMED_ROW = 256,
     /* [bits] Fewer adjacent columns would leave vectors partly empty: see fn_arrangement. */
     FN_FEWEST_COLUMNS = 16,
     /* [bits] A call of a kernel on a smaller matrix costs more than staging its elements does. */

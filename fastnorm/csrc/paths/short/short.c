@@ -22,12 +22,29 @@ static bool accepts(const fn_call *call, const fn_work *work) {
     return view->length < FN_SHORTEST_ROW;
 }
 
+/* The innermost kept axis, unless it and the next hold so few slices that a longer one is better.
+ */
+static int32_t first_grid_axis(const fn_view *view) {
+    const int32_t first = fn_view_find(view, 0, false);
+    const int32_t second = first < 0 ? -1 : fn_view_find(view, first + 1, false);
+    if (second < 0) return first;
+    int64_t slices = view->axes[first].extent * view->axes[second].extent;
+    const int64_t fewest = fn_max(FN_FEWEST_SHORT_SLICES, FN_LEAST_MATRIX / view->length);
+    int32_t chosen = first;
+    for (int32_t i = second + 1; i < view->rank && slices < fewest; i++)
+        if (!view->axes[i].reduced && view->axes[i].extent > 2 * slices) {
+            chosen = i;
+            slices = view->axes[i].extent;
+        }
+    return chosen;
+}
+
 static void plan_blocks(fn_short_job *job, fn_view *view) {
     int64_t room = fn_max(FN_SHORT_BLOCK / view->length & -FN_LANE_MULTIPLE, FN_LANE_MULTIPLE);
     room = fn_min(room, FN_MOST_SHORT_SLICES);
     job->blocks = view->slices;
-    for (int32_t k = 0, axis = -1; k < 2; k++) {
-        if (k == 0 || axis >= 0) axis = fn_view_find(view, axis + 1, false);
+    for (int32_t k = 0, axis = first_grid_axis(view); k < 2; k++) {
+        if (k && axis >= 0) axis = fn_view_find(view, axis + 1, false);
         fn_view_take(view, axis, &job->grid[k]);
         job->block_extent[k] = fn_even_piece(job->grid[k].extent, room, FN_LANE_MULTIPLE);
         job->blocks_along[k] = fn_divide_up(job->grid[k].extent, job->block_extent[k]);

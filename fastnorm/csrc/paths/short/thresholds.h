@@ -5,6 +5,8 @@ enum {
     /* [bits] The tiled path is faster for a summary of a table's columns, if its tiles are this
      * large. It reads float32 where it lies. */
     FN_LEAST_SUMMARIZED_TILE = 192,
+    /* [bits] of gradients. A block with fewer slices does not repay its fixed cost. */
+    FN_FEWEST_SHORT_SLICES = 32,
     /* [bits] Group norm's slices may be this long, if their planes are short. The matrices of a
      * block then still stay in the second-level cache. */
     FN_LONGEST_SHORT_SLICE = 640,

@@ -2,8 +2,8 @@
 
 Usage: python -m asv_benchmarks.search [SEED] [CASES] [PART_OF_A_NAME]
 
-Each call has about 250,000 elements, and runs on one thread. Its result is checked against the NumPy
-formula that it is timed beside.
+Each call has about 250,000 elements, and runs on one thread. Its result is checked against the
+NumPy formula that it is timed beside.
 """
 
 import sys

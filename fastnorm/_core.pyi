@@ -87,6 +87,7 @@ def zscore(
     x: ArrayLike | Input,
     axis: Axis,
     rows: Array | None,
+    std: Array | None,
     ddof: float,
     eps: float,
     nan_policy: str,

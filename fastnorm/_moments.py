@@ -196,12 +196,13 @@ class Moments:
         part._rows = self._rows[(slice(None), *index)].copy()
         return part
 
-    def _kept_std(self, rows: Array, ddof: float) -> Array | None:
+    def _kept_std(self, rows: Array | None, ddof: float, eps: float) -> Array | None:
         """The standard deviations of `rows`, which are kept until the state or `ddof` changes.
 
-        None if that would give a warning or an error, which is left to the C core.
+        None with an `eps`, and where a warning or an error is due. Those are left to the C core.
         """
-        if not isinstance(ddof, (int, float)) or not 0 <= ddof < 2**53:
+        are_numbers = isinstance(ddof, int | float) and isinstance(eps, int | float)
+        if rows is None or not are_numbers or eps or not 0 <= ddof < 2**53:
             return None
         kept = self._std
         if kept is None or kept[0] is not rows or kept[1] != ddof:

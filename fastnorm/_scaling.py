@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Literal, overload
 
-import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from fastnorm import _core
@@ -149,15 +148,7 @@ def zscore(
     if moments is not None and weights is not None:
         raise ValueError("weights must be None beside moments, whose statistics are already fitted")
     data, axis, rows = fitted(moments, x, axis)
-    std = None
-    if (
-        moments is not None
-        and rows is not None
-        and not return_stats
-        and np.isscalar(eps)
-        and eps == 0
-    ):
-        std = moments._kept_std(rows, ddof)
+    std = None if moments is None or return_stats else moments._kept_std(rows, ddof, eps)
     return _core.zscore(
         data, axis, rows, std, ddof, eps, nan_policy, where, weights, dtype, out, return_stats
     )

@@ -14,7 +14,6 @@ from dask.core import flatten
 from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 from dask.utils import ensure_dict, key_split
 
-
 # Tasks with these names hold small statistics, which all passes share. Copying them would double
 # the graph with each scaling of a scaled array.
 MOMENTS, _DIGEST, _GATE = "fastnorm_moments", "fastnorm_digest", "fastnorm_statistics"

@@ -36,12 +36,13 @@ class Standardizer(StreamingScaler):
     def _set_attributes(self) -> None:
         rows = self._moments._rows
         counts = rows[_moments.COUNT]
+        features = len(counts)
         if counts.min() == counts.max():
             counts = counts[0]
         whole = (np.rint(counts) == counts).all() and counts.max() < 2**53
         self.n_samples_seen_ = counts.astype(np.int64 if whole else np.float64)
-        self.mean_, self.var_, self.scale_ = (np.empty(rows.shape[1]) for _ in range(3))
-        for start in range(0, rows.shape[1], _FEATURES_AT_ONCE):
+        self.mean_, self.var_, self.scale_ = (np.empty(features) for _ in range(3))
+        for start in range(0, features, _FEATURES_AT_ONCE):
             some = slice(start, start + _FEATURES_AT_ONCE)
             part = _tables.column_moments(rows[:, some])
             self.mean_[some], self.var_[some] = part.mean, part.var()

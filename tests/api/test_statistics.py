@@ -178,3 +178,25 @@ def test_a_mapped_file_in_constant_memory(tmp_path):
     tracemalloc.stop()
     assert peak < 20_000
     assert_allclose(moments.std(), wide(x).std(0).astype(float), 1e-14)
+
+
+@pytest.mark.parametrize("keepdims", [False, True])
+def test_results_have_the_memory_order_of_numpy(keepdims):
+    x = noise((3, 4, 5, 6), np.float64).transpose(2, 0, 3, 1)
+    for axis in (0, 2, (1, 3)):
+        got, expected = (module.mean(x, axis, keepdims=keepdims) for module in (fastnorm, np))
+        assert got.squeeze().strides == expected.squeeze().strides
+        assert_allclose(got, expected)
+        out = np.empty(expected.shape)
+        assert fastnorm.mean(x, axis, out=out, keepdims=keepdims) is out
+        assert_array_equal(out, got)
+
+
+def test_out_may_be_part_of_x_and_survives_an_error():
+    x = noise((5, 3001), np.float64)
+    expected = fastnorm.mean(x, 0)
+    assert_array_equal(fastnorm.mean(x, 0, out=x.reshape(-1)[2000:5001]), expected)
+    out = np.ones(3001)
+    with pytest.raises(ValueError, match="ddof"):
+        fastnorm.var(x, 0, out=out, ddof=np.nan)
+    assert (out == 1).all()

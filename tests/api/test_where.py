@@ -249,3 +249,17 @@ def test_errors_write_nothing(options, error, message):
     with pytest.raises(error, match=message):
         fastnorm.zscore(noise((2, 3)), out=out, **options)
     assert (out == 7).all()
+
+
+@pytest.mark.parametrize("axis", [0, 2, (0, 1), (1, 2), (0, 2), (0, 1, 2)], ids=str)
+def test_a_mask_in_another_memory_order(axis):
+    case = Case("layer", (67, 5, 83), axis)
+    where = next(masks(case.shape))
+    x = spoiled(data("offset", case.shape, np.float32), where)
+    transposed = np.asfortranarray(where)
+    for given, mask in ((x, transposed), (np.asfortranarray(x), where)):
+        case.check_forward(given, where=mask)
+        case.check_backward(given, where=mask)
+    with_gaps = DISGUISES["cropped"](transposed.T).T
+    expected = fastnorm.zscore(x, axis, where=transposed)
+    assert_same_bits(fastnorm.zscore(x, axis, where=with_gaps), expected)

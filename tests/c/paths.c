@@ -64,6 +64,7 @@ typedef enum {
     MEAN,
     ZSCORE,
     MINMAX,
+    STANDARDIZE,
     GATED,
     SOFTMAX,
     BYTE_IMAGE,
@@ -101,12 +102,16 @@ static const expectation EXPECTED[] = {
     {BATCH, {32, 64, 784}, 1, "tiled: overlapped rows", 64},
     {BATCH, {32, 512, 49}, 1, "tiled: columns", 49},
     {BATCH, {32, 49, 512}, 2, "tiled: columns", 32},
+    {BATCH, {4, 49, 512}, 2, "tiled: columns", 6},
     {LRN, {32, 96, 729}, 1, "lrn", 64},
     {MEAN, {1, 100000, 32}, 1, "tiled: columns", 64},
     {MEAN, {1, 100000, 32}, 2, "rows", 64},
-    {MEAN, {1, 500000, 4}, 2, "short", 64},
-    {MEAN, {1, 15, 1000}, 1, "short", 1},
-    {MEAN, {1, 16, 1000}, 1, "tiled: columns", 1},
+    {MEAN, {1, 500000, 4}, 2, "tiled: columns", 64},
+    {MEAN, {1, 4, 250000}, 1, "tiled: columns", 64},
+    {MEAN, {1, 4, 20}, 1, "short", 1},
+    {ZSCORE, {1, 31, 1000}, 1, "short", 1},
+    {STANDARDIZE, {1, 4, 500000}, 2, "elementwise", 64},
+    {STANDARDIZE, {1, 100000, 32}, 2, "tiled: columns", 64},
     {ZSCORE, {1, 100000, 32}, 1, "tiled: columns", 64},
     {ZSCORE, {1, 100000, 32}, 2, "rows", 64},
     {ZSCORE, {1, 500000, 4}, 2, "short", 64},
@@ -155,6 +160,8 @@ static fastnorm_status call(const expectation *e, float *values, float *results)
                                   3, e->shape, NULL};
     const int64_t planes_shape[] = {e->shape[2], e->shape[0], e->shape[1]};
     const fastnorm_array planes = {results, FASTNORM_F32, 3, planes_shape, NULL};
+    const int64_t slices = e->shape[0] * e->shape[1] * e->shape[2] / e->shape[e->axis];
+    const fastnorm_array means = {results, FASTNORM_F32, 1, &slices, NULL};
     const fastnorm_window window = {.before = 2, .after = 2, .scale = 1e-4, .beta = 0.75, .k = 1};
     switch (e->operation) {
     case LAYER: return fastnorm_layer_norm(&x, axis, &weight, &weight, 1e-5, &y, NULL, &o);
@@ -168,11 +175,12 @@ static fastnorm_status call(const expectation *e, float *values, float *results)
         return fastnorm_batch_norm(&x, &(fastnorm_running){.training = 1}, &weight, &weight, 1e-5,
                                    &y, NULL, &o);
     case LRN: return fastnorm_local_response_norm(&x, &window, &y, &o);
-    case MEAN: return fastnorm_mean_var(&x, axis, 0, NULL, NULL, NULL, &o);
+    case MEAN: return fastnorm_mean_var(&x, axis, 0, &means, NULL, NULL, &o);
     case ZSCORE: return fastnorm_zscore(&x, axis, 0, 0, NULL, &y, NULL, &o);
     case MINMAX:
         return fastnorm_scale(&x, axis, &(fastnorm_scaling){FASTNORM_MINMAX, .high = 1}, NULL, &y,
                               &o);
+    case STANDARDIZE: return fastnorm_standardize(&x, &weight, &weight, &y, &o);
     case GATED: return fastnorm_gated_rms_norm(&x, &x, axis, &weight, 1e-5, NULL, &y, &o);
     case SOFTMAX: return fastnorm_softmax(&x, axis, 1, &y, &o);
     case BYTE_IMAGE:

@@ -384,3 +384,15 @@ def test_a_mask_in_a_later_block_stays(name, how):
     assert_array_equal(np.ma.getmaskarray(got), data.mask)
     assert_allclose(got.compressed(), expected.compressed(), atol=1e-14)
     assert_allclose(lazy.mean_var(x, 0)[0].compute(), data.mean(0))
+
+
+@scalers
+def test_a_chain_of_scalings_shares_its_statistics(name):
+    runs = []
+    y = da.from_array(X, chunks=(3, -1, -1))
+    y = y.map_blocks(lambda block: runs.append(1) or block, meta=X[:0])
+    expected = X
+    for _ in range(8):
+        y, expected = getattr(lazy, name)(y), getattr(fastnorm, name)(expected)
+    assert_allclose(y.compute(), expected, atol=1e-9)
+    assert len(runs) == 3 * (8 + 1)

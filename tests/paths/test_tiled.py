@@ -112,3 +112,33 @@ def test_plans_for_many_threads_keep_the_bits(case):
     for threads in (2, 5, 32):
         fastnorm.set_num_threads(threads)
         assert_same_bits(everything(case, x, dy, parameter_type=np.float64), expected)
+
+
+# Parameters along kept and reduced axes at once, and short axes that cut up the slices.
+ODD = [
+    Case("layer", (3, 67, 50, 3), (1, 3)),
+    Case("layer", (7, 5, 18, 31), (0, 2), parameter_shape=(7, 5, 18, 1)),
+    Case("layer", (12, 9, 2, 37), (0, 1), parameter_shape=(1, 9, 2, 37)),
+    Case("rms", (9, 7, 13, 70), (0, 2), parameter_shape=(9, 7, 13, 70)),
+    Case("rms", (41, 20, 67), 0, parameter_shape=(41, 1, 67)),
+    Case("layer", (2, 41, 701), 1),
+    Case("layer", (3, 33001), 1),
+    Case("layer", (3, 401, 2, 2), 0, parameter_shape=(3, 1, 2, 1)),
+]
+
+
+@pytest.mark.parametrize("case", ODD, ids=str)
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_odd_axes_and_parameters(case, dtype):
+    x = with_hard_channels(case, dtype)
+    for given in (data("offset", case.shape, dtype), x, np.asfortranarray(x)):
+        case.check_forward(given)
+        case.check_backward(given)
+
+
+@pytest.mark.parametrize("case", ODD, ids=str)
+def test_stored_and_unstored_terms_of_gradients_have_the_same_bits(case):
+    x, dy = noise(case.shape), noise(case.shape, seed=1)
+    expected = everything(case, x, dy)
+    assert_same_bits(everything(case, x.astype(">f4"), dy), expected)
+    assert_same_bits(everything(case, x, dy.astype(">f4")), expected)

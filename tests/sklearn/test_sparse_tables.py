@@ -158,3 +158,34 @@ def test_rows_whose_squares_leave_the_range(norm):
     order = {"l1": 1, "l2": 2, "max": np.inf}[norm]
     expected = x / largest / np.linalg.norm(x / largest, order, 1, keepdims=True)
     assert_allclose(Normalizer(norm).transform(sparse.csr_array(x)).toarray(), expected, 1e-15)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_far_more_columns_than_entries(weighted):
+    """The columns are then tallied in several rounds."""
+    rng = np.random.default_rng(0)
+    used = np.unique([0, 16383, 16384, 50_000, *rng.integers(0, 50_000, 60)])
+    values = (noise((9, len(used)), float) + 3) * (rng.random((9, len(used))) < 0.7)
+    values[2, 5], values[:, 7] = np.nan, values[:, 7] * 1e200
+    dense = np.zeros((9, 50_001))
+    dense[:, used] = values
+    weights = rng.uniform(0.5, 2, 9) if weighted else None
+    got, expected = (
+        StandardScaler(with_mean=False).fit(x, sample_weight=weights)
+        for x in (sparse.csr_array(dense), dense)
+    )
+    for name in ("mean_", "var_", "scale_", "n_samples_seen_"):
+        assert_allclose(getattr(got, name), getattr(expected, name), 1e-13)
+
+
+@pytest.mark.parametrize("repeats", [False, True])
+def test_unsorted_rows_that_share_their_columns(repeats):
+    rng = np.random.default_rng(0)
+    indices = rng.permuted(np.tile(np.arange(0, 3700, 100), (50, 1)), axis=1)
+    if repeats:
+        indices[-1, -1] = indices[-1, 0]
+    x = sparse.csr_array((noise(indices.size, float), indices.ravel(), np.arange(51) * 37))
+    expected = Normalizer().transform(x.toarray())
+    y = Normalizer().transform(x)
+    assert y.nnz == indices.size - repeats
+    assert_allclose(y.toarray(), expected, 1e-14)

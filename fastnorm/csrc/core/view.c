@@ -238,20 +238,32 @@ static void enlarge_matrices(fn_view *view) {
     gather_reduced_axes(view, column_axes);
 }
 
-/* If a mask has another memory order, its innermost axis is moved next to the data's. A piece then
- * holds whole cache lines of both. */
+/* The mask's innermost axis, if a cache line or more of it lies between the data's neighbours, and
+ * otherwise 0. Only the order of the mask's strides counts, so gaps in it change no result. */
+static int32_t transposed_mask_axis(const fn_view *view) {
+    const fn_axis *axes = view->axes;
+    int32_t innermost = 0;
+    int64_t between = 1;
+    for (int32_t i = 1; i < view->rank; i++) {
+        const int64_t stride = llabs(axes[i].stride[FN_WHERE]);
+        if (!stride || stride >= llabs(axes[0].stride[FN_WHERE])) continue;
+        between *= axes[i].extent;
+        if (stride < llabs(axes[innermost].stride[FN_WHERE])) innermost = i;
+    }
+    return between >= FN_CACHE_LINE ? innermost : 0;
+}
+
+/* Moves that axis next to the data's innermost. A piece then holds whole cache lines of both. */
 static void follow_mask(fn_view *view) {
     fn_axis *axes = view->axes;
-    int32_t place = 0;
-    if (!view->rank || llabs(axes[0].stride[FN_WHERE]) < FN_CACHE_LINE) return;
-    for (int64_t elements = 1; place < view->rank && elements < FN_CACHE_LINE; place++)
-        elements *= axes[place].extent;
-    for (int32_t i = place + 1; i < view->rank; i++) {
-        if (axes[i].stride[FN_WHERE] != 1) continue;
-        const fn_axis axis = axes[i];
-        memmove(axes + place + 1, axes + place, (i - place) * sizeof axis);
-        axes[place] = axis;
-    }
+    const int32_t from = transposed_mask_axis(view);
+    int32_t to = 0;
+    for (int64_t elements = 1; to < from && elements < FN_CACHE_LINE; to++)
+        elements *= axes[to].extent;
+    if (to == from) return;
+    const fn_axis axis = axes[from];
+    memmove(axes + to + 1, axes + to, (from - to) * sizeof axis);
+    axes[to] = axis;
 }
 
 /* Columns that are adjacent in memory stay so, if there are enough to fill vectors. Failing that,
@@ -289,6 +301,7 @@ static void describe_strides(fn_view *view, int k) {
     s->swapped = a->type & FASTNORM_SWAPPED;
     s->quantizer = k == FN_Y ? view->quantizer : NULL;
     s->usable_in_place = !s->swapped && !s->quantizer && is_aligned_enough(view, k);
+    s->is_transposed_mask = k == FN_WHERE && transposed_mask_axis(view);
     s->axes[0].extent = s->axes[1].extent = 1;
     s->axes[0].stride = s->axes[1].stride = s->size;
     int32_t rank = 0;

@@ -64,6 +64,7 @@ typedef struct fn_strided {
     int64_t size; /* of an element */
     bool swapped;
     bool usable_in_place;          /* a kernel can use a run of the innermost axis in place */
+    bool is_transposed_mask;       /* it is a mask, and its memory order is far from the data's */
     const fn_quantizer *quantizer; /* optional: `data` is then a dense int8 array */
     int32_t rank;                  /* at least 2 */
     struct {

@@ -10,7 +10,6 @@
 #include "run_tile.h"
 
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "../core/passes.h"
@@ -21,7 +20,7 @@ static bool has_frequencies(const fn_tile *tile) { return tile->frequencies.stri
 
 /* A mask in another memory order is too slow to scan where it lies. */
 static bool can_scan_where(const fn_tile *tile) {
-    return has_where(tile) && llabs(tile->where.strided->axes[0].stride) < FN_CACHE_LINE;
+    return has_where(tile) && !tile->where.strided->is_transposed_mask;
 }
 
 static bool needs_counts(fn_operation operation) {

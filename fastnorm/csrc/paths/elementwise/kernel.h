@@ -42,7 +42,7 @@ INLINE linear_map map_of_doubles(standard_variant v, const standard_row *r, int6
     const f64v centre = v.inverse ? zero : BY_PRECISION(widen_low(to_f32(mean)), mean);
     const f64v error = REAL_BITS == 32 ? (centre - mean) - low : -low;
     const bool has_error = REAL_BITS == 32 || v.has_low_parts;
-    const f64v shift = v.inverse ? mean + 0 : has_error ? fma_64(error, scale, zero) : zero;
+    const f64v shift = v.inverse ? mean + 0 : has_error ? fma_64(error, scale, zero) + 0 : zero;
 #if REAL_BITS == 32
     return (linear_map){to_f32(centre), to_f32(scale), to_f32(shift), {0}};
 #else
@@ -96,7 +96,7 @@ INLINE real mend_result(standard_variant v, const standard_row *r, int64_t at, r
         return result;
     const double factor = fn_fits_f64_coefficients(mean, gain) ? 1 : fn_factor_for_gain(mean, gain);
     const double rest = isfinite(mean) ? -low * factor : 0;
-    return (real)fma(x * factor - mean * factor, gain / factor, fma(rest, gain / factor, 0));
+    return (real)fma(x * factor - mean * factor, gain / factor, fma(rest, gain / factor, 0) + 0);
 }
 
 /* Whether a coefficient is beyond about the square root of the range, which overflows a sum of
@@ -105,7 +105,9 @@ INLINE mask is_extreme(standard_variant v, linear_map m) {
     const vec offset = v.inverse ? m.shift : m.centre;
     const vec squares = vfma(m.scale, m.scale, offset * offset);
     if ((int)v.type == REAL_TYPE) return vfma(m.spread, m.spread, squares) == INFINITY;
-    return (vfma(m.shift, m.shift, squares) == INFINITY) | (vabs(m.scale) < (real)0x1p-64);
+    /* The shift of an infinite mean is NaN, which the maximum passes over. */
+    return (vmax(vfma(m.shift, m.shift, squares), squares) == INFINITY) |
+           (vabs(m.scale) < (real)0x1p-64);
 }
 
 NOINLINE vec mend_vector(standard_variant v, standard_row r, int64_t at, vec y, mask extreme,

@@ -19,8 +19,8 @@ static int64_t plan_rows(fn_tiling *tiling, fn_view *view, int32_t next_reduced)
     fn_view_take(view, 0, &tiling->along);
     /* The rows of a tile normally follow the next reduced axis. If a kept axis lies inside that one
      * and the slices are small, they follow the kept axis, which is nearer in memory. So they do
-     * if a mask is adjacent along that axis. */
-    const bool follows_mask = fn_has(view, FN_WHERE) && view->layouts[FN_WHERE].axes[1].stride == 1;
+     * if a mask has another memory order. */
+    const bool follows_mask = fn_has(view, FN_WHERE) && view->layouts[FN_WHERE].is_transposed_mask;
     const fn_axis *next = next_reduced < 0 ? NULL : &view->axes[next_reduced];
     const bool use_next =
         next && (next_reduced == 1 ||

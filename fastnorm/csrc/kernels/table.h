@@ -198,7 +198,6 @@ typedef struct {
     const double *factors;
     int64_t next_block_bytes; /* for prefetching: from x and dy to the next block to sum, or 0 */
     fn_cache_policy cache_policy;
-    fn_matrix prefetched; /* optional, of x's type: a sum down columns prefetches it meanwhile */
     /* FN_GRADIENTS also stores g into y. Then x, dy and y must all hold reals. */
     bool saves_activation_gradient;
 } fn_tile;

@@ -18,7 +18,6 @@ void fn_cut_piece(fn_tile *tile, const fn_kernels *kernels, const fn_tile *whole
         tile->count += segment;
     }
     tile->next_block_bytes = 0;
-    tile->prefetched.data = NULL;
 }
 
 void fn_run_pieces(const fn_kernels *kernels, const fn_tile *whole, const fn_stage *stage,

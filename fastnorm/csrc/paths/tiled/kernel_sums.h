@@ -316,16 +316,14 @@ INLINE void sum_strip(variant v, const operands *o, int64_t start, int64_t end) 
         cursor c = cursor_at(v, o, row, start);
         t = totals;
         /* With few rows, the hardware prefetcher follows each as a stream of its own. */
-        const bool looks_ahead = !p->prefetched.data && p->rows > 2 * rows_per_subtotal(v);
-        const address x = p->prefetched.data ? address_in(v.type, &p->prefetched, row, start)
-                                             : c.x + rows_per_subtotal(v) * p->x.stride;
+        const bool looks_ahead = p->rows > 2 * rows_per_subtotal(v);
+        const address x = c.x + rows_per_subtotal(v) * p->x.stride;
         const address dy = c.dy + rows_per_subtotal(v) * p->dy.stride;
         int64_t column = 0;
         for (; column + side_by_side * LANES <= width;
              column += side_by_side * LANES, t += side_by_side) {
-            if (looks_ahead || p->prefetched.data)
-                prefetch_rows(v, x, looks_ahead ? p->x.stride : p->prefetched.stride, runs, column,
-                              side_by_side * LANES, width);
+            if (looks_ahead)
+                prefetch_rows(v, x, p->x.stride, runs, column, side_by_side * LANES, width);
             if (looks_ahead && v.operation == FN_GRADIENTS)
                 prefetch_rows(v, dy, p->dy.stride, runs, column, side_by_side * LANES, width);
             add_subtotals_down(v, o, t, side_by_side, c, runs, LANES);

@@ -74,7 +74,6 @@ void fn_describe_tile(fn_tile_worker *w, const fn_tile_place *place, fn_operatio
     tile->second = w->second;
     tile->count = w->count;
     tile->next_block_bytes = job->next_block_bytes;
-    tile->prefetched.data = NULL;
     tile->saves_activation_gradient = false;
     tile->cache_policy =
         job->cache_policy == FN_STREAM && operation == FN_ADD ? FN_PREFETCH_ALL : job->cache_policy;
@@ -108,7 +107,6 @@ void fn_run_segments(fn_tile_worker *w, const fn_tile_place *place, const fn_til
         fn_matrix *const matrices[] = FN_MATRICES_OF(&tile);
         for (int i = 0; i < FN_TILE_MATRICES; i++)
             move_to_segment(matrices[i], tile.by_row, place->concatenated, row, within);
-        tile.prefetched.data = NULL;
         tile.coefficients += segment * fn_type_size(kernels->real);
         if (tile.factors) tile.factors += segment;
         tile.first += segment;
@@ -127,21 +125,8 @@ void fn_use_activation_gradient(const fn_tiled_job *job, fn_tile *tile) {
     if (tile->cache_policy == FN_STREAM) tile->cache_policy = FN_PREFETCH_INPUTS;
 }
 
-/* Summing a block that is in the cache leaves the memory idle, so the kernel prefetches what is
- * needed next. */
-static void set_prefetched(const fn_tiled_job *job, fn_tile *tile) {
-    if (!job->next_block_bytes || tile->by_row) return;
-    if (job->passes.stores == FN_STORES_NOTHING) {
-        tile->prefetched = tile->x;
-        tile->prefetched.data = (char *)((uintptr_t)tile->x.data + job->next_block_bytes);
-    } else if (tile->cache_policy == FN_PREFETCH_ALL && tile->y.type == tile->x.type &&
-               !tile->y.strided)
-        tile->prefetched = tile->y;
-}
-
 void fn_run_sums(fn_tile_worker *w, const fn_tile_place *place, fn_tile *tile,
                  const fn_kernels *kernels) {
-    set_prefetched(w->job, tile);
     const bool has_deferred = w->deferred.rows > 0;
     if (!has_deferred || tile->factors ||
         !fn_run_overlapped(kernels, tile, &w->deferred, &w->stage)) {

@@ -54,6 +54,17 @@ def odd_shapes() -> Iterator[Cliff]:
     )
 
 
+def odd_masks() -> Iterator[Cliff]:
+    volume = np.asfortranarray(noise(128, 128, 128))
+    where = noise(128, 128, 128) < 1
+    for axis in (None, (0, 1)):
+        other, same = (
+            partial(fn.zscore, volume, axis, where=mask)
+            for mask in (where, np.asfortranarray(where))
+        )
+        yield f"zscore over {axis}, a transposed mask", other, "the same order", same
+
+
 def own_weights() -> Iterator[Cliff]:
     x = noise(8, 64, 64, 64)
 
@@ -106,7 +117,7 @@ def varied_rows() -> Iterator[Cliff]:
 
 def main() -> None:
     print(f"{'':42}{'microseconds':>14}  over the time of")
-    for cliffs in (odd_data, odd_shapes, own_weights, short_slices, varied_rows):
+    for cliffs in (odd_data, odd_shapes, odd_masks, own_weights, short_slices, varied_rows):
         for name, call, other_name, other in cliffs():
             if "".join(sys.argv[1:]) in name:
                 seconds, (ratio,) = in_turns([call, other])

@@ -9,110 +9,6 @@
 #include "kernel_arguments.h"
 #include "worker.h"
 
-/* ---- Between the arrays and the matrices ----------------------------------------------------- */
-
-static fastnorm_type type_of(const fn_short_job *job, int operand) {
-    return fn_type_of(job->view->arrays.array[operand]);
-}
-
-/* Slices that lie side by side already have the shape of the matrix, and need only be copied. */
-static void copy_strided(const fn_short_worker *w, const fn_transposition *t, int operand,
-                         int64_t offset) {
-    const fn_stage *stage = &w->stage;
-    const fn_matrix m = fn_matrix_in(w->job->view, operand, offset, w->job->row_strides[operand]);
-    const fn_matrix staged = (t->to_columns ? fn_stage_in : fn_result_buffer)(
-        stage, operand, m, m.type, t->length, t->count);
-    for (int64_t i = 0; i < t->length; i++) {
-        char *const places[] = {staged.data + i * staged.stride, t->columns + i * t->pitch};
-        memcpy(places[t->to_columns], places[!t->to_columns], t->count * t->size);
-    }
-    if (!t->to_columns) fn_write_back(stage, operand, m, staged, t->length, t->count);
-}
-
-/* Any other strided array is staged one run of adjacent positions at a time. */
-static void transpose_strided(const fn_short_worker *w, const fn_transposition *whole, int operand,
-                              int64_t offset) {
-    const fn_stage *stage = &w->stage;
-    fn_transposition t = *whole;
-    t.length = t.run;
-    t.positions = NULL;
-    for (int64_t start = 0; start < whole->length; start += t.run) {
-        const fn_matrix m =
-            fn_matrix_in(w->job->view, operand, offset + whole->positions[start], whole->stride);
-        const fn_matrix staged = (t.to_columns ? fn_stage_in : fn_result_buffer)(
-            stage, operand, m, m.type, t.count, t.run);
-        t.rows = staged.data;
-        t.stride = staged.stride;
-        t.columns = whole->columns + start * t.pitch;
-        stage->copies->transpose(&t);
-        if (!t.to_columns) fn_write_back(stage, operand, m, staged, t.count, t.run);
-    }
-}
-
-/* Moves a block's slices between an array and the columns of a matrix of the same type. */
-static void transpose_block(const fn_short_worker *w, bool to_columns, const fn_short_block *block,
-                            int operand, void *columns) {
-    const fn_short_job *job = w->job;
-    const int64_t size = fn_type_size(type_of(job, operand));
-    const int64_t outer_stride = job->grid[1].stride[operand];
-    const bool is_strided = job->view->strided >> operand & 1;
-    fn_transposition t = {.to_columns = to_columns,
-                          .size = size,
-                          .count = block->counts[0],
-                          .stride = job->grid[0].stride[operand],
-                          .length = job->view->length,
-                          .run = job->runs[operand],
-                          .positions = job->positions[operand],
-                          .pitch = job->pitch * size};
-    const bool is_one_run = !is_strided && outer_stride == t.stride * t.count;
-    if (is_one_run) t.count *= block->counts[1];
-    for (int64_t outer = 0; outer < (is_one_run ? 1 : block->counts[1]); outer++) {
-        const int64_t offset = block->offset[operand] + outer * outer_stride;
-        t.rows = (char *)job->view->arrays.array[operand]->data + offset;
-        t.columns = (char *)columns + outer * t.count * size;
-        if (is_strided && job->row_strides[operand])
-            copy_strided(w, &t, operand, offset);
-        else if (is_strided)
-            transpose_strided(w, &t, operand, offset);
-        else
-            job->target->f64->copies->transpose(&t);
-    }
-}
-
-/* Whether each row of a block's matrix is a run of the array, which is converted where it lies. */
-static bool lie_side_by_side(const fn_short_job *job, const fn_short_block *block, int operand) {
-    return block->counts[1] == 1 && !(job->view->strided >> operand & 1) &&
-           job->grid[0].stride[operand] == fn_element_size(job->view, operand);
-}
-
-/* Columns beyond the last slice are zeroed. Stale bytes could be subnormals, which are slow. */
-static void load(const fn_short_worker *w, const fn_kernels *kernels, const fn_short_block *block,
-                 int operand, void *reals) {
-    const fn_short_job *job = w->job;
-    const fastnorm_type type = type_of(job, operand);
-    void *const columns = type == kernels->real ? reals : w->unconverted;
-    const int64_t slices = block->counts[0] * block->counts[1];
-    if (columns != reals && slices == job->pitch && lie_side_by_side(job, block, operand)) {
-        const char *first = (char *)job->view->arrays.array[operand]->data + block->offset[operand];
-        for (int64_t i = 0; i < job->view->length; i++)
-            kernels->gather((char *)reals + i * job->pitch * fn_type_size(kernels->real),
-                            first + job->positions[operand][i], fn_type_size(type), type, slices);
-        return;
-    }
-    const int64_t size = fn_type_size(type);
-    for (int64_t i = 0; slices < job->pitch && i < job->view->length; i++)
-        memset((char *)columns + (i * job->pitch + slices) * size, 0, (job->pitch - slices) * size);
-    transpose_block(w, true, block, operand, columns);
-    if (columns != reals)
-        kernels->gather(reals, columns, fn_type_size(type), type, fn_matrix_elements(job));
-}
-
-static void round_to_type(const fn_short_job *job, const fn_kernels *kernels, int operand, void *to,
-                          const void *reals) {
-    const fastnorm_type type = type_of(job, operand);
-    if (to != reals) kernels->scatter(to, fn_type_size(type), type, reals, fn_matrix_elements(job));
-}
-
 /* Whether two blocks cover the same elements of two operands. */
 static bool agree_in(const fn_short_block *a, const fn_short_block *b, int first, int second) {
     return a->counts[0] == b->counts[0] && a->counts[1] == b->counts[1] &&
@@ -123,8 +19,8 @@ static void load_parameters(fn_short_worker *w, const fn_kernels *kernels,
                             const fn_short_block *block) {
     const bool is_retry = kernels != w->job->kernels;
     if (!is_retry && agree_in(&w->parameters_of, block, FN_WEIGHT, FN_BIAS)) return;
-    if (w->weight) load(w, kernels, block, FN_WEIGHT, w->weight);
-    if (w->bias) load(w, kernels, block, FN_BIAS, w->bias);
+    if (w->weight) fn_load_block(w, kernels, block, FN_WEIGHT, w->weight);
+    if (w->bias) fn_load_block(w, kernels, block, FN_BIAS, w->bias);
     w->parameters_of = is_retry ? (fn_short_block){0} : *block;
 }
 
@@ -147,11 +43,11 @@ static void add_residual(const fn_short_worker *w, const fn_kernels *kernels, vo
 
 static void store_sum(const fn_short_worker *w, const fn_short_block *block) {
     const fn_kernels *kernels = w->job->kernels;
-    load(w, kernels, block, FN_X, w->x);
-    load(w, kernels, block, FN_RESIDUAL, w->term_input);
+    fn_load_block(w, kernels, block, FN_X, w->x);
+    fn_load_block(w, kernels, block, FN_RESIDUAL, w->term_input);
     add_residual(w, kernels, w->x);
-    round_to_type(w->job, kernels, FN_SUM, w->results, w->x);
-    transpose_block(w, false, block, FN_SUM, w->results);
+    fn_round_block(w->job, kernels, FN_SUM, w->results, w->x);
+    fn_transpose_block(w, false, block, FN_SUM, w->results);
 }
 
 /* Multiplies a matrix by f(gate). If it is a gradient, the gate is replaced by its own. */
@@ -246,7 +142,7 @@ static void finalize_statistic(fn_short_worker *w, const fn_short_block *from,
         to->m2[i] = fn_unscaled_m2(to->m2[i], (double)s->length, w->factors[i]);
     }
     const bool needs_extremes = fn_complete_moments(block, job->passes);
-    if (needs_extremes && s->factors) load(w, job->f64, from, FN_X, s->x);
+    if (needs_extremes && s->factors) fn_load_block(w, job->f64, from, FN_X, s->x);
     if (needs_extremes)
         job->f64->sums(&(fn_tile){.operation = FN_EXTREMES,
                                   .rows = s->length,
@@ -362,7 +258,7 @@ static fn_short_slices describe_slices(const fn_short_worker *w, const fn_short_
                              .prefetched_y = address_of(job, block, FN_Y, 0),
                              .prefetched_x = address_of(job, block, FN_X, 1),
                              .prefetched_dy = address_of(job, block, FN_DY, 1),
-                             .prefetched_bytes = fn_type_size(type_of(job, FN_X))};
+                             .prefetched_bytes = fn_type_size(fn_operand_type(job, FN_X))};
 }
 
 /* Loads the inputs, and finds the statistics. Returns whether any slice needs float64. */
@@ -371,9 +267,10 @@ static bool load_and_measure(fn_short_worker *w, const fn_kernels *kernels,
     const fn_short_job *job = w->job;
     const fn_norm *norm = job->norm;
     const fn_term_kind term = norm->term.kind;
-    load(w, kernels, block, term == FN_RESIDUAL_FIRST ? FN_SUM : FN_X, w->x);
-    if (norm->backward) load(w, kernels, block, FN_DY, w->dy);
-    if (term && term != FN_RESIDUAL_FIRST) load(w, kernels, block, FN_RESIDUAL, w->term_input);
+    fn_load_block(w, kernels, block, term == FN_RESIDUAL_FIRST ? FN_SUM : FN_X, w->x);
+    if (norm->backward) fn_load_block(w, kernels, block, FN_DY, w->dy);
+    if (term && term != FN_RESIDUAL_FIRST)
+        fn_load_block(w, kernels, block, FN_RESIDUAL, w->term_input);
     load_parameters(w, kernels, block);
     if (term == FN_GATE_FIRST && norm->backward)
         memcpy(w->ungated, w->x, fn_matrix_elements(job) * fn_type_size(kernels->real));
@@ -418,10 +315,10 @@ static void keep_result(const fn_short_worker *w, const fn_kernels *kernels, int
     const fn_short_job *job = w->job;
     const bool is_retry = kernels != job->kernels;
     /* `unconverted` is free once the inputs are loaded. */
-    round_to_type(job, kernels, operand, is_retry ? w->unconverted : to, reals);
+    fn_round_block(job, kernels, operand, is_retry ? w->unconverted : to, reals);
     if (is_retry)
-        fn_take_retried(fn_dense_matrix(to, job->pitch, type_of(job, operand)), w->unconverted,
-                        job->view->length, w->needs_f64, job->pitch);
+        fn_take_retried(fn_dense_matrix(to, job->pitch, fn_operand_type(job, operand)),
+                        w->unconverted, job->view->length, w->needs_f64, job->pitch);
 }
 
 /* Leaves y in `results`, in the array's type. Returns whether any slice needs float64. */
@@ -429,7 +326,7 @@ static bool run_kernels(fn_short_worker *w, const fn_kernels *kernels,
                         const fn_short_block *block) {
     const fn_short_job *job = w->job;
     fn_short_slices s = describe_slices(w, block);
-    if (type_of(job, FN_Y) == kernels->real) s.y = w->results;
+    if (fn_operand_type(job, FN_Y) == kernels->real) s.y = w->results;
     bool any_needs_f64 = load_and_measure(w, kernels, block, &s);
     any_needs_f64 |=
         job->norm->backward ? run_backward(w, kernels, &s) : run_forward(w, kernels, block, &s);
@@ -449,7 +346,7 @@ static char *start_of(const fn_short_job *job, const fn_short_block *block, int 
 static int64_t pitch_in_array(const fn_short_job *job, int operand) {
     const int64_t size = fn_type_size(job->kernels->real);
     const bool is_usable = fn_has(job->view, operand) && !(job->view->strided >> operand & 1) &&
-                           type_of(job, operand) == job->kernels->real &&
+                           fn_operand_type(job, operand) == job->kernels->real &&
                            job->block_extent[1] == 1 && job->row_strides[operand] % size == 0;
     return is_usable ? job->row_strides[operand] / size : 0;
 }
@@ -511,6 +408,6 @@ void fn_run_short_block(fn_short_worker *w, const fn_short_block *block) {
     if (normalize_in_arrays(w, block)) return;
     if (job->norm->term.kind == FN_RESIDUAL_FIRST) store_sum(w, block);
     if (run_kernels(w, job->kernels, block)) run_kernels(w, job->f64, block);
-    transpose_block(w, false, block, FN_Y, w->results);
-    if (w->dgate) transpose_block(w, false, block, FN_DGATE, w->dgate);
+    fn_transpose_block(w, false, block, FN_Y, w->results);
+    if (w->dgate) fn_transpose_block(w, false, block, FN_DGATE, w->dgate);
 }

@@ -7,7 +7,8 @@
  * transposed back. The kernel makes three passes: the mean, the squared deviations from it, and the
  * results.
  *
- * short.c cuts the slices into blocks and shares those among tasks. block.c runs one block. */
+ * short.c cuts the slices into blocks and shares those among tasks. block.c runs one block, and
+ * transfer.c moves its values. */
 #pragma once
 
 #include "../../core/gradient_sums.h"

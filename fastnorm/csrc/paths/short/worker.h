@@ -46,6 +46,24 @@ static inline int64_t fn_matrix_compensation(const fn_short_job *job) {
     return job->gradients.to_compensation ? fn_matrix_doubles(job) : 0;
 }
 
+static inline fastnorm_type fn_operand_type(const fn_short_job *job, int operand) {
+    return fn_type_of(job->view->arrays.array[operand]);
+}
+
+/* ---- transfer.c ------------------------------------------------------------------------------ */
+
+/* Between an array and a matrix of the same type. */
+void fn_transpose_block(const fn_short_worker *, bool to_columns, const fn_short_block *,
+                        int operand, void *columns);
+/* From an array to a matrix of the kernels' reals. */
+void fn_load_block(const fn_short_worker *, const fn_kernels *, const fn_short_block *, int operand,
+                   void *reals);
+/* From such a matrix to one of the operand's type. */
+void fn_round_block(const fn_short_job *, const fn_kernels *, int operand, void *to,
+                    const void *reals);
+
+/* ---- block.c --------------------------------------------------------------------------------- */
+
 void fn_run_short_block(fn_short_worker *, const fn_short_block *);
 
 /* Adds `sums` to the copy, and starts again from zero. */

@@ -78,6 +78,11 @@ INLINE double number_at(fastnorm_type type, address at, int64_t offset) {
     return value;
 }
 
+/* Rounds as the vectors do, which is twice on the portable path. */
+INLINE double multiply_add(double a, double b, double c) {
+    return fma_64((f64v){a}, (f64v){b}, (f64v){c})[0];
+}
+
 /* What the tiled path gives for one element whose coefficients may leave the range of `real`. It
  * retries those in float64, and rescales those that leave that range too. */
 INLINE real mend_result(standard_variant v, const standard_row *r, int64_t at, real result) {
@@ -87,7 +92,7 @@ INLINE real mend_result(standard_variant v, const standard_row *r, int64_t at, r
     const double spread = std == 0 ? 1 : std;
     if (v.inverse) {
         const bool fits = REAL_BITS == 32 && fn_fits_f32_coefficients(0, spread, mean);
-        return fits ? result : (real)fma(x, spread, fma(0, spread, mean) + 0);
+        return fits ? result : (real)multiply_add(x, spread, multiply_add(0, spread, mean) + 0);
     }
     const double gain = isfinite(1 / spread) ? 1 / spread : NAN;
     const double low = v.has_low_parts ? number_at(v.type, r->mean + r->to_mean_low, at) : 0;
@@ -96,15 +101,17 @@ INLINE real mend_result(standard_variant v, const standard_row *r, int64_t at, r
         return result;
     const double factor = fn_fits_f64_coefficients(mean, gain) ? 1 : fn_factor_for_gain(mean, gain);
     const double rest = isfinite(mean) ? -low * factor : 0;
-    return (real)fma(x * factor - mean * factor, gain / factor, fma(rest, gain / factor, 0) + 0);
+    return (real)multiply_add(x * factor - mean * factor, gain / factor,
+                              multiply_add(rest, gain / factor, 0) + 0);
 }
 
 /* Whether a coefficient is beyond about the square root of the range, which overflows a sum of
- * squares. For a large deviation, only one rounded from float64 needs the test of its inverse. */
+ * squares. A tiny scale needs a test of its own, unless it is the inverse of `spread`. */
 INLINE mask is_extreme(standard_variant v, linear_map m) {
     const vec offset = v.inverse ? m.shift : m.centre;
     const vec squares = vfma(m.scale, m.scale, offset * offset);
-    if ((int)v.type == REAL_TYPE) return vfma(m.spread, m.spread, squares) == INFINITY;
+    if ((int)v.type == REAL_TYPE && !v.inverse)
+        return vfma(m.spread, m.spread, squares) == INFINITY;
     /* The shift of an infinite mean is NaN, which the maximum passes over. */
     return (vmax(vfma(m.shift, m.shift, squares), squares) == INFINITY) |
            (vabs(m.scale) < (real)0x1p-64);

@@ -51,9 +51,10 @@ static void plan_tiles(fn_elementwise_job *job) {
         }
         width *= mean->axes[i].extent;
     }
+    const int64_t tile = job->rows == 1 ? FN_STAGED_ELEMENTS : FN_ELEMENTWISE_TILE;
     const int64_t most_rows = fn_max(FN_MOST_ELEMENTWISE_ROWS, FN_ELEMENTWISE_TILE / job->width);
     job->tile_rows = fn_even_piece(job->rows, most_rows, 8);
-    job->tile_width = fn_even_piece(job->width, FN_ELEMENTWISE_TILE / job->tile_rows, 16);
+    job->tile_width = fn_even_piece(job->width, tile / job->tile_rows, 16);
     job->tiles_down = fn_divide_up(job->rows, job->tile_rows);
     job->tiles_across = fn_divide_up(job->width, job->tile_width);
     job->tiles = elements / (job->rows * job->width) * job->tiles_down * job->tiles_across;

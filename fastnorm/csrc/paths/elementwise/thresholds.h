@@ -8,7 +8,7 @@ enum {
     FN_SHORTEST_ROUNDED_SLICE = 5,
     /* The tiled path is also slow if the two innermost axes, which make its tiles, hold fewer. */
     FN_LEAST_TILED_MATRIX = 512,
-    /* The staged operands of a tile stay in the first-level cache, or nearly. */
+    /* The staged operands of a tile of several rows stay in the first-level cache, or nearly. */
     FN_ELEMENTWISE_TILE = 4096,
     /* The rows of a tile are at least this long. It has up to so many of them. */
     FN_LEAST_ELEMENTWISE_WIDTH = 64,

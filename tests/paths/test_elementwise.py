@@ -45,7 +45,9 @@ def test_every_tail(dtype):
 
 
 @each_direction
-@pytest.mark.parametrize("shape", [(2, 1201), (7, 1201), (3, 5, 131), (67, 33, 5), (5, 3, 70, 9)])
+@pytest.mark.parametrize(
+    "shape", [(2, 1201), (7, 1201), (3, 5, 131), (67, 33, 5), (5, 3, 70, 9), (13, 32, 8, 4)]
+)
 def test_statistics_in_any_memory_order(function, shape):
     x, mean, std = (noise(shape, seed=seed) for seed in range(3))
     for part in (np.s_[...], np.s_[:1], np.s_[:, :1], np.s_[..., :1]):

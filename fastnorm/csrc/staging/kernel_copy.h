@@ -67,6 +67,16 @@ INLINE void move_listed(int size, bool packs, char *scratch, fn_strided_rows s) 
                              (strided_matrix){.data = s.data, 0, s.length, s.positions});
         return;
     }
+    /* Cache lines a multiple of 1 KiB apart evict each other. So rows that share them are read
+     * together. */
+    if (packs && !s.swapped && s.runs >= 4 && s.stride > 0 && s.stride < 64 &&
+        s.positions[s.length > 1] % 1024 == 0) {
+        for (int64_t i = 0; i < s.length; i++)
+            UNROLL for (int64_t run = 0; run < s.runs; run++)
+                move_element(true, size, scratch + (run * s.pitch + i) * size,
+                             s.data + s.positions[i] + run * s.stride);
+        return;
+    }
     for (int64_t run = 0; run < s.runs; run++, s.data += s.stride, scratch += s.pitch * size) {
         if (s.swapped && !packs) swap_in_scratch(size, scratch, s.length * size);
         UNROLL for (int64_t i = 0; i < s.length; i++)

@@ -43,7 +43,10 @@ static void plan_tiles(fn_elementwise_job *job) {
     job->width = elements;
     for (int64_t i = 1, width = mean->axes[0].extent; i < mean->rank; i++) {
         const int64_t stride = llabs(mean->axes[i].stride);
-        if (width >= FN_LEAST_ELEMENTWISE_WIDTH && stride < closest &&
+        /* Few rows do not repay finding their elements, if more lie almost as close. */
+        const bool is_too_short = mean->axes[i].extent < FN_FEWEST_ELEMENTWISE_ROWS &&
+                                  job->rows > mean->axes[i].extent && closest <= 2 * FN_CACHE_LINE;
+        if (width >= FN_LEAST_ELEMENTWISE_WIDTH && stride < closest && !is_too_short &&
             width * mean->axes[i].extent >= FN_LEAST_TILED_MATRIX) {
             closest = stride;
             job->rows = mean->axes[i].extent;

@@ -10,7 +10,8 @@ enum {
     FN_LEAST_TILED_MATRIX = 512,
     /* The staged operands of a tile of several rows stay in the first-level cache, or nearly. */
     FN_ELEMENTWISE_TILE = 4096,
-    /* The rows of a tile are at least this long. It has up to so many of them. */
+    /* The rows of a tile are at least this long. It should have a number of them in this range. */
     FN_LEAST_ELEMENTWISE_WIDTH = 64,
+    FN_FEWEST_ELEMENTWISE_ROWS = 8,
     FN_MOST_ELEMENTWISE_ROWS = 32
 };

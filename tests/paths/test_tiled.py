@@ -122,6 +122,7 @@ ODD = [
     Case("rms", (9, 7, 13, 70), (0, 2), parameter_shape=(9, 7, 13, 70)),
     Case("rms", (41, 20, 67), 0, parameter_shape=(41, 1, 67)),
     Case("layer", (2, 41, 701), 1),
+    Case("layer", (9, 141, 3), 1),
     Case("layer", (3, 33001), 1),
     Case("layer", (3, 401, 2, 2), 0, parameter_shape=(3, 1, 2, 1)),
 ]

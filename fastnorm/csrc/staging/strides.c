@@ -168,10 +168,11 @@ static void walk_run(const fn_walker *w, fn_matrix m, int64_t count, int64_t ind
     }
 }
 
-/* A longer axis is better off with its own loop, if that can use vectors. */
-static bool suits_list(const fn_strided *s) {
+/* A longer axis is better off with its own loop, if that can use vectors, or if too few rows would
+ * share the table. */
+static bool suits_list(const fn_strided *s, int64_t rows) {
     const int64_t step = llabs(s->axes[0].stride);
-    return s->axes[0].extent < SHORT_AXIS || step > 2 * s->size;
+    return s->axes[0].extent < SHORT_AXIS ? rows > 1 : step > 2 * s->size && rows >= 8;
 }
 
 void fn_walk(const fn_walker *w, fn_matrix m, int64_t rows, int64_t width) {
@@ -185,7 +186,7 @@ void fn_walk(const fn_walker *w, fn_matrix m, int64_t rows, int64_t width) {
         taken = fn_find_even_rows(&m, rows - row, width, &even);
         if (taken) {
             w->visit(w->context, &even, row * width);
-        } else if (rows - row > 1 && suits_list(m.strided)) {
+        } else if (suits_list(m.strided, rows - row)) {
             taken = rows - row;
             walk_listed(w, m, taken, width, row * width);
         } else {

@@ -43,9 +43,12 @@ static void plan_tiles(fn_elementwise_job *job) {
     job->width = elements;
     for (int64_t i = 1, width = mean->axes[0].extent; i < mean->rank; i++) {
         const int64_t stride = llabs(mean->axes[i].stride);
-        /* Few rows do not repay finding their elements, if more lie almost as close. */
-        const bool is_too_short = mean->axes[i].extent < FN_FEWEST_ELEMENTWISE_ROWS &&
-                                  job->rows > mean->axes[i].extent && closest <= 2 * FN_CACHE_LINE;
+        /* Few rows do not repay finding their elements, unless nothing else lies close. */
+        const bool has_close_axis =
+            fn_min(closest, llabs(mean->axes[1].stride)) <= 2 * FN_CACHE_LINE;
+        const bool is_too_short = mean->axes[i].extent < FN_FEWEST_ELEMENTWISE_ROWS && stride &&
+                                  i > 1 && has_close_axis &&
+                                  (job->rows == 1 || job->rows > mean->axes[i].extent);
         if (width >= FN_LEAST_ELEMENTWISE_WIDTH && stride < closest && !is_too_short &&
             width * mean->axes[i].extent >= FN_LEAST_TILED_MATRIX) {
             closest = stride;

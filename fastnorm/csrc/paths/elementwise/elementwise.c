@@ -43,7 +43,7 @@ static void plan_tiles(fn_elementwise_job *job) {
     job->width = elements;
     for (int64_t i = 1, width = mean->axes[0].extent; i < mean->rank; i++) {
         const int64_t stride = llabs(mean->axes[i].stride);
-        /* Few rows do not repay finding their elements, unless nothing else lies close. */
+        /* A very short axis gives the rows only if no other has its elements close together. */
         const bool has_close_axis =
             fn_min(closest, llabs(mean->axes[1].stride)) <= 2 * FN_CACHE_LINE;
         const bool is_too_short = mean->axes[i].extent < FN_FEWEST_ELEMENTWISE_ROWS && stride &&

@@ -10,8 +10,9 @@ enum {
     FN_LEAST_TILED_MATRIX = 512,
     /* The staged operands of a tile of several rows stay in the first-level cache, or nearly. */
     FN_ELEMENTWISE_TILE = 4096,
-    /* The rows of a tile are at least this long. It should have a number of them in this range. */
+    /* The rows of a tile are at least this long. */
     FN_LEAST_ELEMENTWISE_WIDTH = 64,
+    /* Fewer rows do not repay a table of offsets, and more would leave each row too short. */
     FN_FEWEST_ELEMENTWISE_ROWS = 8,
     FN_MOST_ELEMENTWISE_ROWS = 32
 };

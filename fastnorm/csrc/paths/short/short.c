@@ -13,11 +13,10 @@ static bool accepts(const fn_call *call, const fn_work *work) {
         return false;
     if (norm->has_channels && norm->plane_length < FN_SHORTEST_ROW)
         return view->length <= FN_LONGEST_SHORT_SLICE;
-    const fn_axis *axes = view->axes;
-    const bool is_table = !axes[0].reduced && axes[0].extent >= FN_SHORTEST_ROW &&
-                          (view->rank == 1 || axes[1].extent == view->length);
-    if (work->passes && work->passes->summary && is_table &&
-        axes[0].extent * view->length >= FN_LEAST_SUMMARIZED_TILE)
+    /* The short slices of a summary have been arranged as columns. */
+    const int64_t columns = view->axes[0].reduced ? 1 : view->axes[0].extent;
+    if (work->passes && work->passes->summary && columns >= FN_SHORTEST_ROW &&
+        columns * view->length >= FN_LEAST_SUMMARIZED_TILE)
         return false;
     return view->length < FN_SHORTEST_ROW;
 }

@@ -55,7 +55,7 @@ static int64_t choose_concatenated(int64_t width, int64_t rows) {
     const int64_t unit = whole * width <= FN_MOST_SEGMENTS ? whole : 1;
     const int64_t units = fn_min(fn_max(FN_CONCATENATED_ELEMENTS / (unit * width), 1),
                                  rows / (unit * FN_LEAST_CONCATENATED_ROWS));
-    /* Rows that would leave most lanes empty are worth it with half as many remaining. */
+    /* Rows that would leave most lanes empty are concatenated even if only half as many remain. */
     const bool is_narrow =
         2 * width < FN_FEWEST_COLUMNS && 2 * rows >= unit * FN_LEAST_CONCATENATED_ROWS;
     return units ? units * unit : is_narrow ? unit : 1;

@@ -8,8 +8,11 @@ from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
+from scipy import sparse
+from sklearn import preprocessing
 
 import fastnorm as fn
+import fastnorm.sklearn
 from fastnorm._bench.timing import Call, in_turns
 
 Cliff = tuple[str, Call, str, Call]
@@ -115,9 +118,33 @@ def varied_rows() -> Iterator[Cliff]:
     yield "causal softmax", partial(unmasked, where=np.tri(512, dtype=bool)), "no mask", unmasked
 
 
+def sparse_rows(rows: int, columns: int, entries: int, shuffled: bool = False) -> sparse.csr_array:
+    """Each row has so many entries, spread over all columns."""
+    rng, apart = np.random.default_rng(0), columns // entries
+    indices = np.arange(entries) * apart + rng.integers(0, apart, (rows, entries))
+    indices = rng.permuted(indices, axis=1) if shuffled else indices
+    places = (a.astype(np.int32) for a in (indices.ravel(), np.arange(rows + 1) * entries))
+    return sparse.csr_array((rng.standard_normal(indices.size), *places), (rows, columns))
+
+
+def sparse_on_one_thread() -> Iterator[Cliff]:
+    libraries = fastnorm.sklearn, preprocessing
+    scalers = [library.StandardScaler(with_mean=False) for library in libraries]
+    fn.set_num_threads(1)
+    for name, shape in (("entries", (200_000, 1000, 50)), ("columns", (10_000, 10**7, 100))):
+        x = sparse_rows(*shape)
+        ours, theirs = (partial(scaler.fit, x) for scaler in scalers)
+        yield f"sparse StandardScaler, 10 million {name}", ours, "scikit-learn", theirs
+    x = sparse_rows(100_000, 100_000, 100, shuffled=True)
+    ours, theirs = (partial(library.Normalizer().transform, x) for library in libraries)
+    yield "sparse Normalizer, unsorted indices", ours, "scikit-learn", theirs
+    fn.set_num_threads(None)
+
+
 def main() -> None:
     print(f"{'':42}{'microseconds':>14}  over the time of")
-    for cliffs in (odd_data, odd_shapes, odd_masks, own_weights, short_slices, varied_rows):
+    dense = odd_data, odd_shapes, odd_masks, own_weights, short_slices, varied_rows
+    for cliffs in (*dense, sparse_on_one_thread):
         for name, call, other_name, other in cliffs():
             if "".join(sys.argv[1:]) in name:
                 seconds, (ratio,) = in_turns([call, other])

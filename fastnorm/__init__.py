@@ -51,6 +51,8 @@ from fastnorm._core import (
     weight_norm_backward,
 )
 from fastnorm._moments import Moments
+from fastnorm._quantile_scaling import percentile_scale, robust_scale, winsorize
+from fastnorm._quantiles import median, nanmedian, nanpercentile, nanquantile, percentile, quantile
 from fastnorm._scaling import arctan_scale, log_scale, logistic_scale, minmax_scale, zscore
 from fastnorm._statistics import mean, mean_var, nanmean, nanstd, nanvar, std, var
 
@@ -86,16 +88,24 @@ __all__ = [
     "lp_normalize_backward",
     "mean",
     "mean_var",
+    "median",
     "minmax_scale",
     "nanmean",
+    "nanmedian",
+    "nanpercentile",
+    "nanquantile",
     "nanstd",
     "nanvar",
     "nn",
     "normalize_images",
+    "percentile",
+    "percentile_scale",
+    "quantile",
     "rms_norm",
     "rms_norm_add",
     "rms_norm_backward",
     "rms_norm_int8",
+    "robust_scale",
     "set_num_threads",
     "softmax",
     "softmax_backward",
@@ -107,5 +117,6 @@ __all__ = [
     "var",
     "weight_norm",
     "weight_norm_backward",
+    "winsorize",
     "zscore",
 ]

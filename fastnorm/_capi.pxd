@@ -59,6 +59,13 @@ cdef extern from "fastnorm.h" nogil:
         FASTNORM_LOG
         FASTNORM_LOGISTIC
         FASTNORM_ARCTAN
+        FASTNORM_LINEAR
+        FASTNORM_LOWER
+        FASTNORM_HIGHER
+        FASTNORM_NEAREST
+        FASTNORM_MIDPOINT
+        FASTNORM_IQR
+        FASTNORM_MAD
     ctypedef int32_t Status "fastnorm_status"
     const char *fastnorm_status_message(Status status)
     ctypedef int32_t Type "fastnorm_type"
@@ -232,9 +239,32 @@ cdef extern from "fastnorm.h" nogil:
         const Array *x, const Array *mean, const Array *std, const Array *y, const Options *options)
     Status fastnorm_unstandardize(
         const Array *z, const Array *mean, const Array *std, const Array *y, const Options *options)
+    ctypedef struct Interval "fastnorm_interval":
+        double low, high
+    Status fastnorm_scale_clipped(
+        const Array *x, uint64_t axes, const Scaling *scaling, const Moments *fitted,
+        const Interval *clip, const Array *y, const Options *options)
+    Status fastnorm_zscore_clipped(
+        const Array *x, uint64_t axes, double ddof, double eps, const Moments *fitted,
+        const Interval *clip, const Array *y, const Stats *stats, const Options *options)
+    Status fastnorm_standardize_clipped(
+        const Array *x, const Array *mean, const Array *std, const Interval *clip, const Array *y,
+        const Options *options)
     Status fastnorm_normalize_images(
         const Array *images, int64_t count, const Array *mean, const Array *std, double max_value,
         int32_t result_layout, const Array *y, const Options *options)
+    Status fastnorm_quantile(
+        const Array *x, uint64_t axes, const double *q, int64_t count, int32_t method,
+        const Array *result, const Options *options)
+    Status fastnorm_percentile_scale(
+        const Array *x, uint64_t axes, const Interval *percentiles, const Interval *range,
+        const Interval *clip, const Array *y, const Options *options)
+    Status fastnorm_robust_scale(
+        const Array *x, uint64_t axes, int32_t spread, int32_t unit_variance, const Interval *clip,
+        const Array *y, const Options *options)
+    Status fastnorm_winsorize(
+        const Array *x, uint64_t axes, const Interval *percentiles, const Array *y,
+        const Options *options)
     const char *fastnorm_version()
     const char *fastnorm_isa()
     const char *fastnorm_available_isa(int32_t index)
@@ -245,7 +275,6 @@ cdef extern from "fastnorm.h" nogil:
 
 cdef extern from "csrc/private.h" nogil:
     enum:
-        FN_MOST_QUANTILES
         FN_HAS_NAN
         FN_HAS_INFINITY
         FN_HAS_DUPLICATES
@@ -254,13 +283,8 @@ cdef extern from "csrc/private.h" nogil:
         const Array *x, const double *divisors, double low, double high, const Array *y,
         const Options *)
     Status fn_zscore_by_std(
-        const Array *x, uint64_t axes, const Moments *, const double *std, const Array *y,
-        const Options *)
-    ctypedef struct Quantiles "fn_quantiles":
-        int32_t count
-        double levels[FN_MOST_QUANTILES]
-        double *values
-    Status fn_dense_quantiles(const Array *x, const Quantiles *, const Options *)
+        const Array *x, uint64_t axes, const Moments *, const double *std, const Interval *clip,
+        const Array *y, const Options *)
     ctypedef struct Sparse "fn_sparse":
         bint by_row
         int64_t rows, columns, capacity
@@ -271,7 +295,9 @@ cdef extern from "csrc/private.h" nogil:
     Status fn_survey_sparse(const Sparse *, int32_t *findings, const Options *)
     Status fn_sparse_moments(
         const Sparse *, bint has_nan, const double *weights, const Moments *, const Options *)
-    Status fn_sparse_quantiles(const Sparse *, const Quantiles *, const Options *)
+    Status fn_sparse_quantiles(
+        const Sparse *, const double *q, int64_t count, bint skips_implicit_zeros, double *result,
+        const Options *)
     ctypedef struct NewEntries "fn_new_entries":
         void *values
         void *indices

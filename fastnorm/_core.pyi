@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from fastnorm import _results
 from fastnorm._inputs import Input
 from fastnorm._results import Stats
-from fastnorm._types import Activation, Array, Axis, Entries, Float, GateActivation, Layout
+from fastnorm._types import Activation, Array, Axis, Clip, Entries, Float, GateActivation, Layout
 
 _Info: TypeAlias = dict[str, Any]
 
@@ -93,6 +93,7 @@ def zscore(
     nan_policy: str,
     where: ArrayLike | None,
     weights: ArrayLike | None,
+    clip: Clip | None,
     dtype: DTypeLike | None,
     out: Array | None,
     return_stats: bool,
@@ -109,14 +110,58 @@ def scale(
     where: ArrayLike | None = None,
     feature_range: tuple[float, float] = (0, 1),
     width: float = 1.0,
-    clip: bool = False,
+    clip: Clip | None = None,
     inverse: bool = False,
 ) -> Array: ...
 def extremes(x: ArrayLike, nan_policy: str) -> tuple[float, float]: ...
 def divide(
     x: ArrayLike, divisors: ArrayLike | None, low: float, high: float, out: Array | None
 ) -> Array: ...
-def quantiles(x: ArrayLike, levels: tuple[float, ...]) -> Array: ...
+def column_quantiles(x: ArrayLike, q: ArrayLike) -> Array: ...
+def quantile(
+    a: ArrayLike,
+    q: ArrayLike,
+    axis: Axis,
+    out: Array | None,
+    method: str,
+    keepdims: bool,
+    where: ArrayLike | None,
+    nan_policy: str,
+    *,
+    in_percent: bool = False,
+    needs_elements: bool = False,
+) -> Any: ...
+def percentile_scale(
+    x: ArrayLike,
+    percentiles: tuple[float, float],
+    feature_range: tuple[float, float],
+    axis: Axis,
+    clip: Clip | None,
+    nan_policy: str,
+    where: ArrayLike | None,
+    dtype: DTypeLike | None,
+    out: Array | None,
+) -> Array: ...
+def robust_scale(
+    x: ArrayLike,
+    axis: Axis,
+    spread: str,
+    unit_variance: bool,
+    clip: Clip | None,
+    nan_policy: str,
+    where: ArrayLike | None,
+    dtype: DTypeLike | None,
+    out: Array | None,
+) -> Array: ...
+def winsorize(
+    x: ArrayLike,
+    percentiles: tuple[float, float],
+    axis: Axis,
+    nan_policy: str,
+    where: ArrayLike | None,
+    dtype: DTypeLike | None,
+    out: Array | None,
+) -> Array: ...
 
 @final
 class SparseTable:
@@ -128,7 +173,7 @@ class SparseTable:
     @property
     def has_duplicates(self) -> bool: ...
     def moments(self, sample_weight: ArrayLike | None) -> Array: ...
-    def quantiles(self, levels: tuple[float, ...]) -> Array: ...
+    def quantiles(self, q: ArrayLike, skips_implicit_zeros: bool = False) -> Array: ...
     def scaled(
         self, scales: ArrayLike, multiplies: bool, limit: float, in_place: bool
     ) -> Entries: ...
@@ -1597,8 +1642,8 @@ def softmax_backward(
 ) -> Array: ...
 @overload
 def standardize(
-    x: NDArray[Float], mean: ArrayLike, std: ArrayLike, *, dtype: None = None,
-    out: NDArray[Float] | None = None
+    x: NDArray[Float], mean: ArrayLike, std: ArrayLike, *, clip: Clip | None = None,
+    dtype: None = None, out: NDArray[Float] | None = None
 ) -> NDArray[Float]:
     """Scale by known statistics: ``(x - mean) / std``.
 
@@ -1609,9 +1654,11 @@ def standardize(
     mean, std : array_like
         They broadcast to `x` by NumPy's rules. A `std` of 0 counts as 1. The result is masked
         wherever one of the three is.
-    dtype : float type, optional
+    clip : (float, float), optional
+        Limits for the result, of which one may be None. NaN stays NaN.
+    dtype : float type, uint8 or uint16, optional
         Of the result, which is rounded once. The default is `out`'s, else `x`'s, and float64 for
-        integers.
+        integers. An integer result is rounded to even and saturates, and NaN gives 0.
     out : ndarray, optional
         Receives the result. It may be `x`.
 
@@ -1627,8 +1674,8 @@ def standardize(
     """
 @overload
 def standardize(
-    x: ArrayLike, mean: ArrayLike, std: ArrayLike, *, dtype: DTypeLike | None = None,
-    out: Array | None = None
+    x: ArrayLike, mean: ArrayLike, std: ArrayLike, *, clip: Clip | None = None,
+    dtype: DTypeLike | None = None, out: Array | None = None
 ) -> Array: ...
 @overload
 def switchable_norm(
@@ -1786,8 +1833,9 @@ def unstandardize(
     mean, std : array_like
         They broadcast to `z` by NumPy's rules. A `std` of 0 counts as 1. The result is masked
         wherever one of the three is.
-    dtype : float type, optional
-        Of the result. The default is `out`'s, else `z`'s, and float64 for integers.
+    dtype : float type, uint8 or uint16, optional
+        Of the result. The default is `out`'s, else `z`'s, and float64 for integers. An integer
+        result is rounded to even and saturates, and NaN gives 0.
     out : ndarray, optional
         Receives the result. It may be `z`.
 

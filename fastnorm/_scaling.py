@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from fastnorm import _core
 from fastnorm._moments import Moments, fitted
 from fastnorm._results import Stats
-from fastnorm._types import Array, Axis, Float, NanPolicy
+from fastnorm._types import Array, Axis, Clip, Float, NanPolicy
 
 
 @overload
@@ -23,6 +23,7 @@ def zscore(
     nan_policy: NanPolicy = "propagate",
     where: ArrayLike | None = None,
     weights: ArrayLike | None = None,
+    clip: Clip | None = None,
     dtype: None = None,
     out: NDArray[Float] | None = None,
     return_stats: Literal[False] = False,
@@ -38,6 +39,7 @@ def zscore(
     nan_policy: NanPolicy = "propagate",
     where: ArrayLike | None = None,
     weights: ArrayLike | None = None,
+    clip: Clip | None = None,
     dtype: DTypeLike | None = None,
     out: Array | None = None,
     return_stats: Literal[False] = False,
@@ -53,6 +55,7 @@ def zscore(
     nan_policy: NanPolicy = "propagate",
     where: ArrayLike | None = None,
     weights: ArrayLike | None = None,
+    clip: Clip | None = None,
     dtype: None = None,
     out: NDArray[Float] | None = None,
     return_stats: Literal[True],
@@ -68,6 +71,7 @@ def zscore(
     nan_policy: NanPolicy = "propagate",
     where: ArrayLike | None = None,
     weights: ArrayLike | None = None,
+    clip: Clip | None = None,
     dtype: DTypeLike | None = None,
     out: Array | None = None,
     return_stats: Literal[True],
@@ -83,6 +87,7 @@ def zscore(
     nan_policy: NanPolicy = "propagate",
     where: ArrayLike | None = None,
     weights: ArrayLike | None = None,
+    clip: Clip | None = None,
     dtype: DTypeLike | None = None,
     out: Array | None = None,
     return_stats: bool,
@@ -97,6 +102,7 @@ def zscore(
     nan_policy: NanPolicy = "propagate",
     where: ArrayLike | None = None,
     weights: ArrayLike | None = None,
+    clip: Clip | None = None,
     dtype: DTypeLike | None = None,
     out: Array | None = None,
     return_stats: bool = False,
@@ -125,6 +131,8 @@ def zscore(
     weights : array_like, optional
         How often each element counts: finite and not negative. They have the shape of the reduced
         axes, or else broadcast to `x`. The variance divides by their sum less `ddof`.
+    clip : (float, float), optional
+        Limits for the result, of which one may be None. NaN stays NaN.
     dtype : float type, optional
         Of the result. The default is `out`'s, else `x`'s, and float64 for integers.
     out : ndarray, optional
@@ -150,7 +158,7 @@ def zscore(
     data, axis, rows = fitted(moments, x, axis)
     std = None if moments is None or return_stats else moments._kept_std(rows, ddof, eps)
     return _core.zscore(
-        data, axis, rows, std, ddof, eps, nan_policy, where, weights, dtype, out, return_stats
+        data, axis, rows, std, ddof, eps, nan_policy, where, weights, clip, dtype, out, return_stats
     )
 
 
@@ -163,6 +171,7 @@ def minmax_scale(
     moments: Moments | None = None,
     nan_policy: NanPolicy = "propagate",
     where: ArrayLike | None = None,
+    clip: Clip | None = None,
     dtype: None = None,
     out: NDArray[Float] | None = None,
 ) -> NDArray[Float]: ...
@@ -175,6 +184,7 @@ def minmax_scale(
     moments: Moments | None = None,
     nan_policy: NanPolicy = "propagate",
     where: ArrayLike | None = None,
+    clip: Clip | None = None,
     dtype: DTypeLike | None = None,
     out: Array | None = None,
 ) -> Array: ...
@@ -186,6 +196,7 @@ def minmax_scale(
     moments: Moments | None = None,
     nan_policy: NanPolicy = "propagate",
     where: ArrayLike | None = None,
+    clip: Clip | None = None,
     dtype: DTypeLike | None = None,
     out: Array | None = None,
 ) -> Array:
@@ -208,8 +219,11 @@ def minmax_scale(
     where : array_like of bool, optional
         Broadcasts to `x`. An element outside it, or masked in a masked array, is left out of the
         statistics whatever it holds, and gives 0.
-    dtype : float type, optional
-        Of the result. The default is `out`'s, else `x`'s, and float64 for integers.
+    clip : (float, float), optional
+        Limits for the result, of which one may be None. NaN stays NaN.
+    dtype : float type, uint8 or uint16, optional
+        Of the result. The default is `out`'s, else `x`'s, and float64 for integers. An integer
+        result is rounded to even and saturates, and NaN gives 0. Give it a `feature_range` to fill.
     out : ndarray, optional
         Receives the result. It may be `x`.
 
@@ -224,7 +238,16 @@ def minmax_scale(
     """
     data, axis, rows = fitted(moments, x, axis)
     return _core.scale(
-        data, "minmax", axis, rows, nan_policy, dtype, out, where=where, feature_range=feature_range
+        data,
+        "minmax",
+        axis,
+        rows,
+        nan_policy,
+        dtype,
+        out,
+        where=where,
+        feature_range=feature_range,
+        clip=clip,
     )
 
 

@@ -16,3 +16,5 @@ Layout = Literal["NCHW", "NHWC"] | str
 Float = TypeVar("Float", bound=np.floating[Any])
 # The data, indices and indptr of a sparse matrix.
 Entries = tuple[Array, Array, Array]
+QuantileMethod = Literal["linear", "lower", "higher", "nearest", "midpoint"]
+Clip = tuple[float | None, float | None]

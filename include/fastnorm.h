@@ -38,7 +38,7 @@ typedef int32_t fastnorm_status;
 enum {
     FASTNORM_OK = 0,
     FASTNORM_WARNING_NOT_FINITE = 1, /* some channels kept their running statistics */
-    FASTNORM_WARNING_TOO_FEW = 2,    /* some slices had no more than ddof values, and gave NaN */
+    FASTNORM_WARNING_TOO_FEW = 2,    /* some slices had too few values, and gave NaN */
     FASTNORM_ERROR_NULL = -1,        /* a required pointer is NULL */
     FASTNORM_ERROR_TYPE = -2,        /* an unknown element type, or an integer result */
     FASTNORM_ERROR_SHAPE = -3,       /* a wrong rank, shape or stride; an overflow */
@@ -60,7 +60,7 @@ enum {
     FASTNORM_F64 = 1,
     FASTNORM_F16 = 2,
     FASTNORM_BF16 = 3,
-    /* For inputs only. */
+    /* For inputs, and for the results that say so. */
     FASTNORM_U8 = 4,
     FASTNORM_I8 = 5,
     FASTNORM_U16 = 6,
@@ -131,7 +131,7 @@ typedef struct fastnorm_options {
     /* A call that has no use for one of the next three refuses it.
      *
      * Bools that broadcast to x by NumPy's rules, for layer, RMS, batch, instance and group norm,
-     * softmax, statistics and feature scaling. An element outside them is left out of the
+     * softmax, statistics, quantiles and scalings. An element outside them is left out of the
      * statistics and the parameters' gradients, and gives 0. A slice with no element has NaN for
      * its statistics, and a batch norm channel with fewer than two keeps its running ones. */
     const fastnorm_array *where;
@@ -413,7 +413,11 @@ typedef struct fastnorm_scaling {
 } fastnorm_scaling;
 
 /* Scales each slice by its own statistics, or by the optional `fitted` ones. A deviation, a range
- * or a logarithm of 0 counts as 1, so data that departs from a constant is not erased. */
+ * or a logarithm of 0 counts as 1, so data that departs from a constant is not erased.
+ *
+ * The result of min-max scaling may also be FASTNORM_U8 or FASTNORM_U16, and so may those of
+ * fastnorm_standardize, fastnorm_unstandardize and fastnorm_percentile_scale. It is then rounded to
+ * even and saturates, and NaN gives 0. */
 fastnorm_status fastnorm_scale(const fastnorm_array *x, uint64_t axes,
                                const fastnorm_scaling *scaling, const fastnorm_moments *fitted,
                                const fastnorm_array *y, const fastnorm_options *options);
@@ -434,6 +438,27 @@ fastnorm_status fastnorm_unstandardize(const fastnorm_array *z, const fastnorm_a
                                        const fastnorm_array *std, const fastnorm_array *y,
                                        const fastnorm_options *options);
 
+typedef struct fastnorm_interval {
+    double low, high;
+} fastnorm_interval;
+
+/* These three also keep the result within the optional `clip`, whose ends may be infinite. NaN
+ * stays NaN. The first takes it for FASTNORM_ZSCORE and FASTNORM_MINMAX, without `inverse`. */
+fastnorm_status fastnorm_scale_clipped(const fastnorm_array *x, uint64_t axes,
+                                       const fastnorm_scaling *scaling,
+                                       const fastnorm_moments *fitted,
+                                       const fastnorm_interval *clip, const fastnorm_array *y,
+                                       const fastnorm_options *options);
+fastnorm_status fastnorm_zscore_clipped(const fastnorm_array *x, uint64_t axes, double ddof,
+                                        double eps, const fastnorm_moments *fitted,
+                                        const fastnorm_interval *clip, const fastnorm_array *y,
+                                        const fastnorm_stats *stats,
+                                        const fastnorm_options *options);
+fastnorm_status fastnorm_standardize_clipped(const fastnorm_array *x, const fastnorm_array *mean,
+                                             const fastnorm_array *std,
+                                             const fastnorm_interval *clip, const fastnorm_array *y,
+                                             const fastnorm_options *options);
+
 /* y = (images / max_value - mean) / std. `images` is one array of rank 3 or
  * 4, or `count` of rank 3 and one shape, in `options.layout`. `y` has their shape in
  * `result_layout`, with rank 4 unless there is a single image. `mean` and `std` have one element,
@@ -442,6 +467,45 @@ fastnorm_status fastnorm_normalize_images(const fastnorm_array *images, int64_t 
                                           const fastnorm_array *mean, const fastnorm_array *std,
                                           double max_value, int32_t result_layout,
                                           const fastnorm_array *y, const fastnorm_options *options);
+
+/* ---- Quantiles ------------------------------------------------------------------------------- */
+
+/* These calls take `options.nan_policy` and `options.where`. Their quantiles are exact. */
+
+/* What a quantile is if it falls between two values, as in NumPy. */
+enum {
+    FASTNORM_LINEAR = 0,
+    FASTNORM_LOWER = 1,
+    FASTNORM_HIGHER = 2,
+    FASTNORM_NEAREST = 3,
+    FASTNORM_MIDPOINT = 4
+};
+
+/* `q` has `count` fractions from 0 to 1, in any order. `result` is dense, and has a row for each of
+ * them, with an element for each slice. A slice with no values gives NaN and a warning. */
+fastnorm_status fastnorm_quantile(const fastnorm_array *x, uint64_t axes, const double *q,
+                                  int64_t count, int32_t method, const fastnorm_array *result,
+                                  const fastnorm_options *options);
+
+/* Maps two percentiles of each slice to the ends of `range`. Here and in the next call, a spread of
+ * 0 counts as 1, and `clip` is optional. */
+fastnorm_status fastnorm_percentile_scale(const fastnorm_array *x, uint64_t axes,
+                                          const fastnorm_interval *percentiles,
+                                          const fastnorm_interval *range,
+                                          const fastnorm_interval *clip, const fastnorm_array *y,
+                                          const fastnorm_options *options);
+
+/* y = (x - median) / spread. That is the interquartile range, or the median absolute deviation.
+ * With `unit_variance` it is divided by its value for a standard normal distribution. */
+enum { FASTNORM_IQR = 0, FASTNORM_MAD = 1 };
+fastnorm_status fastnorm_robust_scale(const fastnorm_array *x, uint64_t axes, int32_t spread,
+                                      int32_t unit_variance, const fastnorm_interval *clip,
+                                      const fastnorm_array *y, const fastnorm_options *options);
+
+/* y = x, clipped to two percentiles of its slice. */
+fastnorm_status fastnorm_winsorize(const fastnorm_array *x, uint64_t axes,
+                                   const fastnorm_interval *percentiles, const fastnorm_array *y,
+                                   const fastnorm_options *options);
 
 /* ---- Runtime --------------------------------------------------------------------------------- */
 

@@ -28,6 +28,7 @@ TYPES = {
         "int | tuple[int, int]": "size",
         "bool": "training return_stats gate_first",
         "Axis": "axis",
+        "Clip": "clip",
         "Activation": "activation",
         "GateActivation": "gate_activation",
         "Layout": "layout result_layout",

@@ -31,6 +31,24 @@ cdef double number(value, str name) except? -1:
         raise ValueError(f"{name} must fit a float64, got a larger number") from None
 
 
+cdef c.Interval interval(pair, str name) except *:
+    try:
+        low, high = pair
+    except (TypeError, ValueError):
+        raise TypeError(f"{name} must be a pair of numbers, got {pair!r}") from None
+    return c.Interval(number(low, name), number(high, name))
+
+
+cdef c.Interval *limits_of(clip, c.Interval *limits) except? NULL:
+    """Reads an optional `clip` into `limits`. As in np.clip, None leaves one side open."""
+    if clip is None:
+        return NULL
+    if isinstance(clip, (tuple, list)) and len(clip) == 2:
+        clip = -np.inf if clip[0] is None else clip[0], np.inf if clip[1] is None else clip[1]
+    limits[0] = interval(clip, "clip")
+    return limits
+
+
 cdef object whole_number(value, str name):
     if type(value) is int:
         return value

@@ -107,8 +107,12 @@ cpdef cnp.ndarray real_array(value, str name):
     return without_mask(read(value, name).array, value, name)
 
 
+cdef cnp.dtype native(cnp.dtype dtype):
+    return dtype if cnp.PyArray_ISNBO(dtype.byteorder) else dtype.newbyteorder("=")
+
+
 cdef cnp.dtype native_type(cnp.ndarray a):
-    return a.descr if cnp.PyArray_ISNOTSWAPPED(a) else a.dtype.newbyteorder("=")
+    return native(a.descr)
 
 
 cdef cnp.dtype result_type(cnp.ndarray a):
@@ -120,7 +124,7 @@ cpdef cnp.dtype float_type(dtype):
     cdef cnp.dtype parsed = np.dtype(dtype)
     if not is_float(type_code(parsed)):
         raise TypeError(f"dtype must be float16, bfloat16, float32 or float64, got {parsed}")
-    return parsed if parsed.isnative else parsed.newbyteorder("=")
+    return native(parsed)
 
 
 cdef struct Order:

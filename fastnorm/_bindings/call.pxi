@@ -166,7 +166,7 @@ cdef class Call:
             if self.masked is not None and _inputs.is_masked(out):
                 self.masked_out = out
                 out = np.asarray(out)
-            y = checked_output(out, name)
+            y = checked_output(out, name, dtype is None or is_float(type_code(dtype)))
             check_shape(y, self.x, name)
             if dtype is not None:
                 check_type(y, dtype, name)
@@ -181,6 +181,25 @@ cdef class Call:
         if dtype is not None:
             dtype = result_type(self.x) if dtype is OWN_TYPE else float_type(dtype)
         self.y = self.output_like_x(out, <cnp.dtype>dtype, "out", &self.result)
+        return 0
+
+    cdef int add_scaled_result(self, uint64_t axes, out, dtype) except -1:
+        """The same for a scaling that also gives uint8 and uint16.
+
+        Only `dtype` chooses those. An integer `out` alone is more likely a mistake.
+        """
+        if dtype is None:
+            if isinstance(out, np.ndarray) and out.dtype.char in "BH":
+                raise TypeError(
+                    f"out must have a float type, got {out.dtype}; to round the result to it, "
+                    f"pass dtype=np.{out.dtype.name}")
+            return self.add_result(axes, out, None)
+        cdef cnp.dtype parsed = np.dtype(dtype)
+        if not is_float(type_code(parsed)) and parsed.char not in "BH":
+            raise TypeError(
+                f"dtype must be float16, bfloat16, float32, float64, uint8 or uint16, got {parsed}")
+        self.axes = self.parameter_axes = axes
+        self.y = self.output_like_x(out, native(parsed), "out", &self.result)
         return 0
 
     cdef int add_selection(self, where, weights=None, axis=None) except -1:

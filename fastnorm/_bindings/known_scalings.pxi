@@ -29,23 +29,26 @@ cdef object statistic(Call call, value, str name):
     return np.asarray(a)
 
 
-cdef object rescale(bint inverse, x, str name, mean, std, dtype, out):
+cdef object rescale(bint inverse, x, str name, mean, std, clip, dtype, out):
     cdef Call call = maskable_call(x, name)
     if call.masked is not None and not is_really_masked(call.masked, x):
         call.masked = None
     mean = statistic(call, mean, "mean")
     std = statistic(call, std, "std")
-    call.add_result(0, out, dtype)
+    call.add_scaled_result(0, out, dtype)
     cdef c.ArrayPtr source = call.add_x()
     cdef c.ArrayPtr centre = call.required(mean, "mean")
     cdef c.ArrayPtr spread = call.required(std, "std")
     if inverse:
         return call.finish(
             c.fastnorm_unstandardize(source, centre, spread, call.result, call.enter()))
-    return call.finish(c.fastnorm_standardize(source, centre, spread, call.result, call.enter()))
+    cdef c.Interval limits
+    cdef c.Interval *given = limits_of(clip, &limits)
+    return call.finish(
+        c.fastnorm_standardize_clipped(source, centre, spread, given, call.result, call.enter()))
 
 
-def standardize(x, mean, std, *, dtype=None, out=None):
+def standardize(x, mean, std, *, clip=None, dtype=None, out=None):
     """Scale by known statistics: ``(x - mean) / std``.
 
     Parameters
@@ -55,9 +58,11 @@ def standardize(x, mean, std, *, dtype=None, out=None):
     mean, std : array_like
         They broadcast to `x` by NumPy's rules. A `std` of 0 counts as 1. The result is masked
         wherever one of the three is.
-    dtype : float type, optional
+    clip : (float, float), optional
+        Limits for the result, of which one may be None. NaN stays NaN.
+    dtype : float type, uint8 or uint16, optional
         Of the result, which is rounded once. The default is `out`'s, else `x`'s, and float64 for
-        integers.
+        integers. An integer result is rounded to even and saturates, and NaN gives 0.
     out : ndarray, optional
         Receives the result. It may be `x`.
 
@@ -71,7 +76,7 @@ def standardize(x, mean, std, *, dtype=None, out=None):
     array([[-2., -1.],
            [ 2.,  1.]], dtype=float32)
     """
-    return rescale(False, x, "x", mean, std, dtype, out)
+    return rescale(False, x, "x", mean, std, clip, dtype, out)
 
 
 def unstandardize(z, mean, std, *, dtype=None, out=None):
@@ -84,8 +89,9 @@ def unstandardize(z, mean, std, *, dtype=None, out=None):
     mean, std : array_like
         They broadcast to `z` by NumPy's rules. A `std` of 0 counts as 1. The result is masked
         wherever one of the three is.
-    dtype : float type, optional
-        Of the result. The default is `out`'s, else `z`'s, and float64 for integers.
+    dtype : float type, uint8 or uint16, optional
+        Of the result. The default is `out`'s, else `z`'s, and float64 for integers. An integer
+        result is rounded to even and saturates, and NaN gives 0.
     out : ndarray, optional
         Receives the result. It may be `z`.
 
@@ -98,7 +104,7 @@ def unstandardize(z, mean, std, *, dtype=None, out=None):
     >>> fastnorm.unstandardize([-2.0, 2.0], 20, 5)
     array([10., 30.])
     """
-    return rescale(True, z, "z", mean, std, dtype, out)
+    return rescale(True, z, "z", mean, std, None, dtype, out)
 
 
 cdef tuple read_images(images):

@@ -1,6 +1,4 @@
 # The private functions for fastnorm.sklearn: extremes, quantiles, division and sparse matrices.
-#
-# Quantiles are given as `levels`, which are fractions from 0 to 1.
 
 cimport cython
 cimport numpy as cnp
@@ -22,18 +20,6 @@ cdef double *for_each_column(Call call, values, int64_t columns) except NULL:
     if np.shape(values) != (columns,):
         values = np.broadcast_to(values, columns)
     return call.doubles(values, (columns,), "scale_")
-
-
-cdef cnp.ndarray request_quantiles(c.Quantiles *wanted, tuple levels, int64_t columns):
-    """Fills in `wanted`, and returns the array that will receive the quantiles."""
-    if len(levels) > c.FN_MOST_QUANTILES:
-        raise ValueError(f"at most {c.FN_MOST_QUANTILES} quantiles are found at once")
-    cdef cnp.ndarray values = np.empty((len(levels), columns))
-    wanted.count = len(levels)
-    wanted.values = <double *>values.data
-    for i, level in enumerate(levels):
-        wanted.levels[i] = level
-    return values
 
 
 def extremes(x, nan_policy):
@@ -58,12 +44,18 @@ def divide(x, divisors, double low, double high, out):
     return call.finish(c.fn_divide(source, given, low, high, call.result, call.enter()))
 
 
-def quantiles(x, tuple levels):
+def column_quantiles(x, q):
+    """Returns a float64 row for each of `q`. A column with nothing but NaN gives NaN."""
     cdef Call call = matrix_call(x)
-    cdef c.Quantiles wanted
-    values = request_quantiles(&wanted, levels, call.x.shape[1])
+    call.options.nan_policy = c.FASTNORM_NAN_OMIT
+    cdef cnp.ndarray wanted = fractions(q, False)
+    cdef int64_t count = cnp.PyArray_SIZE(wanted)
+    cdef cnp.ndarray values = np.empty((count, call.x.shape[1]))
     cdef c.ArrayPtr source = call.add_x()
-    call.leave(c.fn_dense_quantiles(source, &wanted, call.enter()))
+    cdef c.ArrayPtr result = call.describe(values)
+    status = c.fastnorm_quantile(
+        source, bit(0), <double *>wanted.data, count, c.FASTNORM_LINEAR, result, call.enter())
+    call.leave(min(status, 0))
     return values
 
 
@@ -119,13 +111,18 @@ cdef class SparseTable:
         call.leave(c.fn_sparse_moments(&self.matrix, has_nan, weights, &moments, call.enter()))
         return rows
 
-    def quantiles(self, tuple levels):
+    def quantiles(self, q, bint skips_implicit_zeros=False):
+        """As column_quantiles."""
         if self.matrix.by_row:
             raise ValueError("quantiles need compressed columns")
         cdef Call call = self.call()
-        cdef c.Quantiles wanted
-        values = request_quantiles(&wanted, levels, self.matrix.columns)
-        call.leave(c.fn_sparse_quantiles(&self.matrix, &wanted, call.enter()))
+        cdef cnp.ndarray wanted = fractions(q, False)
+        cdef int64_t count = cnp.PyArray_SIZE(wanted)
+        cdef cnp.ndarray values = np.empty((count, self.matrix.columns))
+        status = c.fn_sparse_quantiles(
+            &self.matrix, <double *>wanted.data, count, skips_implicit_zeros,
+            <double *>values.data, call.enter())
+        call.leave(min(status, 0))
         return values
 
     cdef tuple result_arrays(self, bint in_place, c.NewEntries *to):

@@ -18,21 +18,8 @@ fastnorm_status fn_divide(const fastnorm_array *x, const double *divisors, doubl
 /* fastnorm_zscore by fitted moments, given each slice's standard deviation too. Taking the roots
  * anew would cost more than scaling a few samples does. */
 fastnorm_status fn_zscore_by_std(const fastnorm_array *x, uint64_t axes, const fastnorm_moments *,
-                                 const double *std, const fastnorm_array *y,
-                                 const fastnorm_options *);
-
-enum { FN_MOST_QUANTILES = 4 };
-
-/* Exact quantiles of each column, without NaN, and interpolated linearly. A column with no value
- * gives NaN, and infinity is an error, after which the values mean nothing. */
-typedef struct {
-    int32_t count;
-    double levels[FN_MOST_QUANTILES]; /* from 0 to 1 */
-    double *values;                   /* a row for each level */
-} fn_quantiles;
-
-fastnorm_status fn_dense_quantiles(const fastnorm_array *x, const fn_quantiles *,
-                                   const fastnorm_options *);
+                                 const double *std, const fastnorm_interval *clip,
+                                 const fastnorm_array *y, const fastnorm_options *);
 
 /* A matrix in compressed rows or columns, as SciPy's CSR and CSC are. A segment is one such row or
  * column, and `starts` is SciPy's `indptr`. */
@@ -55,8 +42,9 @@ fastnorm_status fn_survey_sparse(const fn_sparse *, int32_t *findings, const fas
 fastnorm_status fn_sparse_moments(const fn_sparse *, bool has_nan, const double *weights,
                                   const fastnorm_moments *, const fastnorm_options *);
 
-/* For compressed columns. */
-fastnorm_status fn_sparse_quantiles(const fn_sparse *, const fn_quantiles *,
+/* The linear quantiles of compressed columns, without NaN. `result` has a row for each of `q`. */
+fastnorm_status fn_sparse_quantiles(const fn_sparse *, const double *q, int64_t count,
+                                    bool skips_implicit_zeros, double *result,
                                     const fastnorm_options *);
 
 /* Arrays of the matrix's own types. `values` may be the old ones, and `indices` is optional. */

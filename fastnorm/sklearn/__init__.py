@@ -247,9 +247,9 @@ class MinMaxScaler(StreamingScaler):
     def _dense_transform(self, inverse: bool) -> DenseTransform:
         if (ends := self._ends()) is not None:
             rows = {_moments.MIN: ends[0], _moments.MAX: ends[1]}
-            return by_moments(
-                "minmax", rows, inverse, feature_range=tuple(self.feature_range), clip=self.clip
-            )
+            span = tuple(self.feature_range)
+            limits = span if self.clip and not inverse else None
+            return by_moments("minmax", rows, inverse, feature_range=span, clip=limits)
         # The kernels treat a scale of 0 as 1, so a slope of 0 becomes the smallest positive float.
         slope = np.where(np.equal(self.scale_, 0), math.ulp(0), self.scale_)
         line = by_centre_and_scale(self.min_, slope, not inverse)
@@ -383,7 +383,8 @@ class RobustScaler(Scaler):
                 f"below 100, got {pair!r}"
             )
         levels = (0.5,) * bool(self.with_centering) + (low, high) * bool(self.with_scaling)
-        found = x.table.quantiles(levels) if isinstance(x, Sparse) else _core.quantiles(x, levels)
+        _tables.check_values(x, allow_nan=True)
+        found = _tables.quantiles(x, levels)
         self.center_ = found[0] if self.with_centering else None
         self.scale_ = None
         if self.with_scaling:

@@ -34,9 +34,8 @@ def _fits(scale: Any, shift: Any) -> Any:
     return ~(unfit | (np.abs(shift) > _SINGLE.max))
 
 
-def _divisor_fits(divisor: Any, centre_error: Any = 0) -> Any:
-    largest = np.maximum(np.abs(divisor), np.abs(centre_error * divisor))
-    return _fits(divisor, 0) & ~(largest > 2.0**90)
+def _divisor_fits(divisor: Any) -> Any:
+    return _fits(divisor, 0) & ~(np.abs(divisor) > 2.0**90)
 
 
 def _fused(node: Graph, x: str, scale: Any, shift: Any, in_float32: Any) -> str:
@@ -92,15 +91,15 @@ def minmax(node: Graph, x: str, scaler: Any) -> str:
         return node.clipped(y, low, high) if scaler.clip else y
     least = ends[0]
     span = np.where(ends[0] == ends[1], 1, ends[1] - ends[0])
-    in_float32 = _divisor_fits(span, _centre_error(least)) & ~(np.abs(least) > 2.0**102)
+    in_float32 = _divisor_fits(span) & ~(np.abs(least) > 2.0**102)
     in_float32 &= node.single and abs(low) + abs(high) <= float(_SINGLE.max)
     above_least = _centred(node, x, least, 0, 1, in_float32)
     share = node.rounded(node("Div", above_least, _rounded(span, in_float32)), in_float32)
     y = node("Add", node("Mul", share, _rounded(high - low, in_float32)), _rounded(low, in_float32))
-    # The maximum must map exactly to the upper end, and rounding must take no smaller value past
-    # it.
+    # The maximum must map exactly to the upper end, and rounding must take no other value past it.
     within = node.clipped(y, low, high) if scaler.clip else node.at_most(y, high)
-    y = node("Where", node("Greater", share, 1), high if scaler.clip else y, within)
+    beyond = high if scaler.clip else node("Max", y, high)
+    y = node("Where", node("Greater", share, 1), beyond, within)
     return node("Where", node("Equal", share, 1), high, y)
 
 

@@ -6,6 +6,7 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn import config_context
 from sklearn.utils.validation import check_array, validate_data
@@ -141,3 +142,8 @@ def measured(x: Table, weights: Array | None) -> Moments:
 def sparse_by_scale(x: Sparse, scale: Any, inverse: bool, in_place: bool) -> Entries:
     """Divides or multiplies by `scale`. As in the dense kernels, a scale of 0 counts as 1."""
     return x.table.scaled(np.where(np.equal(scale, 0), 1, scale), inverse, math.inf, in_place)
+
+
+def quantiles(x: Table, q: ArrayLike) -> Array:
+    """Returns a row for each of `q`, with that quantile of each column's values."""
+    return x.table.quantiles(q) if isinstance(x, Sparse) else _core.column_quantiles(x, q)

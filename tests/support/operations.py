@@ -60,7 +60,8 @@ DIFFERENTIABLE = {
     "log_softmax": ("log_softmax", lambda x: {"axis": 1}),
 }
 SCALINGS = ("zscore", "minmax_scale", "log_scale", "logistic_scale", "arctan_scale")
-TABLE = DIFFERENTIABLE | {name: (name, lambda x: {}) for name in SCALINGS}
+BY_QUANTILES = ("percentile_scale", "robust_scale", "winsorize")
+TABLE = DIFFERENTIABLE | {name: (name, lambda x: {}) for name in SCALINGS + BY_QUANTILES}
 NAMES = (*TABLE, "add_layer_norm", "add_rms_norm", "rms_norm_add")
 PER_SAMPLE = (
     "layer",

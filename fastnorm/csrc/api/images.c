@@ -130,6 +130,6 @@ fastnorm_status fastnorm_normalize_images(const fastnorm_array *images, int64_t 
         check_statistic(&call, &means, mean, "mean", first.shape[FN_CHANNEL]) &&
         check_statistic(&call, &stds, std, "std", first.shape[FN_CHANNEL]) &&
         check_result(&call, &described, &first, result_layout, y))
-        run(&call, &described, &(fn_standard){&means.array, &stds.array, max_value, 0});
+        run(&call, &described, &(fn_standard){&means.array, &stds.array, max_value, 0, NULL});
     return fn_end_call(&call);
 }

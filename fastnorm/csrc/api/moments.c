@@ -88,7 +88,7 @@ fastnorm_status fastnorm_moments_update(const fastnorm_moments *moments, const f
         fn_view_data(&call, &view, &arrays, axes) && fn_view_parameters(&call, &view, axes, true) &&
         fn_check_moments(&call, moments, view.slices)) {
         if (sample_weight) take_as_frequencies(&view);
-        fn_dispatch_validated(&call, &view, passes, &fn_measuring_norm);
+        fn_dispatch_passes(&call, &view, passes, &fn_measuring_norm);
     }
     return fn_end_call(&call);
 }

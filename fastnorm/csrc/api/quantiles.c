@@ -1,41 +1,61 @@
-/* Quantiles of the columns of a dense or sparse table. */
-#include "../dispatch.h"
+/* Quantiles over any axes of an array, and of the columns of a sparse matrix. */
+#include "statistics.h"
 
 static bool check_quantiles(fn_call *call, const fn_quantiles *wanted) {
-    FN_ASSERT(wanted->count <= FN_MOST_QUANTILES);
-    for (int32_t i = 0; i < wanted->count; i++)
-        if (!(wanted->levels[i] >= 0 && wanted->levels[i] <= 1))
-            return fn_fail(call, FASTNORM_ERROR_VALUE, "a quantile must be from 0 to 1, got %g",
-                           wanted->levels[i]);
+    if (wanted->count < 0)
+        return fn_fail(call, FASTNORM_ERROR_VALUE, "count must not be negative, got %lld",
+                       (long long)wanted->count);
+    if (wanted->count && !fn_require(call, wanted->q, "q")) return false;
+    if (wanted->method < FASTNORM_LINEAR || wanted->method > FASTNORM_MIDPOINT)
+        return fn_fail(call, FASTNORM_ERROR_VALUE, "method must be from 0 to %d, got %d",
+                       FASTNORM_MIDPOINT, wanted->method);
+    for (int64_t i = 0; i < wanted->count; i++)
+        if (!(wanted->q[i] >= 0 && wanted->q[i] <= 1))
+            return fn_fail(call, FASTNORM_ERROR_VALUE,
+                           "Quantiles must be in the range [0, 1], got a q of %g", wanted->q[i]);
     return true;
 }
 
-fastnorm_status fn_dense_quantiles(const fastnorm_array *x, const fn_quantiles *wanted,
-                                   const fastnorm_options *options) {
-    static const char *const names[FN_ARRAYS] = {[FN_X] = "X"};
+static bool check_result(fn_call *call, const fastnorm_array *result, int64_t count,
+                         int64_t slices) {
+    int64_t elements;
+    if (!fn_check_array(call, result, "result", FN_DENSE_RESULT)) return false;
+    if (!__builtin_mul_overflow(count, slices, &elements) && fn_element_count(result) == elements)
+        return true;
+    return fn_fail_shape(call, result, "result", 2, (int64_t[]){count, slices}, ", or that size");
+}
+
+fastnorm_status fastnorm_quantile(const fastnorm_array *x, uint64_t axes, const double *q,
+                                  int64_t count, int32_t method, const fastnorm_array *result,
+                                  const fastnorm_options *options) {
     fn_call call;
     fn_view view;
-    if (!fn_begin_call(&call, options, FN_TAKES_NONE) ||
-        !fn_check_array(&call, x, "X", FN_DATA_INPUT))
+    fn_quantiles wanted = {.q = q, .count = count, .method = method};
+    if (!fn_begin_call(&call, options, FN_TAKES_NAN_POLICY | FN_TAKES_WHERE) ||
+        !check_quantiles(&call, &wanted) ||
+        !fn_view_data(&call, &view, &(fn_arrays){{x}, fn_statistics_names}, axes) ||
+        !check_result(&call, result, count, view.slices))
         return fn_end_call(&call);
-    FN_ASSERT(x->rank == 2);
-    /* The path takes each column as a row of the transposed table. */
-    const int64_t shape[] = {x->shape[1], x->shape[0]};
-    const int64_t strides[] = {fn_stride(x, 1), fn_stride(x, 0)};
-    const fastnorm_array transposed = {x->data, x->type, 2, shape, strides};
-    if (check_quantiles(&call, wanted) &&
-        fn_view_data(&call, &view, &(fn_arrays){{&transposed}, names}, FASTNORM_AXIS(1))) {
-        view.leader = FN_ROW_MAJOR;
-        fn_dispatch(&call, &(fn_work){.view = &view, .quantiles = wanted});
-    }
+    wanted.omits_nan = call.options.nan_policy == FASTNORM_NAN_OMIT;
+    wanted.result = result->data;
+    wanted.type = result->type;
+    view.arrangement = fn_arrangement_for_quantiles(&call, &view, &wanted);
+    fn_validate_and_dispatch(&call, &(fn_work){.view = &view, .quantiles = &wanted});
     return fn_end_call(&call);
 }
 
-fastnorm_status fn_sparse_quantiles(const fn_sparse *m, const fn_quantiles *wanted,
+fastnorm_status fn_sparse_quantiles(const fn_sparse *m, const double *q, int64_t count,
+                                    bool skips_implicit_zeros, double *result,
                                     const fastnorm_options *options) {
+    const fn_quantiles wanted = {.q = q,
+                                 .count = count,
+                                 .omits_nan = true,
+                                 .skips_implicit_zeros = skips_implicit_zeros,
+                                 .result = result,
+                                 .type = FASTNORM_F64};
     fn_call call;
     FN_ASSERT(!m->by_row);
-    if (fn_begin_call(&call, options, FN_TAKES_NONE) && check_quantiles(&call, wanted))
-        fn_dispatch(&call, &(fn_work){.matrix = m, .quantiles = wanted});
+    if (fn_begin_call(&call, options, FN_TAKES_NONE) && check_quantiles(&call, &wanted))
+        fn_dispatch(&call, &(fn_work){.matrix = m, .quantiles = &wanted});
     return fn_end_call(&call);
 }

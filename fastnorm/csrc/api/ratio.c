@@ -25,7 +25,7 @@ fastnorm_status fn_divide(const fastnorm_array *x, const double *divisors, doubl
     fn_view view;
     const fn_passes passes = {.measures = divisors ? 0 : FN_HAS_EXTREMES,
                               .stores = FN_STORES_Y,
-                              .transform = {.function = FN_RATIO, .low = low, .high = high},
+                              .transform = {.function = FN_RATIO, .limits = {low, high}},
                               .finalize = set_divisors,
                               .context = divisors};
     if (fn_begin_call(&call, options, FN_TAKES_NONE) &&
@@ -53,6 +53,6 @@ fastnorm_status fn_extremes(const fastnorm_array *x, double *least, double *grea
     if (fn_begin_call(&call, options, FN_TAKES_NAN_POLICY) &&
         fn_check_array(&call, x, "x", FN_DATA_INPUT) &&
         fn_view_data(&call, &view, &arrays, fn_all_axes(x)))
-        fn_dispatch_validated(&call, &view, passes, NULL);
+        fn_dispatch_passes(&call, &view, passes, NULL);
     return fn_end_call(&call);
 }

@@ -5,6 +5,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "ranges.h"
 #include "statistics.h"
 
 typedef struct {
@@ -12,6 +13,7 @@ typedef struct {
     const fastnorm_moments *fitted;
     double eps;
     const fastnorm_stats *stats;
+    const fastnorm_interval *clip;
 } scaling_request;
 
 typedef struct {
@@ -139,10 +141,7 @@ static bool check_scaling(fn_call *call, const fastnorm_scaling *s, bool fitted)
     if (s->inverse && !fitted)
         return fn_fail(call, FASTNORM_ERROR_NULL, "the inverse needs fitted moments");
     if (s->method == FASTNORM_MINMAX)
-        return (s->low < s->high && isfinite(s->high - s->low)) ||
-               fn_fail(call, FASTNORM_ERROR_VALUE,
-                       "feature_range must be finite and increasing, got (%g, %g)", s->low,
-                       s->high);
+        return fn_check_range(call, (fastnorm_interval){s->low, s->high});
     return s->method == FASTNORM_LOG || fn_check_ddof(call, s->ddof);
 }
 
@@ -155,24 +154,27 @@ static fn_passes passes_for(const scaling_request *request) {
     const fastnorm_scaling *s = request->scaling;
     const int32_t function = transforms[s->method][s->inverse != 0];
     const int own = uses_moments(s->method) ? FN_HAS_MOMENTS : FN_HAS_EXTREMES;
-    fn_transform transform = {.function =
-                                  function == FN_RANGE && s->clip ? FN_CLIPPED_RANGE : function,
-                              .low = s->low,
-                              .high = s->high};
-    /* The usual range needs nothing but the division. */
-    if (function == FN_RANGE && s->low == 0 && s->high == 1)
-        transform = (fn_transform){
-            .function = FN_RATIO, .low = s->clip ? 0 : -INFINITY, .high = s->clip ? 1 : INFINITY};
-    return (fn_passes){
+    fn_passes passes = {
         .measures = request->fitted || s->method == FASTNORM_ARCTAN ? 0 : own,
         .moments = FN_DEVIATIONS,
         .stores = FN_STORES_Y,
-        .in_float64 = function == FN_RANGE && fabs(s->low) + fabs(s->high) > FLT_MAX,
-        .transform = transform,
+        .transform = {.function = function},
         .finalizes_empty_slices = request->stats != NULL,
         .finalize = finalize,
         .context = request,
     };
+    const fastnorm_interval range = {s->low, s->high};
+    if (function == FASTNORM_IDENTITY) passes.transform = fn_clipping(request->clip);
+    if (function == FN_RANGE) fn_map_to_range(&passes, range, s->clip ? &range : request->clip);
+    return passes;
+}
+
+static bool check_clip(fn_call *call, const fastnorm_scaling *s, const fastnorm_interval *clip) {
+    const bool has_use =
+        !s->inverse && (s->method == FASTNORM_ZSCORE || (s->method == FASTNORM_MINMAX && !s->clip));
+    if (clip && !has_use)
+        return fn_fail(call, FASTNORM_ERROR_VALUE, "clip must be NULL for this scaling");
+    return fn_check_clip(call, clip);
 }
 
 static fastnorm_status scale(const fastnorm_array *x, uint64_t axes, scaling_request request,
@@ -182,9 +184,11 @@ static fastnorm_status scale(const fastnorm_array *x, uint64_t axes, scaling_req
     const fn_arrays arrays = {{[FN_X] = x, [FN_Y] = y}, fn_statistics_names};
     const fastnorm_scaling *s = request.scaling;
     const bool takes_weights = s && s->method == FASTNORM_ZSCORE && !request.fitted;
-    if (!fn_begin_call(&call, options,
-                       FN_TAKES_NAN_POLICY | FN_TAKES_WHERE | takes_weights * FN_TAKES_WEIGHTS) ||
-        !fn_require(&call, s, "scaling") || !check_scaling(&call, s, request.fitted) ||
+    const bool is_minmax = s && s->method == FASTNORM_MINMAX;
+    const int takes = FN_TAKES_NAN_POLICY | FN_TAKES_WHERE | takes_weights * FN_TAKES_WEIGHTS |
+                      is_minmax * FN_TAKES_UNSIGNED_RESULT;
+    if (!fn_begin_call(&call, options, takes) || !fn_require(&call, s, "scaling") ||
+        !check_scaling(&call, s, request.fitted) || !check_clip(&call, s, request.clip) ||
         !fn_check_not_negative(&call, request.eps, "eps") ||
         !fn_check_array(&call, x, "x", FN_DATA_INPUT) || !fn_require(&call, y, "y"))
         return fn_end_call(&call);
@@ -204,19 +208,35 @@ static fastnorm_status scale(const fastnorm_array *x, uint64_t axes, scaling_req
                           .stats = request.stats,
                           .ddof = standard ? s->ddof : 0,
                           .transform = &passes.transform};
-    fn_dispatch_validated(&call, &view, passes, is_norm ? &norm : NULL);
+    fn_dispatch_passes(&call, &view, passes, is_norm ? &norm : NULL);
     return fn_end_call(&call);
+}
+
+fastnorm_status fastnorm_scale_clipped(const fastnorm_array *x, uint64_t axes,
+                                       const fastnorm_scaling *scaling,
+                                       const fastnorm_moments *fitted,
+                                       const fastnorm_interval *clip, const fastnorm_array *y,
+                                       const fastnorm_options *options) {
+    return scale(x, axes, (scaling_request){scaling, fitted, 0, NULL, clip}, y, options);
 }
 
 fastnorm_status fastnorm_scale(const fastnorm_array *x, uint64_t axes,
                                const fastnorm_scaling *scaling, const fastnorm_moments *fitted,
                                const fastnorm_array *y, const fastnorm_options *options) {
-    return scale(x, axes, (scaling_request){scaling, fitted, 0, NULL}, y, options);
+    return fastnorm_scale_clipped(x, axes, scaling, fitted, NULL, y, options);
+}
+
+fastnorm_status fastnorm_zscore_clipped(const fastnorm_array *x, uint64_t axes, double ddof,
+                                        double eps, const fastnorm_moments *fitted,
+                                        const fastnorm_interval *clip, const fastnorm_array *y,
+                                        const fastnorm_stats *stats,
+                                        const fastnorm_options *options) {
+    const fastnorm_scaling zscore = {.method = FASTNORM_ZSCORE, .ddof = ddof};
+    return scale(x, axes, (scaling_request){&zscore, fitted, eps, stats, clip}, y, options);
 }
 
 fastnorm_status fastnorm_zscore(const fastnorm_array *x, uint64_t axes, double ddof, double eps,
                                 const fastnorm_moments *fitted, const fastnorm_array *y,
                                 const fastnorm_stats *stats, const fastnorm_options *options) {
-    const fastnorm_scaling zscore = {.method = FASTNORM_ZSCORE, .ddof = ddof};
-    return scale(x, axes, (scaling_request){&zscore, fitted, eps, stats}, y, options);
+    return fastnorm_zscore_clipped(x, axes, ddof, eps, fitted, NULL, y, stats, options);
 }

@@ -4,6 +4,7 @@
 
 #include <math.h>
 
+#include "ranges.h"
 #include "statistics.h"
 
 bool fn_view_standard(fn_call *call, fn_view *view, const fn_arrays *arrays, const fn_standard *s) {
@@ -46,44 +47,56 @@ static void finalize(fn_block *block, const void *context) {
     fn_standard_coefficients(&block->f64->statistics, block->stats.mean, block->stats.mean_low,
                              block->gain, s->unit, block->slices);
     if (s->to_mean_low) read_parameter(block, FN_BIAS, s->to_mean_low, block->stats.mean_low);
+    if (!s->clip) return;
+    fn_fill(block->transform_scale, 0, block->slices);
+    fn_fill(block->transform_shift, 0, block->slices);
 }
 
 fn_passes fn_standard_passes(const fn_standard *standard) {
     return (fn_passes){
         .stores = FN_STORES_Y,
+        .transform = fn_clipping(standard->clip),
         .standardization = {FN_STANDARDIZES, standard->to_mean_low, standard->unit != 1},
         .finalize = finalize,
         .context = standard};
 }
 
-fastnorm_status fastnorm_standardize(const fastnorm_array *x, const fastnorm_array *mean,
-                                     const fastnorm_array *std, const fastnorm_array *y,
-                                     const fastnorm_options *options) {
+fastnorm_status fastnorm_standardize_clipped(const fastnorm_array *x, const fastnorm_array *mean,
+                                             const fastnorm_array *std,
+                                             const fastnorm_interval *clip, const fastnorm_array *y,
+                                             const fastnorm_options *options) {
     static const char *const names[FN_ARRAYS] = {[FN_X] = "x", [FN_Y] = "y"};
     const fn_arrays arrays = {{[FN_X] = x, [FN_Y] = y}, names};
-    const fn_standard standard = {mean, std, 1, 0};
+    const fn_standard standard = {mean, std, 1, 0, clip};
     const fn_passes passes = fn_standard_passes(&standard);
     fn_call call;
     fn_view view;
-    if (fn_begin_call(&call, options, FN_TAKES_NONE) &&
+    if (fn_begin_call(&call, options, FN_TAKES_UNSIGNED_RESULT) && fn_check_clip(&call, clip) &&
         fn_view_standard(&call, &view, &arrays, &standard))
         fn_dispatch(&call, &(fn_work){.view = &view, .passes = &passes});
     return fn_end_call(&call);
 }
 
+fastnorm_status fastnorm_standardize(const fastnorm_array *x, const fastnorm_array *mean,
+                                     const fastnorm_array *std, const fastnorm_array *y,
+                                     const fastnorm_options *options) {
+    return fastnorm_standardize_clipped(x, mean, std, NULL, y, options);
+}
+
 fastnorm_status fn_zscore_by_std(const fastnorm_array *x, uint64_t axes,
                                  const fastnorm_moments *moments, const double *std,
-                                 const fastnorm_array *y, const fastnorm_options *options) {
+                                 const fastnorm_interval *clip, const fastnorm_array *y,
+                                 const fastnorm_options *options) {
     const int64_t slices = moments->slices;
     const fastnorm_array means = {moments->rows + slices, FASTNORM_F64, 1, &slices, NULL};
     const fastnorm_array stds = {(double *)std, FASTNORM_F64, 1, &slices, NULL};
     const fn_arrays arrays = {{[FN_X] = x, [FN_Y] = y, [FN_WEIGHT] = &stds, [FN_BIAS] = &means},
                               fn_statistics_names};
-    const fn_standard standard = {&means, &stds, 1, slices * (int64_t)sizeof(double)};
+    const fn_standard standard = {&means, &stds, 1, slices * (int64_t)sizeof(double), clip};
     fn_call call;
     fn_view view;
     if (!fn_begin_call(&call, options, FN_TAKES_NAN_POLICY | FN_TAKES_WHERE) ||
-        !fn_view_data(&call, &view, &arrays, axes) ||
+        !fn_check_clip(&call, clip) || !fn_view_data(&call, &view, &arrays, axes) ||
         !fn_check_moments(&call, moments, view.slices))
         return fn_end_call(&call);
     for (int64_t i = view.rank - 1, stride = sizeof(double); i >= 0; i--) {
@@ -92,7 +105,7 @@ fastnorm_status fn_zscore_by_std(const fastnorm_array *x, uint64_t axes,
         axis->stride[FN_WEIGHT] = axis->stride[FN_BIAS] = stride;
         stride *= axis->extent;
     }
-    fn_dispatch_validated(&call, &view, fn_standard_passes(&standard), NULL);
+    fn_dispatch_passes(&call, &view, fn_standard_passes(&standard), NULL);
     return fn_end_call(&call);
 }
 
@@ -115,8 +128,8 @@ fastnorm_status fastnorm_unstandardize(const fastnorm_array *z, const fastnorm_a
     const fn_passes passes = {.stores = FN_STORES_Y,
                               .standardization = {.direction = FN_UNSTANDARDIZES},
                               .finalize = finalize_inverse};
-    if (fn_begin_call(&call, options, FN_TAKES_NONE) &&
-        fn_view_standard(&call, &view, &arrays, &(fn_standard){mean, std, 1, 0}))
+    if (fn_begin_call(&call, options, FN_TAKES_UNSIGNED_RESULT) &&
+        fn_view_standard(&call, &view, &arrays, &(fn_standard){mean, std, 1, 0, NULL}))
         fn_dispatch(&call, &(fn_work){.view = &view, .passes = &passes});
     return fn_end_call(&call);
 }

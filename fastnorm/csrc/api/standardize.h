@@ -7,7 +7,8 @@
 typedef struct {
     const fastnorm_array *mean, *std;
     double unit;
-    int64_t to_mean_low; /* see fn_standardization; it needs a unit of 1 */
+    int64_t to_mean_low;           /* see fn_standardization; it needs a unit of 1 */
+    const fastnorm_interval *clip; /* optional */
 } fn_standard;
 
 /* Checks the arrays and builds their view. The mean is its FN_BIAS, and the standard deviation its

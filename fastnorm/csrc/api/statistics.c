@@ -21,52 +21,60 @@ static void refuse_bad_weights(fn_block *block, const void *context) {
         block->status = FASTNORM_ERROR_VALUE;
 }
 
-/* A pass that finds the extremes of a whole array, for a callback to judge. */
-typedef struct {
-    fn_view view;
-    fn_plan plan;
-} validation;
-
-static int64_t plan_validation(fn_call *call, validation *v, const fastnorm_array *array,
-                               const fastnorm_array *where, fn_finalizer *judge) {
+/* Finds the extremes of a whole array, for a callback to judge. Without a workspace it only returns
+ * the bytes that it needs. It is not inlined, so that other calls do without the stack for its
+ * view.
+ */
+static __attribute__((noinline)) int64_t validate(fn_call *call, const fastnorm_array *array,
+                                                  const fastnorm_array *where, fn_finalizer *judge,
+                                                  char *workspace) {
     const fn_arrays arrays = {{array}, fn_statistics_names};
     const fn_passes passes = {.measures = FN_HAS_EXTREMES, .finalize = judge};
     fn_call unweighted = *call;
     unweighted.options.where = where;
     unweighted.options.weights = NULL;
-    fn_view_data(&unweighted, &v->view, &arrays, fn_all_axes(array)); /* it has been checked */
-    return fn_plan_work(&v->plan, call, &(fn_work){.view = &v->view, .passes = &passes});
+    fn_view view;
+    fn_plan plan;
+    fn_view_data(&unweighted, &view, &arrays, fn_all_axes(array)); /* it has been checked */
+    const int64_t bytes = fn_plan_work(&plan, call, &(fn_work){.view = &view, .passes = &passes});
+    if (workspace) fn_run_plan(&plan, call, workspace);
+    return bytes;
 }
 
-/* It is not inlined, so that other calls do without the stack for its two views. */
-static __attribute__((noinline)) void validate_and_run(fn_call *call, const fn_work *work,
-                                                       bool refuses_nan) {
+static bool refuses_nan(const fn_call *call, const fastnorm_array *x) {
+    return call->options.nan_policy == FASTNORM_NAN_RAISE && fn_is_float(fn_type_of(x));
+}
+
+bool fn_reserve_and_validate(fn_call *call, int64_t bytes, const fastnorm_array *x,
+                             const fastnorm_array *weights) {
+    const fastnorm_array *where = call->options.where;
+    if (refuses_nan(call, x)) bytes = fn_max(bytes, validate(call, x, where, refuse_nan, NULL));
+    if (weights) bytes = fn_max(bytes, validate(call, weights, NULL, refuse_bad_weights, NULL));
+    if (!fn_reserve_workspace(call, bytes)) return false;
+    if (weights) validate(call, weights, NULL, refuse_bad_weights, call->workspace);
+    if (refuses_nan(call, x)) validate(call, x, where, refuse_nan, call->workspace);
+    if (call->status == FASTNORM_ERROR_NAN)
+        return fn_fail(call, call->status, "x contains NaN, and nan_policy is 'raise'");
+    return call->status == FASTNORM_OK ||
+           fn_fail(call, call->status, "%s must be finite and not negative",
+                   call->options.weights ? "weights" : "sample_weight");
+}
+
+void fn_validate_and_dispatch(fn_call *call, const fn_work *work) {
     const fastnorm_array *x = work->view->arrays.array[FN_X];
     const fastnorm_array *weights = work->view->arrays.array[FN_FREQUENCIES];
+    if (!weights && !refuses_nan(call, x)) {
+        fn_dispatch(call, work);
+        return;
+    }
     fn_plan plan;
-    validation of_x, of_weights;
-    int64_t bytes = fn_plan_work(&plan, call, work);
-    if (refuses_nan)
-        bytes = fn_max(bytes, plan_validation(call, &of_x, x, call->options.where, refuse_nan));
-    if (weights)
-        bytes =
-            fn_max(bytes, plan_validation(call, &of_weights, weights, NULL, refuse_bad_weights));
-    if (!fn_reserve_workspace(call, bytes)) return;
-    if (weights) fn_run_plan(&of_weights.plan, call, call->workspace);
-    if (refuses_nan) fn_run_plan(&of_x.plan, call, call->workspace);
-    if (call->status == FASTNORM_OK)
+    if (fn_reserve_and_validate(call, fn_plan_work(&plan, call, work), x, weights))
         fn_run_plan(&plan, call, call->workspace);
-    else if (call->status == FASTNORM_ERROR_NAN)
-        fn_fail(call, call->status, "x contains NaN, and nan_policy is 'raise'");
-    else
-        fn_fail(call, call->status, "%s must be finite and not negative",
-                call->options.weights ? "weights" : "sample_weight");
 }
 
-void fn_dispatch_validated(fn_call *call, fn_view *view, fn_passes passes, const fn_norm *norm) {
+void fn_dispatch_passes(fn_call *call, fn_view *view, fn_passes passes, const fn_norm *norm) {
     const bool has_weights = fn_has(view, FN_FREQUENCIES);
     const bool may_be_nan = fn_is_float(fn_type_of(view->arrays.array[FN_X]));
-    const bool refuses_nan = call->options.nan_policy == FASTNORM_NAN_RAISE && may_be_nan;
     passes.transform.omit_nan = call->options.nan_policy == FASTNORM_NAN_OMIT;
     if (passes.transform.omit_nan && may_be_nan) passes.moments = FN_DEVIATIONS_OMIT_NAN;
     passes.in_float64 |= has_weights;
@@ -74,10 +82,7 @@ void fn_dispatch_validated(fn_call *call, fn_view *view, fn_passes passes, const
     if (passes.summary && view->length < FN_SHORTEST_ROW) view->arrangement = FN_AS_ROWS_OR_COLUMNS;
     const bool counts_all = !fn_has_where_or_weights(view) && passes.moments == FN_DEVIATIONS;
     const fn_work work = {.view = view, .norm = counts_all ? norm : NULL, .passes = &passes};
-    if (has_weights || refuses_nan)
-        validate_and_run(call, &work, refuses_nan);
-    else
-        fn_dispatch(call, &work);
+    fn_validate_and_dispatch(call, &work);
 }
 
 bool fn_check_ddof(fn_call *call, double ddof) {
@@ -148,7 +153,7 @@ fastnorm_status fastnorm_mean_var(const fastnorm_array *x, uint64_t axes, double
         view_result(&call, std, "std", view.slices, &s.std)) {
         passes.summary = choose_summary(&call, &view, &s);
         s.has_only_means = passes.summary == FN_MEANS;
-        fn_dispatch_validated(&call, &view, passes, &fn_measuring_norm);
+        fn_dispatch_passes(&call, &view, passes, &fn_measuring_norm);
     }
     return fn_end_call(&call);
 }

@@ -5,10 +5,17 @@
 
 extern const char *const fn_statistics_names[FN_ARRAYS];
 
-/* Dispatches the passes under the call's NaN policy. Weights, and x under FASTNORM_NAN_RAISE, are
- * first read once to validate them, so that an error leaves the results unwritten. The optional
- * `norm` says the same work as a norm, which holds only where every element counts once. */
-void fn_dispatch_validated(fn_call *, fn_view *, fn_passes, const fn_norm *norm);
+/* Reserves the workspace. It then reads the optional weights, and x under FASTNORM_NAN_RAISE, so
+ * that an error in their values leaves the results unwritten. */
+bool fn_reserve_and_validate(fn_call *, int64_t bytes, const fastnorm_array *x,
+                             const fastnorm_array *weights);
+
+/* fn_dispatch, after that validation. */
+void fn_validate_and_dispatch(fn_call *, const fn_work *);
+
+/* The same for passes, under the call's NaN policy. The optional `norm` says the same work as a
+ * norm, which holds only where every element counts once. */
+void fn_dispatch_passes(fn_call *, fn_view *, fn_passes, const fn_norm *norm);
 
 /* The norm of passes that only measure. */
 extern const fn_norm fn_measuring_norm;

@@ -52,9 +52,11 @@ bool fn_check_array(fn_call *call, const fastnorm_array *a, const char *name, fn
     if (!a) return fn_require(call, a, name);
     const fastnorm_type type = is_data(role) ? fn_type_of(a) : a->type;
     const bool is_input = role == FN_INPUT || role == FN_DATA_INPUT;
-    if (is_input                 ? type < 0 || type > FASTNORM_BOOL
-        : role == FN_BYTE_RESULT ? type != FASTNORM_I8
-                                 : !fn_is_float(type))
+    const bool may_be_unsigned = role == FN_DATA_RESULT && call->takes & FN_TAKES_UNSIGNED_RESULT;
+    if (is_input ? type < 0 || type > FASTNORM_BOOL
+        : role == FN_BYTE_RESULT
+            ? type != FASTNORM_I8
+            : !fn_is_float(type) && !(may_be_unsigned && fn_is_unsigned_result(type)))
         return fn_fail(call, FASTNORM_ERROR_TYPE, "%s must have %s type, got type %d", name,
                        is_input                 ? "a known"
                        : role == FN_BYTE_RESULT ? "the int8"

@@ -16,7 +16,8 @@ const char *fastnorm_status_message(fastnorm_status status) {
     case FASTNORM_OK: return "success";
     case FASTNORM_WARNING_NOT_FINITE:
         return "batch statistics were not finite; those channels kept their running statistics";
-    case FASTNORM_WARNING_TOO_FEW: return "a slice had no more than ddof values, and gave NaN";
+    case FASTNORM_WARNING_TOO_FEW:
+        return "a slice had no values, or no more than ddof, and gave NaN";
     case FASTNORM_ERROR_NULL: return "a required pointer is NULL";
     case FASTNORM_ERROR_TYPE: return "an element type is unknown, or a result is not a float type";
     case FASTNORM_ERROR_SHAPE: return "a rank, shape or stride is wrong";
@@ -79,6 +80,7 @@ bool fn_begin_call(fn_call *call, const fastnorm_options *options, int takes) {
     call->status = FASTNORM_OK;
     call->allocation = NULL;
     call->threads = 0;
+    call->takes = takes;
     call->callers_mode = fn_enter_standard_mode();
     call->target = fn_chosen_target();
     if (options && !copy_options(call, options)) return false;

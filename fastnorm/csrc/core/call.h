@@ -21,6 +21,7 @@
 typedef struct {
     fastnorm_options options;
     fastnorm_status status;
+    int takes; /* the FN_TAKES_ bits below */
     const fn_target *target;
     int32_t threads; /* the number to plan for; 0 until the team is claimed */
     fn_team team;
@@ -36,7 +37,8 @@ enum {
     FN_TAKES_NAN_POLICY = 2,
     FN_TAKES_WHERE = 4,
     FN_TAKES_WEIGHTS = 8,
-    FN_TAKES_SUM_STATS = 16
+    FN_TAKES_SUM_STATS = 16,
+    FN_TAKES_UNSIGNED_RESULT = 32 /* no option: y may be uint8 or uint16 */
 };
 
 /* Checks the options, and enters the standard floating-point mode. Even if it fails, the operation

@@ -251,7 +251,8 @@ static bool find_coefficients(char *to, int64_t pitch, bool *flags, fastnorm_typ
                 intercept *= gain;
                 if (!f32) out_of_range |= leaves_range(slope, given, gain);
             }
-            intercept = vfma(centre_error, slope, intercept) + 0;
+            /* A forward transform has parameters of its own, which the centre does not move. */
+            intercept = (backward ? vfma(centre_error, slope, intercept) : intercept) + 0;
             /* Beyond the limits below, dy * weight or a product within a transform may overflow
              * though no result does. */
             const vec unit = backward ? gain : splat(1);

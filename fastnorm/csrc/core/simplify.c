@@ -107,10 +107,13 @@ static void arrange_axes(fn_view *view) {
     if (view->arrangement == FN_AS_LARGE_MATRICES && !is_short) enlarge_matrices(view);
     if (view->arrangement == FN_AS_LARGE_MATRICES && is_short && fn_has_where_or_weights(view))
         gather_reduced_axes(view, view->rank);
-    if (view->arrangement != FN_AS_ROWS_OR_COLUMNS) return;
+    if (view->arrangement < FN_AS_ROWS_OR_COLUMNS) return;
     int32_t inner = 0;
     const int64_t columns = take_alike(view, &inner, false);
-    gather_reduced_axes(view, columns >= FN_FEWEST_COLUMNS ? inner : is_short ? view->rank : 0);
+    const bool needs_columns = is_short || view->arrangement == FN_AS_COLUMNS;
+    gather_reduced_axes(view, columns >= FN_FEWEST_COLUMNS ? inner
+                              : needs_columns              ? view->rank
+                                                           : 0);
 }
 
 /* Kernels load inputs from any address. They align their stores to cache lines by skipping whole

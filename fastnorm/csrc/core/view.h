@@ -86,7 +86,9 @@ typedef enum {
     FN_AS_ROWS,
     /* The reduced axes are neighbours. They are innermost if the slices are best taken as rows, and
      * otherwise come after the axis of the columns. */
-    FN_AS_ROWS_OR_COLUMNS
+    FN_AS_ROWS_OR_COLUMNS,
+    /* The same, with columns at any length. */
+    FN_AS_COLUMNS
 } fn_arrangement;
 
 typedef struct {

@@ -5,6 +5,7 @@
 #include "images.h"
 #include "norm.h"
 #include "passes.h"
+#include "quantiles.h"
 #include "queue.h"
 #include "sparse_matrix.h"
 

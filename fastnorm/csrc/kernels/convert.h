@@ -16,14 +16,18 @@ INLINE int64_t gather_vectors(fastnorm_type type, real *to, const char *from, in
 INLINE int64_t scatter_vectors(fastnorm_type type, char *to, const real *from, int64_t count) {
     for (int64_t i = 0; i + 2 * LANES <= count; i += 2 * LANES) {
         prefetch_l2((address)to + i * fn_type_size(type) + FN_FAR_PREFETCH_BYTES);
-        store_two_floats(type, to + i * fn_type_size(type),
-                         (vec[]){vload(from + i), vload(from + i + LANES)});
+        const vec two[] = {vload(from + i), vload(from + i + LANES)};
+        if (fn_is_unsigned_result(type))
+            EACH_OF(2, k)
+                store_unsigned(type, to + (i + k * LANES) * fn_type_size(type), two[k], LANES);
+        else
+            store_two_floats(type, to + i * fn_type_size(type), two);
     }
     return count & -(2 * LANES);
 }
 
-/* Makes the type a constant, so that each case compiles to its own loop. Returns 0 for a type that
- * has no such loop. */
+/* These two make the type a constant, so that each case compiles to its own loop. They return 0 for
+ * a type that has no such loop. */
 INLINE int64_t gather_adjacent(fastnorm_type type, real *to, const char *from, int64_t count) {
     switch (type) {
     case FASTNORM_U8: return gather_vectors(FASTNORM_U8, to, from, count);
@@ -38,6 +42,14 @@ INLINE int64_t gather_adjacent(fastnorm_type type, real *to, const char *from, i
     }
 }
 
+INLINE int64_t scatter_adjacent(fastnorm_type type, char *to, const real *from, int64_t count) {
+    switch (type) {
+    case FASTNORM_U8: return scatter_vectors(FASTNORM_U8, to, from, count);
+    case FASTNORM_U16: return scatter_vectors(FASTNORM_U16, to, from, count);
+    default: return WITH_CONSTANT_TYPE(scatter_vectors, type, to, from, count);
+    }
+}
+
 NOINLINE void convert_from(fastnorm_type type, real *to, const char *from, int64_t count) {
     for (int64_t i = gather_adjacent(type, to, from, count); i < count; i += LANES)
         vstore(to + i,
@@ -45,8 +57,7 @@ NOINLINE void convert_from(fastnorm_type type, real *to, const char *from, int64
 }
 
 NOINLINE void convert_to(fastnorm_type type, char *to, const real *from, int64_t count) {
-    for (int64_t i = WITH_CONSTANT_TYPE(scatter_vectors, type, to, from, count); i < count;
-         i += LANES) {
+    for (int64_t i = scatter_adjacent(type, to, from, count); i < count; i += LANES) {
         const int lanes = (int)at_most(count - i, LANES);
         const vec a = load_float(REAL_TYPE, (const char *)(from + i), lanes);
         store_any(type, to + i * fn_type_size(type), a, lanes);
@@ -80,7 +91,8 @@ static void gather(void *to, const char *from, int64_t stride, fastnorm_type typ
 }
 
 static void scatter(char *to, int64_t stride, fastnorm_type type, const void *from, int64_t count) {
-    FN_ASSERT(fn_is_float(type) && (REAL_BITS == 64 || type != FASTNORM_F64));
+    FN_ASSERT(fn_is_float(type) || fn_is_unsigned_result(type));
+    FN_ASSERT(REAL_BITS == 64 || type != FASTNORM_F64);
     const int64_t size = fn_type_size(type);
     if (stride == size) {
         convert_to(type, to, from, count);

@@ -180,9 +180,24 @@ NOINLINE vec load_any(fastnorm_type type, const char *from, int count) {
     return load_number(type, from, count);
 }
 
+/* Stores uint8 or uint16. It saturates, rounds to even by adding a power of two, and gives 0 for
+ * NaN. A 16-bit integer borrows to_bf16, which keeps the top of a lane whose rest is 0. */
+INLINE void store_unsigned(fastnorm_type type, char *to, vec a, int count) {
+    const real rounder = BY_PRECISION(0x1p23, 0x1p52);
+    const vec within = vmin(vmax(a, splat(0)), splat(type == FASTNORM_U8 ? 255 : 65535));
+    const f32v whole = to_single((within + rounder) - rounder);
+    if (type == FASTNORM_U8)
+        store_bytes(to, (raw)((u8v)to_i8(whole - 128) ^ 128), 1, count);
+    else
+        store_bytes(to, to_bf16((f32v)((u32v)(whole + 0x1p23f) << 16)), 2, count);
+}
+
 /* The float32 kernels never store float64. */
 NOINLINE void store_any(fastnorm_type type, char *to, vec a, int count) {
-    store_float(type == FASTNORM_F64 ? REAL_TYPE : type, to, a, count);
+    if (fn_is_unsigned_result(type))
+        store_unsigned(type, to, a, count);
+    else
+        store_float(type == FASTNORM_F64 ? REAL_TYPE : type, to, a, count);
 }
 
 /* An address that steps through an array. Unlike a pointer, an integer may pass the array's end or

@@ -6,6 +6,7 @@
  * the other in float64, and `real` stands for that type. */
 #pragma once
 
+#include <math.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 
@@ -39,6 +40,11 @@ static inline int64_t fn_type_size(fastnorm_type type) {
 static inline bool fn_is_float(fastnorm_type type) {
     return type == FASTNORM_F32 || type == FASTNORM_F64 || type == FASTNORM_F16 ||
            type == FASTNORM_BF16;
+}
+
+/* The integer types that some scalings can store. */
+static inline bool fn_is_unsigned_result(fastnorm_type type) {
+    return type == FASTNORM_U8 || type == FASTNORM_U16;
 }
 
 /* What a kernel does about the caches. It changes no result. */
@@ -122,8 +128,9 @@ static inline bool fn_reads_dy(fn_operation operation) {
  * transforms.h defines them. */
 enum {
     FN_RANGE = FASTNORM_LEAKY_RELU + 1,
-    FN_CLIPPED_RANGE,
     FN_RATIO,
+    FN_CLIP,
+    FN_WINSORIZE,
     FN_LOG,
     FN_LOGISTIC,
     FN_ARCTAN,
@@ -147,11 +154,13 @@ typedef struct {
     int32_t function;
     fn_dx_term dx_term;
     bool omit_nan;
-    double low, high; /* the range of FN_RANGE, and the limits of FN_RATIO */
+    fastnorm_interval range;  /* of FN_RANGE */
+    fastnorm_interval limits; /* of the results of FN_RANGE, FN_RATIO and FN_CLIP */
     double negative_slope;
 } fn_transform;
 
 static const fn_transform FN_NO_TRANSFORM = {.function = FASTNORM_IDENTITY};
+static const fastnorm_interval FN_NO_LIMITS = {-INFINITY, INFINITY};
 
 /* A second input of x's shape, which a norm adds or multiplies in. */
 typedef enum {
@@ -256,6 +265,7 @@ typedef struct {
     fn_standardization how;
     int64_t rows, width;
     fn_matrix x, mean, std, y;
+    const fastnorm_interval *limits; /* optional, for y */
 } fn_standardized_tile;
 
 /* Pixels of interleaved bytes, to be normalized into a plane of floats for each channel. */
@@ -299,6 +309,9 @@ typedef struct {
 /* paths/softmax/kernel_arguments.h has the contract. */
 typedef struct fn_softmax_tile fn_softmax_tile;
 
+/* paths/quantiles/kernel_arguments.h has the contract. */
+typedef struct fn_quantile_kernels fn_quantile_kernels;
+
 /* The kernels that read or write array data. */
 typedef struct {
     fastnorm_type real;
@@ -329,7 +342,7 @@ typedef struct {
     /* Only the float32 tables have these two, and the portable one lacks the second. */
     void (*quantize)(const fn_quantized_runs *);
     void (*split_pixels)(const fn_pixels *);
-    /* These convert any type at any stride to adjacent reals, and back. */
+    /* These convert any type at any stride to adjacent reals, and back to a result's type. */
     void (*gather)(void *to, const char *from, int64_t stride, fastnorm_type, int64_t count);
     void (*scatter)(char *to, int64_t stride, fastnorm_type, const void *from, int64_t count);
     /* NumPy's tile(repeat(from, repeats), concatenated), for reals. */
@@ -337,6 +350,7 @@ typedef struct {
                    int64_t concatenated);
     /* to[i] = from[i] * factors[i * step], in reals. The step is 0 or 1. */
     void (*multiply)(void *to, const void *from, const void *factors, int step, int64_t count);
+    const fn_quantile_kernels *quantiles;
 } fn_kernels;
 
 /* Whether the row kernels take a type without conversion. */
@@ -379,7 +393,7 @@ enum { FN_POOR_PIVOT = 1, FN_OUT_OF_RANGE = 2 };
 /* Two linear functions of d = x - mean, from which a tile's (scale, shift) and (scale2, shift2) are
  * rounded. The first is d * gain * weight + bias. With z = d * gain, the second is
  *
- *   for FN_APPLY, d * gain2 + bias2, if those are given;
+ *   for FN_APPLY, just gain2 and bias2, which are the parameters of a transform;
  *   for FN_GRADIENTS and the terms of gradients, z;
  *   for FN_DX, gain * (z * gain2 + bias2), with the sign of d for z under FN_DX_BY_SIGN. */
 typedef struct {

@@ -28,22 +28,30 @@ INLINE vec leaky(vec z, double negative_slope) {
 
 INLINE vec gelu_argument(vec z) { return z * vfma(z * GELU_CUBIC, z, splat(GELU_LINEAR)); }
 
-INLINE bool is_range(int32_t function) {
-    return function == FN_RANGE || function == FN_CLIPPED_RANGE || function == FN_RATIO;
+INLINE vec clipped(const fn_transform *f, vec y) {
+    return clamp(y, (real)f->limits.low, (real)f->limits.high);
 }
 
-/* Min-max scaling: maps z = x - min from [0, span] to [low, high]. Dividing by `span` gives exactly
- * 1 at the maximum, which multiplying by its reciprocal would not. FN_RATIO only clamps z /
- * span. */
+/* Min-max scaling: maps z = x - min from [0, span] to the range. Dividing by `span` gives exactly 1
+ * at the maximum, which multiplying by its reciprocal would not. */
 INLINE vec to_range(const fn_transform *f, vec z, vec span) {
-    const vec low = splat((real)f->low);
-    const vec high = splat((real)f->high);
     const vec t = z / span;
-    if (f->function == FN_RATIO) return vmin(high, vmax(low, t));
-    const vec y = vfma(t, splat((real)(f->high - f->low)), low);
-    /* The maximum gives exactly `high`, and rounding must not take a smaller value beyond it. */
-    if (f->function == FN_CLIPPED_RANGE) return vselect(t >= 1, high, vmin(high, vmax(low, y)));
-    return vselect(t == 1, high, vselect(t > 1, y, vmin(high, y)));
+    if (f->function == FN_RATIO) return clipped(f, t);
+    const vec high = splat((real)f->range.high);
+    const vec y = vfma(t, splat((real)(f->range.high - f->range.low)), splat((real)f->range.low));
+    /* The maximum gives exactly `high`, and rounding must take no other value past it. */
+    return clipped(f, vselect(t == 1, high, vselect(t > 1, vmax(high, y), vmin(high, y))));
+}
+
+/* The transforms that are a few instructions, and so are worth inlining. */
+INLINE bool is_piecewise_linear(int32_t function) {
+    return function == FN_RANGE || function == FN_RATIO || function == FN_CLIP ||
+           function == FN_WINSORIZE;
+}
+
+INLINE vec apply_piecewise_linear(const fn_transform *f, vec z, vec scale2, vec shift2) {
+    if (f->function == FN_CLIP) return clipped(f, z);
+    return f->function == FN_WINSORIZE ? vmin(shift2, vmax(scale2, z)) : to_range(f, z, scale2);
 }
 
 /* sign(z) * log(1 + |z|) / log(1 + largest). Its magnitude is exactly 1 at `largest`, and at most 1
@@ -85,7 +93,8 @@ NOINLINE vec apply_transform(const fn_transform *f, vec z, vec scale2, vec shift
     case FASTNORM_LEAKY_RELU: return leaky(z, f->negative_slope);
     case FN_RATIO:
     case FN_RANGE:
-    case FN_CLIPPED_RANGE: return to_range(f, z, scale2);
+    case FN_CLIP:
+    case FN_WINSORIZE: return apply_piecewise_linear(f, z, scale2, shift2);
     case FASTNORM_GELU: return z * normal_cdf(z, &bell);
     case FASTNORM_GELU_TANH: return times_logistic(z, gelu_argument(z));
     case FN_LOG: return to_log(z, scale2, shift2);

@@ -21,6 +21,34 @@ INLINE f32v sqrt_32(f32v a) { return _mm256_sqrt_ps(a); }
 INLINE f64v sqrt_64(f64v a) { return _mm256_sqrt_pd(a); }
 INLINE bool any_bit(raw a) { return !_mm256_testz_si256((__m256i)a, (__m256i)a); }
 
+INLINE unsigned less_32(f32v a, f32v b) { return _mm256_movemask_ps((f32v)(a < b)); }
+INLINE unsigned less_64(f64v a, f64v b) { return _mm256_movemask_pd((f64v)(a < b)); }
+INLINE unsigned at_most_32(f32v a, f32v b) { return _mm256_movemask_ps((f32v)(a <= b)); }
+INLINE unsigned at_most_64(f64v a, f64v b) { return _mm256_movemask_pd((f64v)(a <= b)); }
+INLINE int count_bits(unsigned lanes) { return __builtin_popcount(lanes); }
+
+/* Tables list the numbers of the selected 32-bit words, in a byte each. */
+#define LISTED(lanes, i, entry, width)                                                             \
+    ((uint64_t)((lanes) >> i & 1) * (entry) << width * __builtin_popcount((lanes) & ((1 << i) - 1)))
+#define WORD(lanes, i) LISTED(lanes, i, i, 8)
+#define TWO_WORDS(lanes, i) LISTED(lanes, i, 0x202 * i + 0x100, 16)
+#define ORDER_32(m)                                                                                \
+    (WORD(m, 1) | WORD(m, 2) | WORD(m, 3) | WORD(m, 4) | WORD(m, 5) | WORD(m, 6) | WORD(m, 7))
+#define ORDER_64(m) (TWO_WORDS(m, 0) | TWO_WORDS(m, 1) | TWO_WORDS(m, 2) | TWO_WORDS(m, 3))
+INLINE f32v permute_words(f32v a, const uint64_t *order) {
+    const __m128i bytes = _mm_loadl_epi64((const __m128i *)order);
+    return _mm256_permutevar8x32_ps(a, _mm256_cvtepu8_epi32(bytes));
+}
+INLINE void store_selected_32(float *to, f32v a, unsigned lanes) {
+    static const uint64_t orders[] = {TIMES_64(ORDER_32, 0), TIMES_64(ORDER_32, 64),
+                                      TIMES_64(ORDER_32, 128), TIMES_64(ORDER_32, 192)};
+    _mm256_storeu_ps(to, permute_words(a, orders + lanes));
+}
+INLINE void store_selected_64(double *to, f64v a, unsigned lanes) {
+    static const uint64_t orders[] = {TIMES_16(ORDER_64, 0)};
+    _mm256_storeu_pd(to, (f64v)permute_words((f32v)a, orders + lanes));
+}
+
 INLINE __m128i low_half(raw a) { return _mm256_castsi256_si128((__m256i)a); }
 INLINE __m128i high_half(raw a) { return _mm256_extracti128_si256((__m256i)a, 1); }
 INLINE raw as_low_half(__m128i a) { return (raw)_mm256_zextsi128_si256(a); }

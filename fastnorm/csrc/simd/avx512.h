@@ -21,6 +21,19 @@ INLINE f32v sqrt_32(f32v a) { return _mm512_sqrt_ps(a); }
 INLINE f64v sqrt_64(f64v a) { return _mm512_sqrt_pd(a); }
 INLINE bool any_bit(raw a) { return _mm512_test_epi32_mask((__m512i)a, (__m512i)a) != 0; }
 
+INLINE unsigned less_32(f32v a, f32v b) { return _mm512_cmp_ps_mask(a, b, _CMP_LT_OQ); }
+INLINE unsigned less_64(f64v a, f64v b) { return _mm512_cmp_pd_mask(a, b, _CMP_LT_OQ); }
+INLINE unsigned at_most_32(f32v a, f32v b) { return _mm512_cmp_ps_mask(a, b, _CMP_LE_OQ); }
+INLINE unsigned at_most_64(f64v a, f64v b) { return _mm512_cmp_pd_mask(a, b, _CMP_LE_OQ); }
+INLINE int count_bits(unsigned lanes) { return __builtin_popcount(lanes); }
+/* Compressing straight to memory is very slow on Zen 4. */
+INLINE void store_selected_32(float *to, f32v a, unsigned lanes) {
+    _mm512_storeu_ps(to, _mm512_mask_compress_ps(a, (uint16_t)lanes, a));
+}
+INLINE void store_selected_64(double *to, f64v a, unsigned lanes) {
+    _mm512_storeu_pd(to, _mm512_mask_compress_pd(a, (uint8_t)lanes, a));
+}
+
 INLINE uint64_t first_bits(int count) { return ~(uint64_t)0 >> (64 - count); }
 INLINE raw load_first(const char *from, int bytes) {
     return (raw)_mm512_maskz_loadu_epi8(first_bits(bytes), from);

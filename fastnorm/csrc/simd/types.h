@@ -4,6 +4,9 @@
  *   - fma, min, max, sqrt: min and max give their second argument where either is NaN.
  *     HAS_TRUE_FMA says whether fma rounds only once.
  *   - any_bit: whether any bit is set, such as by a comparison that held in some lane.
+ *   - less, at_most: compare, and give a bit for each lane. NaN gives 0.
+ *   - store_selected: stores the lanes whose bit is set side by side, and may write a whole vector.
+ *   - count_bits: how many lanes have their bit set.
  *   - load_first, store_first: touch only the first `bytes` bytes. A load zeroes the rest.
  *   - load_half, store_half: move the low half of a register.
  *   - stream, stream_word: aligned non-temporal stores. stream_fence must follow them.

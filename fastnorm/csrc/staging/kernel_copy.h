@@ -201,15 +201,11 @@ INLINE void unpack_elements(int size, char *from, fn_strided_rows s) {
 }
 
 static void unpack(const fn_strided_rows *s, char *from) {
-    FN_ASSERT(s->size > 1 && s->length > 0 && s->runs > 0);
+    FN_ASSERT(s->length > 0 && s->runs > 0);
     if (s->positions)
         WITH_CONSTANT_SIZE(s->size, move_listed, false, from, *s);
-    else if (s->size == 2)
-        unpack_elements(2, from, *s);
-    else if (s->size == 4)
-        unpack_elements(4, from, *s);
     else
-        unpack_elements(8, from, *s);
+        WITH_CONSTANT_SIZE(s->size, unpack_elements, from, *s);
 }
 
 /* ---- Bools ----------------------------------------------------------------------------------- */

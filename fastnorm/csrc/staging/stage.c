@@ -35,6 +35,29 @@ fn_matrix fn_stage_repeated(const fn_stage *stage, int operand, fn_matrix input,
     return staged;
 }
 
+/* A column has the same offset in every slice. Each is prefetched as it is located, so that their
+ * cache misses overlap. */
+fn_matrix fn_stage_columns(const fn_stage *stage, int operand, fn_matrix input, fastnorm_type type,
+                           int64_t rows, const int64_t *columns, int64_t count) {
+    const int64_t size = fn_type_size(input.type);
+    const char *const first = fn_real_address(&input, 0);
+    int64_t offsets[FN_MOST_LISTED_COLUMNS];
+    for (int64_t i = 0; i < count; i++) {
+        offsets[i] = fn_real_address(&input, columns[i]) - first;
+        __builtin_prefetch(first + offsets[i]);
+    }
+    char *const packed = stage->packed[operand];
+    fn_strided_rows even;
+    for (int64_t row = 0; row < rows; row += even.runs, input.data += even.runs * input.stride) {
+        fn_find_even_rows(&input, rows - row, 1, &even);
+        even.length = even.pitch = count;
+        even.positions = offsets;
+        stage->copies->pack(packed + row * count * size, &even);
+    }
+    return fn_stage_in(stage, operand, fn_dense_matrix(packed, count, input.type), type, rows,
+                       count);
+}
+
 fn_matrix fn_place_result(const fn_stage *stage, int operand, fn_matrix result, fastnorm_type type,
                           int64_t rows, int64_t width) {
     if (result.type != type) return fn_converted_buffer(stage, operand, type, width);

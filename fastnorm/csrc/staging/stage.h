@@ -92,6 +92,12 @@ static inline fn_matrix fn_stage_in(const fn_stage *stage, int operand, fn_matri
 fn_matrix fn_stage_repeated(const fn_stage *, int operand, fn_matrix, fastnorm_type, int64_t rows,
                             int64_t width);
 
+/* The same for the listed columns, at most FN_MOST_LISTED_COLUMNS, of rows that are whole slices.
+ */
+fn_matrix fn_stage_columns(const fn_stage *, int operand, fn_matrix, fastnorm_type, int64_t rows,
+                           const int64_t *columns, int64_t count);
+enum { FN_MOST_LISTED_COLUMNS = 64 };
+
 /* Returns where a kernel should store these rows of a result in this type. */
 static inline fn_matrix fn_result_buffer(const fn_stage *stage, int operand, fn_matrix result,
                                          fastnorm_type type, int64_t rows, int64_t width) {

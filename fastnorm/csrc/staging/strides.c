@@ -16,6 +16,12 @@ static char *locate(const fn_strided *s, const char *virtual_address, int64_t *p
     return s->data + offset;
 }
 
+const char *fn_real_address(const fn_matrix *m, int64_t column) {
+    const char *const address = m->data + column * fn_type_size(m->type);
+    int64_t position[FN_MOST_STRIDED_AXES];
+    return m->strided ? locate(m->strided, address, position) : address;
+}
+
 /* Rows are evenly spaced only if each lies a whole number of steps along one axis from the last.
  * `first` and `last` are the positions of the first row's two ends. */
 static void count_even_rows(const fn_matrix *m, int64_t rows, const int64_t *first,

@@ -8,6 +8,9 @@ static inline fn_matrix fn_dense_matrix(void *data, int64_t width, fastnorm_type
     return (fn_matrix){data, width * fn_type_size(type), type, NULL};
 }
 
+/* The real address of an element of a matrix's first row. */
+const char *fn_real_address(const fn_matrix *, int64_t column);
+
 /* Finds the real place of a matrix's first rows, for as many as are evenly spaced, and returns
  * their number. It is 0 if the elements of the first row are not evenly spaced. */
 int64_t fn_find_even_rows(const fn_matrix *, int64_t rows, int64_t width, fn_strided_rows *);

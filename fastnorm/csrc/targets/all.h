@@ -12,6 +12,7 @@
 #include "../paths/elementwise/kernel.h"
 #include "../paths/lrn/kernel.h"
 #include "../paths/pixels/kernel.h"
+#include "../paths/quantiles/kernel.h"
 #include "../paths/short/kernel.h"
 #include "../paths/softmax/kernel.h"
 #include "../paths/tiled/kernel_map.h"

@@ -19,6 +19,7 @@ void KERNEL(standardize)(const fn_standardized_tile *);
 bool KERNEL(lrn)(const fn_lrn_tile *);
 void KERNEL(quantize)(const fn_quantized_runs *), KERNEL(split_pixels)(const fn_pixels *);
 extern const fn_copy_kernels KERNEL(copies);
+extern const fn_quantile_kernels KERNEL(quantiles);
 
 static void finish_streaming(void) { stream_fence(); }
 
@@ -48,6 +49,7 @@ const fn_table KERNEL_TABLE = {
             scatter,
             repeat,
             multiply,
+            &KERNEL(quantiles),
 #if REAL_BITS == 32
             .quantize = KERNEL(quantize),
 #endif

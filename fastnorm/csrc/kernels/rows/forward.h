@@ -42,6 +42,8 @@ INLINE void transform_results(row_variant v, const row *r, const fn_transform *f
         EACH_OF(vectors, k) y[k] = vmax(splat(0), y[k]);
     } else if (f->function == FASTNORM_LEAKY_RELU) {
         EACH_OF(vectors, k) y[k] = leaky(y[k], f->negative_slope);
+    } else if (f->function == FN_CLIP) {
+        EACH_OF(vectors, k) y[k] = clipped(f, y[k]);
     } else if (f->function == FASTNORM_SILU) {
         apply_silu(y, vectors);
     } else {

@@ -77,6 +77,7 @@ static void plan(void *state, fn_call *call, const fn_work *work) {
     const bool f32 = fn_fits_f32(view);
     job->view = view;
     job->standardization = work->passes->standardization;
+    job->transform = work->passes->transform;
     job->target = call->target;
     job->kernels = &(f32 ? call->target->f32 : call->target->f64)->data;
     job->statistics_type = f32 && has_f32_statistics(view) ? FASTNORM_F32 : FASTNORM_F64;
@@ -108,6 +109,7 @@ static void run_tile(const fn_elementwise_job *job, const fn_stage *stage, int64
     const int64_t width = fn_min(job->tile_width, job->width - column);
     const fn_matrix y = matrix_at(job, FN_Y, first);
     fn_standardized_tile tile = {.how = job->standardization, .rows = rows, .width = width};
+    if (job->transform.function == FN_CLIP) tile.limits = &job->transform.limits;
     tile.x = fn_stage_in(stage, FN_X, matrix_at(job, FN_X, first), real, rows, width);
     tile.mean = fn_stage_repeated(stage, FN_BIAS, matrix_at(job, FN_BIAS, first),
                                   job->statistics_type, rows, width);

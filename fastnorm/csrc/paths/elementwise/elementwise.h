@@ -11,6 +11,7 @@
 typedef struct {
     const fn_view *view;
     fn_standardization standardization;
+    fn_transform transform; /* none, or FN_CLIP */
     const fn_target *target;
     const fn_kernels *kernels;
     fastnorm_type statistics_type; /* in which the kernel reads them */

@@ -5,6 +5,7 @@
  * near the ends of the range is mended lane by lane. */
 #pragma once
 
+#include "../../kernels/elementary.h"
 #include "../../kernels/load_store.h"
 #include "../../kernels/rescaling.h"
 
@@ -17,6 +18,8 @@ typedef struct {
 typedef struct {
     address x, mean, std, y;
     int64_t to_mean_low;
+    bool clips;
+    real low, high;
 } standard_row;
 
 typedef struct {
@@ -135,17 +138,24 @@ INLINE void standardize_vectors(standard_variant v, const standard_row *r, int64
     }
     if (__builtin_expect(any(extreme[0] | extreme[vectors - 1]), false))
         EACH_OF(vectors, i) y[i] = mend_vector(v, *r, at + i * LANES, y[i], extreme[i], count);
+    if (r->clips)
+        EACH_OF(vectors, i) y[i] = clamp(y[i], r->low, r->high);
     EACH_OF(vectors, i)
         store_float(REAL_TYPE, (char *)r->y + (at + i * LANES) * sizeof(real), y[i], count);
 }
 
 INLINE void standardize_tile(standard_variant v, const fn_standardized_tile *given) {
     const fn_standardized_tile t = *given; /* a copy, which no store can alias */
+    const fastnorm_interval limits = t.limits ? *t.limits : FN_NO_LIMITS;
     for (int64_t row = 0; row < t.rows; row++) {
         const standard_row r = {address_in(REAL_TYPE, &t.x, row, 0),
                                 address_in(v.type, &t.mean, row, 0),
                                 address_in(v.type, &t.std, row, 0),
-                                address_in(REAL_TYPE, &t.y, row, 0), t.how.to_mean_low};
+                                address_in(REAL_TYPE, &t.y, row, 0),
+                                t.how.to_mean_low,
+                                t.limits != NULL,
+                                (real)limits.low,
+                                (real)limits.high};
         int64_t at = 0;
         for (; at + 2 * LANES <= t.width; at += 2 * LANES) standardize_vectors(v, &r, at, 2, LANES);
         for (; at < t.width; at += LANES)

@@ -98,7 +98,7 @@ INLINE int unrolled_rows(variant v) { return v.by_row ? 1 : 2; }
 INLINE bool unrolls(variant v, const operands *o) {
     const int32_t function = o->transform.function;
     return !v.transformed || v.operation != FN_APPLY || function == FASTNORM_SILU ||
-           function == FASTNORM_LEAKY_RELU || (!v.elementwise && is_range(function));
+           function == FASTNORM_LEAKY_RELU || (!v.elementwise && is_piecewise_linear(function));
 }
 
 /* Runs whole iterations from `column` on, and returns the column where they end. The two `rows` may
@@ -134,7 +134,8 @@ INLINE int64_t map_unrolled(variant v, const operands *o, const int64_t *rows, i
             } else if (v.elementwise || o->transform.function == FASTNORM_LEAKY_RELU) {
                 EACH_UNROLLED(i) y[i] = leaky(y[i], o->transform.negative_slope);
             } else {
-                EACH_UNROLLED(i) y[i] = to_range(&o->transform, y[i], t[i].scale2);
+                EACH_UNROLLED(i)
+                    y[i] = apply_piecewise_linear(&o->transform, y[i], t[i].scale2, t[i].shift2);
             }
         }
         const int row_bytes = side_by_side * LANES * (int)fn_type_size(v.type);
@@ -249,7 +250,7 @@ bool KERNEL(map)(const fn_tile *p) {
     const fn_transform *f = p->transform;
     FN_ASSERT(fn_stores(p->operation) && p->rows >= 0 && p->width > 0 && p->x.data && p->y.data);
     FN_ASSERT(!p->x.strided && !p->y.strided && !p->where.data);
-    FN_ASSERT(fn_is_float(p->y.type) && (REAL_BITS == 64 || p->y.type != FASTNORM_F64));
+    FN_ASSERT(REAL_BITS == 64 || p->y.type != FASTNORM_F64);
     FN_ASSERT(p->operation == FN_ADD ? p->residual.data != NULL : p->coefficients != NULL);
     FN_ASSERT(!fn_reads_dy(p->operation) || (p->dy.data && fn_is_activation(f->function)));
     const bool elementwise = p->weight.data || p->bias.data;

@@ -1,0 +1,106 @@
+/* The kernels that keep some values and drop others. Each compares a vector, and stores the chosen
+ * lanes side by side, so that no branch depends on the data. */
+#pragma once
+
+#include "../../kernels/load_store.h"
+#include "kernel_arguments.h"
+
+/* Here a set of lanes is a number with a bit for each. */
+INLINE unsigned lanes_less(vec a, vec b) { return BY_PRECISION(less_32, less_64)(a, b); }
+INLINE unsigned lanes_at_most(vec a, vec b) { return BY_PRECISION(at_most_32, at_most_64)(a, b); }
+INLINE unsigned lanes_up_to(int count) { return (1u << count) - 1; }
+
+/* Returns the place after the last value that it has appended. */
+INLINE real *append(real *to, vec a, unsigned lanes) {
+    BY_PRECISION(store_selected_32, store_selected_64)(to, a, lanes);
+    return to + count_bits(lanes);
+}
+
+/* Calls `step` on each vector of `total` elements, with a constant count for the whole ones. */
+#define EACH_VECTOR(total, step, ...)                                                              \
+    do {                                                                                           \
+        int64_t at = 0;                                                                            \
+        _Pragma("GCC unroll 2") for (; at + LANES <= (total); at += LANES)                         \
+            step(__VA_ARGS__, at, LANES);                                                          \
+        if (at < (total)) step(__VA_ARGS__, at, (int)((total) & (LANES - 1)));                     \
+    } while (0)
+
+typedef struct {
+    fn_slice_piece piece;
+    vec centre;
+    real *to;
+    unsigned nan_lanes;
+} collection;
+
+INLINE void collect_vector(collection *c, bool is_plain, int64_t at, int count) {
+    vec x = load_at(REAL_TYPE, (address)c->piece.x, at, count);
+    unsigned selected = lanes_up_to(count);
+    if (!is_plain && c->piece.centre) x = vabs(x - c->centre);
+    if (!is_plain && c->piece.where)
+        selected = lanes_less(splat(0), load_number(FASTNORM_U8, c->piece.where + at, count));
+    const unsigned numbers = lanes_at_most(x, x) & selected;
+    prefetch_l2((address)c->piece.x + at * sizeof(real) + FN_FAR_PREFETCH_BYTES);
+    c->nan_lanes |= selected ^ numbers;
+    c->to = append(c->to, x, numbers);
+}
+
+static int64_t collect(void *values, const fn_slice_piece *piece, bool *has_nan) {
+    FN_ASSERT(REAL_BITS == 64 || !piece->centre);
+    collection c = {*piece, splat(piece->centre ? (real)*piece->centre : 0), values, 0};
+    if (piece->where || piece->centre)
+        EACH_VECTOR(c.piece.count, collect_vector, &c, false);
+    else
+        EACH_VECTOR(c.piece.count, collect_vector, &c, true);
+    if (c.nan_lanes) *has_nan = true;
+    return c.to - (real *)values;
+}
+
+typedef struct {
+    address x;
+    vec low, high;
+    real *to;
+    int64_t at_low_end, at_high_end; /* the values that were dropped on either side */
+    address prefetched;
+    int64_t prefetch_step;
+} filtering;
+
+INLINE void filter_vector(filtering *f, int64_t at, int count) {
+    const vec x = load_at(REAL_TYPE, f->x, at, count);
+    const unsigned below = lanes_less(x, f->low) & lanes_up_to(count);
+    prefetch_l2(f->prefetched);
+    f->prefetched += f->prefetch_step;
+    f->at_low_end += count_bits(below);
+    f->to = append(f->to, x, ~(below | lanes_less(f->high, x)) & lanes_up_to(count));
+}
+
+static void filter(fn_filter *into, const char *x, int64_t count, fn_prefetched next) {
+    filtering f = {.x = (address)x,
+                   .low = splat((real)into->low),
+                   .high = splat((real)into->high),
+                   .to = (real *)into->candidates + into->held,
+                   .prefetched = next.start,
+                   .prefetch_step = VECTOR_BYTES / next.share};
+    EACH_VECTOR(count, filter_vector, &f);
+    into->below += f.at_low_end;
+    into->held = f.to - (real *)into->candidates;
+}
+
+INLINE void drop_ends_of_vector(filtering *f, int64_t at, int count) {
+    const vec x = vload((const real *)f->x + at);
+    const unsigned at_low = lanes_at_most(x, f->low) & lanes_up_to(count);
+    const unsigned above_low = lanes_less(f->low, x) & lanes_up_to(count);
+    const unsigned below_high = lanes_less(x, f->high);
+    f->at_low_end += count_bits(at_low);
+    f->at_high_end += count_bits(above_low & ~below_high);
+    f->to = append(f->to, x, above_low & below_high);
+}
+
+static fn_tally drop_ends(const fn_filter *of) {
+    const int64_t count = of->held;
+    filtering f = {.x = (address)of->candidates,
+                   .low = splat((real)of->low),
+                   .high = splat((real)of->high),
+                   .to = of->candidates};
+    EACH_VECTOR(count, drop_ends_of_vector, &f);
+    return (fn_tally){f.at_low_end, f.to - (real *)of->candidates, f.at_high_end};
+}

@@ -114,6 +114,25 @@ def test_many_long_slices_take_several_batches_and_rounds():
         assert_quantiles(fastnorm.nanquantile(data, q, axis), data, q, axis, omit_nan=True)
 
 
+@pytest.mark.parametrize("dtype", [*"?bBhHe", BF16])
+@pytest.mark.parametrize(("shape", "axis"), [((40_001,), 0), ((33_001, 11), 0), ((9, 33_001), 1)])
+def test_histograms_of_every_small_type(dtype, shape, axis):
+    q = np.linspace(0, 1, 21)
+    rng = np.random.default_rng(0)
+    x = (
+        rng.integers(0, 1 << 16, shape, np.uint16)
+        .astype(f"u{np.dtype(dtype).itemsize}")
+        .view(dtype)
+    )
+    where = noise(shape) < 1
+    for threads in (1, 3):
+        fastnorm.set_num_threads(threads)
+        with np.errstate(invalid="ignore"):  # the reference converts signalling NaN
+            assert_quantiles(fastnorm.quantile(x, q, axis), x, q, axis)
+            got = fastnorm.nanquantile(x, q, axis, where=where)
+            assert_quantiles(got, x, q, axis, where=where, omit_nan=True)
+
+
 def sampled_positions(length):
     """The elements that the first round samples for one median, as paths/quantiles draws them."""
     size = int(np.cbrt(length) ** 2 / 2)

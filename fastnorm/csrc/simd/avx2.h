@@ -25,6 +25,12 @@ INLINE unsigned less_32(f32v a, f32v b) { return _mm256_movemask_ps((f32v)(a < b
 INLINE unsigned less_64(f64v a, f64v b) { return _mm256_movemask_pd((f64v)(a < b)); }
 INLINE unsigned at_most_32(f32v a, f32v b) { return _mm256_movemask_ps((f32v)(a <= b)); }
 INLINE unsigned at_most_64(f64v a, f64v b) { return _mm256_movemask_pd((f64v)(a <= b)); }
+INLINE unsigned not_outside_32(f32v a, f32v low, f32v high) {
+    return _mm256_movemask_ps((f32v)((a < low) | (high < a))) ^ 0xff;
+}
+INLINE unsigned not_outside_64(f64v a, f64v low, f64v high) {
+    return _mm256_movemask_pd((f64v)((a < low) | (high < a))) ^ 0xf;
+}
 INLINE int count_bits(unsigned lanes) { return __builtin_popcount(lanes); }
 
 /* Tables list the numbers of the selected 32-bit words, in a byte each. */

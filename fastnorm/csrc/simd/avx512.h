@@ -25,7 +25,17 @@ INLINE unsigned less_32(f32v a, f32v b) { return _mm512_cmp_ps_mask(a, b, _CMP_L
 INLINE unsigned less_64(f64v a, f64v b) { return _mm512_cmp_pd_mask(a, b, _CMP_LT_OQ); }
 INLINE unsigned at_most_32(f32v a, f32v b) { return _mm512_cmp_ps_mask(a, b, _CMP_LE_OQ); }
 INLINE unsigned at_most_64(f64v a, f64v b) { return _mm512_cmp_pd_mask(a, b, _CMP_LE_OQ); }
-INLINE int count_bits(unsigned lanes) { return __builtin_popcount(lanes); }
+INLINE unsigned not_outside_32(f32v a, f32v low, f32v high) {
+    return _mm512_mask_cmp_ps_mask(_mm512_cmp_ps_mask(a, low, _CMP_NLT_UQ), high, a, _CMP_NLT_UQ);
+}
+INLINE unsigned not_outside_64(f64v a, f64v low, f64v high) {
+    return _mm512_mask_cmp_pd_mask(_mm512_cmp_pd_mask(a, low, _CMP_NLT_UQ), high, a, _CMP_NLT_UQ);
+}
+/* The empty asm keeps GCC from counting in 16 bits, which waits for the register's old value. */
+INLINE int count_bits(unsigned lanes) {
+    __asm__("" : "+r"(lanes));
+    return __builtin_popcount(lanes);
+}
 /* Compressing straight to memory is very slow on Zen 4. */
 INLINE void store_selected_32(float *to, f32v a, unsigned lanes) {
     _mm512_storeu_ps(to, _mm512_mask_compress_ps(a, (uint16_t)lanes, a));

@@ -28,6 +28,12 @@ INLINE unsigned less_32(f32v a, f32v b) { return bits_of_32(a < b); }
 INLINE unsigned less_64(f64v a, f64v b) { return bits_of_64((i64v)(a < b)); }
 INLINE unsigned at_most_32(f32v a, f32v b) { return bits_of_32(a <= b); }
 INLINE unsigned at_most_64(f64v a, f64v b) { return bits_of_64((i64v)(a <= b)); }
+INLINE unsigned not_outside_32(f32v a, f32v low, f32v high) {
+    return bits_of_32(~((a < low) | (high < a)));
+}
+INLINE unsigned not_outside_64(f64v a, f64v low, f64v high) {
+    return bits_of_64((i64v) ~((a < low) | (high < a)));
+}
 /* Each hexadecimal digit is the count for one pattern of four bits. */
 INLINE int count_bits(unsigned lanes) { return 0x4332322132212110 >> 4 * lanes & 15; }
 /* Each lane is stored, and the next overwrites it unless it is selected. */

@@ -5,6 +5,7 @@
  *     HAS_TRUE_FMA says whether fma rounds only once.
  *   - any_bit: whether any bit is set, such as by a comparison that held in some lane.
  *   - less, at_most: compare, and give a bit for each lane. NaN gives 0.
+ *   - not_outside: the same for the lanes that are neither below `low` nor above `high`, as NaN is.
  *   - store_selected: stores the lanes whose bit is set side by side, and may write a whole vector.
  *   - count_bits: how many lanes have their bit set.
  *   - load_first, store_first: touch only the first `bytes` bytes. A load zeroes the rest.

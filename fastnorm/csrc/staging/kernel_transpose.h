@@ -81,12 +81,19 @@ INLINE void transpose_by_squares(int size, strided_matrix to, strided_matrix fro
     const int side = VECTOR_BYTES / size;
     const int loads = (int)at_most(from.count, side);
     const int stores = (int)at_most(to.count, side);
+    /* The shuffles keep the processor from looking far enough ahead in a tall matrix. */
+    enum { ROWS_AHEAD = 32 };
+    const bool is_tall = !from.offsets && from.count >= 4 * ROWS_AHEAD && to.count <= 4 * side;
+    const int64_t ahead = is_tall ? ROWS_AHEAD * from.stride : 0;
     for (int64_t row = 0; row < from.count; row += side)
         for (int64_t column = 0; column < to.count; column += side) {
             const int64_t i = at_most(row, from.count - loads);
             const int64_t j = at_most(column, to.count - stores);
             raw square[VECTOR_BYTES / 2], edge[VECTOR_BYTES / 2];
             const bool is_whole = stores == side && (loads == side || to.may_spill);
+            if (ahead)
+                UNROLL_FULLY for (int k = 0; k < side; k++)
+                    prefetch_l2((address)row_at(from, i + k) + j * size + ahead);
             if (is_whole && loads == side) {
                 UNROLL_FULLY for (int k = 0; k < side; k++) square[k] =
                     load_whole(row_at(from, i + k) + j * size);

@@ -28,10 +28,11 @@ void fn_lay_out_block_stage(fn_stage *stage, const fn_quantiles_job *job, fn_scr
 }
 
 fn_quantile_tile fn_stage_tile(const fn_quantiles_job *job, const fn_stage *stage,
-                               int64_t first_slice, int64_t slices, int64_t start, int64_t width) {
+                               fastnorm_type type, int64_t first_slice, int64_t slices,
+                               int64_t start, int64_t width) {
     fn_quantile_tile tile = {first_slice, width, fn_rows_from(job, FN_X, first_slice, start),
                              fn_rows_from(job, FN_WHERE, first_slice, start)};
-    tile.x = fn_stage_in(stage, FN_X, tile.x, job->kernels->real, slices, width);
+    tile.x = fn_stage_in(stage, FN_X, tile.x, type, slices, width);
     if (tile.where.data)
         tile.where = fn_stage_repeated(stage, FN_WHERE, tile.where, FASTNORM_BOOL, slices, width);
     return tile;
@@ -43,4 +44,29 @@ fn_slice_piece fn_piece_of(const fn_quantiles_job *job, const fn_quantile_tile *
     if (job->wanted.centres)
         piece.centre = job->wanted.centres + fn_logical_slice(job->view, tile->first_slice + row);
     return piece;
+}
+
+bool fn_next_batch(fn_quantiles_job *job) {
+    job->first = job->end;
+    job->end = fn_min(job->first + job->batch, job->slices);
+    return job->first < job->end;
+}
+
+static int64_t part_length(const fn_quantiles_job *job) {
+    const int64_t share = (job->end - job->first) * job->length / job->tasks.count;
+    const int64_t elements = fn_min(FN_PART_ELEMENTS * job->block, share);
+    return fn_divide_up(elements, job->block * job->piece) * job->piece;
+}
+
+int64_t fn_count_parts(const fn_quantiles_job *job) {
+    return fn_divide_up(job->end - job->first, job->block) *
+           fn_divide_up(job->length, part_length(job));
+}
+
+fn_part fn_locate_part(const fn_quantiles_job *job, int64_t index) {
+    const int64_t length = part_length(job);
+    const int64_t start = fn_next_digit(&index, fn_divide_up(job->length, length)) * length;
+    const int64_t first = job->first + index * job->block;
+    return (fn_part){first, fn_min(job->block, job->end - first), start,
+                     fn_min(start + length, job->length)};
 }

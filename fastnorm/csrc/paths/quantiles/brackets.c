@@ -127,7 +127,8 @@ static int64_t room_for_first_levels(const fn_quantiles_job *job) {
  * saves a round. */
 static void plan_sample(fn_quantiles_job *job) {
     const int64_t input_bytes = job->slices * job->length * fn_element_size(job->view, FN_X);
-    const int64_t bytes = input_bytes / FN_INPUT_PER_CANDIDATE + FN_SPARE_CANDIDATE_BYTES;
+    const int64_t bytes =
+        input_bytes / FN_INPUT_PER_CANDIDATE + job->tasks.count * (int64_t)FN_SPARE_CANDIDATE_BYTES;
     const int64_t buffers = job->batch + fn_min(job->batch, job->tasks.count);
     const int64_t largest = job->length / FN_ELEMENTS_PER_SAMPLED;
     const double root = cbrt((double)job->length);
@@ -249,16 +250,6 @@ static void sample_task(void *shared, int32_t task) {
 
 /* ---- 2. Filtering ---------------------------------------------------------------------------- */
 
-static int64_t part_length(const fn_quantiles_job *job) {
-    const int64_t share = (job->end - job->first) * job->length / job->tasks.count;
-    const int64_t elements = fn_min(FN_PART_ELEMENTS, share);
-    return fn_divide_up(elements, job->block * job->piece) * job->piece;
-}
-
-static int64_t count_parts(const fn_quantiles_job *job) {
-    return fn_divide_up(job->length, part_length(job));
-}
-
 /* Moves a task's candidates to the bracket, and returns how many of them were NaN. */
 static int64_t hand_over(const fn_quantiles_job *job, fn_filter *f, bracket *b) {
     const int64_t size = fn_real_size(job);
@@ -296,38 +287,33 @@ static int64_t filter_piece(const fn_quantiles_job *job, worker *w, long_slice *
     return piece.count - nans;
 }
 
-static void filter_part(const fn_quantiles_job *job, worker *w, int64_t first, int64_t slices,
-                        int64_t start, int64_t end) {
+static void filter_part(const fn_quantiles_job *job, worker *w, fn_part part) {
     int64_t counts[FN_MOST_BLOCK_SLICES] = {0};
-    for (int64_t i = 0; i < slices; i++) {
-        const long_slice *s = state_of(job, first + i);
+    if (are_finished(job, part.first, part.first + part.slices)) return;
+    for (int64_t i = 0; i < part.slices; i++) {
+        const long_slice *s = state_of(job, part.first + i);
         for (int64_t k = 0, at = i * FN_MOST_BRACKETS; k < s->bracket_count; k++, at++)
             w->filters[at] = (fn_filter){s->brackets[k].low, s->brackets[k].high,
                                          .candidates = w->held + at * w->held_pitch};
     }
-    for (; start < end; start += job->piece) {
-        const int64_t width = fn_min(job->piece, end - start);
-        const fn_quantile_tile tile = fn_stage_tile(job, &w->stage, first, slices, start, width);
-        for (int64_t i = 0; i < slices; i++)
-            counts[i] +=
-                filter_piece(job, w, state_of(job, first + i), w->filters + i * FN_MOST_BRACKETS,
-                             fn_piece_of(job, &tile, i), start + width == end);
+    for (int64_t start = part.start; start < part.end; start += job->piece) {
+        const int64_t width = fn_min(job->piece, part.end - start);
+        const fn_quantile_tile tile = fn_stage_tile(job, &w->stage, job->kernels->real, part.first,
+                                                    part.slices, start, width);
+        for (int64_t i = 0; i < part.slices; i++)
+            counts[i] += filter_piece(job, w, state_of(job, part.first + i),
+                                      w->filters + i * FN_MOST_BRACKETS, fn_piece_of(job, &tile, i),
+                                      start + width == part.end);
     }
-    for (int64_t i = 0; i < slices; i++) state_of(job, first + i)->count += counts[i];
+    for (int64_t i = 0; i < part.slices; i++) state_of(job, part.first + i)->count += counts[i];
 }
 
 static void filter_task(void *shared, int32_t task) {
     fn_quantiles_job *job = shared;
     worker w;
     fn_queue_reader reader = begin_task(job, &w, task);
-    for (int64_t unit; fn_next_unit(&reader, &unit);) {
-        const int64_t start = fn_next_digit(&unit, count_parts(job)) * part_length(job);
-        const int64_t first = job->first + unit * job->block;
-        const int64_t slices = fn_min(job->block, job->end - first);
-        if (!are_finished(job, first, first + slices))
-            filter_part(job, &w, first, slices, start,
-                        fn_min(start + part_length(job), job->length));
-    }
+    for (int64_t part; fn_next_unit(&reader, &part);)
+        filter_part(job, &w, fn_locate_part(job, part));
 }
 
 /* ---- 3. Selecting ---------------------------------------------------------------------------- */
@@ -373,14 +359,12 @@ static void select_task(void *shared, int32_t task) {
 }
 
 static void run(fn_quantiles_job *job, const fn_call *call) {
-    for (job->first = 0; job->first < job->slices; job->first = job->end) {
-        job->end = fn_min(job->first + job->batch, job->slices);
+    while (fn_next_batch(job)) {
         const int64_t slices = job->end - job->first;
         memset(job->long_slices, 0, slices * sizeof(long_slice));
         for (job->round = 0; !are_finished(job, job->first, job->end); job->round++) {
             fn_share_units(job, call, sample_task, fn_divide_up(slices, sampled_together(job)));
-            fn_share_units(job, call, filter_task,
-                           fn_divide_up(slices, job->block) * count_parts(job));
+            fn_share_units(job, call, filter_task, fn_count_parts(job));
             fn_share_units(job, call, select_task, slices);
         }
     }

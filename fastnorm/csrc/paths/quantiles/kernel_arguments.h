@@ -17,15 +17,21 @@ typedef struct {
     int64_t rows, width;
     fn_matrix x, where;    /* the second is optional */
     const double *centres; /* as above, with one for each column */
-    /* Receives the columns in ascending order, with +inf for what they lack. It needs a multiple of
-     * FN_NETWORK_ROWS rows, and one more. */
+    /* Receives the columns in ascending order, with +inf for what they lack. It has
+     * fn_network_rows. */
     char *sorted;
     int64_t pitch;    /* the bytes from row to row of that, for a multiple of FN_PADDING columns */
     void *counts;     /* receives a real for each column: how many values it has, without NaN */
     void *nan_counts; /* likewise */
     int64_t ahead;    /* for prefetching: the bytes from x to the columns that are wanted later */
 } fn_sorted_columns;
+
 enum { FN_NETWORK_ROWS = 8 };
+/* A power of two. */
+static inline int64_t fn_network_rows(int64_t rows) {
+    return rows <= FN_NETWORK_ROWS ? FN_NETWORK_ROWS
+                                   : (int64_t)2 << (63 - __builtin_clzll(rows - 1));
+}
 
 /* An interval with both its ends, and how many values lay below it, and within it. */
 typedef struct {

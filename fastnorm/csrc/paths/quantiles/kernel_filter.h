@@ -59,18 +59,18 @@ typedef struct {
     address x;
     vec low, high;
     real *to;
-    int64_t at_low_end, at_high_end; /* the values that were dropped on either side */
+    mask below; /* Counting in vectors saves moving a second comparison to a general register. */
     address prefetched;
     int64_t prefetch_step;
 } filtering;
 
 INLINE void filter_vector(filtering *f, int64_t at, int count) {
     const vec x = load_at(REAL_TYPE, f->x, at, count);
-    const unsigned below = lanes_less(x, f->low) & lanes_up_to(count);
+    const unsigned within = BY_PRECISION(not_outside_32, not_outside_64)(x, f->low, f->high);
     prefetch_l2(f->prefetched);
     f->prefetched += f->prefetch_step;
-    f->at_low_end += count_bits(below);
-    f->to = append(f->to, x, ~(below | lanes_less(f->high, x)) & lanes_up_to(count));
+    f->below -= (x < f->low) & first_lanes(count);
+    f->to = append(f->to, x, within & lanes_up_to(count));
 }
 
 static void filter(fn_filter *into, const char *x, int64_t count, fn_prefetched next) {
@@ -81,26 +81,30 @@ static void filter(fn_filter *into, const char *x, int64_t count, fn_prefetched 
                    .prefetched = next.start,
                    .prefetch_step = VECTOR_BYTES / next.share};
     EACH_VECTOR(count, filter_vector, &f);
-    into->below += f.at_low_end;
+    EACH_OF(LANES, i) into->below += f.below[i];
     into->held = f.to - (real *)into->candidates;
 }
 
-INLINE void drop_ends_of_vector(filtering *f, int64_t at, int count) {
-    const vec x = vload((const real *)f->x + at);
-    const unsigned at_low = lanes_at_most(x, f->low) & lanes_up_to(count);
-    const unsigned above_low = lanes_less(f->low, x) & lanes_up_to(count);
-    const unsigned below_high = lanes_less(x, f->high);
-    f->at_low_end += count_bits(at_low);
-    f->at_high_end += count_bits(above_low & ~below_high);
-    f->to = append(f->to, x, above_low & below_high);
+typedef struct {
+    const real *candidates;
+    vec low, high;
+    real *to;
+    int64_t at_low, at_high;
+} dropping;
+
+INLINE void drop_ends_of_vector(dropping *d, int64_t at, int count) {
+    const vec x = vload(d->candidates + at);
+    const unsigned above_low = lanes_less(d->low, x) & lanes_up_to(count);
+    const unsigned below_high = lanes_less(x, d->high);
+    d->at_low += count_bits(lanes_at_most(x, d->low) & lanes_up_to(count));
+    d->at_high += count_bits(above_low & ~below_high);
+    d->to = append(d->to, x, above_low & below_high);
 }
 
 static fn_tally drop_ends(const fn_filter *of) {
     const int64_t count = of->held;
-    filtering f = {.x = (address)of->candidates,
-                   .low = splat((real)of->low),
-                   .high = splat((real)of->high),
-                   .to = of->candidates};
-    EACH_VECTOR(count, drop_ends_of_vector, &f);
-    return (fn_tally){f.at_low_end, f.to - (real *)of->candidates, f.at_high_end};
+    dropping d = {
+        of->candidates, splat((real)of->low), splat((real)of->high), of->candidates, 0, 0};
+    EACH_VECTOR(count, drop_ends_of_vector, &d);
+    return (fn_tally){d.at_low, d.to - (real *)of->candidates, d.at_high};
 }

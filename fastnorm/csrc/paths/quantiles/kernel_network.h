@@ -1,7 +1,8 @@
 /* Sorts columns by Batcher's bitonic network, with one column in each lane.
  *
- * Every comparator of this form of the network puts the lesser value first. So it sorts any number
- * of rows, as if +inf followed them. Eight rows at a time go through three stages in registers. */
+ * Every comparator of this form of the network puts the lesser value first. So rows of +inf,
+ * which pad a column to a power of two, stay where they are. Eight rows at a time go through three
+ * stages in registers. */
 #pragma once
 
 #include "../../kernels/load_store.h"
@@ -9,7 +10,8 @@
 
 enum { MOST_STAGES = 3 };
 
-/* One vector of each row. Row `rows` holds +inf, and stands for all later ones. */
+/* One vector of each row. Those from `rows` on hold +inf, so a step that has only them is left out.
+ */
 typedef struct {
     char *data;
     int64_t pitch, rows;
@@ -39,18 +41,24 @@ INLINE void run_stages(vec *v, int stages, bool opens_merge) {
 INLINE void run_pass(strip s, int64_t size, int stages, bool opens_merge) {
     const int count = 1 << stages;
     const int64_t step = size >> stages;
-    for (int64_t start = 0; start + (opens_merge ? size / 2 : step) < s.rows; start += size)
+    for (int64_t start = 0; start + (opens_merge ? size / 2 : step) < s.rows; start += size) {
+        char *low = s.data + start * s.pitch;
+        char *high = low + (size / 2 + (opens_merge ? step - 1 : 0)) * s.pitch;
         for (int64_t i = 0; i < step; i++) {
             real *places[1 << MOST_STAGES];
             vec v[1 << MOST_STAGES];
             EACH_OF(count, k) {
-                const int64_t offset = opens_merge && k >= count / 2 ? step - 1 - i : i;
-                places[k] = row_of(s, at_most(start + k * step + offset, s.rows));
+                places[k] =
+                    (real *)((k < count / 2 ? low : high) + k % (count / 2) * step * s.pitch);
                 v[k] = vload(places[k]);
+                KEEP_IN_REGISTER(v[k]);
             }
             run_stages(v, stages, opens_merge);
             EACH_OF(count, k) vstore(places[k], v[k]);
+            low += s.pitch;
+            high += opens_merge ? -s.pitch : s.pitch;
         }
+    }
 }
 
 /* Merges sorted runs of FN_NETWORK_ROWS rows into one. */
@@ -112,10 +120,9 @@ INLINE mask sort_strip(const fn_sorted_columns *t, bool is_plain, int64_t column
     else
         for (int64_t first = 0; first < rows; first += FN_NETWORK_ROWS)
             load_run(t, is_plain, &c, s, MOST_STAGES, first, column, count);
-    if (rows > FN_NETWORK_ROWS) {
-        vstore(row_of(s, rows), splat(INFINITY));
-        merge_runs(s);
-    }
+    for (int64_t row = rows; row < fn_network_rows(rows); row++)
+        vstore(row_of(s, row), splat(INFINITY));
+    if (rows > FN_NETWORK_ROWS) merge_runs(s);
     vstore((real *)t->counts + column, __builtin_convertvector(c.numbers, vec));
     vstore((real *)t->nan_counts + column, __builtin_convertvector(c.selected - c.numbers, vec));
     return (c.numbers != (integer)t->rows) & first_lanes(count);

@@ -99,8 +99,22 @@ typedef struct {
     fn_matrix x, where;
 } fn_quantile_tile;
 
-/* Stages so many elements of so many slices, as reals. */
-fn_quantile_tile fn_stage_tile(const fn_quantiles_job *, const fn_stage *, int64_t first_slice,
-                               int64_t slices, int64_t start, int64_t width);
+fn_quantile_tile fn_stage_tile(const fn_quantiles_job *, const fn_stage *, fastnorm_type,
+                               int64_t first_slice, int64_t slices, int64_t start, int64_t width);
 
 fn_slice_piece fn_piece_of(const fn_quantiles_job *, const fn_quantile_tile *, int64_t row);
+
+/* ---- blocks.c: long slices, which all tasks share -------------------------------------------- */
+
+/* Sets `first` and `end` to the next batch. Returns false if none is left. */
+bool fn_next_batch(fn_quantiles_job *);
+
+/* The elements from `start` to `end` of each slice of one block. */
+typedef struct {
+    int64_t first, slices;
+    int64_t start, end;
+} fn_part;
+
+/* These two are for the current batch. */
+int64_t fn_count_parts(const fn_quantiles_job *);
+fn_part fn_locate_part(const fn_quantiles_job *, int64_t index);

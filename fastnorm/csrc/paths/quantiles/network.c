@@ -29,7 +29,7 @@ static void lay_out_worker(worker *w, const fn_quantiles_job *job, fn_scratch *s
     fn_lay_out_block_stage(&w->stage, job, scratch);
     /* A walk down the columns would find a power of two in few sets of the cache. */
     t->pitch = width * fn_real_size(job) | FN_CACHE_LINE;
-    t->sorted = fn_carve(scratch, (fn_round_up(job->length, FN_NETWORK_ROWS) + 1) * t->pitch);
+    t->sorted = fn_carve(scratch, fn_network_rows(job->length) * t->pitch);
     t->counts = fn_carve(scratch, t->pitch);
     t->nan_counts = fn_carve(scratch, t->pitch);
     double **const arrays[] = {&w->centres, &w->counts, &w->nan_counts,
@@ -38,7 +38,7 @@ static void lay_out_worker(worker *w, const fn_quantiles_job *job, fn_scratch *s
 }
 
 static int64_t plan(fn_quantiles_job *job, fn_call *call) {
-    const int64_t rows = fn_round_up(job->length, FN_NETWORK_ROWS);
+    const int64_t rows = fn_network_rows(job->length);
     const int64_t row_bytes = fn_max(FN_NETWORK_TILE_BYTES / rows, FN_NETWORK_ROW_BYTES);
     job->piece = job->length;
     job->block =

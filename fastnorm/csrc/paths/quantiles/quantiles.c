@@ -22,11 +22,19 @@ fn_arrangement fn_arrangement_for_quantiles(const fn_call *call, const fn_view *
                                                                          : FN_AS_ROWS;
 }
 
+/* Brackets take a pass for every few quantiles, and a histogram one for all. */
+static bool suits_histogram(const fn_quantiles_job *job) {
+    const int64_t size = fn_element_size(job->view, FN_X);
+    if (size > 2 || job->wanted.centres) return false;
+    return job->wanted.count > FN_MOST_BRACKETS ||
+           (job->wanted.count > 1 && job->length >= FN_ELEMENTS_PER_BIN << 8 * size);
+}
+
 static const fn_quantile_method *choose_method(const fn_quantiles_job *job) {
     if (job->matrix) return &fn_by_selection;
     if (job->view->arrangement == FN_AS_COLUMNS) return &fn_by_network;
     if (job->length <= FN_LONGEST_COPIED_SLICE) return &fn_by_selection;
-    return &fn_by_brackets;
+    return suits_histogram(job) ? &fn_by_histogram : &fn_by_brackets;
 }
 
 static bool accepts(const fn_call *call, const fn_work *work) {

@@ -45,7 +45,7 @@ typedef struct {
     uint64_t round;
     struct fn_long_slice *long_slices;
     char *candidates, *spare;
-    struct fn_histogram *histograms;
+    atomic_llong *totals; /* a histogram for each slice of a batch */
 } fn_quantiles_job;
 
 extern const fn_path fn_quantiles_path;

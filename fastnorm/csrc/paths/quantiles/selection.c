@@ -47,7 +47,8 @@ static void run_block(fn_quantiles_job *job, worker *w, int64_t first) {
     bool has_nan[FN_MOST_BLOCK_SLICES] = {0};
     for (int64_t start = 0; start < job->length; start += job->piece) {
         const int64_t width = fn_min(job->piece, job->length - start);
-        const fn_quantile_tile tile = fn_stage_tile(job, &w->stage, first, slices, start, width);
+        const fn_quantile_tile tile =
+            fn_stage_tile(job, &w->stage, job->kernels->real, first, slices, start, width);
         for (int64_t i = 0; i < slices; i++) {
             const fn_slice_piece piece = fn_piece_of(job, &tile, i);
             char *const end = w->values + i * w->pitch + counts[i] * fn_real_size(job);

@@ -20,20 +20,25 @@ enum {
     FN_MOST_BLOCK_SLICES = 32,
     FN_COPIED_BLOCK_BYTES = 2 << 20,
     /* The elements that are staged at a time. Each slice's share fits the first-level cache. */
-    FN_QUANTILE_TILE = 32768,
+    FN_QUANTILE_TILE = 16384,
     FN_QUANTILE_PIECE = 2048,
+
+    /* A histogram needs so many elements for each bin to repay clearing and reading it. */
+    FN_ELEMENTS_PER_BIN = 16,
+    /* Of a task's histograms, and again of its share of the totals. */
+    FN_HISTOGRAM_BYTES = 2 << 20,
 
     /* One pass over a long slice serves so many brackets. */
     FN_MOST_BRACKETS = 4,
     /* A task hands over its candidates once it has so many, since that takes atomic operations. */
     FN_HANDED_CANDIDATES = 512,
-    /* All candidates take this share of the input's bytes, and so many more. */
+    /* All candidates take this share of the input's bytes, and so many more for each task. */
     FN_INPUT_PER_CANDIDATE = 11,
     FN_SPARE_CANDIDATE_BYTES = 2 << 20,
     /* A sample takes at most one of so many elements. */
-    FN_ELEMENTS_PER_SAMPLED = 32,
+    FN_ELEMENTS_PER_SAMPLED = 16,
     /* Long slices are taken in batches, with so many elements for each task. */
     FN_BATCH_ELEMENTS = 1 << 22,
     /* The tasks share a long slice in parts of so many elements. */
-    FN_PART_ELEMENTS = 1 << 17
+    FN_PART_ELEMENTS = 1 << 15
 };

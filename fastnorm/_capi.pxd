@@ -305,6 +305,21 @@ cdef extern from "csrc/private.h" nogil:
         const Sparse *, const double *scales, bint multiplies, double limit, NewEntries to,
         const Options *)
     Status fn_normalize_sparse(const Sparse *, int32_t p, NewEntries to, const Options *)
+    ctypedef struct QuantileMap "fn_quantile_map":
+        const double *quantiles
+        const double *references
+        int64_t count
+        bint is_normal
+        bint inverse
+    Status fn_map_quantiles(const Array *x, const QuantileMap *, const Array *y, const Options *)
+    Status fn_map_sparse_quantiles(
+        const Sparse *, const QuantileMap *, NewEntries to, const Options *)
+    ctypedef struct Power "fn_power":
+        double exponent, pivot, mean, scale
+    Status fn_fit_powers(const Array *x, bint is_box_cox, Power *powers, const Options *)
+    Status fn_apply_powers(
+        const Array *x, bint is_box_cox, const Power *powers, bint inverse, const Array *y,
+        const Options *)
 
 
 cdef extern from *:

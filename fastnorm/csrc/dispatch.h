@@ -3,6 +3,7 @@
 
 #include "paths/elementwise/elementwise.h"
 #include "paths/lrn/lrn.h"
+#include "paths/nonlinear/nonlinear.h"
 #include "paths/pixels/pixels.h"
 #include "paths/quantiles/quantiles.h"
 #include "paths/rows/rows.h"
@@ -30,6 +31,7 @@ typedef struct {
         fn_lrn_job lrn;
         fn_pixels_job pixels;
         fn_quantiles_job quantiles;
+        fn_nonlinear_job nonlinear;
         fn_sparse_job sparse;
         fn_tiled_job tiled;
     } job;

@@ -59,3 +59,39 @@ fastnorm_status fn_scale_sparse(const fn_sparse *, const double *scales, bool mu
 /* Divides each segment by its norm of order `p`: 1, 2, or 0 for the largest magnitude. */
 fastnorm_status fn_normalize_sparse(const fn_sparse *, int32_t p, fn_new_entries to,
                                     const fastnorm_options *);
+
+/* ---- QuantileTransformer and PowerTransformer ------------------------------------------------ */
+
+/* These take a matrix, and keep its NaN. */
+
+/* Maps each column's quantiles to the references, and interpolates between them. */
+typedef struct {
+    const double *quantiles;  /* a row for each column of x. Each ascends, or is all NaN. */
+    const double *references; /* ascending, from 0 to 1 */
+    int64_t count;            /* of those, at least 1 */
+    bool is_normal;           /* the result is the normal distribution's quantile of that */
+    bool inverse;
+} fn_quantile_map;
+
+fastnorm_status fn_map_quantiles(const fastnorm_array *x, const fn_quantile_map *,
+                                 const fastnorm_array *y, const fastnorm_options *);
+
+/* The same for the stored values of compressed columns. */
+fastnorm_status fn_map_sparse_quantiles(const fn_sparse *, const fn_quantile_map *,
+                                        fn_new_entries to, const fastnorm_options *);
+
+/* The Yeo-Johnson or Box-Cox transform of one column, less a mean and over a scale. Those are
+ * measured from a pivot, which paths/nonlinear/kernel_power.h explains. With a pivot of 0 they
+ * apply to the transform itself. */
+typedef struct {
+    double exponent, pivot, mean, scale;
+} fn_power;
+
+/* Finds each column's exponent by maximum likelihood. x must be finite, and for Box-Cox positive.
+ */
+fastnorm_status fn_fit_powers(const fastnorm_array *x, bool is_box_cox, fn_power *powers,
+                              const fastnorm_options *);
+
+/* It gives FASTNORM_WARNING_NOT_FINITE if some value had no inverse, and became NaN. */
+fastnorm_status fn_apply_powers(const fastnorm_array *x, bool is_box_cox, const fn_power *powers,
+                                bool inverse, const fastnorm_array *y, const fastnorm_options *);

@@ -6,17 +6,19 @@ All but `Normalizer` take NaN for a missing value, and have ``inverse_transform`
 from __future__ import annotations
 
 import math
-from numbers import Real
+import warnings
+from numbers import Integral, Real
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
+from sklearn.utils import check_random_state
 
 from fastnorm import _core, _moments
 from fastnorm._scaling import arctan_scale, minmax_scale
 from fastnorm._types import Array, Entries
-from fastnorm.sklearn import _tables
+from fastnorm.sklearn import _quantile_fit, _tables
 from fastnorm.sklearn._dense import DenseTransform, by_centre_and_scale, by_moments, floats, in_turn
 from fastnorm.sklearn._spreads import check_spread, is_constant, same
 from fastnorm.sklearn._standardizer import Standardizer
@@ -33,6 +35,8 @@ __all__ = [
     "MaxAbsScaler",
     "MinMaxScaler",
     "Normalizer",
+    "PowerTransformer",
+    "QuantileTransformer",
     "RobustScaler",
     "StandardScaler",
     "register_onnx_converters",
@@ -47,6 +51,18 @@ def _needed(value: Any, wanted: bool, otherwise: float, flag: str) -> Any:
     if wanted and value is None:
         raise ValueError(f"{flag} was off during the fit; fit the scaler again")
     return value if wanted else otherwise
+
+
+def _is_choice(value: Any, name: str, usual: str, other: str) -> bool:
+    """Checks a parameter that has two choices, and returns whether it is the `other` one."""
+    if not isinstance(value, str) or value not in (usual, other):
+        raise ValueError(f"{name} must be one of {usual!r}, {other!r}, got {value!r}")
+    return value == other
+
+
+def _check_count(value: Any, name: str) -> None:
+    if not isinstance(value, Integral) or value < 1:
+        raise ValueError(f"{name} must be a positive integer, got {value!r}")
 
 
 class StandardScaler(Standardizer):
@@ -406,6 +422,200 @@ class RobustScaler(Scaler):
         return _tables.sparse_by_scale(x, self._centre_and_scale()[1], inverse, in_place)
 
 
+class QuantileTransformer(Scaler):
+    """Map each feature to a uniform or a normal distribution, by way of its quantiles.
+
+    Parameters
+    ----------
+    n_quantiles : int
+        How many quantiles describe a feature. No more are taken than there are rows.
+    output_distribution : {"uniform", "normal"}
+        Uniform results lie from 0 to 1, and normal ones within about 5.2 of 0.
+    ignore_implicit_zeros : bool
+        Whether the quantiles of sparse data count only the stored values. Unless they do, those
+        must not be negative.
+    subsample : int or None
+        The most rows that the quantiles are taken from. None takes all.
+    random_state : int, RandomState or None
+        Chooses those rows.
+    copy : bool
+        False scales a writable float array in place.
+
+    Attributes
+    ----------
+    n_quantiles_ : int
+        The number that was taken.
+    quantiles_ : ndarray
+        A row for each of ``references_``, with that quantile of each feature.
+    references_ : ndarray
+        Evenly spaced from 0 to 1.
+    n_features_in_ : int
+        The number of columns.
+    feature_names_in_ : ndarray
+        Their names, where `X` had names that are all strings.
+
+    Examples
+    --------
+    >>> from fastnorm.sklearn import QuantileTransformer
+    >>> QuantileTransformer(n_quantiles=3).fit([[1], [2], [100]]).transform([[1.5], [51], [999]]).T
+    array([[0.25, 0.75, 1.  ]])
+    """
+
+    _fitted_formats = _scaled_formats = ("csc",)
+    _transform_attributes = ("quantiles_", "references_", "output_distribution")
+
+    def __init__(
+        self,
+        *,
+        n_quantiles: int = 1000,
+        output_distribution: Literal["uniform", "normal"] = "uniform",
+        ignore_implicit_zeros: bool = False,
+        subsample: int | None = 10_000,
+        random_state: int | np.random.RandomState | None = None,
+        copy: bool = True,
+    ) -> None:
+        self.n_quantiles = n_quantiles
+        self.output_distribution = output_distribution
+        self.ignore_implicit_zeros = ignore_implicit_zeros
+        self.subsample = subsample
+        self.random_state = random_state
+        self.copy = copy
+
+    def _is_normal(self) -> bool:
+        return _is_choice(self.output_distribution, "output_distribution", "uniform", "normal")
+
+    def _check_parameters(self) -> None:
+        self._is_normal()
+        _check_count(self.n_quantiles, "n_quantiles")
+        if self.subsample is None:
+            return
+        _check_count(self.subsample, "subsample")
+        if self.n_quantiles > self.subsample:
+            raise ValueError(
+                f"n_quantiles must not exceed subsample, got {self.n_quantiles} and {self.subsample}"
+            )
+
+    def _check_values(self, x: Table, inverse: bool) -> None:
+        super()._check_values(x, inverse)
+        if isinstance(x, Sparse) and not (inverse or self.ignore_implicit_zeros):
+            if _tables.least_value(x) < 0:
+                raise ValueError(
+                    "QuantileTransformer only accepts non-negative sparse matrices, since their zeros "
+                    "must stay zeros; pass ignore_implicit_zeros=True"
+                )
+
+    def _learn(self, x: Table, weights: Array | None, resume: bool) -> None:
+        self._check_parameters()
+        self._check_values(x, inverse=False)
+        random = check_random_state(self.random_state)
+        self.n_quantiles_ = min(int(self.n_quantiles), x.shape[0])
+        if self.n_quantiles_ < self.n_quantiles:
+            warnings.warn(
+                f"n_quantiles ({self.n_quantiles}) is greater than the total number of samples "
+                f"({x.shape[0]}), so that many are taken",
+                stacklevel=4,
+            )
+        self.references_ = np.linspace(0, 1, self.n_quantiles_)
+        # scikit-learn goes by way of percentages. Their last bit decides which quantiles of tied
+        # data are equal, and so moves its results by half a step.
+        q = self.references_ * 100 / 100
+        if isinstance(x, Sparse):
+            skips_zeros = self.ignore_implicit_zeros
+            self.quantiles_ = _quantile_fit.of_sparse(x, q, self.subsample, random, skips_zeros)
+            return
+        if self.ignore_implicit_zeros:
+            warnings.warn(
+                "'ignore_implicit_zeros' takes effect only with sparse data", stacklevel=4
+            )
+        self.quantiles_ = _quantile_fit.of_dense(x, q, self.subsample, random)
+
+    def _map(self, inverse: bool) -> _core.QuantileMap:
+        return _core.QuantileMap(self.quantiles_, self.references_, self._is_normal(), inverse)
+
+    def _dense_transform(self, inverse: bool) -> DenseTransform:
+        return self._map(inverse).dense
+
+    def _sparse_entries(self, x: Sparse, inverse: bool, in_place: bool) -> Entries:
+        return self._map(inverse).sparse(x.table, in_place)
+
+
+class PowerTransformer(Scaler):
+    """Make each feature more like a normal one, by the power that is most likely to do so.
+
+    Parameters
+    ----------
+    method : {"yeo-johnson", "box-cox"}
+        Box-Cox takes only positive data.
+    standardize : bool
+        Whether the result also gets a mean of 0 and a variance of 1.
+    copy : bool
+        False scales a writable float array in place.
+
+    Attributes
+    ----------
+    lambdas_ : ndarray
+        The exponent of each feature, or 1 for a constant one.
+    n_features_in_ : int
+        The number of columns.
+    feature_names_in_ : ndarray
+        Their names, where `X` had names that are all strings.
+
+    Examples
+    --------
+    >>> from fastnorm.sklearn import PowerTransformer
+    >>> PowerTransformer("box-cox").fit_transform([[1], [10], [1000], [10000]]).round(2).T
+    array([[-1.26, -0.63,  0.63,  1.26]])
+    """
+
+    _transform_attributes = ("lambdas_", "method", "standardize", "_standardization")
+
+    def __init__(
+        self,
+        method: Literal["yeo-johnson", "box-cox"] = "yeo-johnson",
+        *,
+        standardize: bool = True,
+        copy: bool = True,
+    ) -> None:
+        self.method = method
+        self.standardize = standardize
+        self.copy = copy
+
+    def _is_box_cox(self) -> bool:
+        return _is_choice(self.method, "method", "yeo-johnson", "box-cox")
+
+    def _check_values(self, x: Table, inverse: bool) -> None:
+        super()._check_values(x, inverse)
+        if self._is_box_cox() and not inverse and _tables.least_value(x) <= 0:
+            raise ValueError(
+                "Box-Cox can only be applied to strictly positive data; pass method='yeo-johnson'"
+            )
+
+    def _learn(self, x: Table, weights: Array | None, resume: bool) -> None:
+        self._check_values(x, inverse=False)
+        assert not isinstance(x, Sparse)
+        powers = _core.fit_powers(x, self._is_box_cox())
+        self.lambdas_ = powers[:, 0].copy()
+        self._standardization = powers[:, 1:].copy()  # each feature's pivot, mean and scale
+
+    def _powers(self) -> Array:
+        """The rows that `_core.apply_powers` takes."""
+        exponents = floats(self.lambdas_)
+        if self.standardize and not hasattr(self, "_standardization"):
+            raise ValueError(
+                "standardize needs a fit; beside lambdas_ alone, pass standardize=False"
+            )
+        rest = (
+            self._standardization if self.standardize else np.tile([0, 0, 1], (exponents.size, 1))
+        )
+        if exponents.shape != (len(rest),):
+            raise ValueError(f"lambdas_ must have shape {(len(rest),)}, got {exponents.shape}")
+        return np.column_stack([exponents, rest])
+
+    def _dense_transform(self, inverse: bool) -> DenseTransform:
+        is_box_cox, powers = self._is_box_cox(), self._powers()
+        return lambda x, out: _core.apply_powers(x, is_box_cox, powers, inverse, out)
+
+
 class Normalizer(Transformer):
     """Scale each sample to a norm of 1. A row of zeros stays as it is, and NaN is refused.
 
@@ -544,7 +754,7 @@ def register_onnx_converters() -> None:
     >>> [result.name for result in skl2onnx.to_onnx(RobustScaler().fit(x), x).graph.output]
     ['variable']
     """
-    from fastnorm.sklearn import _onnx, _onnx_formulas  # skl2onnx is optional
+    from fastnorm.sklearn import _onnx, _onnx_formulas, _onnx_nonlinear  # skl2onnx is optional
 
     _onnx.register(
         {
@@ -556,5 +766,7 @@ def register_onnx_converters() -> None:
             LogScaler: _onnx_formulas.log,
             ArctanScaler: _onnx_formulas.arctan,
             Normalizer: _onnx_formulas.normalizer,
+            QuantileTransformer: _onnx_nonlinear.quantile,
+            PowerTransformer: _onnx_nonlinear.power,
         }
     )

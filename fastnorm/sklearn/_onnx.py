@@ -50,6 +50,12 @@ class Graph:
             return y
         return self("Where", self.constant(in_float32, TensorProto.BOOL), y, x)
 
+    def log1p(self, x: str) -> str:
+        """ONNX has no such operator. The second term restores what adding 1 rounded away."""
+        total = self("Add", x, 1)
+        lost = self("Sub", x, self("Sub", total, 1))
+        return self("Add", self("Log", total), self("Div", lost, total))
+
     # ONNX Runtime has Clip for float64 only from opset 12 on. These two replace it, and also keep
     # NaN.
     def at_most(self, x: str, high: float) -> str:

@@ -110,11 +110,7 @@ def maxabs(node: Graph, x: str, scaler: Any) -> str:
 
 
 def log(node: Graph, x: str, scaler: Any) -> str:
-    # ONNX has no log1p. The second term restores what adding 1 rounded away.
-    size = node("Abs", x)
-    total = node("Add", size, 1)
-    lost = node("Sub", size, node("Sub", total, 1))
-    logarithm = node("Add", node("Log", total), node("Div", lost, total))
+    logarithm = node.log1p(node("Abs", x))
     divisor = np.where(np.equal(scaler.max_abs_, 0), 1, np.log1p(scaler.max_abs_))
     return node("Div", node("Mul", node("Sign", x), logarithm), divisor)
 

@@ -101,6 +101,11 @@ def check_values(x: Table, allow_nan: bool) -> None:
         raise ValueError(INFINITY)
 
 
+def least_value(x: Table) -> float:
+    """Without NaN, and without the zeros that a sparse matrix does not store."""
+    return _core.extremes(x.matrix.data[: x.matrix.nnz] if isinstance(x, Sparse) else x, "omit")[0]
+
+
 def checked_weights(sample_weight: Any, x: Table, labels: Labels | None) -> Array:
     """Checks `sample_weight`, whose own labels must agree with `labels`, which are those of `x`."""
     samples = x.shape[0]

@@ -30,6 +30,8 @@ _FLAGS = (
     "with_centering",
     "with_scaling",
     "unit_variance",
+    "ignore_implicit_zeros",
+    "standardize",
 )
 
 # Building a dense transform takes longer than scaling one sample does, so it is cached for each
@@ -116,6 +118,9 @@ class Transformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # typ
         """Check the parameters and the values, and set the fitted attributes."""
         raise NotImplementedError
 
+    def _check_values(self, x: Table, inverse: bool) -> None:
+        _tables.check_values(x, self._allows_nan)
+
     def _dense_transform(self, inverse: bool) -> DenseTransform:
         raise NotImplementedError
 
@@ -188,7 +193,7 @@ class Transformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # typ
             raise ValueError(f"X must have {self.n_features_in_} features, got {x.shape[1]}")
         if labels or self._labels:
             self._check_attributes(self._features_with(labels, x, inverse), x)
-        _tables.check_values(x, self._allows_nan)
+        self._check_values(x, inverse)
         return self._scale(x, copy, inverse)
 
     def _scale(self, x: Table, copy: bool | None, inverse: bool) -> Any:

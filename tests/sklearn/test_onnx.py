@@ -66,6 +66,41 @@ def test_each_transformer(transformer, dtype, opset):
     assert_allclose(got, transformer.transform(new), *[8 * np.finfo(dtype).eps] * 2)
 
 
+@pytest.mark.parametrize(
+    "transformer",
+    [
+        ours.QuantileTransformer(n_quantiles=37),
+        ours.QuantileTransformer(n_quantiles=2),
+        ours.PowerTransformer(),
+        ours.PowerTransformer(standardize=False),
+        ours.PowerTransformer("box-cox"),
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("opset", [11, 15, None])
+def test_nonlinear_transformers(transformer, dtype, opset):
+    x = WINE.data.to_numpy(dtype, copy=True)
+    x[:, 0] = x[:, 0].round()
+    if getattr(transformer, "method", "") == "box-cox":
+        new = np.vstack([x, x * 1.5])
+    else:
+        x[:, 1:4] = x[:, 1:4] * [-1, 1, 0] - [0, 2.3, 0]
+        new = np.vstack([x, x * 1.5, -x[:3], x[:1] * 0])
+    new[3, 5] = np.nan
+    model = skl2onnx.to_onnx(transformer.fit(x[::2]), x, target_opset=opset)
+    got = run(model, {"X": new})
+    assert got.dtype == dtype
+    assert_allclose(got, transformer.transform(new), *[max(np.finfo(dtype).eps, 1e-13)] * 2)
+
+
+def test_a_normal_quantile_transformer_is_refused_with_its_reason():
+    x = WINE.data.to_numpy()
+    transformer = ours.QuantileTransformer(n_quantiles=9, output_distribution="normal").fit(x)
+    with pytest.raises(NotImplementedError, match="no inverse of the normal"):
+        skl2onnx.to_onnx(transformer, x)
+
+
 def test_a_pipeline_over_the_columns_of_a_frame():
     frame = WINE.data.astype(np.float32).set_axis([f"c{i}" for i in range(13)], axis=1)
     columns = make_column_transformer(

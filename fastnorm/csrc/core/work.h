@@ -3,6 +3,7 @@
 #pragma once
 
 #include "images.h"
+#include "nonlinear.h"
 #include "norm.h"
 #include "passes.h"
 #include "quantiles.h"
@@ -23,6 +24,7 @@ typedef struct {
     const fastnorm_window *lrn_window; /* on a view whose slices run along the channels */
     const fn_softmax *softmax;         /* on a view arranged as rows or columns */
     const fn_quantiles *quantiles;     /* on a view or a matrix */
+    const fn_nonlinear *nonlinear;     /* on a matrix, or a view with a row for each column */
     const fn_sparse_operation *sparse; /* on a matrix */
     const fn_images *images;           /* brings its own data */
 } fn_work;

@@ -73,7 +73,7 @@ INLINE void exp_of_negated(vec *fraction, vec *power, const vec *u, int vectors,
     EACH_OF(vectors, i) power[i] = power_of_two(power[i]);
 }
 
-/* exp(a) - 1, for a >= 0. */
+/* exp(a) - 1, for a >= -80. */
 INLINE vec exponential_minus_one(vec a) {
     vec rounded;
     const vec fraction = reduced_exp(a, &rounded);
@@ -110,7 +110,7 @@ INLINE vec logarithm(vec a) {
     return vselect((a > 0) & is_finite(a), usual, vselect(a == 0, splat(-INFINITY), vsqrt(a)));
 }
 
-/* log(1 + a), for a >= 0. `lost` corrects for the rounding of 1 + a. */
+/* log(1 + a), for a > -1. `lost` corrects for the rounding of 1 + a. */
 INLINE vec log_one_plus(vec a) {
     const vec sum = a + 1;
     const vec lost = (a - (sum - 1)) / sum;
@@ -172,4 +172,28 @@ INLINE vec normal_cdf(vec z, vec *bell) {
     *bell = exponential(a * a * (real)-0.5);
     const vec tail = POLYNOMIAL(NORMAL_TAIL_TERMS, t - (real)0.5) * t * *bell;
     return vselect(z < 0, tail, 1 - tail);
+}
+
+/* The inverse of that, for p from 1e-300 to 1 - 1e-16. Hastings' rational approximation is within
+ * 4.5e-4, and each step of Halley's method triples its digits. */
+INLINE vec normal_quantile(vec p) {
+    static const real above[] = {0.010328, 0.802853, 2.515517};
+    static const real below[] = {0.001308, 0.189269, 1.432788, 1};
+    const vec tail = vmin(1 - p, p);
+    const vec t = vsqrt(logarithm(tail) * -2);
+    vec z = POLYNOMIAL(above, t) / POLYNOMIAL(below, t) - t;
+    EACH_OF(2, step) {
+        vec bell;
+        const vec excess = (normal_cdf(z, &bell) - tail) * (real)2.5066282746310002;
+        z -= excess / vfma(z * (real)0.5, excess, bell);
+    }
+    return zero_unless(p != (real)0.5, vselect(p < (real)0.5, z, -z));
+}
+
+/* Linear interpolation. As in NumPy, it steps from the nearer value, so that both ends are exact.
+ * Where the step would overflow, the two are weighted instead. */
+INLINE vec between(vec a, vec b, vec weight) {
+    const vec gap = b - a;
+    const vec stepped = vselect(weight < 0.5f, a + gap * weight, b - gap * (1 - weight));
+    return vselect(is_finite(gap), stepped, a * (1 - weight) + b * weight);
 }

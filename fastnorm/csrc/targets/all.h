@@ -11,6 +11,7 @@
 #include "../kernels/gate.h"
 #include "../paths/elementwise/kernel.h"
 #include "../paths/lrn/kernel.h"
+#include "../paths/nonlinear/kernel.h"
 #include "../paths/pixels/kernel.h"
 #include "../paths/quantiles/kernel.h"
 #include "../paths/short/kernel.h"

@@ -20,6 +20,7 @@ bool KERNEL(lrn)(const fn_lrn_tile *);
 void KERNEL(quantize)(const fn_quantized_runs *), KERNEL(split_pixels)(const fn_pixels *);
 extern const fn_copy_kernels KERNEL(copies);
 extern const fn_quantile_kernels KERNEL(quantiles);
+extern const fn_nonlinear_kernels KERNEL(nonlinear);
 
 static void finish_streaming(void) { stream_fence(); }
 
@@ -59,6 +60,7 @@ const fn_table KERNEL_TABLE = {
         },
 #if REAL_BITS == 64
     .copies = &KERNEL(copies),
+    .nonlinear = &KERNEL(nonlinear),
     .statistics = {choose_pivots, find_moments, merge, find_rstd, find_coefficients,
                    complete_moments, all_finite, accumulate, accumulate_f32, find_variances,
                    update_running, invert, zeros_to_ones, exponentiate, take_log1p,

@@ -1,16 +1,9 @@
 /* The table of the quantile kernels, and the interpolation between two values. */
 #pragma once
 
+#include "../../kernels/elementary.h"
 #include "kernel_network.h"
 #include "kernel_select.h"
-
-/* As NumPy does, this steps from the nearer value, so that both ends are exact. Where the step
- * would overflow, the two are weighted instead. */
-INLINE vec between(vec a, vec b, vec weight) {
-    const vec gap = b - a;
-    const vec stepped = vselect(weight < 0.5f, a + gap * weight, b - gap * (1 - weight));
-    return vselect(is_finite(gap), stepped, a * (1 - weight) + b * weight);
-}
 
 INLINE vec halfway(vec a, vec b) {
     return vselect(is_finite(a + b), (a + b) * 0.5f, a * 0.5f + b * 0.5f);

@@ -35,6 +35,22 @@ def compare(
     return f"{seconds * 1e3:.3g} ms, {speedup:.1f}x"
 
 
+def compare_nonlinear(rng: np.random.Generator) -> None:
+    x = rng.lognormal(0, 0.7, (300_000, 30)) - np.arange(30) % 2
+    calls: list[tuple[str, dict[str, Any], str]] = [
+        ("QuantileTransformer", {}, "fit"),
+        ("QuantileTransformer", {"subsample": None}, "fit"),
+        ("QuantileTransformer", {}, "transform"),
+        ("QuantileTransformer", {"output_distribution": "normal"}, "transform"),
+        ("PowerTransformer", {}, "fit_transform"),
+    ]
+    print("\n| | 300,000x30 |")
+    for name, options, method in calls:
+        if "".join(sys.argv[1:]) in name:
+            cell = compare(name, options, lambda t, m=method: partial(getattr(t.fit(x), m), x))
+            print(f"| `{name}.{method}` {options or ''} | {cell} |", flush=True)
+
+
 def main() -> None:
     rng = np.random.default_rng(0)
     dense = rng.standard_normal((1_000_000, 20))
@@ -51,6 +67,7 @@ def main() -> None:
             compare(name, {}, lambda t, x=x: partial(t.fit(x).transform, x[:1])) for x in samples
         ]
         print(f"| `{name}` | {' | '.join(cells)} |", flush=True)
+    compare_nonlinear(rng)
 
 
 if __name__ == "__main__":

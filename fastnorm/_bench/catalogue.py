@@ -95,6 +95,15 @@ FAMILIES = {
         Workload("zscore", (2_000_000, 3)),
         *(Workload(f"{name}_scale", TABLE) for name in ("minmax", "log", "logistic", "arctan")),
     ],
+    "quantiles": [
+        Workload("nanmedian", (46, 100_000)),  # a year of satellite scenes
+        Workload("median", (2000, 2000)),
+        Workload("quantile", (4_000_000, 1)),
+        Workload("percentile_scale", (1_000_000, 3), dtype="uint8"),  # a photograph
+        Workload("percentile_scale", (4_000_000, 1)),
+        Workload("robust_scale", (200_000, 20)),
+        Workload("winsorize", (2000, 2000)),
+    ],
 }
 WORKLOADS = [workload for family in FAMILIES.values() for workload in family]
 

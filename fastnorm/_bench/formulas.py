@@ -3,12 +3,13 @@
 Throughout, `w` is the workload and `a` is the dict of its input arrays.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from fastnorm._bench.workloads import EPS, GROUPS, LOGITS, LRN, Inputs, Workload
+from fastnorm._bench.workloads import DECILES, EPS, GROUPS, LOGITS, LRN, Inputs, Workload
 from fastnorm._types import Array
 
 
@@ -21,6 +22,8 @@ def with_numpy(w: Workload, a: Inputs) -> Any:
         return y.astype(np.float16) if w.variant == "to_half" and y.dtype == w.dtype else y
     if w.base in ("standardize", "unstandardize", "normalize_images"):
         return _by_known(w.base, a["x"], a["mean"], a["weight"])
+    if w.base in _BY_QUANTILES:
+        return _BY_QUANTILES[w.base](a["x"])
     if w.base.endswith("_int8"):
         y = _norm(replace(w, operation=w.base.removesuffix("_int8")), a)
         return np.rint(y / (np.abs(y).max(-1, keepdims=True) / 127)).astype(np.int8)
@@ -173,3 +176,27 @@ def _scaled(name: str, x: Array) -> Any:
         return (x - low) / (x.max(0) - low)
     z = (x - x.mean(0)) / x.std(0)
     return z if name == "zscore" else 1 / (1 + np.exp(-z))
+
+
+def _percentiles(x: Array, *percentiles: int) -> Any:
+    return np.percentile(x, percentiles, 0).astype(np.result_type(x, np.float32))
+
+
+def _percentile_scale(x: Array) -> Any:
+    low, high = _percentiles(x, 1, 99)
+    return (x - low) / (high - low)
+
+
+def _robust_scale(x: Array) -> Any:
+    low, median, high = _percentiles(x, 25, 50, 75)
+    return (x - median) / (high - low)
+
+
+_BY_QUANTILES: dict[str, Callable[[Array], Any]] = {
+    "median": lambda x: np.median(x, 0),
+    "nanmedian": lambda x: np.nanmedian(x, 0),
+    "quantile": lambda x: np.quantile(x, DECILES, 0),
+    "percentile_scale": _percentile_scale,
+    "robust_scale": _robust_scale,
+    "winsorize": lambda x: np.clip(x, *_percentiles(x, 1, 99)),
+}

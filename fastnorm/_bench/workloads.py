@@ -13,6 +13,8 @@ from fastnorm._types import Array
 EPS = 1e-5
 GROUPS = 32
 LRN = {"size": 5, "alpha": 1e-2, "beta": 0.75, "k": 2.0}
+DECILES = np.linspace(0.1, 0.9, 9)
+STATISTICS = ("mean_var", "median", "nanmedian", "quantile")
 LOGITS = np.array([0.3, -0.2, 0.5])
 
 Inputs = dict[str, Array]
@@ -78,7 +80,7 @@ class Workload:
         adds = self.function.startswith("add_")
         gated = self.base == "gated_rms_norm"
         reads = 1 + self.has_other + gated
-        return reads, (self.function != "mean_var") + (adds or (gated and self.backward))
+        return reads, (self.function not in STATISTICS) + (adds or (gated and self.backward))
 
     @property
     def moved_bytes(self) -> int:
@@ -117,6 +119,8 @@ class Workload:
         arrays = {name: a.astype(dtype, copy=False) for name, a in arrays.items()}
         if is_image:
             arrays["x"] = rng.integers(0, 256, self.shape, np.uint8)
+        if self.function == "nanmedian":
+            arrays["x"][1:][rng.random(x[1:].shape) < 0.05] = np.nan
         if self.variant == "padded":
             length = self.shape[-1]
             arrays["where"] = np.arange(length) < rng.integers(length // 2, length, (len(x), 1, 1))
@@ -131,9 +135,11 @@ class Workload:
         options |= {name: a[name] for name in ("where", "weights", "gate") if name in a}
         if self.variant == "to_half":
             options["dtype"] = np.float16
+        if self.function == "percentile_scale":
+            options["dtype"] = self.result_dtype
         if "stats" in accepted:
             options["stats"] = getattr(fastnorm, self.base)(x, **options, return_stats=True)[1]
-        if reuse_output and "out" in accepted:
+        if reuse_output and "out" in accepted and self.function not in STATISTICS:
             shape = self.nchw if self.function == "normalize_images" else self.shape
             out = np.empty(shape, self.result_dtype)
             options["out"] = (out, np.empty_like(out)) if self.base.startswith("add_") else out
@@ -163,6 +169,9 @@ class Workload:
             "weight_norm": {"g": a["weight"]},
             "fold_batch_norm": affine | running | {"kernel_bias": None},
             "mean_var": {"axis": 0},
+            "median": {"axis": 0},
+            "nanmedian": {"axis": 0},
+            "quantile": {"q": DECILES, "axis": 0},
             "layer_norm_int8": affine,
             "rms_norm_int8": scale,
             "standardize": known,

@@ -491,18 +491,17 @@ class QuantileTransformer(Scaler):
             return
         _check_count(self.subsample, "subsample")
         if self.n_quantiles > self.subsample:
-            raise ValueError(
-                f"n_quantiles must not exceed subsample, got {self.n_quantiles} and {self.subsample}"
-            )
+            given = f"{self.n_quantiles} and {self.subsample}"
+            raise ValueError(f"n_quantiles must not exceed subsample, got {given}")
 
     def _check_values(self, x: Table, inverse: bool) -> None:
         super()._check_values(x, inverse)
-        if isinstance(x, Sparse) and not (inverse or self.ignore_implicit_zeros):
-            if _tables.least_value(x) < 0:
-                raise ValueError(
-                    "QuantileTransformer only accepts non-negative sparse matrices, since their zeros "
-                    "must stay zeros; pass ignore_implicit_zeros=True"
-                )
+        counts_zeros = isinstance(x, Sparse) and not self.ignore_implicit_zeros
+        if counts_zeros and not inverse and _tables.least_value(x) < 0:
+            raise ValueError(
+                "QuantileTransformer only accepts non-negative sparse matrices, since their zeros "
+                "must stay zeros; pass ignore_implicit_zeros=True"
+            )
 
     def _learn(self, x: Table, weights: Array | None, resume: bool) -> None:
         self._check_parameters()

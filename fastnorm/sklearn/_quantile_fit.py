@@ -1,4 +1,4 @@
-"""Finds the quantiles of QuantileTransformer. A random state picks the rows that scikit-learn would."""
+"""Finds QuantileTransformer's quantiles, from the rows that scikit-learn would draw."""
 
 from __future__ import annotations
 

@@ -8,6 +8,8 @@ from samples import DISGUISES, noise
 
 import fastnorm
 
+pytestmark = pytest.mark.kernels
+
 # These reach the row, short, elementwise and tiled paths, the last by rows and by columns.
 CASES = [((9, 301), 1), ((500, 7), 1), ((2, 777), 0), ((301, 45), 0), ((5, 3, 200), (0, 2))]
 each_case = pytest.mark.parametrize(("shape", "axis"), CASES)

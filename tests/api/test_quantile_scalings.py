@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 from operations import assert_same_bits
 from reference import BF16, allowed_units, units, wide
-from reference_quantiles import quantile
+from reference_quantiles import neighbours
 from samples import data, noise
 
 import fastnorm
+
+pytestmark = pytest.mark.kernels
 
 NAMES = ("percentile_scale", "robust_scale", "winsorize")
 NORMAL_QUARTILE = 0.6744897501960817
@@ -27,8 +29,12 @@ def formula(name, x, axis, options, **selection):
     """The result, and the size that its error is relative to."""
 
     def find(values, *percentiles):
-        found = quantile(values, np.divide(percentiles, 100), axis, **selection)[0]
-        return wide(found)  # the statistics are float64
+        """Rounded to float64 as NumPy rounds them, since that shows beside a large offset."""
+        low, high, t = (
+            a.astype(float)
+            for a in neighbours(values, np.divide(percentiles, 100), axis, **selection)
+        )
+        return wide(np.where(t < 0.5, low + (high - low) * t, high - (high - low) * (1 - t)))
 
     if name == "robust_scale":
         low, high, median = find(x, 25, 75, 50)
@@ -53,10 +59,6 @@ def test_values(name, options, dtype):
     for kind in ("noise", "offset", "outlier", "sparse", "huge", "tiny", "near_constant"):
         for shape, axis in CASES if kind in ("noise", "offset") else CASES[:3]:
             x = data(kind, shape, dtype)
-            if dtype is np.float64 and kind in ("offset", "near_constant"):
-                # An ulp of a quantile would show, so these take NumPy's bits for it.
-                x = np.round(x * 8) / 8 - 1000 * (kind == "near_constant")
-                x -= x.min() // 1
             y = getattr(fastnorm, name)(x, axis=axis, **options)
             assert y.dtype == dtype
             assert units(y, *formula(name, x, axis, options)) <= allowed_units(dtype), kind

@@ -38,7 +38,7 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   list(APPEND isas neon)
 endif()
 
-foreach(name accuracy alignment float_mode guard_pages staging threads)
+foreach(name accuracy alignment float_mode guard_pages quantiles staging threads)
   add_program(${name} ${name}.c support fastnorm)
   add_kernel_tests(${name} ${isas})
 endforeach()
@@ -100,7 +100,7 @@ if(FASTNORM_SIMDE)
   target_compile_options(emulation PRIVATE
                          "SHELL:-O1 -march=x86-64-v3" -Wno-psabi
                          -include ${CMAKE_CURRENT_SOURCE_DIR}/emulation/intrinsics.h)
-  foreach(name accuracy guard_pages staging)
+  foreach(name accuracy guard_pages quantiles staging)
     add_program(simde_${name} ${name}.c emulation support fastnorm_archive)
     add_kernel_tests(simde_${name} avx512)
   endforeach()

@@ -30,7 +30,7 @@ static void spoil_array(const function *f, role r) {
         REFUSED(NULL, p->buffers[r].array.data = NULL);
         REFUSED(SHAPE, p->slices = INT64_MAX);
     }
-    if (r >= MEAN && f->family != MEAN_VAR) return;
+    if (r >= MEAN && !has_typed_statistics(f->family)) return;
     REFUSED(NULL, p->buffers[r].array.data = NULL);
     REFUSED(NULL, p->buffers[r].array.shape = NULL);
     REFUSED(TYPE, p->buffers[r].array.type = FASTNORM_BOOL + 1);
@@ -69,7 +69,7 @@ static void spoil_scalars(const function *f) {
     if (is <= RMS || (is >= WEIGHT_NORM && is <= LOG_SOFTMAX) || (is >= MEAN_VAR && is != MERGE))
         REFUSED(SHAPE, p->setup.axes = FASTNORM_AXIS(63));
     if (f->required & (BIT(RUNNING_MEAN) | BIT(MOMENTS)) || is == LRN || is == QUANTIZED ||
-        is == SCALE)
+        is == SCALE || is == QUANTILE || is == PERCENTILE_SCALE || is == WINSORIZE)
         REFUSED(NULL, p->without_structs = true);
     if (is == BATCH || is == SWITCHABLE) REFUSED(VALUE, p->setup.running.momentum = 2);
     if (is == GROUP) REFUSED(VALUE, p->setup.groups = 4);
@@ -79,6 +79,11 @@ static void spoil_scalars(const function *f) {
     if (is == LRN) REFUSED(VALUE, p->setup.window.before = -1);
     if (is == FOLD) REFUSED(SHAPE, p->channel_axis = 3);
     if (is == SCALE) REFUSED(VALUE, p->setup.scaling.method = SCALING_METHODS);
+    if (is == QUANTILE) REFUSED(VALUE, p->setup.scaling.method = FASTNORM_MIDPOINT + 1);
+    if (is == QUANTILE || is == PERCENTILE_SCALE || is == WINSORIZE)
+        REFUSED(VALUE, p->setup.percentiles[1] = 101);
+    if (is == ROBUST_SCALE) REFUSED(VALUE, p->setup.p = 3);
+    if (is == ROBUST_SCALE) REFUSED(VALUE, p->setup.scaling.clip = 1, p->setup.scaling.low = NAN);
     if (is == UPDATE) REFUSED(VALUE, *(float *)element(p, WEIGHT, 4) = -1);
     if (is >= MEAN_VAR && is != MERGE)
         REFUSED(NAN, p->setup.options.nan_policy = FASTNORM_NAN_RAISE,

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "../../fastnorm/csrc/dispatch.h"
+#include "../../fastnorm/csrc/paths/quantiles/method.h"
 #include "support/check.h"
 
 enum { THREADS = 64, MOST_PATHS = 32 };
@@ -15,6 +16,11 @@ static bool was_taken[MOST_PATHS];
 static int32_t most_tasks;
 
 static const char *name_of(const fn_plan *plan) {
+    if (plan->path == &fn_quantiles_path)
+        return plan->job.quantiles.method == &fn_by_network     ? "quantiles: network"
+               : plan->job.quantiles.method == &fn_by_selection ? "quantiles: selection"
+               : plan->job.quantiles.method == &fn_by_brackets  ? "quantiles: brackets"
+                                                                : "quantiles: histogram";
     if (plan->path != &fn_tiled_path) return plan->path->name;
     if (plan->job.tiled.overlaps) return "tiled: overlapped rows";
     return plan->job.tiled.tiling.by_row ? "tiled: rows" : "tiled: columns";
@@ -70,6 +76,7 @@ typedef enum {
     BYTE_IMAGE,
     FLOAT_IMAGE,
     MEDIAN,
+    POWERS,
     SURVEY
 } operation;
 typedef struct {
@@ -125,7 +132,12 @@ static const expectation EXPECTED[] = {
     {SOFTMAX, {1, 100000, 32}, 1, "softmax", 64},
     {BYTE_IMAGE, {720, 1280, 3}, 2, "pixels", 64},
     {FLOAT_IMAGE, {720, 1280, 3}, 2, "tiled: rows", 64},
-    {MEDIAN, {1, 20000, 100}, 1, "quantiles", 64},
+    {MEDIAN, {1, 46, 20000}, 1, "quantiles: network", 64},
+    {MEDIAN, {1, 20000, 46}, 2, "quantiles: network", 64},
+    {MEDIAN, {1, 20000, 128}, 1, "quantiles: selection", 64},
+    {MEDIAN, {1, 1, 1 << 22}, 2, "quantiles: brackets", 64},
+    {MEDIAN, {1, 1 << 20, 3}, 1, "quantiles: brackets", 64},
+    {POWERS, {1, 2000, 100}, 1, "nonlinear", 64},
     {SURVEY, {1, 20000, 100}, 1, "sparse", 64},
 };
 
@@ -187,8 +199,8 @@ static fastnorm_status call(const expectation *e, float *values, float *results)
     case FLOAT_IMAGE:
         return fastnorm_normalize_images(&image, 1, &weight, &weight, 255, FASTNORM_NCHW, &planes,
                                          &o);
-    case MEDIAN:
-        return fn_dense_quantiles(&table, &(fn_quantiles){1, {0.5}, (double *)results}, &o);
+    case MEDIAN: return fastnorm_quantile(&x, axis, &(double){0.5}, 1, FASTNORM_LINEAR, &means, &o);
+    case POWERS: return fn_fit_powers(&table, false, (fn_power *)results, &o);
     default: return survey(e->shape[1], e->shape[2], values, &o);
     }
 }

@@ -162,3 +162,13 @@ def test_more_than_2_to_the_31_elements(shape, axis):
     assert (runs[::4099] == [-1] * 4 + [1] * 4).all()
     assert (runs[-1000:] == runs[0]).all()
     assert fastnorm.mean_var(x) == (0, 1)
+
+
+def test_quantiles_of_more_than_2_to_the_31_elements():
+    """Overlapping windows make a slice of that length from little memory."""
+    rows, width = 2**15 + 1, 2**16
+    for dtype, q in [(np.float32, [0.3]), (np.uint16, [0.1, 0.5, 1])]:
+        period = np.random.default_rng(0).permutation(width).astype(dtype)
+        x = np.lib.stride_tricks.sliding_window_view(np.tile(period, 2), width)[:rows]
+        ranks = np.floor(np.multiply(q, x.size - 1))
+        assert np.array_equal(fastnorm.quantile(x, q, method="lower"), ranks // rows)

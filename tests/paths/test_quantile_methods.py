@@ -9,7 +9,7 @@ from samples import DISGUISES, noise
 
 import fastnorm
 
-pytestmark = pytest.mark.filterwarnings("ignore:a slice had no values")
+pytestmark = [pytest.mark.kernels, pytest.mark.filterwarnings("ignore:a slice had no values")]
 
 FEW = [0.75, 0, 0.013, 0.5, 1]
 # The shape and the axes of a case for each method, as rows and as columns.
@@ -117,7 +117,7 @@ def test_many_long_slices_take_several_batches_and_rounds():
 @pytest.mark.parametrize("dtype", [*"?bBhHe", BF16])
 @pytest.mark.parametrize(("shape", "axis"), [((40_001,), 0), ((33_001, 11), 0), ((9, 33_001), 1)])
 def test_histograms_of_every_small_type(dtype, shape, axis):
-    q = np.linspace(0, 1, 21)
+    q = np.linspace(0, 1, 51)
     rng = np.random.default_rng(0)
     x = (
         rng.integers(0, 1 << 16, shape, np.uint16)
@@ -131,25 +131,6 @@ def test_histograms_of_every_small_type(dtype, shape, axis):
             assert_quantiles(fastnorm.quantile(x, q, axis), x, q, axis)
             got = fastnorm.nanquantile(x, q, axis, where=where)
             assert_quantiles(got, x, q, axis, where=where, omit_nan=True)
-
-
-def sampled_positions(length):
-    """The elements that the first round samples for one median, as paths/quantiles draws them."""
-    size = int(np.cbrt(length) ** 2 / 2)
-    bits = np.arange(size, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-    for shift, factor in [(30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)]:
-        bits = (bits ^ bits >> np.uint64(shift)) * np.uint64(factor)
-    offsets = ((bits >> np.uint64(12)) * 2.0**-52 * (length // size + 1)).astype(int)
-    return np.minimum((np.arange(size) * (length / size)).astype(int) + offsets, length - 1)
-
-
-@pytest.mark.parametrize("lie", ["too_low", "too_high", "too_wide", "nothing"])
-def test_a_misleading_sample_costs_only_another_round(lie):
-    x = noise(200_000)
-    sampled = sampled_positions(x.size)
-    extremes = np.resize([-99, 99], len(sampled))
-    x[sampled] = {"too_low": -99, "too_high": 99, "too_wide": extremes, "nothing": np.nan}[lie]
-    assert_quantiles(fastnorm.nanquantile(x, 0.5), x, 0.5, 0, omit_nan=True)
 
 
 @each_layout

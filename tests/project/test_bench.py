@@ -10,6 +10,7 @@ from fastnorm._bench.formulas import relative_error
 
 # Other spellings of a timed function.
 TWINS = {"alexnet_lrn", "alexnet_lrn_backward", "mean", "var", "std", "nanmean", "nanvar", "nanstd"}
+TWINS |= {"percentile", "nanquantile", "nanpercentile"}
 NO_KERNELS = {"Moments", "__version__", "get_num_threads", "info", "nn", "set_num_threads"}
 
 

@@ -1,6 +1,7 @@
 """Prints a digest of each operation's results, to compare between instruction sets."""
 
 import hashlib
+from importlib.util import find_spec
 
 import numpy as np
 from operations import DIFFERENTIABLE, NAMES, backward, forward
@@ -19,3 +20,14 @@ for name in NAMES:
                 for result in (forward(name, a), *gradients):
                     digest.update(b"" if result is None else result.tobytes())
         print(name, dtype, digest.hexdigest()[:16])
+
+if find_spec("sklearn"):
+    from fastnorm.sklearn import PowerTransformer, QuantileTransformer
+
+    x = np.exp(data("noise", (1203, 5), np.float64)) - [0, 1, 2, 0, 99]
+    for transformer in (PowerTransformer(), QuantileTransformer(output_distribution="normal")):
+        y = transformer.fit_transform(x)
+        print(
+            transformer,
+            hashlib.sha256(np.vstack([y, transformer.inverse_transform(y)])).hexdigest(),
+        )

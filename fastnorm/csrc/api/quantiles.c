@@ -39,7 +39,7 @@ fastnorm_status fastnorm_quantile(const fastnorm_array *x, uint64_t axes, const 
     wanted.omits_nan = call.options.nan_policy == FASTNORM_NAN_OMIT;
     wanted.result = result->data;
     wanted.type = result->type;
-    view.arrangement = fn_arrangement_for_quantiles(&call, &view, &wanted);
+    view.arrangement = fn_arrangement_for_quantiles(&view, count);
     fn_validate_and_dispatch(&call, &(fn_work){.view = &view, .quantiles = &wanted});
     return fn_end_call(&call);
 }

@@ -174,20 +174,24 @@ INLINE vec normal_cdf(vec z, vec *bell) {
     return vselect(z < 0, tail, 1 - tail);
 }
 
-/* The inverse of that, for p from 1e-300 to 1 - 1e-16. Hastings' rational approximation is within
- * 4.5e-4, and each step of Halley's method triples its digits. */
+/* The inverse of that, for p from 1e-7 to 1 - 1e-7. Hastings' rational approximation is within
+ * 4.5e-4, and five terms of the inverse's Taylor series about it give the other digits. */
 INLINE vec normal_quantile(vec p) {
     static const real above[] = {0.010328, 0.802853, 2.515517};
     static const real below[] = {0.001308, 0.189269, 1.432788, 1};
     const vec tail = vmin(1 - p, p);
     const vec t = vsqrt(logarithm(tail) * -2);
-    vec z = POLYNOMIAL(above, t) / POLYNOMIAL(below, t) - t;
-    EACH_OF(2, step) {
-        vec bell;
-        const vec excess = (normal_cdf(z, &bell) - tail) * (real)2.5066282746310002;
-        z -= excess / vfma(z * (real)0.5, excess, bell);
-    }
-    return zero_unless(p != (real)0.5, vselect(p < (real)0.5, z, -z));
+    const vec z = POLYNOMIAL(above, t) / POLYNOMIAL(below, t) - t;
+    vec bell;
+    const vec missing = tail - normal_cdf(z, &bell);
+    const vec step = missing * (real)2.5066282746310002 / bell;
+    const vec square = z * z;
+    vec sum = ((24 * square + 46) * square + 7) * (real)(1.0 / 120);
+    sum = vfma(sum, step, (6 * square + 7) * z * (real)(1.0 / 24));
+    sum = vfma(sum, step, (2 * square + 1) * (real)(1.0 / 6));
+    sum = vfma(sum, step, z * (real)0.5);
+    const vec lower = vfma(vfma(sum, step, splat(1)), step, z);
+    return zero_unless(p != (real)0.5, vselect(p < (real)0.5, lower, -lower));
 }
 
 /* Linear interpolation. As in NumPy, it steps from the nearer value, so that both ends are exact.

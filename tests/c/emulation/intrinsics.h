@@ -99,3 +99,21 @@ FUSED(fused_doubles, simde__m512d, 8, __builtin_fma)
 #define _mm512_zextps256_ps512(a) ((float_halves){.halves = {a}}.whole)
 #undef _mm512_cvtps_epi32
 #define _mm512_cvtps_epi32 round_to_integers
+
+#define COMPRESS(name, vector, count)                                                              \
+    static inline vector name(vector rest, unsigned lanes, vector a) {                             \
+        for (int i = 0, place = 0; i < count; i++)                                                 \
+            if (lanes >> i & 1) rest[place++] = a[i];                                              \
+        return rest;                                                                               \
+    }
+COMPRESS(compress_floats, simde__m512, 16)
+COMPRESS(compress_doubles, simde__m512d, 8)
+
+#undef _mm512_mask_compress_ps
+#define _mm512_mask_compress_ps compress_floats
+#undef _mm512_mask_compress_pd
+#define _mm512_mask_compress_pd compress_doubles
+#undef _mm512_mask_cmp_ps_mask
+#define _mm512_mask_cmp_ps_mask(lanes, a, b, how) ((lanes) & _mm512_cmp_ps_mask(a, b, how))
+#undef _mm512_mask_cmp_pd_mask
+#define _mm512_mask_cmp_pd_mask(lanes, a, b, how) ((lanes) & _mm512_cmp_pd_mask(a, b, how))

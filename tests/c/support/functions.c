@@ -104,8 +104,18 @@ enum {
     F(log_softmax, LOG_SOFTMAX, false, FORWARD, 0, A(X), AXES, p->setup.scale, A(Y)) \
     F(softmax_backward, SOFTMAX, true, BACKWARD, 0, A(DY), A(X), AXES, p->setup.scale, A(Y)) \
     F(log_softmax_backward, LOG_SOFTMAX, true, BACKWARD, 0, \
-      A(DY), A(X), AXES, p->setup.scale, A(Y))
+      A(DY), A(X), AXES, p->setup.scale, A(Y)) \
+    F(quantile, QUANTILE, false, BIT(X) | BIT(MEAN), 0, \
+      A(X), AXES, STRUCT(&(double){p->setup.percentiles[1] / 100}), 1, p->setup.scaling.method, \
+      A(MEAN)) \
+    F(percentile_scale, PERCENTILE_SCALE, false, FORWARD, 0, \
+      A(X), AXES, PERCENTILES, RANGE, p->setup.scaling.clip ? RANGE : NULL, A(Y)) \
+    F(robust_scale, ROBUST_SCALE, false, FORWARD, 0, \
+      A(X), AXES, p->setup.p - 1, 0, p->setup.scaling.clip ? RANGE : NULL, A(Y)) \
+    F(winsorize, WINSORIZE, false, FORWARD, 0, A(X), AXES, PERCENTILES, A(Y))
 #endif
+#define PERCENTILES STRUCT((&(fastnorm_interval){p->setup.percentiles[0], p->setup.percentiles[1]}))
+#define RANGE (&(fastnorm_interval){p->setup.scaling.low, p->setup.scaling.high})
 #define GATING (&(fastnorm_gating){p->setup.gate_function, p->setup.gate_first})
 #define QUANTIZATION STRUCT((&(fastnorm_quantization){.scales = DATA(SAVED)}))
 /* clang-format on */

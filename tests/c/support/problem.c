@@ -25,6 +25,7 @@ setup usual_setup(fastnorm_type type, int32_t layout, int64_t first, int64_t sec
                    .eps = 1e-5,
                    .p = 2,
                    .scale = 2.5,
+                   .percentiles = {10, 71},
                    .running = {.training = 1, .momentum = 0.25},
                    .window = {.before = 2, .after = 1, .scale = 0.25, .beta = 0.75, .k = 2},
                    .scaling = {.low = -1, .high = 3, .scale = 0.5},
@@ -109,7 +110,7 @@ static void allocate_role(problem *p, role r) {
     const bool is_running = r == RUNNING_MEAN || r == RUNNING_VAR;
     fastnorm_type type = r == X ? s->type : s->result_type;
     /* Only float64 holds the statistics of any data. */
-    if (r >= MEAN ? family != MEAN_VAR || s->spread != 1 : is_running && s->spread != 1)
+    if (r >= MEAN ? !has_typed_statistics(family) || s->spread != 1 : is_running && s->spread != 1)
         type = FASTNORM_F64;
     if (family == QUANTIZED && r == Y) type = FASTNORM_I8;
     if (family == QUANTIZED && r == SAVED) type = FASTNORM_F32;

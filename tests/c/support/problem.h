@@ -65,10 +65,17 @@ typedef enum {
     MEAN_VAR,
     UPDATE,
     MERGE,
+    QUANTILE,
     ZSCORE,
     SCALE,
+    PERCENTILE_SCALE,
+    ROBUST_SCALE,
+    WINSORIZE,
     FAMILIES
 } family;
+
+/* Whether a family's statistics are arrays of any float type, and not plain doubles. */
+static inline bool has_typed_statistics(family f) { return f == MEAN_VAR || f == QUANTILE; }
 
 typedef struct problem problem;
 typedef struct {
@@ -96,6 +103,7 @@ typedef struct {
     int32_t p;
     double scale; /* of softmax */
     int32_t gate_function, gate_first;
+    double percentiles[2];    /* fastnorm_quantile finds the second */
     fastnorm_running running; /* without its arrays */
     fastnorm_window window;
     fastnorm_scaling scaling;

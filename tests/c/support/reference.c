@@ -38,6 +38,7 @@ bool is_accurate(const function *f, setup s) {
     (f->family == LRN                                   ? expect_lrn
      : f->family == GATED || f->family == RMS_ADD       ? expect_gated
      : f->family == SOFTMAX || f->family == LOG_SOFTMAX ? expect_softmax
+     : f->family == QUANTILE || f->family > SCALE       ? expect_quantiles
      : f->family <= QUANTIZED                           ? expect_norm
      : f->family <= IMAGES                              ? expect_known_scaling
                                                         : expect_statistics)(&t);

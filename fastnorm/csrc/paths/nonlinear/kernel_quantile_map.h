@@ -25,8 +25,9 @@ INLINE void search(knots k, const double *x, bool at_most, int64_t *places) {
     EACH_OF(SEARCHES, i) places[i] = 0;
     for (int64_t left = k.count; left > 1; left -= left / 2)
         EACH_OF(SEARCHES, i) {
-            const double knot = k.from[places[i] + left / 2];
-            places[i] += left / 2 & -(int64_t)(at_most ? knot <= x[i] : knot < x[i]);
+            const int64_t further = places[i] + left / 2;
+            const bool is_past = at_most ? k.from[further] <= x[i] : k.from[further] < x[i];
+            places[i] = __builtin_expect_with_probability(is_past, true, 0.5) ? further : places[i];
         }
 }
 

@@ -17,7 +17,8 @@ void fn_plan_blocks(fn_quantiles_job *job, int64_t most) {
     const int64_t neighbours = FN_BLOCK_ROW_BYTES / fn_max(slice_stride(job->view), 1);
     most = fn_max(fn_min(fn_min(most, neighbours), FN_MOST_BLOCK_SLICES), 1);
     job->block = fn_even_piece(job->slices, most, 8);
-    const int64_t longest = fn_min(FN_QUANTILE_TILE / job->block, FN_QUANTILE_PIECE);
+    const int64_t longest =
+        fn_min(FN_QUANTILE_TILE / job->block, FN_QUANTILE_PIECE_BYTES / fn_real_size(job));
     job->piece = fn_even_piece(job->length, longest, FN_PADDING);
 }
 

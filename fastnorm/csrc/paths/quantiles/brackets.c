@@ -15,7 +15,6 @@ typedef struct {
     _Alignas(FN_CACHE_LINE) atomic_llong below;
     atomic_llong at_low, inside, at_high;
     double low, high;
-    int64_t end_level; /* its levels start where those of the bracket before end */
     char *candidates;
     int64_t room;
 } bracket;
@@ -73,7 +72,7 @@ static int64_t room_for(const fn_quantiles_job *job, rank_range ranks) {
     return (int64_t)(fmin(share, 1) * (double)job->length) + 3 * FN_PADDING;
 }
 
-/* Gives the levels from `level` on to brackets, as far as `capacity` allows. Those that overlap
+/* Gives the next levels to brackets, as far as `capacity` allows. Those that overlap
  * share one. Returns the number of brackets. */
 static int choose_brackets(const fn_quantiles_job *job, long_slice *s, int64_t sampled,
                            rank_range *ranges) {
@@ -93,7 +92,6 @@ static int choose_brackets(const fn_quantiles_job *job, long_slice *s, int64_t s
         count += !joins;
         ranges[count - 1] = ranks;
         s->brackets[count - 1].room = room;
-        s->brackets[count - 1].end_level = level + 1;
     }
     return count;
 }
@@ -318,15 +316,25 @@ static void filter_task(void *shared, int32_t task) {
 
 /* ---- 3. Selecting ---------------------------------------------------------------------------- */
 
-/* Finds the listed ranks, or returns false if the bracket does not hold them all. Its two ends join
- * the candidates, and each stands for all values that equal it. */
-static bool select_in_bracket(const fn_quantiles_job *job, const bracket *b, fn_rank_list *list,
+/* The end of the levels that a bracket holds, from the next one on. With ties at its upper end,
+ * those may be many more than it was chosen for. */
+static int64_t end_of_held_levels(const fn_quantiles_job *job, const long_slice *s,
+                                  const bracket *b) {
+    const int64_t end_rank = b->below + b->at_low + b->inside + b->at_high;
+    const bool has_overflowed = b->inside + 2 * FN_PADDING > b->room;
+    int64_t level = s->next_level;
+    for (; !has_overflowed && level < job->wanted.count; level++) {
+        const fn_rank_pair ranks = fn_ranks_of(job->levels[level].q, s->count, job->wanted.method);
+        if (ranks.lower < b->below || ranks.upper >= end_rank) break;
+    }
+    return level;
+}
+
+/* The bracket's two ends join its candidates, and each stands for all values that equal it. */
+static void select_in_bracket(const fn_quantiles_job *job, const bracket *b, fn_rank_list *list,
                               char *spare) {
     const int64_t inside = b->inside;
     const int64_t first_inside = b->below + b->at_low;
-    if (inside + 2 * FN_PADDING > b->room || list->ranks[0] < b->below ||
-        list->ranks[list->count - 1] >= first_inside + inside + b->at_high)
-        return false;
     const int64_t size = fn_real_size(job);
     job->target->f64->data.scatter(b->candidates + inside * size, size, job->kernels->real,
                                    (double[]){b->low, b->high}, 2);
@@ -334,7 +342,6 @@ static bool select_in_bracket(const fn_quantiles_job *job, const bracket *b, fn_
         list->ranks[i] = fn_min(fn_max(list->ranks[i] - first_inside + 1, 0), inside + 1);
     job->kernels->quantiles->select(b->candidates, spare, inside + 2, list->ranks, list->values,
                                     list->count);
-    return true;
 }
 
 static void select_task(void *shared, int32_t task) {
@@ -349,11 +356,12 @@ static void select_task(void *shared, int32_t task) {
             continue;
         }
         for (const bracket *b = s->brackets; b < s->brackets + s->bracket_count; b++) {
-            fn_list_ranks(&w.list, job, s->count, s->next_level, b->end_level);
-            if (!select_in_bracket(job, b, &w.list, job->spare + task * candidate_pitch(job)))
-                break;
+            const int64_t end = end_of_held_levels(job, s, b);
+            if (end == s->next_level) continue;
+            fn_list_ranks(&w.list, job, s->count, s->next_level, end);
+            select_in_bracket(job, b, &w.list, job->spare + task * candidate_pitch(job));
             fn_store_quantiles(&w.list, job, slice);
-            s->next_level = b->end_level;
+            s->next_level = end;
         }
     }
 }

@@ -20,5 +20,5 @@ static void interpolate(double *lower, const double *upper, const double *weight
     }
 }
 
-const fn_quantile_kernels KERNEL(quantiles) = {LANES,        collect,      filter,     drop_ends,
+const fn_quantile_kernels KERNEL(quantiles) = {collect,      filter,       drop_ends,
                                                select_ranks, sort_columns, interpolate};

@@ -53,7 +53,6 @@ typedef struct {
 } fn_tally;
 
 struct fn_quantile_kernels {
-    int64_t lanes;
     /* Copies the values that are within `where` and not NaN, and returns their number. It sets
      * `has_nan` if it drops a NaN. */
     int64_t (*collect)(void *values, const fn_slice_piece *, bool *has_nan);

@@ -1,33 +1,30 @@
 /* Chooses a method for the quantiles, puts them in order, and runs it. */
 #include "method.h"
 
-static const fn_kernels *choose_kernels(const fn_call *call, const fn_view *view,
-                                        const fn_sparse *matrix, const fn_quantiles *wanted) {
+static const fn_kernels *choose_kernels(const fn_call *call, const fn_work *work) {
     /* Float32 cannot hold the distances from a centre. */
-    const bool f32 =
-        view ? fn_holds_f32(view->arrays.array[FN_X]) && !wanted->centres : matrix->has_float32;
+    const bool f32 = work->view
+                         ? fn_holds_f32(work->view->arrays.array[FN_X]) && !work->quantiles->centres
+                         : work->matrix->has_float32;
     return &(f32 ? call->target->f32 : call->target->f64)->data;
 }
 
-/* The network needs enough slices to fill half its lanes. */
-static bool suits_network(const fn_view *view, const fn_kernels *kernels) {
-    const int64_t lanes = kernels->quantiles->lanes;
-    return view->length < FN_SHORTEST_ROW ||
-           (view->length <= FN_NETWORK_LENGTH_PER_LANE * lanes && 2 * view->slices >= lanes);
+/* The network sorts whole slices, so it gains on selection with each further quantile. The longer
+ * they are, the more of its lanes must be in use. */
+fn_arrangement fn_arrangement_for_quantiles(const fn_view *view, int64_t count) {
+    const int64_t longest = FN_NETWORK_LENGTH * (1 + fn_min(count / 3, 3));
+    const bool suits_network =
+        view->length <= longest && view->length <= FN_NETWORK_LENGTH_PER_SLICE * view->slices;
+    return suits_network ? FN_AS_COLUMNS : FN_AS_ROWS;
 }
 
-fn_arrangement fn_arrangement_for_quantiles(const fn_call *call, const fn_view *view,
-                                            const fn_quantiles *wanted) {
-    return suits_network(view, choose_kernels(call, view, NULL, wanted)) ? FN_AS_COLUMNS
-                                                                         : FN_AS_ROWS;
-}
-
-/* Brackets take a pass for every few quantiles, and a histogram one for all. */
+/* Brackets compare each element twice for each quantile. A histogram costs the same for any number.
+ */
 static bool suits_histogram(const fn_quantiles_job *job) {
     const int64_t size = fn_element_size(job->view, FN_X);
-    if (size > 2 || job->wanted.centres) return false;
-    return job->wanted.count > FN_MOST_BRACKETS ||
-           (job->wanted.count > 1 && job->length >= FN_ELEMENTS_PER_BIN << 8 * size);
+    const int64_t count = job->wanted.count;
+    return size <= 2 && !job->wanted.centres && count >= FN_FEWEST_HISTOGRAM_QUANTILES &&
+           job->length >= ((int64_t)FN_ELEMENTS_PER_BIN << 8 * size) / count;
 }
 
 static const fn_quantile_method *choose_method(const fn_quantiles_job *job) {
@@ -51,7 +48,7 @@ static void plan(void *state, fn_call *call, const fn_work *work) {
                               .slices = view ? view->slices : work->matrix->columns,
                               .length = view ? view->length : fn_longest_segment(work->matrix),
                               .target = call->target,
-                              .kernels = choose_kernels(call, view, work->matrix, work->quantiles)};
+                              .kernels = choose_kernels(call, work)};
     if (!job->slices || !job->wanted.count || (view && !view->length)) return;
     job->method = choose_method(job);
     job->tasks.bytes_each = job->method->plan(job, call);

@@ -5,7 +5,7 @@
  *   - network.c sorts short slices, with one in each lane of a vector;
  *   - selection.c copies a slice of middling length into the cache, and runs quickselect there;
  *   - brackets.c reads a long slice where it lies, and keeps only the values near each rank;
- *   - histogram.c counts the values of a long slice of 8 or 16 bits.
+ *   - histogram.c counts the values of a long slice of 8 or 16 bits, for three quantiles or more.
  *
  * All are exact, so neither the method nor the threads change a bit of the result. */
 #pragma once
@@ -50,5 +50,5 @@ typedef struct {
 
 extern const fn_path fn_quantiles_path;
 
-/* A view must have this arrangement when it is dispatched, since that depends on the method. */
-fn_arrangement fn_arrangement_for_quantiles(const fn_call *, const fn_view *, const fn_quantiles *);
+/* A view must have this arrangement when it is dispatched for so many quantiles. */
+fn_arrangement fn_arrangement_for_quantiles(const fn_view *, int64_t count);

@@ -5,8 +5,9 @@ enum {
     /* Finding a quantile costs about as much as normalizing this many times the elements. */
     FN_QUANTILE_COST = 4,
 
-    /* The network takes slices of up to this many elements for each lane of a vector. */
-    FN_NETWORK_LENGTH_PER_LANE = 64,
+    /* For one or two quantiles, the network takes slices of up to this length. */
+    FN_NETWORK_LENGTH = 512,
+    FN_NETWORK_LENGTH_PER_SLICE = 64,
     /* A tile of the network fits the first-level cache, unless its rows would be shorter than this.
      */
     FN_NETWORK_TILE_BYTES = 16 << 10,
@@ -21,10 +22,11 @@ enum {
     FN_COPIED_BLOCK_BYTES = 2 << 20,
     /* The elements that are staged at a time. Each slice's share fits the first-level cache. */
     FN_QUANTILE_TILE = 16384,
-    FN_QUANTILE_PIECE = 2048,
+    FN_QUANTILE_PIECE_BYTES = 16 << 10,
 
-    /* A histogram needs so many elements for each bin to repay clearing and reading it. */
-    FN_ELEMENTS_PER_BIN = 16,
+    FN_FEWEST_HISTOGRAM_QUANTILES = 3,
+    /* Clearing and reading a bin costs as much as comparing so many elements with one bracket. */
+    FN_ELEMENTS_PER_BIN = 24,
     /* Of a task's histograms, and again of its share of the totals. */
     FN_HISTOGRAM_BYTES = 2 << 20,
 

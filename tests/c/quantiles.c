@@ -8,6 +8,8 @@
 #include "support/problem.h"
 
 enum { MOST_LEVELS = 60 };
+/* The first round samples a slice of SAMPLE * RUN + 1 elements once in each run. */
+enum { SAMPLE = 1250, RUN = 100 };
 
 static int compare(const void *a, const void *b) {
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
@@ -58,22 +60,29 @@ static fastnorm_array noise(fastnorm_type type, const int64_t *shape) {
     const int64_t count = shape[0] * shape[1];
     char *data = guarded(X, count * element_size(type), BEFORE_GUARD);
     for (int64_t i = 0; i < count; i++)
-        store_element(data + i * element_size(type), type,
-                      (double)fn_random_below(100000, i + 7777) / 1000);
+        store_element(data + i * element_size(type), type, fn_random_share(i + 7777) * 100);
     return (fastnorm_array){data, type, 2, shape, NULL};
 }
 
-/* Puts these two values in turn wherever the first round samples. With runs of a whole number of
- * elements, that is easy to foresee. */
+/* Puts these two values in turn wherever the first round samples. */
 static void check_misled(float even, float odd) {
-    enum { SAMPLE = 1250, RUN = 100 };
     const int64_t shape[] = {SAMPLE * RUN + 1, 1};
+    const double run = (double)shape[0] / SAMPLE;
     const fastnorm_array x = noise(FASTNORM_F32, shape);
     const int usual = check_columns(&x, 1);
     for (int64_t i = 0; i < SAMPLE; i++)
-        ((float *)x.data)[i * RUN + fn_random_below(RUN + 1, i)] = i % 2 ? odd : even;
+        ((float *)x.data)[(int64_t)((i + fn_random_share(i)) * run)] = i % 2 ? odd : even;
     CHECK(check_columns(&x, 1) == 2 * usual && usual, "%g and %g did not take two rounds", even,
           odd);
+}
+
+/* A period that equals the distance between samples must not bias them. */
+static void check_periodic(void) {
+    const int64_t shape[] = {SAMPLE * RUN + 1, 1};
+    const fastnorm_array x = noise(FASTNORM_F32, shape);
+    const int usual = check_columns(&x, 1);
+    for (int64_t i = 0; i < shape[0]; i++) ((float *)x.data)[i] = (float)(i % RUN);
+    CHECK(check_columns(&x, 1) == usual, "periodic data took another round");
 }
 
 /* At any size, scratch stays under a tenth of the input and 8 MiB for each thread. */
@@ -115,6 +124,7 @@ int main(void) {
                 check_scratch(types[t], length + 1, columns, MOST_LEVELS);
             }
     }
+    check_periodic();
     check_misled(-1, -1);
     check_misled(101, 101);
     check_misled(-1, 101);

@@ -15,7 +15,7 @@ INLINE real *append(real *to, vec a, unsigned lanes) {
 }
 
 /* Calls `step` on each vector of `total` elements, with a constant count for the whole ones. */
-#define EACH_VECTOR(total, step, ...)                                                              \
+#define ALONG_RUN(total, step, ...)                                                                \
     do {                                                                                           \
         int64_t at = 0;                                                                            \
         _Pragma("GCC unroll 2") for (; at + LANES <= (total); at += LANES)                         \

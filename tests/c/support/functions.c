@@ -105,6 +105,12 @@ enum {
     F(softmax_backward, SOFTMAX, true, BACKWARD, 0, A(DY), A(X), AXES, p->setup.scale, A(Y)) \
     F(log_softmax_backward, LOG_SOFTMAX, true, BACKWARD, 0, \
       A(DY), A(X), AXES, p->setup.scale, A(Y)) \
+    F(scale_clipped, SCALE, false, FORWARD, BIT(MOMENTS), \
+      A(X), AXES, STRUCT(&p->setup.scaling), ROWS(MOMENTS), CLIP, A(Y)) \
+    F(zscore_clipped, ZSCORE, false, FORWARD, BIT(MOMENTS), \
+      A(X), AXES, p->setup.scaling.ddof, EPS, ROWS(MOMENTS), CLIP, A(Y), NULL) \
+    F(standardize_clipped, STANDARDIZE, false, FORWARD | AFFINE, 0, \
+      A(X), A(BIAS), A(WEIGHT), CLIP, A(Y)) \
     F(quantile, QUANTILE, false, BIT(X) | BIT(MEAN), 0, \
       A(X), AXES, STRUCT(&(double){p->setup.percentiles[1] / 100}), 1, p->setup.scaling.method, \
       A(MEAN)) \
@@ -115,6 +121,7 @@ enum {
     F(winsorize, WINSORIZE, false, FORWARD, 0, A(X), AXES, PERCENTILES, A(Y))
 #endif
 #define PERCENTILES STRUCT((&(fastnorm_interval){p->setup.percentiles[0], p->setup.percentiles[1]}))
+#define CLIP (takes_clip(p) ? &(fastnorm_interval){LEAST_CLIPPED, MOST_CLIPPED} : NULL)
 #define RANGE (&(fastnorm_interval){p->setup.scaling.low, p->setup.scaling.high})
 #define GATING (&(fastnorm_gating){p->setup.gate_function, p->setup.gate_first})
 #define QUANTIZATION STRUCT((&(fastnorm_quantization){.scales = DATA(SAVED)}))

@@ -219,6 +219,12 @@ void run_successfully(const problem *p) {
     CHECK(status == FASTNORM_OK, "%s: %s", describe(p), fastnorm_status_message(status));
 }
 
+bool takes_clip(const problem *p) {
+    const fastnorm_scaling *s = &p->setup.scaling;
+    const bool has_use = !s->inverse && !s->clip && s->method <= FASTNORM_MINMAX;
+    return strstr(p->function->name, "_clipped") && (has_use || p->function->family != SCALE);
+}
+
 size_t query_workspace(problem *p) {
     size_t bytes = 0;
     p->setup.options.workspace_query = &bytes;

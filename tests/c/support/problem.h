@@ -140,6 +140,11 @@ void free_problem(problem *);
 static inline fastnorm_status run(const problem *p) { return p->function->call(p); }
 void run_successfully(const problem *);
 
+/* Whether the function is one of the `_clipped` ones, with a scaling that has a use for limits. */
+bool takes_clip(const problem *);
+static const double LEAST_CLIPPED = -0.5;
+static const double MOST_CLIPPED = 0.75;
+
 /* Gives the role fresh, dense memory, full of garbage. */
 void allocate(problem *, role, fastnorm_type, int32_t rank, const int64_t *shape);
 void *element(const problem *, role, int64_t index);

@@ -79,6 +79,10 @@ static wide unscaled(const fastnorm_scaling *how, const summary *s, wide std, wi
     }
 }
 
+static wide clipped(const problem *p, wide y) {
+    return takes_clip(p) && !isnan(y) ? fminl(fmaxl(y, LEAST_CLIPPED), MOST_CLIPPED) : y;
+}
+
 static void expect_scaled(trial *t, const summary *summaries) {
     const fastnorm_scaling *how = &t->p->setup.scaling;
     const wide eps = t->p->function->family == ZSCORE ? t->p->setup.eps : 0;
@@ -87,7 +91,7 @@ static void expect_scaled(trial *t, const summary *summaries) {
         wide size;
         const wide y = (how->inverse ? unscaled : scaled)(how, s, sqrtl(variance(t, s) + eps),
                                                           t->values[X][i], &size);
-        expect(t, Y, i, y, size, FORWARD_BOUND);
+        expect(t, Y, i, clipped(t->p, y), size, FORWARD_BOUND);
     }
 }
 
@@ -102,7 +106,7 @@ void expect_known_scaling(trial *t) {
         if (family == UNSTANDARDIZE)
             expect(t, Y, i, x * std + mean, fabsl(x * std) + fabsl(mean), FORWARD_BOUND);
         else
-            expect(t, Y, i, z, fmaxl(1, fabsl(z)), FORWARD_BOUND);
+            expect(t, Y, i, clipped(t->p, z), fmaxl(1, fabsl(z)), FORWARD_BOUND);
     }
 }
 

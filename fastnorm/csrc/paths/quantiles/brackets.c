@@ -121,16 +121,21 @@ static int64_t room_for_first_levels(const fn_quantiles_job *job) {
     return room;
 }
 
-/* A sample of length^(2/3) / 2 costs about as much as its candidates do. It is made larger if that
- * saves a round. */
-static void plan_sample(fn_quantiles_job *job) {
+/* The candidates that each slice of a batch can afford. Each task that selects needs as many again.
+ */
+static int64_t affordable_candidates(const fn_quantiles_job *job) {
     const int64_t input_bytes = job->slices * job->length * fn_element_size(job->view, FN_X);
     const int64_t bytes =
         input_bytes / FN_INPUT_PER_CANDIDATE + job->tasks.count * (int64_t)FN_SPARE_CANDIDATE_BYTES;
-    const int64_t buffers = job->batch + fn_min(job->batch, job->tasks.count);
-    const int64_t largest = job->length / FN_ELEMENTS_PER_SAMPLED;
+    return bytes / (job->batch + fn_min(job->batch, job->tasks.count)) / fn_real_size(job);
+}
+
+/* A sample of length^(2/3) / 2 costs about as much as its candidates do. It is made larger if that
+ * saves a round. */
+static void plan_sample(fn_quantiles_job *job) {
+    job->capacity = fn_min(affordable_candidates(job), job->length + 3 * FN_PADDING);
+    const int64_t largest = fn_min(job->length / FN_ELEMENTS_PER_SAMPLED, job->capacity);
     const double root = cbrt((double)job->length);
-    job->capacity = fn_min(bytes / buffers / fn_real_size(job), job->length + 3 * FN_PADDING);
     job->sample_size = (int64_t)(root * root / 2);
     while (room_for_first_levels(job) > job->capacity && job->sample_size < largest)
         job->sample_size = fn_min(job->sample_size + job->sample_size / 4, largest);
@@ -142,13 +147,17 @@ static void plan_sample(fn_quantiles_job *job) {
     job->capacity = fn_max(fn_max(job->capacity, room_for(job, widest)), job->sample_size);
 }
 
+/* A batch shrinks until each of its slices has the least room that it needs. */
 static int64_t plan(fn_quantiles_job *job, fn_call *call) {
     const int64_t elements = job->slices * job->length;
-    fn_plan_blocks(job, FN_MOST_BLOCK_SLICES);
     job->tasks.count = fn_quantile_tasks(call, elements / FN_LONGEST_COPIED_SLICE, elements);
-    const int64_t blocks = job->tasks.count * (int64_t)FN_BATCH_ELEMENTS / job->block / job->length;
-    job->batch = fn_min(fn_max(blocks, 1) * job->block, job->slices);
-    plan_sample(job);
+    const int64_t wanted = job->tasks.count * (int64_t)FN_BATCH_ELEMENTS / job->length;
+    for (int64_t most = fn_max(wanted, FN_MOST_BLOCK_SLICES); most; most = job->batch / 2) {
+        fn_plan_blocks(job, most);
+        job->batch = fn_min(fn_max(fn_min(wanted, most) / job->block, 1) * job->block, job->slices);
+        plan_sample(job);
+        if (job->capacity <= affordable_candidates(job)) break;
+    }
     fn_scratch measured = {0};
     worker w;
     lay_out_worker(&w, job, &measured);
@@ -179,8 +188,9 @@ static int64_t sampled_together(const fn_quantiles_job *job) {
     return fn_min(job->block, fn_divide_up(job->end - job->first, job->tasks.count));
 }
 
-/* Leaves the samples in the place of the candidates. The elements are drawn one from each of as
- * many equal runs, which is as good as independent draws and goes through memory in order. */
+/* Leaves the samples in the place of the candidates. One element is drawn from each of as many
+ * equal runs, which goes through memory in order. Every element must be equally likely: with a
+ * bias, the brackets of periodic data could miss in every round. */
 static void draw_samples(const fn_quantiles_job *job, worker *w, int64_t first, int64_t slices,
                          int64_t *counts) {
     const double run = (double)job->length / (double)job->sample_size;
@@ -190,8 +200,8 @@ static void draw_samples(const fn_quantiles_job *job, worker *w, int64_t first, 
                                  fn_rows_from(job, FN_WHERE, first, 0)};
         int64_t columns[FN_MOST_LISTED_COLUMNS];
         for (int64_t i = start; i < start + tile.width; i++) {
-            const int64_t offset = fn_random_below((int64_t)run + 1, (job->round << 40) + i);
-            columns[i - start] = fn_min((int64_t)((double)i * run) + offset, job->length - 1);
+            const double position = ((double)i + fn_random_share((job->round << 40) + i)) * run;
+            columns[i - start] = fn_min((int64_t)position, job->length - 1);
         }
         tile.x = fn_stage_columns(&w->stage, FN_X, tile.x, job->kernels->real, slices, columns,
                                   tile.width);

@@ -71,15 +71,10 @@ struct fn_quantile_kernels {
     void (*interpolate)(double *lower, const double *upper, const double *weights, int64_t count);
 };
 
-/* The bits of a counter, mixed by SplitMix64's finalizer. */
-static inline uint64_t fn_random_bits(uint64_t counter) {
+/* A random number from 0 to below 1: the bits of a counter, mixed by SplitMix64's finalizer. */
+static inline double fn_random_share(uint64_t counter) {
     uint64_t bits = counter * 0x9e3779b97f4a7c15u;
     bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9u;
     bits = (bits ^ bits >> 27) * 0x94d049bb133111ebu;
-    return bits ^ bits >> 31;
-}
-
-/* A random position below `count`. */
-static inline int64_t fn_random_below(int64_t count, uint64_t counter) {
-    return (int64_t)((double)(int64_t)(fn_random_bits(counter) >> 12) * 0x1p-52 * (double)count);
+    return (double)(int64_t)(bits >> 12) * 0x1p-52;
 }

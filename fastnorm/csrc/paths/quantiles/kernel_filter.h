@@ -28,9 +28,9 @@ static int64_t collect(void *values, const fn_slice_piece *piece, bool *has_nan)
     FN_ASSERT(REAL_BITS == 64 || !piece->centre);
     collection c = {*piece, splat(piece->centre ? (real)*piece->centre : 0), values, 0};
     if (piece->where || piece->centre)
-        EACH_VECTOR(c.piece.count, collect_vector, &c, false);
+        ALONG_RUN(c.piece.count, collect_vector, &c, false);
     else
-        EACH_VECTOR(c.piece.count, collect_vector, &c, true);
+        ALONG_RUN(c.piece.count, collect_vector, &c, true);
     if (c.nan_lanes) *has_nan = true;
     return c.to - (real *)values;
 }
@@ -60,7 +60,7 @@ static void filter(fn_filter *into, const char *x, int64_t count, fn_prefetched 
                    .to = (real *)into->candidates + into->held,
                    .prefetched = next.start,
                    .prefetch_step = VECTOR_BYTES / next.share};
-    EACH_VECTOR(count, filter_vector, &f);
+    ALONG_RUN(count, filter_vector, &f);
     EACH_OF(LANES, i) into->below += f.below[i];
     into->held = f.to - (real *)into->candidates;
 }
@@ -85,6 +85,6 @@ static fn_tally drop_ends(const fn_filter *of) {
     const int64_t count = of->held;
     dropping d = {
         of->candidates, splat((real)of->low), splat((real)of->high), of->candidates, 0, 0};
-    EACH_VECTOR(count, drop_ends_of_vector, &d);
+    ALONG_RUN(count, drop_ends_of_vector, &d);
     return (fn_tally){d.at_low, d.to - (real *)of->candidates, d.at_high};
 }

@@ -17,7 +17,7 @@ typedef struct {
     int64_t pitch, rows;
 } strip;
 
-INLINE real *row_of(strip s, int64_t row) { return (real *)(s.data + row * s.pitch); }
+INLINE real *strip_row(strip s, int64_t row) { return (real *)(s.data + row * s.pitch); }
 
 INLINE void order(vec *a, vec *b) {
     const vec lesser = vmin(*a, *b);
@@ -38,7 +38,7 @@ INLINE void run_stages(vec *v, int stages, bool opens_merge) {
 }
 
 /* Runs the next stages on each run of `size` rows. */
-INLINE void run_pass(strip s, int64_t size, int stages, bool opens_merge) {
+INLINE void sweep_strip(strip s, int64_t size, int stages, bool opens_merge) {
     const int count = 1 << stages;
     const int64_t step = size >> stages;
     for (int64_t start = 0; start + (opens_merge ? size / 2 : step) < s.rows; start += size) {
@@ -66,11 +66,11 @@ NOINLINE void merge_runs(strip s) {
     for (int merged = MOST_STAGES + 1; (int64_t)1 << (merged - 1) < s.rows; merged++) {
         const int64_t size = (int64_t)1 << merged;
         const int first_stages = (merged - 1) % MOST_STAGES + 1;
-        if (first_stages == 1) run_pass(s, size, 1, true);
-        if (first_stages == 2) run_pass(s, size, 2, true);
-        if (first_stages == 3) run_pass(s, size, 3, true);
+        if (first_stages == 1) sweep_strip(s, size, 1, true);
+        if (first_stages == 2) sweep_strip(s, size, 2, true);
+        if (first_stages == 3) sweep_strip(s, size, 3, true);
         for (int64_t rest = size >> first_stages; rest > 1; rest >>= MOST_STAGES)
-            run_pass(s, rest, MOST_STAGES, false);
+            sweep_strip(s, rest, MOST_STAGES, false);
     }
 }
 
@@ -106,7 +106,7 @@ INLINE void load_run(const fn_sorted_columns *t, bool is_plain, column_counts *c
     EACH_OF(stages, merged)
         EACH_OF(1 << (stages - merged - 1), run)
             run_stages(v + (run << (merged + 1)), merged + 1, true);
-    EACH_OF(1 << stages, k) vstore(row_of(s, first + k), v[k]);
+    EACH_OF(1 << stages, k) vstore(strip_row(s, first + k), v[k]);
 }
 
 /* Returns the lanes that lack a value. */
@@ -121,7 +121,7 @@ INLINE mask sort_strip(const fn_sorted_columns *t, bool is_plain, int64_t column
         for (int64_t first = 0; first < rows; first += FN_NETWORK_ROWS)
             load_run(t, is_plain, &c, s, MOST_STAGES, first, column, count);
     for (int64_t row = rows; row < fn_network_rows(rows); row++)
-        vstore(row_of(s, row), splat(INFINITY));
+        vstore(strip_row(s, row), splat(INFINITY));
     if (rows > FN_NETWORK_ROWS) merge_runs(s);
     vstore((real *)t->counts + column, __builtin_convertvector(c.numbers, vec));
     vstore((real *)t->nan_counts + column, __builtin_convertvector(c.selected - c.numbers, vec));

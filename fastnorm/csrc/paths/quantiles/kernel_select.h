@@ -50,7 +50,8 @@ NOINLINE real pivot_near(const real *values, int64_t count, int64_t rank, uint64
     enum { MANY = 1024 };
     const int64_t sampled = count < MANY ? FEW / 4 : FEW;
     real sample[FEW] = {0};
-    for (int64_t i = 0; i < sampled; i++) sample[i] = values[fn_random_below(count, ++*draws)];
+    for (int64_t i = 0; i < sampled; i++)
+        sample[i] = values[(int64_t)(fn_random_share(++*draws) * (double)count)];
     const int64_t place = (int64_t)((double)rank / (double)count * (double)sampled);
     const int64_t from_end = at_most(place, sampled - 1 - place);
     const int64_t leaning = at_most(from_end + 1 + from_end / 4, sampled / 2);
@@ -85,7 +86,7 @@ static void select_in_part(part p, const int64_t *ranks, double *found, int64_t 
     while (wanted && p.count > FEW) {
         const real pivot = pivot_near(p.values, p.count, ranks[wanted / 2] - p.first_rank, draws);
         partition sides = {p.values, splat(pivot), p.values, p.spare};
-        EACH_VECTOR(p.count, partition_vector, &sides);
+        ALONG_RUN(p.count, partition_vector, &sides);
         const int64_t greater = sides.greater - p.spare;
         const part upper = {p.spare, sides.less, greater, p.first_rank + p.count - greater};
         if (ranks[0] >= upper.first_rank) {

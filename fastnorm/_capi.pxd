@@ -11,6 +11,7 @@ cdef extern from "fastnorm.h" nogil:
         FASTNORM_OK
         FASTNORM_WARNING_NOT_FINITE
         FASTNORM_WARNING_TOO_FEW
+        FASTNORM_WARNING_EMPTY
         FASTNORM_ERROR_NULL
         FASTNORM_ERROR_TYPE
         FASTNORM_ERROR_SHAPE

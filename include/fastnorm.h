@@ -38,7 +38,8 @@ typedef int32_t fastnorm_status;
 enum {
     FASTNORM_OK = 0,
     FASTNORM_WARNING_NOT_FINITE = 1, /* some channels kept their running statistics */
-    FASTNORM_WARNING_TOO_FEW = 2,    /* some slices had too few values, and gave NaN */
+    FASTNORM_WARNING_TOO_FEW = 2,    /* some slices had no more than ddof values, and gave NaN */
+    FASTNORM_WARNING_EMPTY = 3,      /* some slices had no values for a quantile, and gave NaN */
     FASTNORM_ERROR_NULL = -1,        /* a required pointer is NULL */
     FASTNORM_ERROR_TYPE = -2,        /* an unknown element type, or an integer result */
     FASTNORM_ERROR_SHAPE = -3,       /* a wrong rank, shape or stride; an overflow */

@@ -34,7 +34,8 @@ def quantile(
     cdef Call call = table_call(a, "a", nan_policy)
     cdef cnp.ndarray wanted = fractions(q, in_percent)
     cdef int32_t code = choice(method, QUANTILE_METHODS, "method")
-    call.axes = axis_mask(axis, call.x.ndim)
+    # Unlike its other reductions, NumPy's quantiles take a list of axes.
+    call.axes = axis_mask(tuple(axis) if isinstance(axis, list) else axis, call.x.ndim)
     for i in range(call.x.ndim if needs_elements else 0):
         if call.axes & bit(i) and not call.x.shape[i]:
             # This is a ValueError too, as are the other errors about a shape.

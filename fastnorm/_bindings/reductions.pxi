@@ -38,7 +38,7 @@ cdef class Reduction:
         cdef Call call = self.call
         # For a masked x, a slice with too few values is masked in the result, which replaces the
         # warning. The warning stays when NaN is omitted, since a slice of only NaN is not masked.
-        cdef bint lacks = status == c.FASTNORM_WARNING_TOO_FEW and call.masked is not None
+        cdef bint lacks = status > 0 and call.masked is not None
         cdef bint quiet = lacks and call.options.nan_policy != c.FASTNORM_NAN_OMIT
         call.leave(0 if quiet else status, CALLERS_LEVEL)
         results = self.results

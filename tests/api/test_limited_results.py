@@ -90,7 +90,7 @@ def rounded_calls(top):
 @each_case
 @pytest.mark.parametrize("result", [np.uint8, np.uint16])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.float16, np.uint16])
-@pytest.mark.filterwarnings("ignore:a slice had no values")
+@pytest.mark.filterwarnings("ignore:All-NaN slice")
 def test_integer_results(shape, axis, result, dtype):
     top = np.iinfo(result).max
     x = abs(noise(shape) * 2).astype(dtype) if dtype is np.uint16 else with_gaps(shape, dtype)

@@ -72,6 +72,13 @@ def test_the_axes_of_q_come_first(q, keepdims):
         assert np.array_equal(out, expected.astype(out.dtype))
 
 
+def test_scalars_lists_of_axes_and_broadcast_arrays():
+    x = np.broadcast_to(noise((5, 1, 7), np.float64), (5, 9000, 7))
+    assert fastnorm.median(3) == 3
+    for axis in ([0, 2], [0, 1], None, 1):
+        assert np.array_equal(fastnorm.median(x, axis), np.median(x, axis))
+
+
 def test_the_input_stays_and_out_may_lie_in_it():
     x = noise((9, 50))
     before = x.copy()

@@ -18,6 +18,7 @@ import fastnorm
 
 MASKABLE = {"layer", "layer_channels", "rms", "batch", "infer", "instance", "group"}
 MASKABLE |= {"zscore", "minmax_scale", "log_scale", "logistic_scale", "softmax", "log_softmax"}
+MASKABLE |= {"percentile_scale", "robust_scale", "winsorize"}
 MASK = noise((3, 6, 5, 19), seed=2) > 0.8
 
 

@@ -253,6 +253,7 @@ def test_a_series_of_128_bits():
     assert fastnorm.mean(pl.Series([1, 4], dtype=pl.Int128)) == 2.5
 
 
+@pytest.mark.filterwarnings("ignore:n_quantiles")
 @pytest.mark.parametrize("name", [name for name in transformers.__all__ if name[0].isupper()])
 def test_transformers(name):
     def fitted(x):

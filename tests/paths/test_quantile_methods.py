@@ -9,7 +9,7 @@ from samples import DISGUISES, noise
 
 import fastnorm
 
-pytestmark = [pytest.mark.kernels, pytest.mark.filterwarnings("ignore:a slice had no values")]
+pytestmark = [pytest.mark.kernels, pytest.mark.filterwarnings("ignore:All-NaN slice")]
 
 FEW = [0.75, 0, 0.013, 0.5, 1]
 # The shape and the axes of a case for each method, as rows and as columns.

@@ -91,6 +91,15 @@ def test_scalers(name, before, after):
     assert_allclose(scaler.transform(row), [after], atol=1e-8)
 
 
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [("QuantileTransformer", [0.5, 1 / 6]), ("PowerTransformer", [0.0906475, 0.0829])],
+)
+def test_nonlinear_transformers(name, expected):
+    transformer, row = unpickled("scalers", "0.3.0")[name], pd.DataFrame({"a": [3], "b": [9]})
+    assert_allclose(transformer.transform(row), [expected], atol=1e-6)
+
+
 def test_pickles_name_no_other_library():
     fresh = [type(scaler)().fit(TABLE) for scaler in unpickled("scalers").values()]
     words = {

@@ -16,8 +16,9 @@ const char *fastnorm_status_message(fastnorm_status status) {
     case FASTNORM_OK: return "success";
     case FASTNORM_WARNING_NOT_FINITE:
         return "batch statistics were not finite; those channels kept their running statistics";
-    case FASTNORM_WARNING_TOO_FEW:
-        return "a slice had no values, or no more than ddof, and gave NaN";
+    case FASTNORM_WARNING_TOO_FEW: return "a slice had no more than ddof values, and gave NaN";
+    /* It opens with NumPy's words, which existing filters of warnings look for. */
+    case FASTNORM_WARNING_EMPTY: return "All-NaN slice encountered, or one with no values at all";
     case FASTNORM_ERROR_NULL: return "a required pointer is NULL";
     case FASTNORM_ERROR_TYPE: return "an element type is unknown, or a result is not a float type";
     case FASTNORM_ERROR_SHAPE: return "a rank, shape or stride is wrong";

@@ -92,7 +92,7 @@ static void run(void *state, fn_call *call) {
     else
         for (int64_t i = 0; job->wanted.count && i < job->slices; i++)
             fn_store_if_undefined(job, i, 0, false);
-    if (job->has_empty_slice) call->status = FASTNORM_WARNING_TOO_FEW;
+    if (job->has_empty_slice) call->status = FASTNORM_WARNING_EMPTY;
 }
 
 const fn_path fn_quantiles_path = {"quantiles", accepts, plan, lay_out, run};

@@ -317,7 +317,8 @@ cdef extern from "csrc/private.h" nogil:
         const Sparse *, const QuantileMap *, NewEntries to, const Options *)
     ctypedef struct Power "fn_power":
         double exponent, pivot, mean, scale
-    Status fn_fit_powers(const Array *x, bint is_box_cox, Power *powers, const Options *)
+    Status fn_fit_powers(
+        const Array *x, bint is_box_cox, bint standardizes, Power *powers, const Options *)
     Status fn_apply_powers(
         const Array *x, bint is_box_cox, const Power *powers, bint inverse, const Array *y,
         const Options *)

@@ -56,11 +56,12 @@ cdef class QuantileMap:
         return arrays
 
 
-def fit_powers(x, bint is_box_cox):
+def fit_powers(x, bint is_box_cox, bint standardizes):
     cdef Call call = matrix_call(x)
     cdef cnp.ndarray powers = np.empty((call.x.shape[1], 4))
     cdef c.ArrayPtr source = call.add_x()
-    call.leave(c.fn_fit_powers(source, is_box_cox, <c.Power *>powers.data, call.enter()))
+    cdef c.Power *fitted = <c.Power *>powers.data
+    call.leave(c.fn_fit_powers(source, is_box_cox, standardizes, fitted, call.enter()))
     return powers
 
 

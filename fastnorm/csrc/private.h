@@ -88,9 +88,9 @@ typedef struct {
 } fn_power;
 
 /* Finds each column's exponent by maximum likelihood. x must be finite, and for Box-Cox positive.
- */
-fastnorm_status fn_fit_powers(const fastnorm_array *x, bool is_box_cox, fn_power *powers,
-                              const fastnorm_options *);
+ * Results that will not be standardized allow fewer exponents. */
+fastnorm_status fn_fit_powers(const fastnorm_array *x, bool is_box_cox, bool standardizes,
+                              fn_power *powers, const fastnorm_options *);
 
 /* It gives FASTNORM_WARNING_NOT_FINITE if some value had no inverse, and became NaN. */
 fastnorm_status fn_apply_powers(const fastnorm_array *x, bool is_box_cox, const fn_power *powers,

@@ -592,7 +592,7 @@ class PowerTransformer(Scaler):
     def _learn(self, x: Table, weights: Array | None, resume: bool) -> None:
         self._check_values(x, inverse=False)
         assert not isinstance(x, Sparse)
-        powers = _core.fit_powers(x, self._is_box_cox())
+        powers = _core.fit_powers(x, self._is_box_cox(), self.standardize)
         self.lambdas_ = powers[:, 0].copy()
         self._standardization = powers[:, 1:].copy()  # each feature's pivot, mean and scale
 

@@ -133,6 +133,7 @@ def test_an_infinity_is_an_outlier_unless_a_quantile_meets_it(dtype):
     assert fastnorm.percentile_scale(x, (25, 75), (2, 4), clip=(0, 9)).tolist() == [0, 2, 3, 4, 9]
     assert np.isnan(fastnorm.percentile_scale(x, (25, 100))).all()
     assert np.isnan(fastnorm.robust_scale(x[2:])).all()
+    assert np.isnan(fastnorm.robust_scale(x[4:], spread="mad", nan_policy="omit")).all()
 
 
 def test_winsorize_keeps_the_bits_of_what_it_does_not_clip():

@@ -200,7 +200,7 @@ static fastnorm_status call(const expectation *e, float *values, float *results)
         return fastnorm_normalize_images(&image, 1, &weight, &weight, 255, FASTNORM_NCHW, &planes,
                                          &o);
     case MEDIAN: return fastnorm_quantile(&x, axis, &(double){0.5}, 1, FASTNORM_LINEAR, &means, &o);
-    case POWERS: return fn_fit_powers(&table, false, (fn_power *)results, &o);
+    case POWERS: return fn_fit_powers(&table, false, true, (fn_power *)results, &o);
     default: return survey(e->shape[1], e->shape[2], values, &o);
     }
 }

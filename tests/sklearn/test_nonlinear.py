@@ -278,6 +278,41 @@ def test_extreme_sizes_are_standardized(scale):
         assert_allclose([y.mean(0), y.std(0)], [[0, 0], [1, 1]], 0, 1e-9)
 
 
+@pytest.mark.parametrize(
+    ("method", "sign"), [("yeo-johnson", 1), ("yeo-johnson", -1), ("box-cox", 1)]
+)
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_an_unstandardized_feature_is_not_rounded_to_a_constant(method, sign, dtype):
+    for values in ([1000, 1001, 1002, 1003, 1010], [1e-3, 0.99e-3, 0.98e-3, 0.97e-3, 0.6e-3]):
+        x = sign * np.array(values, dtype)[:, None]
+        fitted = PowerTransformer(method, standardize=False)
+        y = fitted.fit_transform(x)
+        assert len(np.unique(y)) == 5
+        assert_allclose(fitted.inverse_transform(y), x, np.finfo(dtype).eps ** 0.5)
+
+
+@pytest.mark.parametrize("method", ["yeo-johnson", "box-cox"])
+def test_an_unstandardized_float16_result_is_finite(method):
+    x = np.float16([[90, 97, 98, 99, 100]]).T
+    y = PowerTransformer(method, standardize=False).fit_transform(x)
+    assert np.isfinite(y).all()
+    assert y[0] < y[-1]
+
+
+def test_huge_values_of_both_signs_are_standardized():
+    y = PowerTransformer().fit_transform([[-1e200], [1e200], [0], [3e199]])
+    assert_allclose([y.mean(), y.std()], [0, 1], 0, 1e-12)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_an_outlier_that_was_rounded_to_the_asymptote_stays_an_outlier(dtype):
+    x = np.array([1000, 1001] * 100 + [1], dtype)[:, None]
+    fitted = PowerTransformer("box-cox")
+    restored = fitted.inverse_transform(fitted.fit_transform(x))
+    assert_allclose(restored[:-1], x[:-1], 1e-6)
+    assert 0 < restored[-1] < 500
+
+
 def test_a_constant_feature_is_only_centred():
     fitted = PowerTransformer().fit([[5.0, -3.0]] * 4)
     assert fitted.lambdas_.tolist() == [1, 1]

@@ -47,9 +47,10 @@ fastnorm_status fn_map_sparse_quantiles(const fn_sparse *m, const fn_quantile_ma
     return fn_end_call(&call);
 }
 
-fastnorm_status fn_fit_powers(const fastnorm_array *x, bool is_box_cox, fn_power *powers,
-                              const fastnorm_options *options) {
-    const fn_nonlinear operation = {.fitted_powers = powers, .is_box_cox = is_box_cox};
+fastnorm_status fn_fit_powers(const fastnorm_array *x, bool is_box_cox, bool standardizes,
+                              fn_power *powers, const fastnorm_options *options) {
+    const fn_nonlinear operation = {
+        .fitted_powers = powers, .is_box_cox = is_box_cox, .standardizes = standardizes};
     return run_on_table(x, &operation, NULL, options);
 }
 

@@ -28,44 +28,46 @@ typedef struct {
 
 static double *row_of(const scaling *s, int row) { return s->found + row * s->slices; }
 
-/* Leaves the two ends in the parameters of the transform. */
-static void read_ends(fn_block *block, const scaling *s) {
-    fn_read_slices(block, block->transform_scale,
-                   fn_doubles(s->by_deviation ? NULL : row_of(s, LOW)));
-    fn_read_slices(block, block->transform_shift, fn_doubles(row_of(s, HIGH)));
+static void read_ends(const fn_block *block, const scaling *s, double *lows, double *highs) {
+    fn_read_slices(block, lows, fn_doubles(s->by_deviation ? NULL : row_of(s, LOW)));
+    fn_read_slices(block, highs, fn_doubles(row_of(s, HIGH)));
     fn_fill(block->stats.mean_low, 0, block->slices);
 }
 
 static void finalize_range(fn_block *block, const void *context) {
-    read_ends(block, context);
+    double *const lows = block->stats.mean;
+    double *const highs = block->std;
+    read_ends(block, context, lows, highs);
     for (int64_t i = 0; i < block->slices; i++) {
-        const double low = block->transform_scale[i];
-        const double span = block->transform_shift[i] - low;
-        block->stats.mean[i] = isfinite(span) ? low : 0;
+        const double span = highs[i] - lows[i];
         block->gain[i] = isfinite(span) ? 1 : NAN;
         block->transform_scale[i] = isfinite(span) && span > 0 ? span : 1;
-        block->transform_shift[i] = 0;
     }
+    fn_fill(block->transform_shift, 0, block->slices);
 }
 
 static void finalize_robust(fn_block *block, const void *context) {
     const scaling *s = context;
-    read_ends(block, s);
+    double *const lows = block->var;
+    double *const highs = block->std;
+    read_ends(block, s, lows, highs);
     fn_read_slices(block, block->stats.mean, fn_doubles(row_of(s, MEDIAN)));
     for (int64_t i = 0; i < block->slices; i++) {
-        const double spread =
-            (block->transform_shift[i] - block->transform_scale[i]) / s->spread_unit;
+        const double spread = (highs[i] - lows[i]) / s->spread_unit;
         block->gain[i] = isfinite(spread) ? spread : NAN;
-        block->transform_scale[i] = block->transform_shift[i] = 0;
     }
     block->f64->statistics.invert(block->gain, block->gain, block->slices);
+    fn_fill(block->transform_scale, 0, block->slices);
+    fn_fill(block->transform_shift, 0, block->slices);
 }
 
+/* The two parameters of FN_WINSORIZE are its limits. */
 static void finalize_winsorized(fn_block *block, const void *context) {
-    read_ends(block, context);
+    double *const lows = block->transform_scale;
+    double *const highs = block->transform_shift;
+    read_ends(block, context, lows, highs);
     fn_fill(block->stats.mean, 0, block->slices);
-    for (int64_t i = 0; i < block->slices; i++)
-        block->gain[i] = block->transform_scale[i] <= block->transform_shift[i] ? 1 : NAN;
+    for (int64_t i = 0; i < block->slices; i++) block->gain[i] = lows[i] <= highs[i] ? 1 : NAN;
 }
 
 /* Without a workspace, a step only returns the bytes that it needs. */
@@ -86,7 +88,7 @@ static int64_t take_step(fn_call *call, const fn_arrays *arrays, uint64_t axes,
 
 static int64_t scale_batch(fn_call *call, const fn_slice_batch *batch, uint64_t axes, scaling *s,
                            char *workspace) {
-    static const double unknown_centre;
+    static const double unknown_centre; /* planning only asks whether there are centres */
     const fn_arrays input = {{&batch->x}, fn_statistics_names};
     const fn_arrays both = {{[FN_X] = &batch->x, [FN_Y] = &batch->y}, fn_statistics_names};
     s->slices = 1;
@@ -100,7 +102,10 @@ static int64_t scale_batch(fn_call *call, const fn_slice_batch *batch, uint64_t 
     if (s->by_deviation) {
         wanted.centres = workspace ? wanted.result : &unknown_centre;
         if (workspace) wanted.result = row_of(s, HIGH);
+        /* An infinite median leaves no distances, though its slice has values. */
+        const fastnorm_status status = call->status;
         bytes = fn_max(bytes, take_step(call, &input, axes, &wanted, NULL, workspace));
+        call->status = status;
     }
     return fn_max(bytes, take_step(call, &both, axes, NULL, &s->passes, workspace));
 }

@@ -10,6 +10,6 @@ typedef struct {
     const fn_power *powers;
     fn_power *fitted_powers;
 
-    bool is_box_cox, inverse; /* for powers */
-    fn_new_entries to;        /* for a sparse matrix */
+    bool is_box_cox, standardizes, inverse; /* for powers */
+    fn_new_entries to;                      /* for a sparse matrix */
 } fn_nonlinear;

@@ -13,9 +13,9 @@ typedef struct {
 
 /* What the search for a power knows about a column. */
 typedef struct {
-    bool is_box_cox;
-    bool is_float32; /* the transformed values must then fit float32 */
-    double *logs;    /* padded scratch, with the logarithm of each value that is not NaN */
+    bool is_box_cox, standardizes;
+    fastnorm_type type; /* of the values, and so of their results if it is a float type */
+    double *logs;       /* padded scratch, with the logarithm of each value that is not NaN */
     int64_t count;
     double least, greatest; /* of the values */
 } fn_power_column;

@@ -14,24 +14,25 @@
 #include "../../kernels/elementary.h"
 #include "kernel_arguments.h"
 
-/* Below this size, a product k * d leaves the next two functions equal to d. */
+/* Below this size, expm1(t) and log1p(t) round to t. That also covers a k of 0. */
 static const double NEGLIGIBLE = 0x1p-60;
 
 INLINE vec logarithm_for(bool is_box_cox, vec x) {
     return is_box_cox ? logarithm(x) : with_sign_of(x, log_one_plus(vabs(x)));
 }
 
-/* expm1(k * d) / k */
+/* expm1(k * d) / k. Below -80, expm1 rounds to -1. */
 INLINE vec grown(vec d, vec k, vec inverse_k) {
     const vec t = k * d;
     return vselect(vabs(t) < NEGLIGIBLE, d, exponential_minus_one(vmax(splat(-80), t)) * inverse_k);
 }
 
-/* Its inverse, which is NaN for what it never gives. */
+/* Its inverse, which is NaN beyond the asymptote -1 / k. A result may have been rounded to that, or
+ * in float32 just past it, and then gives the nearest value that float64 can tell from it. */
 INLINE vec ungrown(vec w, vec k, vec inverse_k) {
     const vec t = k * w;
-    return vselect(vabs(t) < NEGLIGIBLE, w,
-                   vselect(t > -1, log_one_plus(t) * inverse_k, splat(NAN)));
+    const vec d = log_one_plus(vmax(splat(0x1p-53 - 1), t)) * inverse_k;
+    return vselect(vabs(t) < NEGLIGIBLE, w, vselect(t > -1 - 0x1p-20, d, splat(NAN)));
 }
 
 /* y = grown(u - centre) * gain + shift, on one side of u = 0. */

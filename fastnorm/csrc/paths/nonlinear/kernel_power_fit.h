@@ -6,6 +6,7 @@
 #pragma once
 
 #include "../../kernels/lanes.h"
+#include "kernel_brent.h"
 #include "kernel_power.h"
 
 static void add_logarithms(fn_power_column *c, const char *values, int64_t total) {
@@ -63,18 +64,22 @@ INLINE mean_and_variance measure(const fn_power_column *c, const power_map *m, b
 typedef struct {
     const fn_power_column *column;
     bool has_one_sign;
-    double mean_log, log_range;
+    double least_log, mean_log, greatest_log;
 } likelihood;
 
+INLINE double log_range(const likelihood *l) { return l->greatest_log - l->least_log; }
+
 /* Returns the power that standardizes the column at this exponent. The sums are of w less its value
- * at the mean logarithm, over the range of the logarithms. So they neither cancel nor underflow. */
+ * at the mean logarithm, over its range. So they do not cancel, underflow or overflow. */
 NOINLINE fn_power standardizing(const likelihood *l, double exponent) {
     const fn_power_column *c = l->column;
     fn_power p = {exponent, l->has_one_sign ? l->mean_log : 0, 0, 1};
     power_map m = map_of(p, c->is_box_cox);
+    const vec ends = transformed(&m, (vec){l->least_log, l->greatest_log});
     p.mean = transformed(&m, splat(l->mean_log))[0];
-    p.scale = l->log_range;
+    p.scale = ends[1] / 2 - ends[0] / 2;
     m = map_of(p, c->is_box_cox);
+    /* The loop for one sign reads only the positive branch. */
     if (p.pivot < 0) m.positive = m.negative;
     const mean_and_variance found = l->has_one_sign ? measure(c, &m, true) : measure(c, &m, false);
     p.mean += found.mean * p.scale;
@@ -82,108 +87,81 @@ NOINLINE fn_power standardizing(const likelihood *l, double exponent) {
     return p;
 }
 
-/* Half the function above. An exponent that overflows is worse than any other. */
-static double cost(const likelihood *l, double exponent) {
+/* Half the negated log-likelihood. An exponent that overflows is worse than any other. */
+static double cost_of_exponent(const void *context, double exponent) {
+    const likelihood *l = context;
     const fn_power p = standardizing(l, exponent);
     const double value =
-        logarithm(splat(p.scale / l->log_range))[0] - exponent * (l->mean_log - p.pivot);
+        logarithm(splat(p.scale / log_range(l)))[0] - exponent * (l->mean_log - p.pivot);
     return isfinite(value) ? value : INFINITY;
 }
 
-/* ---- The search ------------------------------------------------------------------------------ */
+/* ---- The exponents that are allowed ---------------------------------------------------------- */
 
+/* The logarithms of a float type's limits. */
 typedef struct {
-    double at, cost;
-} trial;
+    double eps, tiny, max;
+} log_limits;
 
-/* The step from the best of three trials to the vertex of their parabola. */
-static double parabolic_step(trial best, trial second, trial third) {
-    const double r = (best.at - second.at) * (best.cost - third.cost);
-    const double q = (best.at - third.at) * (best.cost - second.cost);
-    return ((best.at - third.at) * q - (best.at - second.at) * r) / (2 * (r - q));
+/* Standardized results fit float16 at any exponent, so its narrow range need not bind them. */
+static log_limits limits_of_result(const fn_power_column *c) {
+    if (c->type == FASTNORM_F16 && !c->standardizes)
+        return (log_limits){-6.931471805599453, -9.704060527839234, 11.089866488461016};
+    if (fn_is_float(c->type) && c->type != FASTNORM_F64)
+        return (log_limits){-15.942385152878742, -87.3365447505531, 88.72283905206835};
+    return (log_limits){-36.04365338911715, -708.3964185322641, 709.782712893384};
 }
 
-/* Brent's method steps to the vertex of a parabola while that converges, and otherwise by the
- * golden section. The cost is flat at its minimum, so only half the digits of the exponent can be
- * found. */
-static double minimize(const likelihood *l, fastnorm_interval bounds) {
-    enum { MOST_STEPS = 200 };
-    const double start = bounds.low < 1 && 1 < bounds.high ? 1 : bounds.low / 2 + bounds.high / 2;
-    trial best = {start, cost(l, start)};
-    trial second = best;
-    trial third = best;
-    double step = 0;
-    double step_before = 0;
-    for (int i = 0; i < MOST_STEPS; i++) {
-        const double tolerance = 0x1p-24 * (fabs(best.at) + 1 / l->log_range);
-        const double below = bounds.low - best.at;
-        const double above = bounds.high - best.at;
-        if (-below <= 2 * tolerance && above <= 2 * tolerance) break;
-        const double longer_side = above > -below ? above : below;
-        const double vertex = parabolic_step(best, second, third);
-        if (fabs(vertex) < fabs(step_before) / 2 && fabs(step_before) > tolerance &&
-            vertex > below && vertex < above) {
-            const bool is_near_bound =
-                vertex - below < 2 * tolerance || above - vertex < 2 * tolerance;
-            step_before = step;
-            step = is_near_bound ? copysign(tolerance, longer_side) : vertex;
-        } else {
-            step_before = longer_side;
-            step = 0.3819660112501051 * longer_side;
-        }
-        const double at = best.at + (fabs(step) < tolerance ? copysign(tolerance, step) : step);
-        const trial next = {at, cost(l, at)};
-        const bool is_best = next.cost <= best.cost;
-        const trial loser = is_best ? best : next;
-        if (is_best) best = next;
-        *(loser.at < best.at ? &bounds.low : &bounds.high) = loser.at;
-        if (is_best || loser.cost <= second.cost || second.at == best.at) {
-            third = second;
-            second = loser;
-        } else if (loser.cost <= third.cost || third.at == best.at || third.at == second.at) {
-            third = loser;
-        }
-    }
-    return best.at;
+/* As in SciPy, the transformed values stay a factor of 10,000 within their type. Besides, w must
+ * stay far within float64. A gap of 0 between the mean and an end can only be a rounding error. */
+static fastnorm_interval box_cox_bounds(const likelihood *l, log_limits limits) {
+    const double reach = limits.max - 9.210340371976184;
+    const double reach_of_w = 336;
+    const double least_gap = log_range(l) / (double)l->column->count;
+    const double low = -reach_of_w / fmax(l->mean_log - l->least_log, least_gap);
+    const double high = reach_of_w / fmax(l->greatest_log - l->mean_log, least_gap);
+    return (fastnorm_interval){l->least_log < 0 ? fmax(reach / l->least_log, low) : low,
+                               l->greatest_log > 0 ? fmin(reach / l->greatest_log, high) : high};
 }
 
-/* As in SciPy, Yeo-Johnson keeps values of up to 20 times the largest within half the exponents of
- * their type, and Box-Cox keeps the values themselves within the type. */
-static fastnorm_interval find_bounds(const fn_power_column *c, double least_log, double mean_log,
-                                     double greatest_log) {
-    const double log_eps = c->is_float32 ? -15.942385152878742 : -36.04365338911715;
-    const double log_max = c->is_float32 ? 88.72283905206835 : 709.782712893384;
-    const double log_tiny = c->is_float32 ? -87.3365447505531 : -708.3964185322641;
-    if (c->is_box_cox) {
-        const double reach = log_max - 9.210340371976184; /* less a factor of 10,000 */
-        /* These keep the squares of w within float64. */
-        const double least_gap = (greatest_log - least_log) / (double)c->count;
-        const double low = -336 / fmax(mean_log - least_log, least_gap);
-        const double high = 336 / fmax(greatest_log - mean_log, least_gap);
-        return (fastnorm_interval){least_log < 0 ? fmax(reach / least_log, low) : low,
-                                   greatest_log > 0 ? fmin(reach / greatest_log, high) : high};
-    }
+/* As in SciPy, values of up to 20 times the largest stay within half the exponents of their type.
+ */
+static fastnorm_interval yeo_johnson_bounds(const fn_power_column *c, log_limits limits) {
     const double size = log_one_plus(splat(fmin(20 * fmax(-c->least, c->greatest), DBL_MAX)))[0];
-    const double low = (log_tiny - log_eps) / 2 / size;
-    const double high = (log_max + log_eps) / 2 / size;
+    const double low = (limits.tiny - limits.eps) / 2 / size;
+    const double high = (limits.max + limits.eps) / 2 / size;
     if (c->least >= 0) return (fastnorm_interval){low, high};
     if (c->greatest < 0) return (fastnorm_interval){2 - high, 2 - low};
     /* For huge values of both signs the two ranges part, and 1 lies between them. */
-    return high > 1 ? (fastnorm_interval){fmax(2 - high, low), fmin(2 - low, high)}
-                    : (fastnorm_interval){1, 1};
+    if (high <= 1) return (fastnorm_interval){1, 1};
+    return (fastnorm_interval){fmax(2 - high, low), fmin(2 - low, high)};
+}
+
+/* A result that is not standardized has no pivot, so all its values may round to -1 / k. The value
+ * nearest to u = 0 must then keep half its digits. */
+static fastnorm_interval find_bounds(const likelihood *l) {
+    const fn_power_column *c = l->column;
+    const log_limits limits = limits_of_result(c);
+    fastnorm_interval bounds =
+        c->is_box_cox ? box_cox_bounds(l, limits) : yeo_johnson_bounds(c, limits);
+    if (!c->standardizes && l->least_log > 0)
+        bounds.low = fmax(bounds.low, limits.eps / 2 / l->least_log);
+    if (!c->standardizes && l->greatest_log < 0)
+        bounds.high = fmin(bounds.high, limits.eps / 2 / l->greatest_log + (c->is_box_cox ? 0 : 2));
+    return bounds;
 }
 
 /* A column that is constant but for rounding gets an exponent of 1, and is only centred. */
 static fn_power fit_power(const fn_power_column *c) {
     if (!c->count) return (fn_power){1, 0, NAN, 1};
-    const double least_log = logarithm_for(c->is_box_cox, splat(c->least))[0];
-    const double greatest_log = logarithm_for(c->is_box_cox, splat(c->greatest))[0];
     const likelihood l = {c, c->is_box_cox || c->least >= 0 || c->greatest <= 0,
-                          measure(c, NULL, true).mean, greatest_log - least_log};
+                          logarithm_for(c->is_box_cox, splat(c->least))[0],
+                          measure(c, NULL, true).mean,
+                          logarithm_for(c->is_box_cox, splat(c->greatest))[0]};
     const double rounding = 0x1p-44 * fmax(-c->least, c->greatest);
-    if (c->greatest - c->least <= rounding || l.log_range < 0x1p-1000) {
+    if (c->greatest - c->least <= rounding || log_range(&l) < 0x1p-1000) {
         const power_map m = map_of((fn_power){1, 0, 0, 1}, c->is_box_cox);
-        return (fn_power){1, 0, transformed(&m, splat(least_log))[0], 1};
+        return (fn_power){1, 0, transformed(&m, splat(l.least_log))[0], 1};
     }
-    return standardizing(&l, minimize(&l, find_bounds(c, least_log, l.mean_log, greatest_log)));
+    return standardizing(&l, minimize(cost_of_exponent, &l, find_bounds(&l), 1, 1 / log_range(&l)));
 }

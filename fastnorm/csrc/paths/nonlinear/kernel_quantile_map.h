@@ -19,14 +19,14 @@ typedef struct {
     int64_t count;
 } knots;
 
-/* For each of SEARCHES values, finds the last knot that is below it, or `at_most` it. That is the
- * first knot if there is none. */
-INLINE void search(knots k, const double *x, bool at_most, int64_t *places) {
+/* For each of SEARCHES values, finds the last knot that is below it, or if `is_inclusive` at most
+ * it. That is the first knot if there is none. */
+INLINE void search(knots k, const double *x, bool is_inclusive, int64_t *places) {
     EACH_OF(SEARCHES, i) places[i] = 0;
     for (int64_t left = k.count; left > 1; left -= left / 2)
         EACH_OF(SEARCHES, i) {
             const int64_t further = places[i] + left / 2;
-            const bool is_past = at_most ? k.from[further] <= x[i] : k.from[further] < x[i];
+            const bool is_past = is_inclusive ? k.from[further] <= x[i] : k.from[further] < x[i];
             places[i] = __builtin_expect_with_probability(is_past, true, 0.5) ? further : places[i];
         }
 }

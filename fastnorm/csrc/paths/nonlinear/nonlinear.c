@@ -111,13 +111,12 @@ static void map_sparse_column(fn_nonlinear_job *job, worker *w, int64_t column) 
 static void fit_column(fn_nonlinear_job *job, worker *w, int64_t index) {
     const fn_nonlinear_kernels *kernels = job->target->f64->nonlinear;
     const fn_view *view = job->view;
-    const fastnorm_type type = fn_type_of(view->arrays.array[FN_X]);
-    fn_power_column column = {job->operation.is_box_cox,
-                              fn_is_float(type) && type != FASTNORM_F64,
-                              w->column,
-                              0,
-                              INFINITY,
-                              -INFINITY};
+    fn_power_column column = {.is_box_cox = job->operation.is_box_cox,
+                              .standardizes = job->operation.standardizes,
+                              .type = fn_type_of(view->arrays.array[FN_X]),
+                              .logs = w->column,
+                              .least = INFINITY,
+                              .greatest = -INFINITY};
     for (int64_t start = 0; start < view->length; start += job->piece) {
         const int64_t count = fn_min(job->piece, view->length - start);
         const fn_matrix x = matrix_at(view, FN_X, index, start);

@@ -11,6 +11,9 @@
 
 #include "method.h"
 
+/* The room after a bracket's candidates, for its two ends and the kernels' padding. */
+enum { SLACK = 2 * FN_PADDING };
+
 typedef struct {
     _Alignas(FN_CACHE_LINE) atomic_llong below;
     atomic_llong at_low, inside, at_high;
@@ -41,7 +44,7 @@ static long_slice *state_of(const fn_quantiles_job *job, int64_t slice) {
 }
 
 static int64_t candidate_pitch(const fn_quantiles_job *job) {
-    return fn_round_up((job->capacity + 2 * FN_PADDING) * fn_real_size(job), FN_CACHE_LINE);
+    return fn_round_up((job->capacity + SLACK) * fn_real_size(job), FN_CACHE_LINE);
 }
 
 static char *candidates_of(const fn_quantiles_job *job, int64_t slice) {
@@ -64,12 +67,12 @@ static rank_range ranks_around(double q, int64_t sampled) {
                         fn_min((int64_t)ceil(centre + margin), sampled)};
 }
 
-/* The candidates that a bracket will hardly exceed, with their padding. Each gap between sampled
+/* The candidates that a bracket will hardly exceed, with their slack. Each gap between sampled
  * values holds length / sample_size of them on average. */
 static int64_t room_for(const fn_quantiles_job *job, rank_range ranks) {
     const double gaps = (double)(ranks.last - ranks.first);
     const double share = (gaps + 4 * sqrt(gaps) + 8) / (double)job->sample_size;
-    return (int64_t)(fmin(share, 1) * (double)job->length) + 3 * FN_PADDING;
+    return (int64_t)(fmin(share, 1) * (double)job->length) + SLACK;
 }
 
 /* Gives the next levels to brackets, as far as `capacity` allows. Those that overlap
@@ -133,7 +136,7 @@ static int64_t affordable_candidates(const fn_quantiles_job *job) {
 /* A sample of length^(2/3) / 2 costs about as much as its candidates do. It is made larger if that
  * saves a round. */
 static void plan_sample(fn_quantiles_job *job) {
-    job->capacity = fn_min(affordable_candidates(job), job->length + 3 * FN_PADDING);
+    job->capacity = fn_min(affordable_candidates(job), job->length + SLACK);
     const int64_t largest = fn_min(job->length / FN_ELEMENTS_PER_SAMPLED, job->capacity);
     const double root = cbrt((double)job->length);
     job->sample_size = (int64_t)(root * root / 2);
@@ -264,7 +267,7 @@ static int64_t hand_over(const fn_quantiles_job *job, fn_filter *f, bracket *b) 
     const fn_tally tally = job->kernels->quantiles->drop_ends(f);
     const int64_t nans = f->held - tally.at_low - tally.inside - tally.at_high;
     const int64_t place = atomic_fetch_add(&b->inside, tally.inside);
-    if (place + tally.inside + 2 * FN_PADDING <= b->room)
+    if (place + tally.inside + SLACK <= b->room)
         memcpy(b->candidates + place * size, f->candidates, tally.inside * size);
     b->below += f->below;
     if (tally.at_low) b->at_low += tally.at_low;
@@ -273,7 +276,8 @@ static int64_t hand_over(const fn_quantiles_job *job, fn_filter *f, bracket *b) 
     return nans;
 }
 
-/* Returns the number of values. NaN is subtracted from it as the first bracket comes to show it. */
+/* Returns how much to add to the slice's count of values. Every filter holds the NaN, which show
+ * only when it hands over. Those of the first are then subtracted. */
 static int64_t filter_piece(const fn_quantiles_job *job, worker *w, long_slice *s,
                             fn_filter *filters, fn_slice_piece piece, bool is_last) {
     const fn_quantile_kernels *kernels = job->kernels->quantiles;
@@ -331,7 +335,7 @@ static void filter_task(void *shared, int32_t task) {
 static int64_t end_of_held_levels(const fn_quantiles_job *job, const long_slice *s,
                                   const bracket *b) {
     const int64_t end_rank = b->below + b->at_low + b->inside + b->at_high;
-    const bool has_overflowed = b->inside + 2 * FN_PADDING > b->room;
+    const bool has_overflowed = b->inside + SLACK > b->room;
     int64_t level = s->next_level;
     for (; !has_overflowed && level < job->wanted.count; level++) {
         const fn_rank_pair ranks = fn_ranks_of(job->levels[level].q, s->count, job->wanted.method);

@@ -168,6 +168,7 @@ static void read_slice(fn_quantiles_job *job, fn_rank_list *list, int64_t slice)
     int64_t nans = 0;
     for (int64_t place = 0; place < order.count; place++)
         values += total_of(totals, bin_at(order, place));
+    /* The NaN of either sign follow its infinity. An integer type has no such bins. */
     for (int64_t bin = order.count / 2; bin < count_bins(job) / 2; bin++)
         nans += total_of(totals, bin) + total_of(totals, bin + 0x8000);
     if (fn_store_if_undefined(job, slice, values, nans)) return;

@@ -7,6 +7,7 @@ enum {
 
     /* For one or two quantiles, the network takes slices of up to this length. */
     FN_NETWORK_LENGTH = 512,
+    /* With few slices most lanes are idle, so it takes only so many elements for each slice. */
     FN_NETWORK_LENGTH_PER_SLICE = 64,
     /* A tile of the network fits the first-level cache, unless its rows would be shorter than this.
      */

@@ -159,9 +159,10 @@ static const fastnorm_array *add_selection(problem *p, role r, fastnorm_type typ
 
 static void change_scalar(problem *p) {
     setup *s = &p->setup;
-    double *numbers[] = {&s->eps,          &s->running.momentum, &s->running.ddof, &s->window.scale,
-                         &s->window.beta,  &s->window.k,         &s->scaling.ddof, &s->scaling.low,
-                         &s->scaling.high, &s->scaling.scale,    &s->scale};
+    double *numbers[] = {
+        &s->eps,      &s->running.momentum, &s->running.ddof,  &s->window.scale, &s->window.beta,
+        &s->window.k, &s->scaling.ddof,     &s->scaling.low,   &s->scaling.high, &s->scaling.scale,
+        &s->scale,    s->percentiles,       s->percentiles + 1};
     int32_t *choices[] = {&s->p,
                           &s->gate_function,
                           &s->gate_first,

@@ -184,8 +184,9 @@ fastnorm_status fastnorm_percentile_scale(const fastnorm_array *x, uint64_t axes
 fastnorm_status fastnorm_robust_scale(const fastnorm_array *x, uint64_t axes, int32_t spread,
                                       int32_t unit_variance, const fastnorm_interval *clip,
                                       const fastnorm_array *y, const fastnorm_options *options) {
-    static const scaling spreads[] = {[FASTNORM_IQR] = {{0.25, 0.75, 0.5}, 3},
-                                      [FASTNORM_MAD] = {{0.5}, 1, .by_deviation = true}};
+    static const scaling spreads[] = {
+        [FASTNORM_IQR] = {.q = {0.25, 0.75, 0.5}, .count = 3},
+        [FASTNORM_MAD] = {.q = {0.5}, .count = 1, .by_deviation = true}};
     fn_call call;
     if (!fn_begin_call(&call, options, TAKES) || !fn_check_clip(&call, clip))
         return fn_end_call(&call);

@@ -96,16 +96,16 @@ INLINE vec load_row(const fn_sorted_columns *t, bool is_plain, column_counts *c,
     return vmin(x, splat(INFINITY));
 }
 
-/* Loads 2^stages rows, and sorts them on their way. */
+/* Loads 2^stages rows, which is four or eight, and sorts them on their way. */
 INLINE void load_run(const fn_sorted_columns *t, bool is_plain, column_counts *c, strip s,
                      int stages, int64_t first, int64_t column, int count) {
     vec v[FN_NETWORK_ROWS];
     EACH_OF(1 << stages, k)
         v[k] = first + k < t->rows ? load_row(t, is_plain, c, first + k, column, count)
                                    : splat(INFINITY);
-    EACH_OF(stages, merged)
-        EACH_OF(1 << (stages - merged - 1), run)
-            run_stages(v + (run << (merged + 1)), merged + 1, true);
+    EACH_OF(1 << (stages - 1), pair) run_stages(v + 2 * pair, 1, true);
+    EACH_OF(1 << (stages - 2), four) run_stages(v + 4 * four, 2, true);
+    if (stages == 3) run_stages(v, 3, true);
     EACH_OF(1 << stages, k) vstore(strip_row(s, first + k), v[k]);
 }
 

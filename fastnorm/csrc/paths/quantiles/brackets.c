@@ -261,23 +261,16 @@ static void sample_task(void *shared, int32_t task) {
 
 /* ---- 2. Filtering ---------------------------------------------------------------------------- */
 
-/* Moves a task's candidates to the bracket, and returns how many of them were NaN. */
-static int64_t hand_over(const fn_quantiles_job *job, fn_filter *f, bracket *b) {
+/* Moves a task's candidates to the bracket. What overflows its room is only counted. */
+static void hand_over(const fn_quantiles_job *job, fn_filter *f, bracket *b) {
     const int64_t size = fn_real_size(job);
-    const fn_tally tally = job->kernels->quantiles->drop_ends(f);
-    const int64_t nans = f->held - tally.at_low - tally.inside - tally.at_high;
-    const int64_t place = atomic_fetch_add(&b->inside, tally.inside);
-    if (place + tally.inside + SLACK <= b->room)
-        memcpy(b->candidates + place * size, f->candidates, tally.inside * size);
-    b->below += f->below;
-    if (tally.at_low) b->at_low += tally.at_low;
-    if (tally.at_high) b->at_high += tally.at_high;
-    f->below = f->held = 0;
-    return nans;
+    const int64_t place = atomic_fetch_add(&b->inside, f->held);
+    if (place + f->held + SLACK <= b->room)
+        memcpy(b->candidates + place * size, f->candidates, f->held * size);
+    f->held = 0;
 }
 
-/* Returns how much to add to the slice's count of values. Every filter holds the NaN, which show
- * only when it hands over. Those of the first are then subtracted. */
+/* Returns how many elements went through the filters. */
 static int64_t filter_piece(const fn_quantiles_job *job, worker *w, long_slice *s,
                             fn_filter *filters, fn_slice_piece piece, bool is_last) {
     const fn_quantile_kernels *kernels = job->kernels->quantiles;
@@ -288,15 +281,25 @@ static int64_t filter_piece(const fn_quantiles_job *job, worker *w, long_slice *
         piece.count = kernels->collect(w->collected, &piece, &has_nan);
         piece.x = w->collected;
     }
-    int64_t nans = 0;
     for (int i = 0; i < s->bracket_count; i++, next.start += bytes / next.share) {
         kernels->filter(filters + i, piece.x, piece.count, next);
         if (filters[i].held < FN_HANDED_CANDIDATES && !is_last) continue;
-        const int64_t dropped = hand_over(job, filters + i, s->brackets + i);
-        if (i == 0) nans = dropped;
+        kernels->drop_ends(filters + i);
+        if (filters[i].held) hand_over(job, filters + i, s->brackets + i);
     }
-    if ((has_nan || nans) && !s->has_nan) s->has_nan = true;
-    return piece.count - nans;
+    if (has_nan && !s->has_nan) s->has_nan = true;
+    return piece.count;
+}
+
+static void add_counts(long_slice *s, const fn_filter *filters, int64_t filtered) {
+    if (!s->bracket_count) return;
+    s->count += filtered - filters[0].nans;
+    if (filters[0].nans) s->has_nan = true;
+    for (int i = 0; i < s->bracket_count; i++) {
+        s->brackets[i].below += filters[i].below;
+        s->brackets[i].at_low += filters[i].at_low;
+        s->brackets[i].at_high += filters[i].at_high;
+    }
 }
 
 static void filter_part(const fn_quantiles_job *job, worker *w, fn_part part) {
@@ -317,7 +320,8 @@ static void filter_part(const fn_quantiles_job *job, worker *w, fn_part part) {
                                       w->filters + i * FN_MOST_BRACKETS, fn_piece_of(job, &tile, i),
                                       start + width == part.end);
     }
-    for (int64_t i = 0; i < part.slices; i++) state_of(job, part.first + i)->count += counts[i];
+    for (int64_t i = 0; i < part.slices; i++)
+        add_counts(state_of(job, part.first + i), w->filters + i * FN_MOST_BRACKETS, counts[i]);
 }
 
 static void filter_task(void *shared, int32_t task) {

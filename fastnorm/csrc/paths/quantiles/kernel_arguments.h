@@ -33,11 +33,14 @@ static inline int64_t fn_network_rows(int64_t rows) {
                                    : (int64_t)2 << (63 - __builtin_clzll(rows - 1));
 }
 
-/* An interval with both its ends, and how many values lay below it, and within it. */
+/* An interval with both its ends, and what it has met of the values. */
 typedef struct {
     double low, high;
-    int64_t below, held;
-    void *candidates; /* the `held` values */
+    int64_t below;
+    int64_t at_low, at_high; /* if the ends are equal, the first counts them */
+    int64_t nans;
+    void *candidates;
+    int64_t held; /* of those */
 } fn_filter;
 
 /* The bytes that a kernel prefetches while it reads other ones. */
@@ -46,20 +49,14 @@ typedef struct {
     int64_t share; /* it prefetches one byte for each so many that it reads */
 } fn_prefetched;
 
-/* How many values equal the lower end of an interval, lie inside, and equal a different upper end.
- */
-typedef struct {
-    int64_t at_low, inside, at_high;
-} fn_tally;
-
 struct fn_quantile_kernels {
     /* Copies the values that are within `where` and not NaN, and returns their number. It sets
      * `has_nan` if it drops a NaN. */
     int64_t (*collect)(void *values, const fn_slice_piece *, bool *has_nan);
-    /* Adds these reals to a filter. It holds NaN too, which saves a comparison. */
+    /* Adds these reals to a filter. It may hold NaN too, which saves a comparison. */
     void (*filter)(fn_filter *, const char *x, int64_t count, fn_prefetched);
-    /* Leaves only those of a filter's candidates that lie inside its interval. */
-    fn_tally (*drop_ends)(const fn_filter *);
+    /* Counts the candidates that are NaN or at the ends, and keeps only those inside. */
+    void (*drop_ends)(fn_filter *);
     /* Finds the values that sorting would put at these ascending ranks. It overwrites the values,
      * which hold no NaN, and as many `spare` ones. */
     void (*select)(void *values, void *spare, int64_t count, const int64_t *ranks, double *found,

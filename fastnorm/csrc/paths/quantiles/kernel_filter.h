@@ -35,22 +35,34 @@ static int64_t collect(void *values, const fn_slice_piece *piece, bool *has_nan)
     return c.to - (real *)values;
 }
 
+INLINE int64_t total_of_lanes(mask counts) {
+    int64_t total = 0;
+    EACH_OF(LANES, i) total += counts[i];
+    return total;
+}
+
 typedef struct {
     address x;
     vec low, high;
     real *to;
     mask below; /* Counting in vectors saves moving a second comparison to a general register. */
+    mask equal, above; /* only for an interval of one value */
     address prefetched;
     int64_t prefetch_step;
 } filtering;
 
-INLINE void filter_vector(filtering *f, int64_t at, int count) {
+INLINE void filter_vector(filtering *f, bool is_one_value, int64_t at, int count) {
     const vec x = load_at(REAL_TYPE, f->x, at, count);
     const unsigned within = BY_PRECISION(not_outside_32, not_outside_64)(x, f->low, f->high);
     prefetch_l2(f->prefetched);
     f->prefetched += f->prefetch_step;
     f->below -= (x < f->low) & first_lanes(count);
-    f->to = append(f->to, x, within & lanes_up_to(count));
+    if (is_one_value) {
+        f->equal -= (x == f->low) & first_lanes(count);
+        f->above -= (x > f->low) & first_lanes(count);
+    } else {
+        f->to = append(f->to, x, within & lanes_up_to(count));
+    }
 }
 
 static void filter(fn_filter *into, const char *x, int64_t count, fn_prefetched next) {
@@ -60,8 +72,15 @@ static void filter(fn_filter *into, const char *x, int64_t count, fn_prefetched 
                    .to = (real *)into->candidates + into->held,
                    .prefetched = next.start,
                    .prefetch_step = VECTOR_BYTES / next.share};
-    ALONG_RUN(count, filter_vector, &f);
-    EACH_OF(LANES, i) into->below += f.below[i];
+    /* Ties often shrink the interval to one value, which then need only be counted. */
+    if (into->low == into->high) {
+        ALONG_RUN(count, filter_vector, &f, true);
+        into->at_low += total_of_lanes(f.equal);
+        into->nans += count - total_of_lanes(f.below + f.equal + f.above);
+    } else {
+        ALONG_RUN(count, filter_vector, &f, false);
+    }
+    into->below += total_of_lanes(f.below);
     into->held = f.to - (real *)into->candidates;
 }
 
@@ -69,22 +88,26 @@ typedef struct {
     const real *candidates;
     vec low, high;
     real *to;
-    int64_t at_low, at_high;
+    mask at_low, at_high;
 } dropping;
 
 INLINE void drop_ends_of_vector(dropping *d, int64_t at, int count) {
-    const vec x = vload(d->candidates + at);
-    const unsigned above_low = lanes_less(d->low, x) & lanes_up_to(count);
-    const unsigned below_high = lanes_less(x, d->high);
-    d->at_low += count_bits(lanes_at_most(x, d->low) & lanes_up_to(count));
-    d->at_high += count_bits(above_low & ~below_high);
-    d->to = append(d->to, x, above_low & below_high);
+    const vec x = vselect(first_lanes(count), vload(d->candidates + at), splat(NAN));
+    d->at_low -= x == d->low;
+    d->at_high -= x == d->high;
+    /* Raising a value at the lower end to the upper one lets one comparison drop both. */
+    d->to = append(d->to, x, lanes_less(vselect(x == d->low, d->high, x), d->high));
 }
 
-static fn_tally drop_ends(const fn_filter *of) {
-    const int64_t count = of->held;
+static void drop_ends(fn_filter *f) {
+    const int64_t count = f->held;
     dropping d = {
-        of->candidates, splat((real)of->low), splat((real)of->high), of->candidates, 0, 0};
+        f->candidates, splat((real)f->low), splat((real)f->high), f->candidates, {0}, {0}};
     ALONG_RUN(count, drop_ends_of_vector, &d);
-    return (fn_tally){d.at_low, d.to - (real *)of->candidates, d.at_high};
+    const int64_t at_low = total_of_lanes(d.at_low);
+    const int64_t at_high = total_of_lanes(d.at_high);
+    f->at_low += at_low;
+    f->at_high += at_high;
+    f->held = d.to - (real *)f->candidates;
+    f->nans += count - at_low - at_high - f->held;
 }

@@ -45,14 +45,21 @@ static void run_block(fn_quantiles_job *job, worker *w, int64_t first) {
     const int64_t slices = fn_min(job->block, job->slices - first);
     int64_t counts[FN_MOST_BLOCK_SLICES] = {0};
     bool has_nan[FN_MOST_BLOCK_SLICES] = {0};
+    /* Integers without a mask lack no value, so they are converted straight into their place. */
+    const fastnorm_type own = fn_type_of(job->view->arrays.array[FN_X]);
+    const bool keeps_all =
+        !fn_is_float(own) && !fn_has(job->view, FN_WHERE) && !job->wanted.centres;
+    const fastnorm_type type = keeps_all ? own : job->kernels->real;
     for (int64_t start = 0; start < job->length; start += job->piece) {
         const int64_t width = fn_min(job->piece, job->length - start);
         const fn_quantile_tile tile =
-            fn_stage_tile(job, &w->stage, job->kernels->real, first, slices, start, width);
+            fn_stage_tile(job, &w->stage, type, first, slices, start, width);
         for (int64_t i = 0; i < slices; i++) {
             const fn_slice_piece piece = fn_piece_of(job, &tile, i);
             char *const end = w->values + i * w->pitch + counts[i] * fn_real_size(job);
-            counts[i] += job->kernels->quantiles->collect(end, &piece, has_nan + i);
+            if (keeps_all) job->kernels->gather(end, piece.x, fn_type_size(type), type, width);
+            counts[i] +=
+                keeps_all ? width : job->kernels->quantiles->collect(end, &piece, has_nan + i);
         }
     }
     for (int64_t i = 0; i < slices; i++) {

@@ -34,6 +34,13 @@ static inline int64_t fn_element_size(const fn_view *view, int operand) {
     return fn_has(view, operand) ? fn_type_size(view->arrays.array[operand]->type) : 0;
 }
 
+/* An operand as rows of `width` elements, from this element on in the view's dense order. */
+static inline fn_matrix fn_rows_at(const fn_view *view, int operand, int64_t element,
+                                   int64_t width) {
+    const int64_t size = fn_element_size(view, operand);
+    return fn_matrix_in(view, operand, element * size, width * size);
+}
+
 /* Leaves `row_multiple` at 1. */
 FN_INLINE void fn_lay_out_stage(fn_stage *stage, fn_scratch *scratch, const fn_target *target,
                                 const fn_view *view, int64_t packed_elements,

@@ -95,11 +95,6 @@ static void lay_out(void *state, fn_scratch *scratch) {
     fn_lay_out_tasks(&job->tasks, scratch);
 }
 
-static fn_matrix matrix_at(const fn_elementwise_job *job, int operand, int64_t element) {
-    const int64_t size = fn_element_size(job->view, operand);
-    return fn_matrix_in(job->view, operand, element * size, job->width * size);
-}
-
 static void run_tile(const fn_elementwise_job *job, const fn_stage *stage, int64_t index) {
     const fastnorm_type real = job->kernels->real;
     const int64_t column = fn_next_digit(&index, job->tiles_across) * job->tile_width;
@@ -107,14 +102,16 @@ static void run_tile(const fn_elementwise_job *job, const fn_stage *stage, int64
     const int64_t first = (index * job->rows + row) * job->width + column;
     const int64_t rows = fn_min(job->tile_rows, job->rows - row);
     const int64_t width = fn_min(job->tile_width, job->width - column);
-    const fn_matrix y = matrix_at(job, FN_Y, first);
+    const fn_matrix y = fn_rows_at(job->view, FN_Y, first, job->width);
     fn_standardized_tile tile = {.how = job->standardization, .rows = rows, .width = width};
     if (job->transform.function == FN_CLIP) tile.limits = &job->transform.limits;
-    tile.x = fn_stage_in(stage, FN_X, matrix_at(job, FN_X, first), real, rows, width);
-    tile.mean = fn_stage_repeated(stage, FN_BIAS, matrix_at(job, FN_BIAS, first),
+    tile.x =
+        fn_stage_in(stage, FN_X, fn_rows_at(job->view, FN_X, first, job->width), real, rows, width);
+    tile.mean = fn_stage_repeated(stage, FN_BIAS, fn_rows_at(job->view, FN_BIAS, first, job->width),
                                   job->statistics_type, rows, width);
-    tile.std = fn_stage_repeated(stage, FN_WEIGHT, matrix_at(job, FN_WEIGHT, first),
-                                 job->statistics_type, rows, width);
+    tile.std =
+        fn_stage_repeated(stage, FN_WEIGHT, fn_rows_at(job->view, FN_WEIGHT, first, job->width),
+                          job->statistics_type, rows, width);
     tile.y = fn_result_buffer(stage, FN_Y, y, real, rows, width);
     job->kernels->standardize(&tile);
     fn_write_back(stage, FN_Y, y, tile.y, rows, width);

@@ -58,11 +58,6 @@ static void lay_out(void *state, fn_scratch *scratch) {
     fn_lay_out_tasks(&job->tasks, scratch);
 }
 
-static fn_matrix matrix_at(const fn_view *view, int operand, int64_t column, int64_t start) {
-    const int64_t size = fn_element_size(view, operand);
-    return fn_matrix_in(view, operand, (column * view->length + start) * size, view->length * size);
-}
-
 static void map_run(fn_nonlinear_job *job, int64_t column, fn_column_run run) {
     const fn_nonlinear_kernels *kernels = job->target->f64->nonlinear;
     const fn_nonlinear *o = &job->operation;
@@ -79,8 +74,9 @@ static void map_tile(fn_nonlinear_job *job, worker *w, int64_t index) {
     const int64_t start = index * job->piece;
     const int64_t columns = fn_min(job->block, view->slices - first);
     const int64_t count = fn_min(job->piece, view->length - start);
-    const fn_matrix result = matrix_at(view, FN_Y, first, start);
-    const fn_matrix x = fn_stage_in(&w->stage, FN_X, matrix_at(view, FN_X, first, start),
+    const int64_t at = first * view->length + start;
+    const fn_matrix result = fn_rows_at(view, FN_Y, at, view->length);
+    const fn_matrix x = fn_stage_in(&w->stage, FN_X, fn_rows_at(view, FN_X, at, view->length),
                                     FASTNORM_F64, columns, count);
     const fn_matrix y = fn_result_buffer(&w->stage, FN_Y, result, FASTNORM_F64, columns, count);
     for (int64_t i = 0; i < columns; i++)
@@ -119,7 +115,7 @@ static void fit_column(fn_nonlinear_job *job, worker *w, int64_t index) {
                               .greatest = -INFINITY};
     for (int64_t start = 0; start < view->length; start += job->piece) {
         const int64_t count = fn_min(job->piece, view->length - start);
-        const fn_matrix x = matrix_at(view, FN_X, index, start);
+        const fn_matrix x = fn_rows_at(view, FN_X, index * view->length + start, view->length);
         kernels->add_logarithms(
             &column, fn_stage_in(&w->stage, FN_X, x, FASTNORM_F64, 1, count).data, count);
     }

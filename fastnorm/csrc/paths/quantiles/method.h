@@ -89,9 +89,7 @@ void fn_lay_out_block_stage(fn_stage *, const fn_quantiles_job *, fn_scratch *);
 /* An operand from one element of one slice on, with a row for each slice. */
 static inline fn_matrix fn_rows_from(const fn_quantiles_job *job, int operand, int64_t slice,
                                      int64_t element) {
-    const int64_t size = fn_element_size(job->view, operand);
-    return fn_matrix_in(job->view, operand, (slice * job->length + element) * size,
-                        job->length * size);
+    return fn_rows_at(job->view, operand, slice * job->length + element, job->length);
 }
 
 typedef struct {

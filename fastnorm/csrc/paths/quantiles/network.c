@@ -97,11 +97,6 @@ static void read_each_column(const fn_quantiles_job *job, const worker *w, doubl
     }
 }
 
-static fn_matrix matrix_at(const fn_view *view, int operand, int64_t element) {
-    const int64_t size = fn_element_size(view, operand);
-    return fn_matrix_in(view, operand, element * size, matrix_columns(view) * size);
-}
-
 static void run_tile(fn_quantiles_job *job, worker *w, int64_t index) {
     const fn_view *view = job->view;
     const int64_t columns = matrix_columns(view);
@@ -113,10 +108,10 @@ static void run_tile(fn_quantiles_job *job, worker *w, int64_t index) {
                             .offset[FN_SLICE] = index * columns + first};
     fn_sorted_columns *t = &w->tile;
     t->width = block.slices;
-    t->x = fn_stage_in(&w->stage, FN_X, matrix_at(view, FN_X, at), job->kernels->real, t->rows,
-                       t->width);
+    t->x = fn_stage_in(&w->stage, FN_X, fn_rows_at(view, FN_X, at, columns), job->kernels->real,
+                       t->rows, t->width);
     if (fn_has(view, FN_WHERE))
-        t->where = fn_stage_repeated(&w->stage, FN_WHERE, matrix_at(view, FN_WHERE, at),
+        t->where = fn_stage_repeated(&w->stage, FN_WHERE, fn_rows_at(view, FN_WHERE, at, columns),
                                      FASTNORM_BOOL, t->rows, t->width);
     if (t->centres) fn_read_slices(&block, w->centres, fn_doubles(job->wanted.centres));
     const bool is_full = job->kernels->quantiles->sort_columns(t);

@@ -96,9 +96,8 @@ static void lay_out(void *state, fn_scratch *scratch) {
 
 /* The rows of an operand from this element on, in the view's dense order. */
 static fn_matrix matrix_at(const fn_softmax_job *job, int operand, int64_t element) {
-    const int64_t size = fn_element_size(job->view, operand);
     const int64_t width = job->by_row ? job->view->length : job->matrix_slices;
-    return fn_matrix_in(job->view, operand, element * size, width * size);
+    return fn_rows_at(job->view, operand, element, width);
 }
 
 static void stage_where(worker *w, fn_matrix where) {

@@ -14,7 +14,7 @@ cdef dict SPREADS = {"iqr": c.FASTNORM_IQR, "mad": c.FASTNORM_MAD}
 
 
 cdef cnp.ndarray fractions(q, bint in_percent):
-    """Returns a dense float64 copy of `q`, from 0 to 1. The C core checks those that came so."""
+    """Returns a dense float64 copy of `q`, as fractions. Only percentages are checked here."""
     cdef cnp.ndarray copy = np.array(real_array(q, "q"), FLOAT64, order="C")
     cdef double *values = <double *>copy.data
     if copy.ndim > 2:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from operations import assert_same_bits
 from reference import BF16
-from samples import DISGUISES, noise
+from samples import DISGUISES, data, noise
 
 import fastnorm
 
@@ -57,6 +57,15 @@ def test_clip(name, shape, axis):
             got = CLIPPED[name](x, axis=axis, clip=clip)
             assert got.dtype == dtype
             np.testing.assert_array_equal(got.astype(np.float64), np.clip(plain, *clip))
+
+
+@each_case
+@pytest.mark.parametrize("name", CLIPPED)
+@pytest.mark.parametrize("kind", ["huge", "tiny"])
+def test_clip_of_data_that_is_retried_in_float64(name, shape, axis, kind):
+    x = data(kind, shape, np.float32)
+    expected = np.clip(CLIPPED[name](x, axis=axis), 0.25, 0.75)
+    np.testing.assert_array_equal(CLIPPED[name](x, axis=axis, clip=(0.25, 0.75)), expected)
 
 
 @pytest.mark.parametrize("name", CLIPPED)
@@ -113,6 +122,26 @@ def test_every_tie_goes_to_even_and_nothing_wraps(dtype, result):
     assert np.array_equal(fastnorm.unstandardize(x, 0, 1, dtype=result), np.rint(x).clip(0, top))
     odd = np.array([np.nan, np.inf, -np.inf, 1e30, -1e30], dtype)
     assert fastnorm.standardize(odd, 0, 1, dtype=result).tolist() == [0, top, 0, top, 0]
+
+
+@each_case
+@pytest.mark.parametrize("result", [np.uint8, np.uint16])
+@pytest.mark.parametrize("kind", ["huge", "tiny"])
+def test_integer_results_of_data_that_is_retried_in_float64(shape, axis, result, kind):
+    x, span = data(kind, shape, np.float32), (0, np.iinfo(result).max)
+    for function in (fastnorm.minmax_scale, fastnorm.percentile_scale):
+        exact = function(x, feature_range=span, axis=axis, dtype=np.float64).clip(*span)
+        got = function(x, feature_range=span, axis=axis, dtype=result)
+        assert abs(got - exact).max() <= 0.5 + 4 * 2.0**-23 * span[1]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("result", [np.uint8, np.uint16])
+def test_integer_results_of_every_tail_length(dtype, result):
+    for length in range(1, 70):
+        x, room = np.arange(length, dtype=dtype) * 3, np.full(length + 64, 7, result)
+        fastnorm.unstandardize(x, 0, 1, dtype=result, out=room[:length])
+        assert room.tolist() == x.tolist() + [7] * 64
 
 
 def test_an_image_is_stretched_in_place_only_if_dtype_says_so():

@@ -79,7 +79,7 @@ static int64_t take_step(fn_call *call, const fn_arrays *arrays, uint64_t axes,
     if (wanted)
         view.arrangement = fn_arrangement_for_quantiles(&view, wanted->count);
     else if (view.length < FN_SHORTEST_ROW)
-        view.arrangement = FN_AS_COLUMNS; /* a row of its own would cost more than transposing it */
+        view.arrangement = FN_AS_COLUMNS; /* short rows are faster transposed than one by one */
     const fn_work work = {.view = &view, .quantiles = wanted, .passes = passes};
     const int64_t bytes = fn_plan_work(&plan, call, &work);
     if (workspace) fn_run_plan(&plan, call, workspace);

@@ -14,7 +14,7 @@
 
 #include "../../core/work.h"
 
-/* One of the wanted quantiles, and its row in the result. */
+/* A level is the q of one wanted quantile, together with its row in the result. */
 typedef struct {
     double q;
     int64_t row;

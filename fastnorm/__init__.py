@@ -55,6 +55,7 @@ from fastnorm._quantile_scaling import percentile_scale, robust_scale, winsorize
 from fastnorm._quantiles import median, nanmedian, nanpercentile, nanquantile, percentile, quantile
 from fastnorm._scaling import arctan_scale, log_scale, logistic_scale, minmax_scale, zscore
 from fastnorm._statistics import mean, mean_var, nanmean, nanstd, nanvar, std, var
+from fastnorm._windows import ewm_mean_var, ewm_zscore, rolling_mean_var, rolling_zscore
 
 __all__ = [
     "Moments",
@@ -66,6 +67,8 @@ __all__ = [
     "arctan_scale",
     "batch_norm",
     "batch_norm_backward",
+    "ewm_mean_var",
+    "ewm_zscore",
     "fold_batch_norm",
     "gated_rms_norm",
     "gated_rms_norm_backward",
@@ -106,6 +109,8 @@ __all__ = [
     "rms_norm_backward",
     "rms_norm_int8",
     "robust_scale",
+    "rolling_mean_var",
+    "rolling_zscore",
     "set_num_threads",
     "softmax",
     "softmax_backward",

@@ -67,6 +67,11 @@ cdef extern from "fastnorm.h" nogil:
         FASTNORM_MIDPOINT
         FASTNORM_IQR
         FASTNORM_MAD
+        FASTNORM_TRAILING
+        FASTNORM_CENTRED
+        FASTNORM_HALFLIFE
+        FASTNORM_SPAN
+        FASTNORM_ALPHA
     ctypedef int32_t Status "fastnorm_status"
     const char *fastnorm_status_message(Status status)
     ctypedef int32_t Type "fastnorm_type"
@@ -266,6 +271,17 @@ cdef extern from "fastnorm.h" nogil:
     Status fastnorm_winsorize(
         const Array *x, uint64_t axes, const Interval *percentiles, const Array *y,
         const Options *options)
+    ctypedef struct MovingWindow "fastnorm_moving_window":
+        int32_t kind
+        int64_t length
+        double decay
+        int64_t min_count
+    Status fastnorm_moving_mean_var(
+        const Array *x, int32_t axis, const MovingWindow *window, double ddof, const Array *mean,
+        const Array *var, const Options *options)
+    Status fastnorm_moving_zscore(
+        const Array *x, int32_t axis, const MovingWindow *window, double ddof, double eps,
+        int32_t with_std, const Interval *clip, const Array *y, const Options *options)
     const char *fastnorm_version()
     const char *fastnorm_isa()
     const char *fastnorm_available_isa(int32_t index)
@@ -321,6 +337,24 @@ cdef extern from "csrc/private.h" nogil:
         const Array *x, bint is_box_cox, bint standardizes, Power *powers, const Options *)
     Status fn_apply_powers(
         const Array *x, bint is_box_cox, const Power *powers, bint inverse, const Array *y,
+        const Options *)
+    ctypedef struct SeriesMoments "fn_series_moments":
+        double count, weight
+        double odds
+        double pairs
+        double mean, mean_low
+        double std
+    Status fn_measure_series(
+        const Array *x, int32_t axis, const MovingWindow *, SeriesMoments *totals, const Options *)
+    Status fn_append_series(
+        SeriesMoments *earlier, const SeriesMoments *later, int64_t series, int64_t steps,
+        const MovingWindow *, const Options *)
+    Status fn_continue_mean_var(
+        const SeriesMoments *earlier, const Array *x, int32_t axis, const MovingWindow *,
+        double ddof, const Array *mean, const Array *var, const Options *)
+    Status fn_continue_zscore(
+        const SeriesMoments *earlier, const Array *x, int32_t axis, const MovingWindow *,
+        double ddof, double eps, int32_t with_std, const Interval *clip, const Array *y,
         const Options *)
 
 

@@ -10,6 +10,7 @@ from fastnorm import _results
 from fastnorm._inputs import Input
 from fastnorm._results import Stats
 from fastnorm._types import Activation, Array, Axis, Clip, Entries, Float, GateActivation, Layout
+from fastnorm._windows import Window
 
 _Info: TypeAlias = dict[str, Any]
 
@@ -191,6 +192,28 @@ def fit_powers(x: ArrayLike, is_box_cox: bool, standardizes: bool) -> Array: ...
 def apply_powers(
     x: ArrayLike, is_box_cox: bool, powers: ArrayLike, inverse: bool, out: Array | None
 ) -> Array: ...
+def moving_mean_var(
+    x: ArrayLike,
+    window: Window,
+    axis: int,
+    ddof: float,
+    dtype: DTypeLike | None,
+    earlier: Array | None = None,
+) -> tuple[Array, Array]: ...
+def moving_zscore(
+    x: ArrayLike,
+    window: Window,
+    axis: int,
+    ddof: float,
+    eps: float,
+    with_std: bool,
+    clip: Clip | None,
+    dtype: DTypeLike | None,
+    out: Array | None,
+    earlier: Array | None = None,
+) -> Array: ...
+def measure_series(x: ArrayLike, window: Window, axis: int) -> Array: ...
+def appended_series(earlier: Array, later: Array, steps: int, window: Window) -> Array: ...
 
 # tools/write_stub.py writes all that follows.
 # fmt: off

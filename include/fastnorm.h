@@ -508,6 +508,41 @@ fastnorm_status fastnorm_winsorize(const fastnorm_array *x, uint64_t axes,
                                    const fastnorm_interval *percentiles, const fastnorm_array *y,
                                    const fastnorm_options *options);
 
+/* ---- Moving windows -------------------------------------------------------------------------- */
+
+/* Each element has a window of its own along `axis`. NaN and elements outside `options.where` are
+ * missing, and an infinity makes NaN of the windows that hold it. A result in place of x needs more
+ * workspace, so query with those same two pointers. */
+
+enum {
+    FASTNORM_TRAILING = 0, /* `length` elements that end at its own; INT64_MAX takes all before */
+    FASTNORM_CENTRED = 1,  /* the same, with (length - 1) / 2 of them after its own */
+    /* All earlier elements. Each step multiplies their weights by: */
+    FASTNORM_HALFLIFE = 2, /* 0.5^(1 / decay) */
+    FASTNORM_SPAN = 3,     /* 1 - 2 / (decay + 1) */
+    FASTNORM_ALPHA = 4     /* 1 - decay */
+};
+typedef struct fastnorm_moving_window {
+    int32_t kind;
+    int64_t length;    /* for the first two kinds */
+    double decay;      /* for the others */
+    int64_t min_count; /* a window with fewer values, or with none, gives NaN and no warning */
+} fastnorm_moving_window;
+
+/* Both results have x's shape. The variance is the biased one over 1 - ddof * sum(w^2) / sum(w)^2,
+ * for the weights w, and NaN where that is not positive. */
+fastnorm_status fastnorm_moving_mean_var(const fastnorm_array *x, int32_t axis,
+                                         const fastnorm_moving_window *window, double ddof,
+                                         const fastnorm_array *mean, const fastnorm_array *var,
+                                         const fastnorm_options *options);
+
+/* y = (x - mean) / sqrt(var + eps), or x - mean if `with_std` is 0, within the optional `clip`. It
+ * is NaN for a missing element, and 0 in a constant window. */
+fastnorm_status fastnorm_moving_zscore(const fastnorm_array *x, int32_t axis,
+                                       const fastnorm_moving_window *window, double ddof,
+                                       double eps, int32_t with_std, const fastnorm_interval *clip,
+                                       const fastnorm_array *y, const fastnorm_options *options);
+
 /* ---- Runtime --------------------------------------------------------------------------------- */
 
 /* FASTNORM_VERSION of the library that is loaded. */

@@ -55,6 +55,11 @@ cdef class Reduction:
         return [result[()] for result in results]
 
 
+cdef cnp.dtype statistic_type(cnp.ndarray x):
+    """A half type is too narrow for a variance."""
+    return result_type(x) if result_type(x).itemsize >= 4 else FLOAT32
+
+
 cdef list kept_axes_in_memory_order(cnp.ndarray x, uint64_t axes):
     """A permutation of x's axes that sorts the kept ones by their strides, outermost first."""
     kept = [axis for axis in range(x.ndim) if not axes & bit(axis)]
@@ -81,7 +86,7 @@ cdef Reduction new_reduction(
     elif out is not None:
         dtype = native_type(out)
     else:
-        dtype = result_type(call.x) if result_type(call.x).itemsize >= 4 else FLOAT32
+        dtype = statistic_type(call.x)
     # C writes its results in row-major order, which is fastest if that is the data's order too.
     order = None
     cdef int rank = call.x.ndim

@@ -10,6 +10,7 @@ const fn_path *const fn_paths[] = {
     &fn_pixels_path,      /* images of interleaved bytes, to planes of floats */
     &fn_quantiles_path,   /* quantiles over any axes, and of sparse columns */
     &fn_nonlinear_path,   /* the quantile and power transforms of a table */
+    &fn_windows_path,     /* moving windows along one axis */
     &fn_sparse_path,      /* all other work on sparse matrices */
     &fn_tiled_path,       /* every other norm, statistic and scaling */
     NULL,

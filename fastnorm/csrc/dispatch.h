@@ -11,6 +11,7 @@
 #include "paths/softmax/softmax.h"
 #include "paths/sparse/sparse.h"
 #include "paths/tiled/tiled.h"
+#include "paths/windows/windows.h"
 
 /* In the order in which they are asked. The list ends with NULL. */
 extern const fn_path *const fn_paths[];
@@ -32,6 +33,7 @@ typedef struct {
         fn_pixels_job pixels;
         fn_quantiles_job quantiles;
         fn_nonlinear_job nonlinear;
+        fn_windows_job windows;
         fn_sparse_job sparse;
         fn_tiled_job tiled;
     } job;

@@ -95,3 +95,38 @@ fastnorm_status fn_fit_powers(const fastnorm_array *x, bool is_box_cox, bool sta
 /* It gives FASTNORM_WARNING_NOT_FINITE if some value had no inverse, and became NaN. */
 fastnorm_status fn_apply_powers(const fastnorm_array *x, bool is_box_cox, const fn_power *powers,
                                 bool inverse, const fastnorm_array *y, const fastnorm_options *);
+
+/* ---- Series that come in pieces -------------------------------------------------------------- */
+
+/* These take expanding and exponential windows. Moments are dense, with one for each series. */
+
+/* The moments of a run of one series, by the weights at its end. */
+typedef struct {
+    double count, weight;
+    /* What a weight of 1 just before the run has decayed to, over `weight`. A gap at the end leaves
+     * that as it is, though both may underflow. A run without values has its decay here. */
+    double odds;
+    double pairs; /* 1 - sum(w^2) / sum(w)^2, if the weights decay */
+    double mean, mean_low;
+    double std; /* biased */
+} fn_series_moments;
+
+/* `axis` must not be empty. */
+fastnorm_status fn_measure_series(const fastnorm_array *x, int32_t axis,
+                                  const fastnorm_moving_window *, fn_series_moments *totals,
+                                  const fastnorm_options *);
+
+/* Adds the moments of a later run of so many steps to `earlier`. */
+fastnorm_status fn_append_series(fn_series_moments *earlier, const fn_series_moments *later,
+                                 int64_t series, int64_t steps, const fastnorm_moving_window *,
+                                 const fastnorm_options *);
+
+/* fastnorm_moving_mean_var and fastnorm_moving_zscore, after optional earlier values. */
+fastnorm_status fn_continue_mean_var(const fn_series_moments *earlier, const fastnorm_array *x,
+                                     int32_t axis, const fastnorm_moving_window *, double ddof,
+                                     const fastnorm_array *mean, const fastnorm_array *var,
+                                     const fastnorm_options *);
+fastnorm_status fn_continue_zscore(const fn_series_moments *earlier, const fastnorm_array *x,
+                                   int32_t axis, const fastnorm_moving_window *, double ddof,
+                                   double eps, int32_t with_std, const fastnorm_interval *clip,
+                                   const fastnorm_array *y, const fastnorm_options *);

@@ -9,6 +9,7 @@
 #include "quantiles.h"
 #include "queue.h"
 #include "sparse_matrix.h"
+#include "windows.h"
 
 /* All arguments have been checked, and whatever does not apply is NULL. */
 typedef struct {
@@ -25,6 +26,7 @@ typedef struct {
     const fn_softmax *softmax;         /* on a view arranged as rows or columns */
     const fn_quantiles *quantiles;     /* on a view or a matrix */
     const fn_nonlinear *nonlinear;     /* on a matrix, or a view with a row for each column */
+    const fn_windows *windows;         /* on a view arranged as columns */
     const fn_sparse_operation *sparse; /* on a matrix */
     const fn_images *images;           /* brings its own data */
 } fn_work;

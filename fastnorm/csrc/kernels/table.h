@@ -506,8 +506,9 @@ typedef struct {
     int64_t (*count_leading)(const char *bools, int64_t count, bool value);
 } fn_copy_kernels;
 
-/* paths/nonlinear/kernel_arguments.h has the contract. */
+/* The kernel_arguments.h of each path has the contract. */
 typedef struct fn_nonlinear_kernels fn_nonlinear_kernels;
+typedef struct fn_window_kernels fn_window_kernels;
 
 typedef struct {
     fn_kernels data;
@@ -515,6 +516,7 @@ typedef struct {
     fn_statistics_kernels statistics;
     const fn_copy_kernels *copies;
     const fn_nonlinear_kernels *nonlinear;
+    const fn_window_kernels *windows;
 } fn_table;
 
 extern const fn_table fn_portable_f32, fn_portable_f64, fn_avx2_f32, fn_avx2_f64, fn_avx512_f32,

@@ -18,6 +18,7 @@
 #include "../paths/softmax/kernel.h"
 #include "../paths/tiled/kernel_map.h"
 #include "../paths/tiled/kernel_sums.h"
+#include "../paths/windows/kernel.h"
 #include "../staging/kernel_copy.h"
 #include "../staging/kernel_quantize.h"
 #include "backward.h"

@@ -21,6 +21,7 @@ void KERNEL(quantize)(const fn_quantized_runs *), KERNEL(split_pixels)(const fn_
 extern const fn_copy_kernels KERNEL(copies);
 extern const fn_quantile_kernels KERNEL(quantiles);
 extern const fn_nonlinear_kernels KERNEL(nonlinear);
+extern const fn_window_kernels KERNEL(windows);
 
 static void finish_streaming(void) { stream_fence(); }
 
@@ -61,6 +62,7 @@ const fn_table KERNEL_TABLE = {
 #if REAL_BITS == 64
     .copies = &KERNEL(copies),
     .nonlinear = &KERNEL(nonlinear),
+    .windows = &KERNEL(windows),
     .statistics = {choose_pivots, find_moments, merge, find_rstd, find_coefficients,
                    complete_moments, all_finite, accumulate, accumulate_f32, find_variances,
                    update_running, invert, zeros_to_ones, exponentiate, take_log1p,

@@ -1,0 +1,196 @@
+/* The kernels of moving windows. Each takes one vector of columns at a time, down a block. */
+#pragma once
+
+#include "kernel_arguments.h"
+
+#if REAL_BITS == 64
+#include "kernel_moments.h"
+
+/* One vector of columns of one block. */
+typedef struct {
+    int64_t column, row, rows;
+    mask lanes; /* those that count */
+} window_block;
+
+/* ---- Measuring ------------------------------------------------------------------------------- */
+
+/* This and store_window_block return the lanes that need roots. */
+INLINE mask measure_window_block(bool decays, bool in_roots, const fn_window_tile *t,
+                                 window_block b, fn_series_moments *to) {
+    const vec decay = splat(t->decay);
+    window w = empty_window();
+    for (int64_t row = 0; row < b.rows; row++)
+        add_value(decays, in_roots, &w, vload(t->entering + row * t->width + b.column), decay);
+    store_window(decays, in_roots, to + b.column, w, b.lanes);
+    return needs_roots(&w);
+}
+
+static void measure_windows(const fn_window_tile *t, fn_series_moments *to) {
+    const bool decays = t->windows->kind == FN_EXPONENTIAL;
+    for (int64_t column = 0; column < t->width; column += LANES) {
+        window_block b = {column, 0, t->rows, first_lanes(t->width - column)};
+        b.lanes &= decays ? measure_window_block(true, false, t, b, to)
+                          : measure_window_block(false, false, t, b, to);
+        if (any(b.lanes)) measure_window_block(decays, true, t, b, to);
+    }
+}
+
+/* ---- Storing --------------------------------------------------------------------------------- */
+
+/* What a result is made of. `deviation` is that of `reference` from the mean. */
+typedef struct {
+    vec count, pairs, spread;
+    vec reference, deviation;
+} window_summary;
+
+/* The reference of a z-score is its element. That of a mean must not be missing. */
+INLINE window_summary summarize_window(const window *w, vec own, bool is_zscore) {
+    const vec reference = is_zscore ? own : w->pivot;
+    return (window_summary){w->count, w->pairs, w->spread, reference,
+                            (reference - w->pivot) - w->offset};
+}
+
+INLINE window_summary merge_windows(bool in_roots, const window *a, const window *b, vec own,
+                                    bool is_zscore) {
+    const vec count = a->count + b->count;
+    const vec inverse = 1 / count;
+    const vec share_a = a->count * inverse;
+    const vec share_b = b->count * inverse;
+    const vec reference = is_zscore ? own : vselect(b->count > 0, b->pivot, a->pivot);
+    const vec from_a = (reference - a->pivot) - a->offset;
+    const vec from_b = (reference - b->pivot) - b->offset;
+    const vec spread = (in_roots ? pool_roots : pool_variances)(share_a, a->spread, share_b,
+                                                                b->spread, from_a - from_b);
+    return (window_summary){count, .spread = spread, reference,
+                            vfma(share_a, from_a, share_b * from_b)};
+}
+
+/* The settings, in registers. */
+typedef struct {
+    fn_window_result result;
+    vec min_count, min_variance_count, ddof, eps, low, high;
+} window_settings;
+
+INLINE window_settings settings_of(const fn_windows *w) {
+    return (window_settings){w->result,
+                             splat(w->min_count),
+                             splat(w->ddof < w->min_count ? w->min_count : floor(w->ddof) + 1),
+                             splat(w->ddof),
+                             splat(w->eps),
+                             splat(w->limits.low),
+                             splat(w->limits.high)};
+}
+
+/* A tail spills into the next row, which is written later. Roots replace only their own lanes. */
+INLINE void store_window_result(bool in_roots, double *to, mask lanes, mask is_defined, vec a) {
+    a = vselect(is_defined, a, splat(NAN));
+    vstore(to, in_roots ? vselect(lanes, a, vload(to)) : a);
+}
+
+INLINE void finish_window(bool decays, bool in_roots, const window_settings *s, window_summary w,
+                          double *const *results, int64_t at, mask lanes) {
+    /* The variance is the biased one times total / divisor. After a gap of 500 half-lives, the
+     * values before it no longer count as a second one. */
+    const vec total = decays ? splat(1) : w.count;
+    const vec divisor = decays ? vfma(s->ddof, w.pairs, 1 - s->ddof) : w.count - s->ddof;
+    mask is_defined = w.count >= s->min_variance_count;
+    if (decays) is_defined &= divisor > 0x1p-500;
+    vec result = w.deviation;
+    if (s->result == FN_WINDOW_MEAN_VAR) {
+        const vec variance = w.spread * (total / divisor) * (in_roots ? w.spread : splat(1));
+        store_window_result(in_roots, results[1] + at, lanes, is_defined, variance);
+        result = w.reference - w.deviation;
+    } else if (s->result == FN_WINDOW_ZSCORE && in_roots) {
+        const vec std = pool_roots(total / divisor, w.spread, splat(1), vsqrt(s->eps), splat(0));
+        result /= vmax(splat(0x1p-1074), std);
+    } else if (s->result == FN_WINDOW_ZSCORE) {
+        /* The floor gives a constant window a z-score of 0. */
+        result *= vsqrt(divisor / vmax(splat(0x1p-960), vfma(w.spread, total, s->eps * divisor)));
+    }
+    if (s->result != FN_WINDOW_ZSCORE) is_defined = w.count >= s->min_count;
+    result = vmin(s->high, vmax(s->low, result));
+    store_window_result(in_roots, results[0] + at, lanes, is_defined, result);
+}
+
+/* Adds the leaving run to `w` from its end, and keeps the moments at each row where a window
+ * starts. They all share one pivot. */
+INLINE void find_suffixes(bool in_roots, const fn_window_tile *t, window_block b, window *w) {
+    const double *const leaving = t->leaving + b.row * t->width + b.column;
+    for (int64_t row = t->leaving_rows;; row--) {
+        if (row < b.rows) {
+            double *const suffix = t->suffixes + row * FN_SUFFIX_MEMBERS * LANES;
+            vstore(suffix, w->count);
+            vstore(suffix + LANES, w->offset);
+            vstore(suffix + 2 * LANES, w->spread);
+        }
+        if (!row) break;
+        add_value(false, in_roots, w, vload(leaving + (row - 1) * t->width), splat(1));
+    }
+    /* An infinity has already spoiled the suffixes that hold it, and must spoil no other. */
+    w->pivot = zero_unless(w->pivot == w->pivot, w->pivot);
+}
+
+INLINE mask store_window_block(fn_window_kind kind, bool in_roots, const fn_window_tile *given,
+                               window_block b) {
+    const fn_window_tile t = *given; /* a copy, which no store can alias */
+    const window_settings settings = settings_of(t.windows);
+    const bool is_zscore = settings.result != FN_WINDOW_MEAN_VAR;
+    const bool decays = kind == FN_EXPONENTIAL;
+    window w = empty_window();
+    if (t.carried)
+        w = load_window(in_roots, t.carried + b.column, (int)at_most(t.width - b.column, LANES));
+    if (kind == FN_ROLLING) find_suffixes(in_roots, &t, b, &w);
+    window suffix = w;
+    if (kind == FN_ROLLING) w = (window){.least = w.least, .most = w.most};
+    for (int64_t row = 0; row < b.rows; row++) {
+        const int64_t at = (b.row + row) * t.width + b.column;
+        const vec x = vload(t.entering + at);
+        add_value(decays, in_roots, &w, x, splat(t.decay));
+        window_summary summary = summarize_window(&w, x, is_zscore);
+        if (kind == FN_ROLLING) {
+            const double *const kept = t.suffixes + row * FN_SUFFIX_MEMBERS * LANES;
+            suffix.count = vload(kept);
+            suffix.offset = vload(kept + LANES);
+            suffix.spread = vload(kept + 2 * LANES);
+            summary = merge_windows(in_roots, &suffix, &w, vload(t.own + at), is_zscore);
+        }
+        finish_window(decays, in_roots, &settings, summary, t.results, at, b.lanes);
+    }
+    return needs_roots(&w);
+}
+
+NOINLINE void store_window_block_in_roots(const fn_window_tile *t, window_block b) {
+    store_window_block(t->windows->kind, true, t, b);
+}
+
+/* The last vector of columns goes first, since its stores spill into the first. */
+INLINE void store_window_tile(fn_window_kind kind, const fn_window_tile *t) {
+    for (int64_t column = (t->width - 1) & -LANES; column >= 0; column -= LANES)
+        for (int64_t row = 0; row < t->rows; row += t->block) {
+            window_block b = {column, row, at_most(t->rows - row, t->block),
+                              first_lanes(t->width - column)};
+            b.lanes &= store_window_block(kind, false, t, b);
+            if (any(b.lanes)) store_window_block_in_roots(t, b);
+        }
+}
+
+static void store_windows(const fn_window_tile *t) {
+    FN_ASSERT(t->rows > 0 && t->width > 0 && (!t->carried || t->rows <= t->block));
+    switch (t->windows->kind) {
+    case FN_ROLLING: store_window_tile(FN_ROLLING, t); break;
+    case FN_EXPANDING: store_window_tile(FN_EXPANDING, t); break;
+    case FN_EXPONENTIAL: store_window_tile(FN_EXPONENTIAL, t); break;
+    }
+}
+
+static void mark_missing(double *values, const char *bools, int64_t count) {
+    for (int64_t i = 0; i < count; i += LANES) {
+        const int lanes = (int)at_most(count - i, LANES);
+        const mask is_present = load_number(FASTNORM_U8, bools + i, lanes) != 0;
+        const mask stays = is_present | ~first_lanes(lanes);
+        vstore(values + i, vselect(stays, vload(values + i), splat(NAN)));
+    }
+}
+
+const fn_window_kernels KERNEL(windows) = {measure_windows, store_windows, mark_missing};
+#endif

@@ -1,0 +1,107 @@
+/* The moments of a window, with a series in each lane, and the addition of one value to them.
+ *
+ * The squares of values beyond 2^±400 could leave float64's range. A lane that has met one is done
+ * again `in_roots`: with standard deviations in place of variances, scaled for each step. */
+#pragma once
+
+#include "../../kernels/load_store.h"
+#include "kernel_arguments.h"
+#include "thresholds.h"
+
+/* fn_series_moments explains the members that it shares. */
+typedef struct {
+    vec count;
+    vec pivot, offset;       /* their sum is the mean */
+    vec spread;              /* the biased variance, or its root */
+    vec weight, odds, pairs; /* only an exponential window keeps these */
+    vec least, most;         /* of the sizes of the values, without zeros */
+} window;
+
+INLINE window empty_window(void) { return (window){.odds = splat(1), .least = splat(1)}; }
+
+/* Taking 1 from the bits of a zero gives NaN, which vmin passes over. */
+INLINE void note_size(window *w, vec value) {
+    const vec size = vabs(value);
+    w->least = vmin((vec)((bits)size - 1), w->least);
+    w->most = vmax(size, w->most);
+}
+
+INLINE mask needs_roots(const window *w) { return (w->least < 0x1p-400) | (w->most > 0x1p400); }
+
+INLINE vec infinity_to_nan(vec a) { return vfma(a, splat(0), a); }
+
+/* Chan's formula for the variance of two parts, given their shares of the weight and the distance
+ * between their means. */
+INLINE vec pool_variances(vec share_a, vec a, vec share_b, vec b, vec distance) {
+    return vfma(share_a, vfma(share_b * distance, distance, a), share_b * b);
+}
+
+/* The same for standard deviations. What has no share must not set the scale. */
+NOINLINE vec pool_roots(vec share_a, vec a, vec share_b, vec b, vec distance) {
+    a *= zero_unless(share_a > 0, splat(1));
+    distance *= zero_unless((share_a > 0) & (share_b > 0), splat(1));
+    const vec size = vmax(vmax(vmax(a, b), vabs(distance)), splat(DBL_MIN));
+    const vec unit = zero_unless((mask)splat(INFINITY), size);
+    a /= unit;
+    b /= unit;
+    return infinity_to_nan(vsqrt(pool_variances(share_a, a * a, share_b, b * b, distance / unit)) *
+                           unit);
+}
+
+/* Welford's update, of the deviations from a pivot. That is the first value, so no offset of the
+ * data costs digits. In an exponential window the first value fades, so the pivot moves on. */
+INLINE void add_value(bool decays, bool in_roots, window *w, vec x, vec decay) {
+    const mask is_present = x == x;
+    const vec one = zero_unless(is_present, splat(1));
+    x = infinity_to_nan(zero_unless(is_present, x));
+    note_size(w, x);
+    const mask is_empty = w->count == 0;
+    const vec earlier = decays ? w->weight * decay : w->count;
+    w->count += one;
+    w->weight = earlier + one;
+    const vec share = one / vmax(w->weight, splat(1));
+    const vec kept = decays ? vselect(is_present, earlier * share, splat(1)) : 1 - share;
+    if (decays && decay[0] == 0) {
+        /* Only this much decay takes an infinity out of the window. */
+        w->offset = zero_unless(~is_present, w->offset);
+        w->spread = zero_unless(~is_present, w->spread);
+        w->pivot = vselect(is_present, x, w->pivot);
+    }
+    if (!decays) w->pivot = vselect(is_empty, x, w->pivot);
+    const vec deviation = (x - w->pivot) - w->offset;
+    const vec step = share * deviation;
+    w->offset += step;
+    w->spread = in_roots ? pool_roots(kept, w->spread, share, splat(0), deviation)
+                         : kept * vfma(step, deviation, w->spread);
+    if (!decays) return;
+    const mask follows = is_present & (earlier < (double)FN_FOLLOWING_WEIGHT);
+    w->pivot = vselect(follows, x, w->pivot);
+    w->offset = vselect(follows, -kept * deviation, w->offset);
+    w->pairs = kept * vfma(kept, w->pairs, share + share);
+    w->odds *= vselect(is_empty, decay, kept);
+}
+
+INLINE window load_window(bool in_roots, const fn_series_moments *from, int count) {
+    window w = empty_window();
+    for (int i = 0; i < count; i++) {
+        w.count[i] = from[i].count;
+        w.pivot[i] = from[i].mean;
+        w.offset[i] = from[i].mean_low;
+        w.spread[i] = from[i].std;
+        w.weight[i] = from[i].weight;
+        w.pairs[i] = from[i].pairs;
+    }
+    note_size(&w, w.pivot);
+    note_size(&w, w.spread);
+    if (!in_roots) w.spread *= w.spread;
+    return w;
+}
+
+INLINE void store_window(bool decays, bool in_roots, fn_series_moments *to, window w, mask lanes) {
+    if (!in_roots) w.spread = vsqrt(w.spread);
+    if (!decays) w.odds = 1 / vmax(w.count, splat(1));
+    for (int i = 0; i < LANES; i++)
+        if (lanes[i])
+            to[i] = (fn_series_moments){w.count[i], w.weight[i], w.odds[i],  w.pairs[i],
+                                        w.pivot[i], w.offset[i], w.spread[i]};
+}

@@ -130,6 +130,17 @@ INLINE void find_suffixes(bool in_roots, const fn_window_tile *t, window_block b
     w->pivot = zero_unless(w->pivot == w->pivot, w->pivot);
 }
 
+INLINE void prefetch_next_line(fn_prefetched *p) {
+    if (p->runs <= 0) return;
+    prefetch_l2(p->start + p->done);
+    p->done += 64;
+    if (p->done < p->bytes) return;
+    prefetch_l2(p->start + p->bytes - 1);
+    p->start += p->stride;
+    p->done = 0;
+    p->runs--;
+}
+
 INLINE mask store_window_block(fn_window_kind kind, bool in_roots, const fn_window_tile *given,
                                window_block b) {
     const fn_window_tile t = *given; /* a copy, which no store can alias */
@@ -145,6 +156,7 @@ INLINE mask store_window_block(fn_window_kind kind, bool in_roots, const fn_wind
     for (int64_t row = 0; row < b.rows; row++) {
         const int64_t at = (b.row + row) * t.width + b.column;
         const vec x = vload(t.entering + at);
+        EACH_OF(2, i) prefetch_next_line(t.prefetched + i);
         add_value(decays, in_roots, &w, x, splat(t.decay));
         window_summary summary = summarize_window(&w, x, is_zscore);
         if (kind == FN_ROLLING) {

@@ -7,6 +7,13 @@
 /* The arrays that the kernel keeps for each suffix, and the most lanes of any vector. */
 enum { FN_SUFFIX_MEMBERS = 3, FN_WINDOW_LANES = 8 };
 
+/* Evenly spaced runs of bytes in an array, which the kernel prefetches as it computes. */
+typedef struct {
+    uintptr_t start;
+    int64_t runs, bytes, stride;
+    int64_t done; /* of the first run */
+} fn_prefetched;
+
 /* All matrices are dense and padded scratch, with `width` columns. Each column is a run of one
  * series, in which NaN is a missing value. windows.h explains the names. */
 typedef struct {
@@ -21,7 +28,8 @@ typedef struct {
     int64_t leaving_rows;
     const fn_series_moments *carried; /* optional: for each column, if there is one block */
     double *results[2];
-    double *suffixes; /* scratch for FN_SUFFIX_MEMBERS vectors for each row of a block */
+    fn_prefetched *prefetched; /* two of them, which are used up */
+    double *suffixes;          /* scratch for FN_SUFFIX_MEMBERS vectors for each row of a block */
 } fn_window_tile;
 
 struct fn_window_kernels {

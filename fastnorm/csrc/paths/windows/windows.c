@@ -19,8 +19,9 @@ static void plan_blocks(fn_windows_job *job) {
     const int64_t length = job->view->length;
     if (rolls(job)) {
         const int64_t window = windows->before + 1 + windows->after;
-        job->group = window > FN_LONGEST_ROLLING_BLOCK ? (window - 1) / FN_CARRIED_BLOCK : 0;
-        job->block = window / (job->group + 1);
+        const bool is_long = window > FN_LONGEST_ROLLING_BLOCK;
+        job->block = is_long ? window / fn_divide_up(window, FN_CARRIED_BLOCK) : window;
+        job->group = window / job->block - 1;
         job->leaving = window - 1 - job->group * job->block;
         return;
     }
@@ -154,6 +155,10 @@ static void run_tile(fn_window_worker *w, fn_window_rows rows, bool stores) {
         tile.own = tile.leaving + before * tile.width;
         tile.entering = tile.own + after * tile.width;
     }
+    /* The kernel is bound by its divisions, so the memory can work meanwhile. */
+    tile.prefetched = (fn_prefetched[]){
+        fn_locate_window_rows(w, FN_X, moved(rows, rows.runs * rows.rows + after)),
+        fn_locate_window_rows(w, FN_Y, rows)};
     kernels->store(&tile);
     fn_store_window_rows(w, rows);
 }

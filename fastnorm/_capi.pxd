@@ -338,6 +338,19 @@ cdef extern from "csrc/private.h" nogil:
     Status fn_apply_powers(
         const Array *x, bint is_box_cox, const Power *powers, bint inverse, const Array *y,
         const Options *)
+    Status fn_count_values(const Array *x, uint64_t axes, int64_t *histograms, const Options *)
+    Status fn_quantile(
+        const int64_t *histograms, const Array *x, uint64_t axes, const double *q, int64_t count,
+        int32_t method, const Array *result, const Options *)
+    Status fn_percentile_scale(
+        const int64_t *histograms, const Array *x, uint64_t axes, const Interval *percentiles,
+        const Interval *range, const Interval *clip, const Array *y, const Options *)
+    Status fn_robust_scale(
+        const int64_t *histograms, const Array *x, uint64_t axes, int32_t spread,
+        int32_t unit_variance, const Interval *clip, const Array *y, const Options *)
+    Status fn_winsorize(
+        const int64_t *histograms, const Array *x, uint64_t axes, const Interval *percentiles,
+        const Array *y, const Options *)
     ctypedef struct SeriesMoments "fn_series_moments":
         double count, weight
         double odds

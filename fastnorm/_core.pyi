@@ -131,7 +131,9 @@ def quantile(
     *,
     in_percent: bool = False,
     needs_elements: bool = False,
+    histograms: Array | None = None,
 ) -> Any: ...
+def count_values(x: ArrayLike, axis: Axis, nan_policy: str, where: ArrayLike | None) -> Array: ...
 def percentile_scale(
     x: ArrayLike,
     percentiles: tuple[float, float],
@@ -142,6 +144,7 @@ def percentile_scale(
     where: ArrayLike | None,
     dtype: DTypeLike | None,
     out: Array | None,
+    histograms: Array | None = None,
 ) -> Array: ...
 def robust_scale(
     x: ArrayLike,
@@ -153,6 +156,7 @@ def robust_scale(
     where: ArrayLike | None,
     dtype: DTypeLike | None,
     out: Array | None,
+    histograms: Array | None = None,
 ) -> Array: ...
 def winsorize(
     x: ArrayLike,
@@ -162,7 +166,15 @@ def winsorize(
     where: ArrayLike | None,
     dtype: DTypeLike | None,
     out: Array | None,
+    histograms: Array | None = None,
 ) -> Array: ...
+
+@final
+class ArrowColumns:
+    def __new__(
+        cls, values: Array, names: list[str], validity: dict[int, Array]
+    ) -> ArrowColumns: ...
+    def __arrow_c_array__(self, requested_schema: object = None) -> tuple[object, object]: ...
 
 @final
 class SparseTable:

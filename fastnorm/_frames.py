@@ -57,6 +57,15 @@ def _from_pandas(pandas: Any, value: Any, name: str) -> Array:
     return np.stack([_from_pandas(pandas, column, name) for _, column in value.items()]).T
 
 
+def polars_view(frame: Any) -> Array | None:
+    """A frame's own memory, if its columns form one array of floats and have no nulls."""
+    try:
+        array: Array = frame.to_numpy(allow_copy=False)
+    except RuntimeError:
+        return None
+    return array if array.dtype.kind == "f" and array.shape == frame.shape else None
+
+
 def _from_polars(polars: Any, value: Any, name: str) -> Array:
     def is_numeric(kind: Any) -> bool:
         return bool(kind.is_numeric() or kind in (polars.Boolean, polars.Null))
@@ -67,9 +76,12 @@ def _from_polars(polars: Any, value: Any, name: str) -> Array:
     if isinstance(value, polars.LazyFrame):
         raise TypeError(f"{name} must hold its values, got a LazyFrame; pass {name}.collect()")
     if isinstance(value, polars.DataFrame):
-        _check_columns(value, value.schema.items(), is_numeric, name)
-        wide = [key for key, kind in value.schema.items() if not has_numpy_type(kind)]
-        value = value.cast(dict.fromkeys(wide, polars.Float64))
+        if (view := polars_view(value)) is not None:
+            return view
+        if not all(is_numeric(kind) and has_numpy_type(kind) for kind in set(value.dtypes)):
+            _check_columns(value, value.schema.items(), is_numeric, name)
+            wide = [key for key, kind in value.schema.items() if not has_numpy_type(kind)]
+            value = value.cast(dict.fromkeys(wide, polars.Float64))
     elif not isinstance(value, polars.Series) or not is_numeric(value.dtype):
         return np.asarray(value)
     elif not has_numpy_type(value.dtype):

@@ -7,7 +7,7 @@ missing value becomes NaN, and labels, dimension names and a unit are returned b
 from __future__ import annotations
 
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
 import numpy as np
@@ -64,7 +64,7 @@ def read(value: Any, name: str, depth: int = 0) -> Input:
     array = array if is_masked(array) else np.asarray(array)
     nothing = (None,) * array.ndim
     dims = value.dimensions if "netCDF4" in libraries else nothing
-    unit = _unit_of(value)
+    unit = unit_of(value)
     return Input(array, None if unit is None and dims == nothing else Labels(dims, nothing, unit))
 
 
@@ -72,18 +72,23 @@ def _modules(value: object) -> list[str]:
     return [f"{base.__module__}." for base in type(value).__mro__]
 
 
-def _unit_of(value: object) -> Any:
+def unit_of(value: object) -> Any:
     """astropy calls it `unit`, and pint, unyt and netCDF4 call it `units`."""
     unit = getattr(value, "unit", None)
     return getattr(value, "units", None) if unit is None else unit
 
 
+def xarray_labels(value: Any) -> Labels:
+    indexes = getattr(value, "indexes", {})
+    dims = value.dims
+    return Labels(tuple(map(str, dims)), tuple(map(indexes.get, dims)), value.attrs.get("units"))
+
+
 def _from_xarray(value: Any, name: str) -> Input:
     data = read(value.data, name)
-    unit = value.attrs.get("units") if data.labels is None else data.labels.unit
-    indexes = getattr(value, "indexes", {})
+    labels = xarray_labels(value)
     return Input(
-        data.array, Labels(tuple(map(str, value.dims)), tuple(map(indexes.get, value.dims)), unit)
+        data.array, labels if data.labels is None else replace(labels, unit=data.labels.unit)
     )
 
 
@@ -199,7 +204,7 @@ def check_output(value: object, name: str) -> None:
         refuse_mask(name)
     if not isinstance(value, np.ndarray):
         raise TypeError(f"{name} must be a NumPy array, got {type(value).__name__}")
-    if has_dimension(unit := _unit_of(value)):
+    if has_dimension(unit := unit_of(value)):
         raise ValueError(
             f"{name} must be a plain array, got one in {unit}, which would then mislabel the "
             f"result; pass np.asarray({name})"

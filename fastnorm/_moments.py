@@ -21,6 +21,7 @@ from fastnorm._types import Array, Axis, NanPolicy
 COUNT, MEAN, MEAN_LOW, M2, M2_LOW, MIN, MAX = range(ROWS := 7)
 
 _PICKLE_VERSION = 3
+TOO_FEW = "a slice had no more than ddof values, and gave NaN"
 
 
 class Moments:
@@ -132,11 +133,11 @@ class Moments:
 
     def var(self, ddof: float = 0) -> Any:
         """The variance with divisor ``count - ddof``; NaN and a warning where that is too few."""
-        return _spread(self._rows, ddof, False)
+        return _spread_or_warning(self._rows, ddof, False)
 
     def std(self, ddof: float = 0) -> Any:
         """The square root of `var`, also where that is beyond the range of float64."""
-        return _spread(self._rows, ddof, True)
+        return _spread_or_warning(self._rows, ddof, True)
 
     def __repr__(self) -> str:
         return f"Moments(axis={self._axis!r}, nan_policy={self._nan_policy!r})"
@@ -207,7 +208,7 @@ class Moments:
         kept = self._std
         if kept is None or kept[0] is not rows or kept[1] != ddof:
             is_defined = (rows[COUNT] > ddof).all()
-            std = np.array(_spread(rows, ddof, True), order="C") if is_defined else None
+            std = np.array(spread(rows, ddof, True), order="C") if is_defined else None
             kept = self._std = rows, ddof, std
         return kept[2]
 
@@ -236,22 +237,26 @@ def biased_std(rows: Array) -> Array:
     return np.where(rows[M2] < 0, -rows[M2], std)
 
 
-def _spread(rows: Array, ddof: float, takes_root: bool) -> Any:
+def _spread_or_warning(rows: Array, ddof: float, takes_root: bool) -> Any:
+    if not (rows[COUNT] > max(ddof, 0)).all():
+        warnings.warn(TOO_FEW, RuntimeWarning, 3)
+    return spread(rows, ddof, takes_root)
+
+
+def spread(rows: Array, ddof: float, takes_root: bool) -> Any:
     """The variance, or the standard deviation."""
     count, squares = rows[COUNT], rows[M2]
     enough = (count > ddof) & (count > 0)
-    if not enough.all():
-        warnings.warn("a slice had no more than ddof values, and gave NaN", RuntimeWarning, 3)
     divisor = np.where(enough, count - ddof, np.nan)
     with np.errstate(all="ignore"):
-        spread = squares / divisor
+        result = squares / divisor
         if takes_root:
             # Releases before 0.3 stored sums that had underflowed, whose roots would be wrong.
-            spread = np.where((squares > 0) & (spread < 2.0**-1020), np.nan, np.sqrt(spread))
+            result = np.where((squares > 0) & (result < 2.0**-1020), np.nan, np.sqrt(result))
         if (squares < 0).any():
             std = biased_std(rows) * np.sqrt(count / divisor)
-            spread = np.where(squares < 0, std if takes_root else std * std, spread)
-    return np.asarray(spread)[()]
+            result = np.where(squares < 0, std if takes_root else std * std, result)
+    return np.asarray(result)[()]
 
 
 def check_format(owner: object, stored: int, known: int) -> None:

@@ -419,5 +419,4 @@ def arctan_scale(
     >>> fastnorm.arctan_scale([0, 10, -np.inf], scale=10)
     array([ 0. ,  0.5, -1. ])
     """
-    x = _core.real_array(x, "x")
     return _core.scale(x, "arctan", None, None, "propagate", dtype, out, width=scale)

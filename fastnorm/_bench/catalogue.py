@@ -15,6 +15,7 @@ SCORES = (6144, 512)  # 12 heads of 512 tokens
 LOGITS = (64, 32_000)
 WEIGHTS = (512, 4608)
 TABLE = (500_000, 32)
+PRICES = (5000, 1000)  # days and stocks
 RESNET = (32, 64, 56, 56)
 SMALL_RESNET = (8, 64, 56, 56)
 UNET = (2, 320, 64, 64)
@@ -103,6 +104,15 @@ FAMILIES = {
         Workload("percentile_scale", (4_000_000, 1)),
         Workload("robust_scale", (200_000, 20)),
         Workload("winsorize", (2000, 2000)),
+    ],
+    "moving windows": [
+        Workload("rolling_zscore", PRICES),
+        Workload("rolling_zscore", (60_000, 80)),  # ten minutes of filter banks
+        Workload("rolling_zscore", (4_000_000, 1)),
+        Workload("rolling_zscore/expanding", PRICES),
+        Workload("rolling_mean_var", PRICES),
+        Workload("ewm_zscore", PRICES),
+        Workload("ewm_mean_var", PRICES),
     ],
 }
 WORKLOADS = [workload for family in FAMILIES.values() for workload in family]

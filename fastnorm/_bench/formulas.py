@@ -9,7 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from fastnorm._bench.workloads import DECILES, EPS, GROUPS, LOGITS, LRN, Inputs, Workload
+from fastnorm._bench.workloads import (
+    ALPHA,
+    DECILES,
+    EPS,
+    GROUPS,
+    LOGITS,
+    LRN,
+    WINDOW,
+    Inputs,
+    Workload,
+)
 from fastnorm._types import Array
 
 
@@ -24,6 +34,8 @@ def with_numpy(w: Workload, a: Inputs) -> Any:
         return _by_known(w.base, a["x"], a["mean"], a["weight"])
     if w.base in _BY_QUANTILES:
         return _BY_QUANTILES[w.base](a["x"])
+    if w.base.startswith(("rolling", "ewm")):
+        return _moving(w, a["x"])
     if w.base.endswith("_int8"):
         y = _norm(replace(w, operation=w.base.removesuffix("_int8")), a)
         return np.rint(y / (np.abs(y).max(-1, keepdims=True) / 127)).astype(np.int8)
@@ -176,6 +188,27 @@ def _scaled(name: str, x: Array) -> Any:
         return (x - low) / (x.max(0) - low)
     z = (x - x.mean(0)) / x.std(0)
     return z if name == "zscore" else 1 / (1 + np.exp(-z))
+
+
+def _moving(w: Workload, x: Array) -> Any:
+    """By running sums, which need float64 to be of any use."""
+
+    def sums(values: Array) -> Any:
+        if w.base.startswith("ewm"):
+            for i in range(1, len(values)):
+                values[i] += (1 - ALPHA) * values[i - 1]
+            return values
+        totals = values.cumsum(0)
+        if w.variant != "expanding":
+            totals[WINDOW:] -= totals[:-WINDOW]
+        return totals
+
+    weight = sums(np.ones((len(x), 1)))
+    mean = sums(x.astype(np.float64)) / weight
+    var = sums(np.square(x, dtype=np.float64)) / weight - mean * mean
+    if w.base.endswith("mean_var"):
+        return mean.astype(x.dtype), var.astype(x.dtype)
+    return ((x - mean) / np.sqrt(var + EPS)).astype(x.dtype)
 
 
 def _percentiles(x: Array, *percentiles: int) -> Any:

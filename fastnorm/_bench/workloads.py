@@ -15,6 +15,7 @@ GROUPS = 32
 LRN = {"size": 5, "alpha": 1e-2, "beta": 0.75, "k": 2.0}
 DECILES = np.linspace(0.1, 0.9, 9)
 STATISTICS = ("mean_var", "median", "nanmedian", "quantile")
+WINDOW, ALPHA = 252, 0.02
 LOGITS = np.array([0.3, -0.2, 0.5])
 
 Inputs = dict[str, Array]
@@ -47,7 +48,7 @@ class Workload:
 
     @property
     def variant(self) -> str:
-        """Empty, or "inference", "padded", "weighted" or "to_half"."""
+        """Empty, or "inference", "padded", "weighted", "expanding" or "to_half"."""
         return self.operation.partition("/")[2]
 
     @property
@@ -80,7 +81,8 @@ class Workload:
         adds = self.function.startswith("add_")
         gated = self.base == "gated_rms_norm"
         reads = 1 + self.has_other + gated
-        return reads, (self.function not in STATISTICS) + (adds or (gated and self.backward))
+        gives_two = adds or (gated and self.backward) or self.function.endswith("_mean_var")
+        return reads, (self.function not in STATISTICS) + gives_two
 
     @property
     def moved_bytes(self) -> int:
@@ -154,6 +156,7 @@ class Workload:
         running = {"running_mean": a["mean"].copy(), "running_var": a["var"].copy()}
         batch = image | running | {"training": self.training}
         known = {"mean": a["mean"], "std": a["weight"]}
+        rolling = {"window": None if self.variant == "expanding" else WINDOW, "min_count": 1}
         options: dict[str, dict[str, Any]] = {
             "layer_norm": affine | axis,
             "rms_norm": scale | axis,
@@ -172,6 +175,10 @@ class Workload:
             "median": {"axis": 0},
             "nanmedian": {"axis": 0},
             "quantile": {"q": DECILES, "axis": 0},
+            "rolling_mean_var": rolling,
+            "rolling_zscore": rolling | {"eps": EPS},
+            "ewm_mean_var": {"alpha": ALPHA},
+            "ewm_zscore": {"alpha": ALPHA, "eps": EPS},
             "layer_norm_int8": affine,
             "rms_norm_int8": scale,
             "standardize": known,

@@ -1,7 +1,9 @@
 # The private functions behind _quantiles.py and _quantile_scaling.py.
+#
+# `histograms` are sums of what `count_values` gives. Their quantiles stand in for those of x.
 
 cimport numpy as cnp
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, int64_t
 
 from fastnorm cimport _capi as c
 
@@ -26,9 +28,33 @@ cdef cnp.ndarray fractions(q, bint in_percent):
     return copy
 
 
+cdef tuple histogram_shape(Call call):
+    if call.x.itemsize > 2:
+        raise TypeError(f"x must have 8 or 16 bits for a histogram, got {call.x.dtype}")
+    return (*kept_shape(call.x, call.axes), 1 << 8 * call.x.itemsize)
+
+
+cdef int64_t *counts_in(Call call, histograms) except? NULL:
+    if histograms is None:
+        return NULL
+    counts = np.ascontiguousarray(histograms, np.int64).reshape(histogram_shape(call))
+    return <int64_t *>call.keep(counts).data
+
+
+def count_values(x, axis, nan_policy, where):
+    """For each slice, how often each pattern of bits occurs in it."""
+    cdef Call call = table_call(x, "x", nan_policy)
+    call.axes = axis_mask(axis, call.x.ndim)
+    cdef cnp.ndarray histograms = np.zeros(histogram_shape(call), np.int64)
+    call.add_selection(where)
+    cdef c.ArrayPtr source = call.add_x()
+    call.leave(c.fn_count_values(source, call.axes, <int64_t *>histograms.data, call.enter()))
+    return histograms
+
+
 def quantile(
     a, q, axis, out, method, bint keepdims, where, nan_policy, *, bint in_percent=False,
-    bint needs_elements=False
+    bint needs_elements=False, histograms=None
 ):
     """With `needs_elements`, a reduced axis of length 0 is an IndexError, as in np.quantile."""
     cdef Call call = table_call(a, "a", nan_policy)
@@ -45,14 +71,17 @@ def quantile(
     cdef c.ArrayPtr result = call.describe(reduction.written[0])
     call.add_selection(where)
     cdef c.ArrayPtr source = call.add_x()
+    cdef int64_t *counts = counts_in(call, histograms)
     cdef Py_ssize_t count = cnp.PyArray_SIZE(wanted)
     cdef list least = [0]
-    status = c.fastnorm_quantile(
-        source, call.axes, <double *>wanted.data, count, code, result, call.enter())
+    status = c.fn_quantile(
+        counts, source, call.axes, <double *>wanted.data, count, code, result, call.enter())
     return reduction.finish(status, least)[0]
 
 
-def percentile_scale(x, percentiles, feature_range, axis, clip, nan_policy, where, dtype, out):
+def percentile_scale(
+    x, percentiles, feature_range, axis, clip, nan_policy, where, dtype, out, histograms=None
+):
     cdef Call call = table_call(x, "x", nan_policy)
     cdef c.Interval ends = interval(percentiles, "percentiles")
     cdef c.Interval span = interval(feature_range, "feature_range")
@@ -61,13 +90,16 @@ def percentile_scale(x, percentiles, feature_range, axis, clip, nan_policy, wher
     call.add_scaled_result(axis_mask(axis, call.x.ndim), out, dtype)
     call.add_selection(where)
     cdef c.ArrayPtr source = call.add_x()
-    status = c.fastnorm_percentile_scale(
-        source, call.axes, &ends, &span, limits, call.result, call.enter())
+    cdef int64_t *counts = counts_in(call, histograms)
+    status = c.fn_percentile_scale(
+        counts, source, call.axes, &ends, &span, limits, call.result, call.enter())
     call.leave(status, CALLERS_LEVEL)
     return call.y
 
 
-def robust_scale(x, axis, spread, bint unit_variance, clip, nan_policy, where, dtype, out):
+def robust_scale(
+    x, axis, spread, bint unit_variance, clip, nan_policy, where, dtype, out, histograms=None
+):
     cdef Call call = table_call(x, "x", nan_policy)
     cdef int32_t code = choice(spread, SPREADS, "spread")
     cdef c.Interval pair
@@ -75,18 +107,20 @@ def robust_scale(x, axis, spread, bint unit_variance, clip, nan_policy, where, d
     call.add_result(axis_mask(axis, call.x.ndim), out, dtype)
     call.add_selection(where)
     cdef c.ArrayPtr source = call.add_x()
-    status = c.fastnorm_robust_scale(
-        source, call.axes, code, unit_variance, limits, call.result, call.enter())
+    cdef int64_t *counts = counts_in(call, histograms)
+    status = c.fn_robust_scale(
+        counts, source, call.axes, code, unit_variance, limits, call.result, call.enter())
     call.leave(status, CALLERS_LEVEL)
     return call.y
 
 
-def winsorize(x, percentiles, axis, nan_policy, where, dtype, out):
+def winsorize(x, percentiles, axis, nan_policy, where, dtype, out, histograms=None):
     cdef Call call = table_call(x, "x", nan_policy)
     cdef c.Interval ends = interval(percentiles, "percentiles")
     call.add_result(axis_mask(axis, call.x.ndim), out, dtype)
     call.add_selection(where)
     cdef c.ArrayPtr source = call.add_x()
-    status = c.fastnorm_winsorize(source, call.axes, &ends, call.result, call.enter())
+    cdef int64_t *counts = counts_in(call, histograms)
+    status = c.fn_winsorize(counts, source, call.axes, &ends, call.result, call.enter())
     call.leave(status, CALLERS_LEVEL)
     return call.y

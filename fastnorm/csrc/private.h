@@ -96,6 +96,29 @@ fastnorm_status fn_fit_powers(const fastnorm_array *x, bool is_box_cox, bool sta
 fastnorm_status fn_apply_powers(const fastnorm_array *x, bool is_box_cox, const fn_power *powers,
                                 bool inverse, const fastnorm_array *y, const fastnorm_options *);
 
+/* ---- Slices of 8 or 16 bits that come in pieces ---------------------------------------------- */
+
+/* Histograms are dense, with a count for each slice and each pattern of bits. Empty slices leave
+ * them as they were. */
+fastnorm_status fn_count_values(const fastnorm_array *x, uint64_t axes, int64_t *histograms,
+                                const fastnorm_options *);
+
+/* The calls of fastnorm.h, with the quantiles of optional histograms in place of those of x. */
+fastnorm_status fn_quantile(const int64_t *histograms, const fastnorm_array *x, uint64_t axes,
+                            const double *q, int64_t count, int32_t method,
+                            const fastnorm_array *result, const fastnorm_options *);
+fastnorm_status fn_percentile_scale(const int64_t *histograms, const fastnorm_array *x,
+                                    uint64_t axes, const fastnorm_interval *percentiles,
+                                    const fastnorm_interval *range, const fastnorm_interval *clip,
+                                    const fastnorm_array *y, const fastnorm_options *);
+fastnorm_status fn_robust_scale(const int64_t *histograms, const fastnorm_array *x, uint64_t axes,
+                                int32_t spread, int32_t unit_variance,
+                                const fastnorm_interval *clip, const fastnorm_array *y,
+                                const fastnorm_options *);
+fastnorm_status fn_winsorize(const int64_t *histograms, const fastnorm_array *x, uint64_t axes,
+                             const fastnorm_interval *percentiles, const fastnorm_array *y,
+                             const fastnorm_options *);
+
 /* ---- Series that come in pieces -------------------------------------------------------------- */
 
 /* These take expanding and exponential windows. Moments are dense, with one for each series. */

@@ -67,7 +67,7 @@ def agree(first: Array, second: Array, total: Moments, dtype: np.dtype[Any]) -> 
     with np.errstate(all="ignore"):
         std = np.where(rows[M2] == 0, 1, biased_std(rows))
         # Allow a change in the lower half of the result's digits, or in the input's last bits.
-        allowed = math.sqrt(eps) * std + 4 * eps * np.maximum(-rows[MIN], rows[MAX])
+        allowed = math.sqrt(eps) * std + 4 * eps * np.maximum(abs(rows[MIN]), abs(rows[MAX]))
         # A group takes its smallest tolerance, so that a feature with a large scale cannot hide a
         # change in one with a small scale.
         sizes = np.diff(starts, append=rows.shape[1])

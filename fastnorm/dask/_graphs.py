@@ -8,20 +8,22 @@ from typing import Any
 
 import dask.array as da
 import numpy as np
-from dask._task_spec import Alias, DataNode, Task, TaskRef, convert_legacy_graph
-from dask.base import get_annotations, tokenize
-from dask.core import flatten
-from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
+from dask.base import tokenize
+from dask.core import iskey
+from dask.highlevelgraph import HighLevelGraph
+from dask.task_spec import Alias, DataNode, GraphNode, List, Task, TaskRef
 from dask.utils import ensure_dict, key_split
+
+from fastnorm.dask._layers import array_of_tasks, keys_of
 
 # Tasks with these names hold small statistics, which all passes share. Copying them would double
 # the graph with each scaling of a scaled array.
-MOMENTS, _DIGEST, _GATE = "fastnorm_moments", "fastnorm_digest", "fastnorm_statistics"
+STATISTICS, _DIGEST, _GATE = "fastnorm_statistics", "fastnorm_digest", "fastnorm_gate"
 
 
 def _is_statistic(key: Any) -> bool:
     name = key[0] if isinstance(key, tuple) else key
-    return isinstance(name, str) and name.startswith((MOMENTS, _DIGEST, _GATE))
+    return isinstance(name, str) and name.startswith((STATISTICS, _DIGEST, _GATE))
 
 
 def _nothing(*_: object) -> None:
@@ -32,28 +34,40 @@ def _after(_: None, value: object) -> object:
     return value
 
 
+def _is_key(value: Any, graph: dict[Any, Any]) -> bool:
+    return iskey(value) and value in graph
+
+
+def _as_node(key: Any, value: Any, graph: dict[Any, Any]) -> Any:
+    """Many of dask's layers still write a task as a tuple, and a dependency as its bare key."""
+    if type(value) is tuple and value and callable(value[0]):
+        return Task(key, value[0], *(_as_node(None, each, graph) for each in value[1:]))
+    if _is_key(value, graph):
+        return Alias(key or value, value)
+    if type(value) in (list, tuple):
+        items = [_as_node(None, each, graph) for each in value]
+        if any(isinstance(each, GraphNode | TaskRef) for each in items):
+            return Task(key, type(value), List(*items))
+    return value
+
+
 def _needed_tasks(graph: dict[Any, Any], keys: list[Any]) -> dict[Any, Any]:
     """The tasks that compute `keys`, without statistics and data that exists already."""
     tasks = {}
     unseen = list(keys)
     while unseen:
         key = unseen.pop()
-        node = graph.get(key)
+        node = None if key in tasks else _as_node(key, graph.get(key), graph)
         is_future = isinstance(node, Alias) and node.target == key
         if (
-            key not in tasks
-            and hasattr(node, "substitute")
+            isinstance(node, GraphNode)
             and not isinstance(node, DataNode)
             and not is_future
             and not _is_statistic(key)
         ):
             tasks[key] = node
-            unseen.extend(graph[key].dependencies)
+            unseen.extend(node.dependencies)
     return tasks
-
-
-def _keys(x: da.Array) -> list[Any]:
-    return list(flatten(x.__dask_keys__()))  # type: ignore[no-untyped-call]
 
 
 def _with_own_generators(part: Any) -> Any:
@@ -79,27 +93,18 @@ def _annotations(graph: HighLevelGraph, names: dict[Any, Any]) -> dict[str, Any]
     return {kind: values.get for kind, values in found.items()}
 
 
-def _with_layer(
-    graph: HighLevelGraph, name: str, tasks: dict[Any, Any], annotations: dict[str, Any]
-) -> HighLevelGraph:
-    needed = {key for task in tasks.values() for key in task.dependencies} - tasks.keys()
-    below = {each for each, layer in graph.layers.items() if not needed.isdisjoint(layer)}
-    layer = MaterializedLayer(tasks, get_annotations() | annotations)
-    return HighLevelGraph({**graph.layers, name: layer}, {**graph.dependencies, name: below})
-
-
 def computed_again(x: da.Array, *first: da.Array) -> da.Array:
     """Returns `x` with copied tasks, none of which starts before all of `first` is computed.
 
     If the two passes shared a task, dask would hold its result in memory until `first` ends.
     """
     token = tokenize(x, first)
-    keys = _keys(x)
+    keys = keys_of(x)
     first_pass = HighLevelGraph.merge(*(each.__dask_graph__() for each in (x, *first)))
-    graph = convert_legacy_graph(ensure_dict(first_pass))
+    graph = ensure_dict(first_pass)
     tasks = _needed_tasks(graph, keys)
     gate = f"{_GATE}-{token}"
-    awaited = [TaskRef(key) for each in first for key in _keys(each)]
+    awaited = [TaskRef(key) for each in first for key in keys_of(each)]
     added: dict[Any, Any] = {gate: Task(gate, _nothing, *awaited)}
     # The copies keep common name prefixes, because the scheduler groups tasks by name when it
     # limits how many start at once.
@@ -113,10 +118,4 @@ def computed_again(x: da.Array, *first: da.Array) -> da.Array:
     added.update(
         {block: Alias(block, names.get(key, key)) for block, key in zip(blocks, keys, strict=True)}
     )
-    if not hasattr(x, "expr"):
-        layers = _with_layer(first_pass, name, added, _annotations(first_pass, names))
-        return da.Array(layers, name, x.chunks, meta=x._meta)  # type: ignore[no-untyped-call]
-    # With array.query-planning, arrays are expressions, which have no annotations.
-    rebuild, _ = x.__dask_postpersist__()  # type: ignore[no-untyped-call]
-    result: da.Array = rebuild(graph | added, x._meta, x.chunks, blocks, "again")
-    return result
+    return array_of_tasks(name, added, x, first_pass, _annotations(first_pass, names))

@@ -44,7 +44,12 @@ def assert_masked(got, expected, mask=MASK):
     assert_same_bits(got.data, expected)
 
 
-@pytest.mark.parametrize("name", NAMES)
+def test_an_elementwise_scaling_keeps_a_mask():
+    x = masked()
+    assert_masked(fastnorm.arctan_scale(x), fastnorm.arctan_scale(x.filled(0)))
+
+
+@pytest.mark.parametrize("name", [name for name in NAMES if name != "arctan_scale"])
 def test_a_mask_is_used_or_refused(name):
     x = masked()
     if name not in MASKABLE:

@@ -75,8 +75,10 @@ if(CMAKE_SYSTEM_NAME STREQUAL Linux)
                       LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=aligned_alloc)
   add_kernel_tests(workspace ${isas})
 
-  add_program(nonlinear nonlinear.c support fastnorm_archive)
-  add_kernel_tests(nonlinear ${isas})
+  foreach(name nonlinear histograms windows)
+    add_program(${name} ${name}.c support fastnorm_archive)
+    add_kernel_tests(${name} ${isas})
+  endforeach()
 
   add_program(paths paths.c fastnorm_archive)
   target_link_options(paths PRIVATE LINKER:--wrap=fn_dispatch,--wrap=fn_plan_work)

@@ -46,6 +46,11 @@ static void check_variants(const setup usual) {
     s = usual;
     s.running.training = 0;
     check(FAMILY(BATCH) | FAMILY(SWITCHABLE), s);
+    s = usual;
+    for (s.moving.kind = 1; s.moving.kind <= FASTNORM_ALPHA; s.moving.kind++) {
+        s.moving.decay = s.moving.kind == FASTNORM_ALPHA ? 0.3 : 4;
+        check(FAMILY(MOVING), s);
+    }
     check_lrn(usual);
     check_scaling(usual);
 }

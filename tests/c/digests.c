@@ -45,6 +45,10 @@ static setup any_setup(int64_t elements) {
     s.running.training = below(4) != 0;
     s.window.beta = ONE_OF(betas);
     s.window.after = below(9);
+    s.moving.kind = (int32_t)below(FASTNORM_ALPHA + 1);
+    s.moving.length = any_length(5000);
+    s.moving.decay =
+        s.moving.kind == FASTNORM_ALPHA ? 1 / (double)s.moving.length : (double)s.moving.length;
     s.scaling.method = (int32_t)below(SCALING_METHODS);
     s.omitted = below(2) ? (uint32_t)below(BIT(ROLES)) : 0;
     s.scaling.inverse = !below(3) && !(s.omitted & BIT(MOMENTS));

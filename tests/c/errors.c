@@ -66,10 +66,10 @@ static void spoil_scalars(const function *f) {
     if (is <= SWITCHABLE || is == FOLD || is == QUANTIZED || is == ZSCORE || is == GATED ||
         is == RMS_ADD)
         REFUSED(VALUE, p->setup.eps = NAN);
-    if (is <= RMS || (is >= WEIGHT_NORM && is <= LOG_SOFTMAX) || (is >= MEAN_VAR && is != MERGE))
+    if (is <= RMS || (is >= WEIGHT_NORM && is <= LOG_SOFTMAX) || (is >= MOVING && is != MERGE))
         REFUSED(SHAPE, p->setup.axes = FASTNORM_AXIS(63));
     if (f->required & (BIT(RUNNING_MEAN) | BIT(MOMENTS)) || is == LRN || is == QUANTIZED ||
-        is == SCALE || is == QUANTILE || is == PERCENTILE_SCALE || is == WINSORIZE)
+        is == SCALE || is == QUANTILE || is == PERCENTILE_SCALE || is == WINSORIZE || is == MOVING)
         REFUSED(NULL, p->without_structs = true);
     if (is == BATCH || is == SWITCHABLE) REFUSED(VALUE, p->setup.running.momentum = 2);
     if (is == GROUP) REFUSED(VALUE, p->setup.groups = 4);
@@ -77,6 +77,9 @@ static void spoil_scalars(const function *f) {
     if (is == GATED) REFUSED(VALUE, p->setup.gate_function = FASTNORM_GATE_SIGMOID + 1);
     if (is == SOFTMAX || is == LOG_SOFTMAX) REFUSED(VALUE, p->setup.scale = INFINITY);
     if (is == LRN) REFUSED(VALUE, p->setup.window.before = -1);
+    if (is == MOVING) REFUSED(VALUE, p->setup.moving.length = 0);
+    if (is == MOVING) REFUSED(VALUE, p->setup.moving.kind = FASTNORM_ALPHA + 1);
+    if (is == MOVING) REFUSED(VALUE, p->setup.moving.kind = FASTNORM_SPAN);
     if (is == FOLD) REFUSED(SHAPE, p->channel_axis = 3);
     if (is == SCALE) REFUSED(VALUE, p->setup.scaling.method = SCALING_METHODS);
     if (is == QUANTILE) REFUSED(VALUE, p->setup.scaling.method = FASTNORM_MIDPOINT + 1);

@@ -43,6 +43,8 @@ static setup take_setup(void) {
     s.gate_first = take(2);
     s.running.training = take(2);
     s.scaling.method = take(SCALING_METHODS);
+    s.moving.kind = take(FASTNORM_ALPHA + 1);
+    s.moving.length = 1 + take(256) * take(8);
     s.scaling.inverse = take(2);
     s.scaling.clip = take(2);
     s.options.activation = take(FASTNORM_LEAKY_RELU + 1);
@@ -160,12 +162,13 @@ static const fastnorm_array *add_selection(problem *p, role r, fastnorm_type typ
 static void change_scalar(problem *p) {
     setup *s = &p->setup;
     double *numbers[] = {
-        &s->eps,      &s->running.momentum, &s->running.ddof,  &s->window.scale, &s->window.beta,
-        &s->window.k, &s->scaling.ddof,     &s->scaling.low,   &s->scaling.high, &s->scaling.scale,
-        &s->scale,    s->percentiles,       s->percentiles + 1};
+        &s->eps,      &s->running.momentum, &s->running.ddof,   &s->window.scale, &s->window.beta,
+        &s->window.k, &s->scaling.ddof,     &s->scaling.low,    &s->scaling.high, &s->scaling.scale,
+        &s->scale,    s->percentiles,       s->percentiles + 1, &s->moving.decay};
     int32_t *choices[] = {&s->p,
                           &s->gate_function,
                           &s->gate_first,
+                          &s->moving.kind,
                           &s->running.training,
                           &s->scaling.method,
                           &s->scaling.inverse,
@@ -177,7 +180,7 @@ static void change_scalar(problem *p) {
     switch (take(8)) {
     case 0:
         s->window.before = take_integer();
-        s->window.after = take_integer();
+        s->moving.length = s->window.after = take_integer();
         break;
     case 1: s->axes |= FASTNORM_AXIS(MOST_AXES + which % (64 - MOST_AXES)); break;
     case 2:

@@ -77,6 +77,8 @@ typedef enum {
     FLOAT_IMAGE,
     MEDIAN,
     POWERS,
+    ROLLING,
+    EXPONENTIAL,
     SURVEY
 } operation;
 typedef struct {
@@ -138,6 +140,9 @@ static const expectation EXPECTED[] = {
     {MEDIAN, {1, 1, 1 << 22}, 2, "quantiles: brackets", 64},
     {MEDIAN, {1, 1 << 20, 3}, 1, "quantiles: brackets", 64},
     {POWERS, {1, 2000, 100}, 1, "nonlinear", 64},
+    {ROLLING, {1, 5000, 1000}, 1, "windows", 64},
+    {ROLLING, {1, 1, 4000000}, 2, "windows", 64},
+    {EXPONENTIAL, {1, 1, 4000000}, 2, "windows", 63},
     {SURVEY, {1, 20000, 100}, 1, "sparse", 64},
 };
 
@@ -175,6 +180,8 @@ static fastnorm_status call(const expectation *e, float *values, float *results)
     const int64_t slices = e->shape[0] * e->shape[1] * e->shape[2] / e->shape[e->axis];
     const fastnorm_array means = {results, FASTNORM_F32, 1, &slices, NULL};
     const fastnorm_window window = {.before = 2, .after = 2, .scale = 1e-4, .beta = 0.75, .k = 1};
+    const fastnorm_moving_window moving = {
+        e->operation == ROLLING ? FASTNORM_TRAILING : FASTNORM_SPAN, 100, 30, 1};
     switch (e->operation) {
     case LAYER: return fastnorm_layer_norm(&x, axis, &weight, &weight, 1e-5, &y, NULL, &o);
     case RMS: return fastnorm_rms_norm(&x, axis, &weight, 1e-5, &y, NULL, &o);
@@ -200,6 +207,8 @@ static fastnorm_status call(const expectation *e, float *values, float *results)
         return fastnorm_normalize_images(&image, 1, &weight, &weight, 255, FASTNORM_NCHW, &planes,
                                          &o);
     case MEDIAN: return fastnorm_quantile(&x, axis, &(double){0.5}, 1, FASTNORM_LINEAR, &means, &o);
+    case ROLLING:
+    case EXPONENTIAL: return fastnorm_moving_zscore(&x, e->axis, &moving, 0, 0, 1, NULL, &y, &o);
     case POWERS: return fn_fit_powers(&table, false, true, (fn_power *)results, &o);
     default: return survey(e->shape[1], e->shape[2], values, &o);
     }

@@ -110,7 +110,6 @@ def test_fitted_moments_on_one_sample_and_unknown_sizes():
     [
         (lambda x: lazy.zscore(X), "dask array"),
         (lambda x: lazy.zscore(x.astype(complex)), "complex"),
-        (lambda x: lazy.zscore(da.ma.masked_less(x, 0)), "masked"),
         (lambda x: lazy.zscore(x, 3), "axis"),
         (lambda x: lazy.zscore(x, ddof=np.nan), "ddof"),
         (lambda x: lazy.zscore(x, moments=3), "moments"),

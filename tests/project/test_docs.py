@@ -17,7 +17,9 @@ ROOT = TESTS.parent
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
-@pytest.mark.parametrize("name", ["", ".nn", ".sklearn", ".dask", ".torch", ".torch.functional"])
+@pytest.mark.parametrize(
+    "name", ["", ".nn", ".sklearn", ".dask", ".frames", ".xarray", ".torch", ".torch.functional"]
+)
 def test_public_names_have_examples_that_run(name):
     if "torch" in name:
         pytest.importorskip("torch")

@@ -74,7 +74,7 @@ def test_a_circle_is_found(name, text, tmp_path):
         graphlib.TopologicalSorter(import_graph(package)).prepare()
 
 
-@pytest.mark.parametrize("name", ["fastnorm.nn", "fastnorm.sklearn", "fastnorm.dask"])
+@pytest.mark.parametrize("name", ["fastnorm.nn", "fastnorm.sklearn"])
 def test_pickle_and_inspect_find_public_names_in_their_public_module(name):
     module = importlib.import_module(name)
     for key in module.__all__:

@@ -20,6 +20,7 @@ typedef struct {
     /* The only quantile is the median. LOW is then 0, and HIGH the median distance from it. */
     bool by_deviation;
     double spread_unit;
+    const int64_t *histograms; /* optional. The slices then form one batch. */
     fn_passes passes;
     /* Of the current batch. */
     double *found;
@@ -77,7 +78,7 @@ static int64_t take_step(fn_call *call, const fn_arrays *arrays, uint64_t axes,
     fn_plan plan;
     fn_view_data(call, &view, arrays, axes); /* they have been checked */
     if (wanted)
-        view.arrangement = fn_arrangement_for_quantiles(&view, wanted->count);
+        view.arrangement = fn_arrangement_for_quantiles(&view, wanted);
     else if (view.length < FN_SHORTEST_ROW)
         view.arrangement = FN_AS_COLUMNS; /* short rows are faster transposed than one by one */
     const fn_work work = {.view = &view, .quantiles = wanted, .passes = passes};
@@ -96,6 +97,7 @@ static int64_t scale_batch(fn_call *call, const fn_slice_batch *batch, uint64_t 
     fn_quantiles wanted = {.q = s->q,
                            .count = s->count,
                            .omits_nan = call->options.nan_policy == FASTNORM_NAN_OMIT,
+                           .histograms = s->histograms,
                            .type = FASTNORM_F64};
     if (workspace) wanted.result = row_of(s, s->by_deviation ? MEDIAN : LOW);
     int64_t bytes = take_step(call, &input, axes, &wanted, NULL, workspace);
@@ -126,12 +128,13 @@ static int64_t scale_batches(fn_call *call, const fn_arrays *arrays, const fn_ba
 
 /* It is not inlined, so that its view is off the stack when those of the steps are on it. */
 static __attribute__((noinline)) bool plan_batches(fn_call *call, const fn_arrays *arrays,
-                                                   uint64_t axes, fn_batches *batches) {
+                                                   uint64_t axes, int64_t slices,
+                                                   fn_batches *batches) {
     fn_view view;
     if (!fn_require(call, arrays->array[FN_Y], "y") || !fn_view_data(call, &view, arrays, axes))
         return false;
     if (!view.length) view.slices = 0; /* there is nothing to store */
-    *batches = fn_plan_batches(&view, BATCH_SLICES);
+    *batches = fn_plan_batches(&view, slices);
     if (!view.slices) batches->extent = 0;
     return true;
 }
@@ -140,7 +143,8 @@ static void scale(fn_call *call, const fastnorm_array *x, uint64_t axes, scaling
                   const fastnorm_array *y) {
     const fn_arrays arrays = {{[FN_X] = x, [FN_Y] = y}, fn_statistics_names};
     fn_batches batches;
-    if (!plan_batches(call, &arrays, axes, &batches)) return;
+    if (!plan_batches(call, &arrays, axes, s->histograms ? INT64_MAX : BATCH_SLICES, &batches))
+        return;
     s->passes.stores = FN_STORES_Y;
     s->passes.context = s;
     const int64_t found_bytes = fn_round_up(ROWS * batches.slices * sizeof(double), FN_CACHE_LINE);
@@ -165,13 +169,12 @@ static bool read_percentiles(fn_call *call, const fastnorm_interval *p, scaling 
 
 enum { TAKES = FN_TAKES_NAN_POLICY | FN_TAKES_WHERE };
 
-fastnorm_status fastnorm_percentile_scale(const fastnorm_array *x, uint64_t axes,
-                                          const fastnorm_interval *percentiles,
-                                          const fastnorm_interval *range,
-                                          const fastnorm_interval *clip, const fastnorm_array *y,
-                                          const fastnorm_options *options) {
+fastnorm_status fn_percentile_scale(const int64_t *histograms, const fastnorm_array *x,
+                                    uint64_t axes, const fastnorm_interval *percentiles,
+                                    const fastnorm_interval *range, const fastnorm_interval *clip,
+                                    const fastnorm_array *y, const fastnorm_options *options) {
     fn_call call;
-    scaling s = {.passes.finalize = finalize_range};
+    scaling s = {.histograms = histograms, .passes.finalize = finalize_range};
     if (fn_begin_call(&call, options, TAKES | FN_TAKES_UNSIGNED_RESULT) &&
         read_percentiles(&call, percentiles, &s) && fn_require(&call, range, "range") &&
         fn_check_range(&call, *range) && fn_check_clip(&call, clip)) {
@@ -181,9 +184,10 @@ fastnorm_status fastnorm_percentile_scale(const fastnorm_array *x, uint64_t axes
     return fn_end_call(&call);
 }
 
-fastnorm_status fastnorm_robust_scale(const fastnorm_array *x, uint64_t axes, int32_t spread,
-                                      int32_t unit_variance, const fastnorm_interval *clip,
-                                      const fastnorm_array *y, const fastnorm_options *options) {
+fastnorm_status fn_robust_scale(const int64_t *histograms, const fastnorm_array *x, uint64_t axes,
+                                int32_t spread, int32_t unit_variance,
+                                const fastnorm_interval *clip, const fastnorm_array *y,
+                                const fastnorm_options *options) {
     static const scaling spreads[] = {
         [FASTNORM_IQR] = {.q = {0.25, 0.75, 0.5}, .count = 3},
         [FASTNORM_MAD] = {.q = {0.5}, .count = 1, .by_deviation = true}};
@@ -195,18 +199,40 @@ fastnorm_status fastnorm_robust_scale(const fastnorm_array *x, uint64_t axes, in
         return fn_end_call(&call);
     }
     scaling s = spreads[spread];
+    s.histograms = histograms;
     s.spread_unit = !unit_variance ? 1 : s.by_deviation ? NORMAL_QUARTILE : 2 * NORMAL_QUARTILE;
     s.passes = (fn_passes){.transform = fn_clipping(clip), .finalize = finalize_robust};
     scale(&call, x, axes, &s, y);
     return fn_end_call(&call);
 }
 
-fastnorm_status fastnorm_winsorize(const fastnorm_array *x, uint64_t axes,
-                                   const fastnorm_interval *percentiles, const fastnorm_array *y,
-                                   const fastnorm_options *options) {
+fastnorm_status fn_winsorize(const int64_t *histograms, const fastnorm_array *x, uint64_t axes,
+                             const fastnorm_interval *percentiles, const fastnorm_array *y,
+                             const fastnorm_options *options) {
     fn_call call;
-    scaling s = {.passes = {.transform.function = FN_WINSORIZE, .finalize = finalize_winsorized}};
+    scaling s = {.histograms = histograms,
+                 .passes = {.transform.function = FN_WINSORIZE, .finalize = finalize_winsorized}};
     if (fn_begin_call(&call, options, TAKES) && read_percentiles(&call, percentiles, &s))
         scale(&call, x, axes, &s, y);
     return fn_end_call(&call);
+}
+
+fastnorm_status fastnorm_percentile_scale(const fastnorm_array *x, uint64_t axes,
+                                          const fastnorm_interval *percentiles,
+                                          const fastnorm_interval *range,
+                                          const fastnorm_interval *clip, const fastnorm_array *y,
+                                          const fastnorm_options *options) {
+    return fn_percentile_scale(NULL, x, axes, percentiles, range, clip, y, options);
+}
+
+fastnorm_status fastnorm_robust_scale(const fastnorm_array *x, uint64_t axes, int32_t spread,
+                                      int32_t unit_variance, const fastnorm_interval *clip,
+                                      const fastnorm_array *y, const fastnorm_options *options) {
+    return fn_robust_scale(NULL, x, axes, spread, unit_variance, clip, y, options);
+}
+
+fastnorm_status fastnorm_winsorize(const fastnorm_array *x, uint64_t axes,
+                                   const fastnorm_interval *percentiles, const fastnorm_array *y,
+                                   const fastnorm_options *options) {
+    return fn_winsorize(NULL, x, axes, percentiles, y, options);
 }

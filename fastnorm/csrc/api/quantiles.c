@@ -25,12 +25,12 @@ static bool check_result(fn_call *call, const fastnorm_array *result, int64_t co
     return fn_fail_shape(call, result, "result", 2, (int64_t[]){count, slices}, ", or that size");
 }
 
-fastnorm_status fastnorm_quantile(const fastnorm_array *x, uint64_t axes, const double *q,
-                                  int64_t count, int32_t method, const fastnorm_array *result,
-                                  const fastnorm_options *options) {
+fastnorm_status fn_quantile(const int64_t *histograms, const fastnorm_array *x, uint64_t axes,
+                            const double *q, int64_t count, int32_t method,
+                            const fastnorm_array *result, const fastnorm_options *options) {
     fn_call call;
     fn_view view;
-    fn_quantiles wanted = {.q = q, .count = count, .method = method};
+    fn_quantiles wanted = {.q = q, .count = count, .method = method, .histograms = histograms};
     if (!fn_begin_call(&call, options, FN_TAKES_NAN_POLICY | FN_TAKES_WHERE) ||
         !check_quantiles(&call, &wanted) ||
         !fn_view_data(&call, &view, &(fn_arrays){{x}, fn_statistics_names}, axes) ||
@@ -39,8 +39,28 @@ fastnorm_status fastnorm_quantile(const fastnorm_array *x, uint64_t axes, const 
     wanted.omits_nan = call.options.nan_policy == FASTNORM_NAN_OMIT;
     wanted.result = result->data;
     wanted.type = result->type;
-    view.arrangement = fn_arrangement_for_quantiles(&view, count);
+    view.arrangement = fn_arrangement_for_quantiles(&view, &wanted);
     fn_validate_and_dispatch(&call, &(fn_work){.view = &view, .quantiles = &wanted});
+    return fn_end_call(&call);
+}
+
+fastnorm_status fastnorm_quantile(const fastnorm_array *x, uint64_t axes, const double *q,
+                                  int64_t count, int32_t method, const fastnorm_array *result,
+                                  const fastnorm_options *options) {
+    return fn_quantile(NULL, x, axes, q, count, method, result, options);
+}
+
+fastnorm_status fn_count_values(const fastnorm_array *x, uint64_t axes, int64_t *histograms,
+                                const fastnorm_options *options) {
+    const fn_quantiles wanted = {.counted = histograms};
+    fn_call call;
+    fn_view view;
+    FN_ASSERT(fn_type_size(x->type) <= 2);
+    if (fn_begin_call(&call, options, FN_TAKES_NAN_POLICY | FN_TAKES_WHERE) &&
+        fn_view_data(&call, &view, &(fn_arrays){{x}, fn_statistics_names}, axes)) {
+        view.arrangement = fn_arrangement_for_quantiles(&view, &wanted);
+        fn_validate_and_dispatch(&call, &(fn_work){.view = &view, .quantiles = &wanted});
+    }
     return fn_end_call(&call);
 }
 

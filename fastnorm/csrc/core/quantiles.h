@@ -11,6 +11,10 @@ typedef struct {
     /* Optional, for each slice: the quantiles are then those of |x - centre|. */
     const double *centres;
     bool skips_implicit_zeros; /* of a sparse matrix */
+    /* Optional: private.h describes histograms. The first are read in place of the data. The second
+     * receive those of the data, in place of a result. */
+    const int64_t *histograms;
+    int64_t *counted;
     /* Dense, with a row for each q, and in it a value for each slice. */
     void *result;
     fastnorm_type type;

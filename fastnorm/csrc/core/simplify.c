@@ -102,7 +102,8 @@ static void follow_mask(fn_view *view) {
  * short slices become the columns of one wide matrix, and long ones become rows. */
 static void arrange_axes(fn_view *view) {
     const bool is_short = view->length < FN_SHORTEST_ROW;
-    if (view->arrangement == FN_AS_ROWS && !is_short) gather_reduced_axes(view, 0);
+    if (view->arrangement == FN_ALWAYS_AS_ROWS || (view->arrangement == FN_AS_ROWS && !is_short))
+        gather_reduced_axes(view, 0);
     if (view->arrangement <= FN_AS_LARGE_MATRICES) follow_mask(view);
     if (view->arrangement == FN_AS_LARGE_MATRICES && !is_short) enlarge_matrices(view);
     if (view->arrangement == FN_AS_LARGE_MATRICES && is_short && fn_has_where_or_weights(view))

@@ -84,6 +84,8 @@ typedef enum {
     /* The reduced axes are innermost, unless the slices are short. The row path then takes them at
      * any length. */
     FN_AS_ROWS,
+    /* The same, for short slices too. */
+    FN_ALWAYS_AS_ROWS,
     /* The reduced axes are neighbours. They are innermost if the slices are best taken as rows, and
      * otherwise come after the axis of the columns. */
     FN_AS_ROWS_OR_COLUMNS,

@@ -118,8 +118,16 @@ enum {
       A(X), AXES, PERCENTILES, RANGE, p->setup.scaling.clip ? RANGE : NULL, A(Y)) \
     F(robust_scale, ROBUST_SCALE, false, FORWARD, 0, \
       A(X), AXES, p->setup.p - 1, 0, p->setup.scaling.clip ? RANGE : NULL, A(Y)) \
-    F(winsorize, WINSORIZE, false, FORWARD, 0, A(X), AXES, PERCENTILES, A(Y))
+    F(winsorize, WINSORIZE, false, FORWARD, 0, A(X), AXES, PERCENTILES, A(Y)) \
+    F(moving_zscore, MOVING, false, FORWARD, 0, \
+      A(X), FIRST_AXIS, MOVING_WINDOW, p->setup.scaling.ddof, EPS, 1, NULL, A(Y)) \
+    F(moving_mean_var, MOVING, false, FORWARD | BIT(SUM), 0, \
+      A(X), FIRST_AXIS, MOVING_WINDOW, p->setup.scaling.ddof, A(Y), A(SUM))
 #endif
+#define FIRST_AXIS (AXES ? __builtin_ctzll(AXES) : -1)
+#define MOVING_WINDOW \
+    STRUCT((&(fastnorm_moving_window){p->setup.moving.kind, p->setup.moving.length, \
+                                      p->setup.moving.decay, 1}))
 #define PERCENTILES STRUCT((&(fastnorm_interval){p->setup.percentiles[0], p->setup.percentiles[1]}))
 #define CLIP (takes_clip(p) ? &(fastnorm_interval){LEAST_CLIPPED, MOST_CLIPPED} : NULL)
 #define RANGE (&(fastnorm_interval){p->setup.scaling.low, p->setup.scaling.high})

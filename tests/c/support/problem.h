@@ -7,7 +7,8 @@
 #include "elements.h"
 
 /* Y is also dx, DY the residual, SUM dgate, and SAVED the scales of int8. WEIGHT and BIAS are also
- * a known deviation and mean. From MEAN on, the API takes dense memory only. */
+ * a known deviation and mean, and Y and SUM a moving mean and variance. From MEAN on, the API takes
+ * dense memory only. */
 typedef enum {
     X,
     DY,
@@ -62,6 +63,7 @@ typedef enum {
     STANDARDIZE,
     UNSTANDARDIZE,
     IMAGES,
+    MOVING,
     MEAN_VAR,
     UPDATE,
     MERGE,
@@ -93,6 +95,13 @@ extern const int FUNCTION_COUNT;
 typedef enum { ON_HEAP, BEFORE_GUARD, AFTER_GUARD } placement;
 enum { MOST_AXES = 5, WORKSPACE_SLOT = ROLES, MAX_VALUE = 3 /* of a pixel */ };
 
+/* A released header lacks fastnorm_moving_window. */
+typedef struct {
+    int32_t kind;
+    int64_t length;
+    double decay;
+} moving_setup;
+
 typedef struct {
     fastnorm_type type, result_type;
     int32_t rank;
@@ -106,6 +115,7 @@ typedef struct {
     double percentiles[2];    /* fastnorm_quantile finds the second */
     fastnorm_running running; /* without its arrays */
     fastnorm_window window;
+    moving_setup moving; /* along the first of `axes` */
     fastnorm_scaling scaling;
     fastnorm_options options; /* a function gets no activation or NaN policy that it refuses */
     uint32_t omitted;         /* optional roles */

@@ -36,6 +36,7 @@ bool is_accurate(const function *f, setup s) {
     run_successfully(p);
     CHECK(digest(p, ~written_roles(p)) == inputs, "%s", describe(p));
     (f->family == LRN                                   ? expect_lrn
+     : f->family == MOVING                              ? expect_windows
      : f->family == GATED || f->family == RMS_ADD       ? expect_gated
      : f->family == SOFTMAX || f->family == LOG_SOFTMAX ? expect_softmax
      : f->family == QUANTILE || f->family > SCALE       ? expect_quantiles

@@ -38,5 +38,6 @@ void expect_lrn(trial *);
 void expect_known_scaling(trial *);
 void expect_statistics(trial *);
 void expect_quantiles(trial *);
+void expect_windows(trial *);
 
 static const wide PI = 3.14159265358979323846264338327950288L;

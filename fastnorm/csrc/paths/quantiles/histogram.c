@@ -161,6 +161,44 @@ static int64_t total_of(const atomic_llong *totals, int64_t bin) {
     return atomic_load_explicit(totals + bin, memory_order_relaxed);
 }
 
+static double value_at(const fn_quantiles_job *job, bin_order order, int64_t place) {
+    const uint16_t bits = (uint16_t)bin_at(order, place);
+    double value[FN_PADDING];
+    job->target->f64->data.gather(value, (const char *)&bits, 0, type_of(job), 1);
+    return value[0];
+}
+
+static void read_values(const fn_quantiles_job *job, fn_rank_list *list, int64_t slice) {
+    const atomic_llong *totals = totals_of(job, slice);
+    const bin_order order = order_of(job);
+    int64_t place = -1;
+    int64_t passed = 0;
+    for (int64_t i = 0; i < list->count; i++) {
+        while (passed <= list->ranks[i]) passed += total_of(totals, bin_at(order, ++place));
+        list->values[i] = value_at(job, order, place);
+    }
+}
+
+/* The largest distance from a centre is always at one end of the values that are left. */
+static void read_distances(const fn_quantiles_job *job, fn_rank_list *list, int64_t slice,
+                           int64_t left) {
+    const atomic_llong *totals = totals_of(job, slice);
+    const bin_order order = order_of(job);
+    const double centre = job->wanted.centres[fn_logical_slice(job->view, slice)];
+    int64_t low = 0;
+    int64_t high = order.count - 1;
+    double distance = 0;
+    for (int64_t i = list->count - 1; i >= 0; list->values[i--] = distance)
+        while (left > list->ranks[i]) {
+            while (!total_of(totals, bin_at(order, low))) low++;
+            while (!total_of(totals, bin_at(order, high))) high--;
+            const double below = fabs(value_at(job, order, low) - centre);
+            const double above = fabs(value_at(job, order, high) - centre);
+            distance = below > above ? below : above;
+            left -= total_of(totals, bin_at(order, below > above ? low++ : high--));
+        }
+}
+
 static void read_slice(fn_quantiles_job *job, fn_rank_list *list, int64_t slice) {
     const atomic_llong *totals = totals_of(job, slice);
     const bin_order order = order_of(job);
@@ -173,13 +211,10 @@ static void read_slice(fn_quantiles_job *job, fn_rank_list *list, int64_t slice)
         nans += total_of(totals, bin) + total_of(totals, bin + 0x8000);
     if (fn_store_if_undefined(job, slice, values, nans)) return;
     fn_list_ranks(list, job, values, 0, job->wanted.count);
-    int64_t place = -1;
-    int64_t passed = 0;
-    for (int64_t i = 0; i < list->count; i++) {
-        while (passed <= list->ranks[i]) passed += total_of(totals, bin_at(order, ++place));
-        const uint16_t bits = (uint16_t)bin_at(order, place);
-        job->target->f64->data.gather(list->values + i, (const char *)&bits, 0, type_of(job), 1);
-    }
+    if (job->wanted.centres)
+        read_distances(job, list, slice, values);
+    else
+        read_values(job, list, slice);
     fn_store_quantiles(list, job, slice);
 }
 
@@ -192,12 +227,27 @@ static void read_task(void *shared, int32_t task) {
     for (int64_t i; fn_next_unit(&reader, &i);) read_slice(job, &w.list, job->first + i);
 }
 
+/* Copies the totals of the batch from the caller's histograms, or to them. */
+static void exchange_totals(const fn_quantiles_job *job) {
+    const int64_t bytes = count_bins(job) * sizeof(int64_t);
+    for (int64_t slice = job->first; slice < job->end; slice++) {
+        const int64_t at = fn_logical_slice(job->view, slice) * count_bins(job);
+        if (job->wanted.counted)
+            memcpy(job->wanted.counted + at, totals_of(job, slice), bytes);
+        else
+            memcpy(totals_of(job, slice), job->wanted.histograms + at, bytes);
+    }
+}
+
 static void run(fn_quantiles_job *job, const fn_call *call) {
     while (fn_next_batch(job)) {
         const int64_t slices = job->end - job->first;
-        memset(job->totals, 0, slices * count_bins(job) * sizeof *job->totals);
-        fn_share_units(job, call, count_task, fn_count_parts(job));
-        fn_share_units(job, call, read_task, slices);
+        if (!job->wanted.histograms) {
+            memset(job->totals, 0, slices * count_bins(job) * sizeof *job->totals);
+            fn_share_units(job, call, count_task, fn_count_parts(job));
+        }
+        if (job->wanted.histograms || job->wanted.counted) exchange_totals(job);
+        if (!job->wanted.counted) fn_share_units(job, call, read_task, slices);
     }
 }
 

@@ -11,8 +11,9 @@ static const fn_kernels *choose_kernels(const fn_call *call, const fn_work *work
 
 /* The network sorts whole slices, so it gains on selection with each further quantile. The longer
  * they are, the more of its lanes must be in use. */
-fn_arrangement fn_arrangement_for_quantiles(const fn_view *view, int64_t count) {
-    const int64_t longest = FN_NETWORK_LENGTH * (1 + fn_min(count / 3, 3));
+fn_arrangement fn_arrangement_for_quantiles(const fn_view *view, const fn_quantiles *wanted) {
+    if (wanted->histograms || wanted->counted) return FN_ALWAYS_AS_ROWS;
+    const int64_t longest = FN_NETWORK_LENGTH * (1 + fn_min(wanted->count / 3, 3));
     const bool suits_network =
         view->length <= longest && view->length <= FN_NETWORK_LENGTH_PER_SLICE * view->slices;
     return suits_network ? FN_AS_COLUMNS : FN_AS_ROWS;
@@ -29,6 +30,7 @@ static bool suits_histogram(const fn_quantiles_job *job) {
 
 static const fn_quantile_method *choose_method(const fn_quantiles_job *job) {
     if (job->matrix) return &fn_by_selection;
+    if (job->wanted.histograms || job->wanted.counted) return &fn_by_histogram;
     if (job->view->arrangement == FN_AS_COLUMNS) return &fn_by_network;
     if (job->length <= FN_LONGEST_COPIED_SLICE) return &fn_by_selection;
     return suits_histogram(job) ? &fn_by_histogram : &fn_by_brackets;
@@ -49,7 +51,8 @@ static void plan(void *state, fn_call *call, const fn_work *work) {
                               .length = view ? view->length : fn_longest_segment(work->matrix),
                               .target = call->target,
                               .kernels = choose_kernels(call, work)};
-    if (!job->slices || !job->wanted.count || (view && !view->length)) return;
+    const bool wants_nothing = !job->wanted.count && !job->wanted.counted;
+    if (!job->slices || wants_nothing || (view && !view->length)) return;
     job->method = choose_method(job);
     job->tasks.bytes_each = job->method->plan(job, call);
 }

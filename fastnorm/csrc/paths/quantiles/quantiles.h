@@ -50,5 +50,5 @@ typedef struct {
 
 extern const fn_path fn_quantiles_path;
 
-/* A view must have this arrangement when it is dispatched for so many quantiles. */
-fn_arrangement fn_arrangement_for_quantiles(const fn_view *, int64_t count);
+/* A view must have this arrangement when it is dispatched for these quantiles. */
+fn_arrangement fn_arrangement_for_quantiles(const fn_view *, const fn_quantiles *);

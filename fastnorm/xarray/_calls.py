@@ -1,0 +1,167 @@
+"""Turns a call on a DataArray or a Dataset into calls on arrays, and labels the results."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Hashable, Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from fastnorm import _core
+from fastnorm._inputs import Input, unit_of, xarray_labels
+from fastnorm._labels import Agreement, Labels
+from fastnorm._moments import fitted
+from fastnorm._wrapping import OPERANDS, Call
+
+
+def run_on_labelled(call: Call) -> Any:
+    x = call.data
+    if not isinstance(x, xr.DataArray | xr.Dataset):
+        raise TypeError(
+            f"{call.data_name} must be a DataArray or a Dataset, got {type(x).__name__}"
+        )
+    if "q" in call.options and _core.real_array(call.options["q"], "q").ndim > 1:
+        raise ValueError("q must be a number or have one axis, so that it can be a coordinate")
+    dims = _chosen_dims(call)
+    if isinstance(x, xr.DataArray):
+        return _run_on_array(call, dims)
+    return _run_on_dataset(call, dims)
+
+
+def _chosen_dims(call: Call) -> list[Hashable]:
+    known = list(call.data.dims)
+    dim = call.options.get("dim")
+    if dim is None or dim is ...:
+        dims = known
+    else:
+        dims = list(dim) if isinstance(dim, Iterable) and not isinstance(dim, str) else [dim]
+        if not dims or len(set(dims)) < len(dims) or not set(dims) <= set(known):
+            raise ValueError(f"dim must name some of {tuple(known)}, each once, got {dim!r}")
+    if call.moves and len(dims) != 1:
+        raise ValueError(f"dim must name the one dimension that the window moves along, got {dims}")
+    return dims
+
+
+# ---- Datasets -------------------------------------------------------------------------------
+
+
+def _run_on_dataset(call: Call, dims: list[Hashable]) -> Any:
+    dataset = call.data
+    if call.options.get("moments") is not None and len(dataset) > 1:
+        raise ValueError("moments must be used on one variable at a time, got a Dataset of several")
+    results: dict[Hashable, Any] = {}
+    for name, variable in dataset.items():
+        own = [dim for dim in dims if dim in variable.dims]
+        is_numeric = variable.dtype.kind in "biuf" or variable.dtype.name == "bfloat16"
+        if is_numeric and (own or (call.reduces and variable.ndim)):
+            operands = {
+                key: _for_variable(value, key, name) for key, value in call.operands.items()
+            }
+            if not own:
+                operands = {}
+            results[name] = _run_on_array(replace(call.changed(**operands), data=variable), own)
+        elif not (call.reduces and own):
+            results[name] = (variable, variable) if call.gives_pair else variable
+    coords = _coords_without(dataset, dims if call.reduces else [])
+
+    def gathered(index: int) -> xr.Dataset:
+        variables = {key: pair[index] if call.gives_pair else pair for key, pair in results.items()}
+        return xr.Dataset(variables, coords, dataset.attrs)
+
+    return (gathered(0), gathered(1)) if call.gives_pair else gathered(0)
+
+
+def _for_variable(operand: Any, key: str, name: Hashable) -> Any:
+    if not isinstance(operand, xr.Dataset):
+        return operand
+    if name not in operand:
+        raise ValueError(f"{key} must have each variable of the data, but lacks {name!r}")
+    return operand[name]
+
+
+# ---- Arrays ---------------------------------------------------------------------------------
+
+
+def _run_on_array(call: Call, dims: list[Hashable]) -> Any:
+    x = call.data
+    options = {key: value for key, value in call.options.items() if key != "dim"}
+    data = _data_of(x, call.data_name)
+    axes = tuple(sorted(x.get_axis_num(dims)))
+    if "dim" in call.options:
+        options["axis"] = axes[0] if call.moves else axes or None
+    if options.get("moments") is not None:
+        options["axis"] = 0 if call.options["dim"] is None else axes
+        fitted(options["moments"], _stand_in(x), options["axis"])
+    agreement = Agreement(x.shape)
+    agreement.add(_unit_alone(x), call.data_name)
+    for key, operand in call.operands.items():
+        if isinstance(operand, xr.DataArray | xr.Dataset):
+            operand = _aligned(operand, key, x)
+            agreement.add(_unit_alone(operand), key)
+            options[key] = _data_of(operand, key)
+    if call.reduces and x.ndim and not dims:
+        # Each element is a slice of its own, as in xarray's reductions of such a variable.
+        options = {key: None if key in OPERANDS else value for key, value in options.items()}
+        data, options = data[..., None], options | {"axis": x.ndim, "keepdims": False}
+    function = call.function
+    if any(hasattr(each, "dask") for each in (data, *options.values())):
+        function = getattr(importlib.import_module("fastnorm.dask"), call.name)
+        data = importlib.import_module("dask.array").asarray(data)
+    return call.each_result(lambda y: _labelled(y, call, dims), function(data, **options))
+
+
+def _data_of(array: xr.DataArray | xr.Variable, name: str) -> Any:
+    if unit_of(array.data) is not None:
+        raise TypeError(
+            f"{name} must hold plain numbers, got a {type(array.data).__name__}; move its unit "
+            f"into the attributes, as in {name}.pint.dequantify()"
+        )
+    return array.data
+
+
+def _stand_in(x: xr.DataArray) -> Any:
+    """An array with the shape and the labels of `x`, which may be lazy."""
+    return Input(np.broadcast_to(0, x.shape), xarray_labels(x))
+
+
+def _unit_alone(array: xr.DataArray | xr.Variable) -> Labels:
+    return Labels((), (), array.attrs.get("units"))
+
+
+def _aligned(operand: xr.DataArray | xr.Dataset, key: str, x: xr.DataArray) -> xr.Variable:
+    """Gives an operand the labels of `x`, and its dimensions with length 1 where it lacks them."""
+    if isinstance(operand, xr.Dataset):
+        raise TypeError(f"{key} must be a DataArray, as the data is, got a Dataset")
+    if not set(operand.dims) <= set(x.dims):
+        raise ValueError(
+            f"{key} must have only dimensions of the data, {x.dims} in {x.name!r}, "
+            f"got {operand.dims}"
+        )
+    for dim in set(operand.dims) & set(operand.indexes) & set(x.indexes):
+        if x.sizes[dim] and not x.indexes[dim].isin(operand.indexes[dim]).any():
+            raise ValueError(f"{key} must share labels with the data, but has none along {dim!r}")
+    _, aligned = xr.align(x, operand, join="left", fill_value=OPERANDS[key], copy=False)
+    return aligned.variable.set_dims(x.dims)
+
+
+def _coords_without(x: xr.DataArray | xr.Dataset, dims: list[Hashable]) -> Any:
+    along = [name for name, coord in x.coords.items() if not set(dims).isdisjoint(coord.dims)]
+    return x.drop_vars(along).coords
+
+
+def _labelled(values: Any, call: Call, dims: list[Hashable]) -> xr.DataArray:
+    """The result has no `encoding`, since the data's packing into integers would not suit it."""
+    x = call.data
+    reduced = dims if call.reduces else []
+    kept = [dim for dim in x.dims if dim not in reduced or call.options["keepdims"]]
+    levels = {}
+    if "q" in call.options:
+        name = call.name.removeprefix("nan")
+        q = np.asarray(call.options["q"])
+        kept = [name] * q.ndim + kept
+        levels[name] = q
+    result = xr.DataArray(values, _coords_without(x, reduced), kept, x.name, x.attrs)
+    return result.assign_coords(levels)

@@ -1,7 +1,7 @@
 # Hands the columns of a result to polars through the Arrow C data interface, without a copy.
 #
-# polars' own constructor takes several microseconds for each column, which in a wide frame is longer
-# than the kernels take.
+# polars' own constructor takes several microseconds for each column. In a wide frame that is
+# longer than the kernels take.
 
 cimport cython
 cimport numpy as cnp

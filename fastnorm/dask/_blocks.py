@@ -54,9 +54,11 @@ class Source:
         names = ("data", *self.operands)
         return map_blocks(partial(_bundle, names), object, self.x, *self.operands.values())
 
-    def rechunk(self, chunks: dict[int, Any], **options: Any) -> Source:
-        x = rechunk(self.x, chunks, **options)
-        return Source(x, {key: _cut_like(value, key, x) for key, value in self.operands.items()})
+    def rechunk(self, chunks: dict[int, Any], method: str | None) -> Source:
+        x = rechunk(self.x, chunks, method)
+        return Source(
+            x, {key: _cut_like(value, key, x, method) for key, value in self.operands.items()}
+        )
 
 
 def source_of(x: da.Array, operands: dict[str, Any], axis: Any) -> Source:
@@ -86,7 +88,7 @@ def _along_reduced_axes(weights: Any, x: da.Array, axis: Any) -> Any:
     return ascending[(*(slice(None) if i in axes else None for i in range(x.ndim)), ...)]
 
 
-def _cut_like(operand: Any, key: str, x: da.Array) -> da.Array:
+def _cut_like(operand: Any, key: str, x: da.Array, method: str | None = None) -> da.Array:
     chunks = {}
     for i, (own, wanted) in enumerate(zip(operand.shape, x.shape, strict=True)):
         if own in (1, wanted):
@@ -98,7 +100,7 @@ def _cut_like(operand: Any, key: str, x: da.Array) -> da.Array:
         ):
             refuse_unknown_chunks(i, f"pair it with {key}")
     if isinstance(operand, da.Array):
-        return rechunk(operand, chunks)
+        return rechunk(operand, chunks, method)
     return da.from_array(operand, tuple(chunks.values()))  # type: ignore[no-any-return]
 
 
@@ -111,17 +113,19 @@ def refuse_unknown_chunks(axis: int, purpose: str) -> NoReturn:
     )
 
 
-def rechunk(x: da.Array, chunks: dict[int, Any], **options: Any) -> da.Array:
+def rechunk(x: da.Array, chunks: dict[int, Any], method: str | None) -> da.Array:
     chunks = {axis: each for axis, each in chunks.items() if each != x.chunks[axis]}
     if not chunks:
         return x
     # dask's peer-to-peer method would drop a mask.
-    method = "tasks" if is_masked(x._meta) else None
-    return x.rechunk(chunks, method=method, **options)  # type: ignore[no-any-return]
+    method = "tasks" if is_masked(x._meta) else method
+    return x.rechunk(chunks, method=method)  # type: ignore[no-any-return]
 
 
-def with_chunks_of(y: da.Array, x: da.Array) -> da.Array:
-    return rechunk(y, {i: each for i, each in enumerate(x.chunks) if not math.isnan(x.shape[i])})
+def with_chunks_of(y: da.Array, x: da.Array, method: str | None = None) -> da.Array:
+    return rechunk(
+        y, {i: each for i, each in enumerate(x.chunks) if not math.isnan(x.shape[i])}, method
+    )
 
 
 def largest_chunk(x: da.Array, axes: Iterable[int]) -> int:
@@ -135,7 +139,9 @@ def block_limit(x: da.Array) -> int:
     return max(setting, largest_chunk(x, range(x.ndim)) * x.dtype.itemsize)
 
 
-def split_to_fit(source: Source, chunks: dict[int, Any], slice_bytes: int) -> Source:
+def split_to_fit(
+    source: Source, chunks: dict[int, Any], slice_bytes: int, method: str | None = None
+) -> Source:
     """Gives some axes these chunks, and splits the others if a block would be too large.
 
     `slice_bytes` is what each position on the other axes adds to a block.
@@ -148,7 +154,7 @@ def split_to_fit(source: Source, chunks: dict[int, Any], slice_bytes: int) -> So
         widest = max(widths, key=widths.__getitem__)
         widths[widest] = math.ceil(widths[widest] / 2)
     split = {i: width for i, width in widths.items() if width < largest_chunk(x, [i])}
-    return source.rechunk(chunks | split)
+    return source.rechunk(chunks | split, method)
 
 
 def joined(source: Source, chunks: dict[int, tuple[int, ...]], what: str) -> Source:

@@ -51,8 +51,16 @@ def _as_node(key: Any, value: Any, graph: dict[Any, Any]) -> Any:
     return value
 
 
+def _ends_shuffle(node: Any, graph: dict[Any, Any]) -> bool:
+    """A peer-to-peer shuffle lives outside the graph, and cannot run twice under one name.
+
+    Its results follow a barrier, which is the one kind of task that dask may not fuse.
+    """
+    return any(getattr(graph.get(key), "block_fusion", False) for key in node.dependencies)
+
+
 def _needed_tasks(graph: dict[Any, Any], keys: list[Any]) -> dict[Any, Any]:
-    """The tasks that compute `keys`, without statistics and data that exists already."""
+    """The tasks that compute `keys`, without statistics, shuffles and data that exists."""
     tasks = {}
     unseen = list(keys)
     while unseen:
@@ -64,6 +72,7 @@ def _needed_tasks(graph: dict[Any, Any], keys: list[Any]) -> dict[Any, Any]:
             and not isinstance(node, DataNode)
             and not is_future
             and not _is_statistic(key)
+            and not _ends_shuffle(node, graph)
         ):
             tasks[key] = node
             unseen.extend(node.dependencies)

@@ -14,7 +14,7 @@ from dask.utils import ensure_dict
 
 
 def keys_of(x: da.Array) -> list[Any]:
-    return list(flatten(x.__dask_keys__()))  # type: ignore[no-untyped-call]
+    return list(flatten(x.__dask_keys__()))
 
 
 def array_of_tasks(
@@ -27,7 +27,7 @@ def array_of_tasks(
     """An array with the chunks of `like`, whose blocks are those of `tasks` that have this name."""
     if hasattr(like, "expr"):
         # With array.query-planning, arrays are expressions, which have no annotations.
-        rebuild, _ = like.__dask_postpersist__()  # type: ignore[no-untyped-call]
+        rebuild, _ = like.__dask_postpersist__()
         blocks = [(name, *key[1:]) for key in keys_of(like)]
         result: da.Array = rebuild(
             ensure_dict(graph) | tasks, like._meta, like.chunks, blocks, name
@@ -37,7 +37,7 @@ def array_of_tasks(
     below = {each for each, layer in graph.layers.items() if not needed.isdisjoint(layer)}
     layer = MaterializedLayer(tasks, get_annotations() | (annotations or {}))
     layers = HighLevelGraph({**graph.layers, name: layer}, {**graph.dependencies, name: below})
-    return da.Array(layers, name, like.chunks, meta=like._meta)  # type: ignore[no-untyped-call]
+    return da.Array(layers, name, like.chunks, meta=like._meta)
 
 
 def _neighbour(key: tuple[Any, ...], axis: int, step: int) -> tuple[Any, ...]:

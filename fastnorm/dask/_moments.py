@@ -13,15 +13,50 @@ import dask.array as da
 import numpy as np
 
 from fastnorm._inputs import is_masked
-from fastnorm._moments import COUNT, TOO_FEW, Moments, fitted, spread
+from fastnorm._moments import COUNT, ROWS, TOO_FEW, Moments, fitted, spread
 from fastnorm._types import Array
 from fastnorm._wrapping import Call
-from fastnorm.dask._blocks import Bundle, Source, map_blocks, refuse_unknown_chunks, run_on_bundle
+from fastnorm.dask._blocks import (
+    Bundle,
+    Source,
+    largest_chunk,
+    map_blocks,
+    refuse_unknown_chunks,
+    run_on_bundle,
+    split_to_fit,
+    with_chunks_of,
+)
 from fastnorm.dask._passes import Axes, measure, scale_in_two_passes
+
+# Smaller Moments of a block are no burden, whatever the block's size.
+_LARGE_MOMENTS_BYTES = 1 << 20
+
+
+def _with_deep_blocks(source: Source, axes: Axes) -> Source:
+    """Joins thin blocks, such as the frames of a stack, until they are larger than their Moments.
+
+    Only neighbours are joined, so no shuffle is needed, which a second pass could not repeat.
+    """
+    x = source.x
+    slice_bytes = largest_chunk(x, axes) * x.dtype.itemsize
+    moments_bytes = ROWS * 8
+    slices = largest_chunk(x, (i for i in range(x.ndim) if i not in axes))
+    cut = [i for i in axes if x.numblocks[i] > 1 and not math.isnan(x.shape[i])]
+    if (
+        not cut
+        or not 0 < slice_bytes < moments_bytes
+        or slices * moments_bytes < _LARGE_MOMENTS_BYTES
+    ):
+        return source
+    count = math.ceil(moments_bytes / slice_bytes)
+    thin = x.chunks[cut[0]]
+    deep = tuple(sum(thin[i : i + count]) for i in range(0, len(thin), count))
+    chunks = {i: x.chunks[i] for i in axes} | {cut[0]: deep}
+    return split_to_fit(source, chunks, count * slice_bytes, method="tasks")
 
 
 def reduce(call: Call, source: Source, axes: Axes, like: Array) -> Any:
-    _, totals = measure(source.bundles(), axes, call.nan_policy)
+    _, totals = measure(_with_deep_blocks(source, axes).bundles(), axes, call.nan_policy)
     ddof = call.options.get("ddof", 0)
     results = [
         map_blocks(partial(_statistic, name, axes, ddof, call.nan_policy, like), like, totals)
@@ -47,8 +82,9 @@ def _statistic(name: str, axes: Axes, ddof: float, policy: str, like: Array, box
 def scale(call: Call, source: Source, axes: Axes, like: Array) -> da.Array:
     if all(source.x.numblocks[i] == 1 for i in axes):
         return map_blocks(partial(run_on_bundle, call.run), like, source.bundles())
-    by_total = partial(_scale_by_total, call)
-    return scale_in_two_passes(by_total, source.bundles(), axes, call.nan_policy, like)
+    bundles = _with_deep_blocks(source, axes).bundles()
+    y = scale_in_two_passes(partial(_scale_by_total, call), bundles, axes, call.nan_policy, like)
+    return with_chunks_of(y, source.x, method="tasks")
 
 
 def _scale_by_total(call: Call, bundle: Bundle, total: Moments) -> Any:

@@ -17,6 +17,9 @@ from fastnorm.dask._graphs import STATISTICS, computed_again
 
 Axes = tuple[int, ...]
 
+# The statistics of a block may be larger than the block, so a task merges only this many.
+MERGED_AT_A_TIME = 4
+
 
 def _box(value: object, rank: int) -> Array:
     """Wraps a value in an object array of one element, which dask can concatenate."""
@@ -27,9 +30,9 @@ def _unchanged(block: Array, /, **_: object) -> Array:
     return block
 
 
-def merge_blocks(merge: Callable[..., Array], blocks: da.Array, axes: Axes, **options: Any) -> Any:
+def merge_blocks(merge: Callable[..., Array], blocks: da.Array, axes: Axes) -> Any:
     """Reduces the blocks' statistics in a tree. `merge` gets several, concatenated along `axes`."""
-    return da.reduction(  # type: ignore[no-untyped-call]
+    return da.reduction(
         blocks,
         _unchanged,
         merge,
@@ -38,7 +41,7 @@ def merge_blocks(merge: Callable[..., Array], blocks: da.Array, axes: Axes, **op
         dtype=blocks.dtype,
         name=STATISTICS,
         meta=blocks._meta,
-        **options,
+        split_every=MERGED_AT_A_TIME,
     )
 
 

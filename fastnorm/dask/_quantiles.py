@@ -29,10 +29,7 @@ from fastnorm.dask._blocks import (
     split_to_fit,
     with_chunks_of,
 )
-from fastnorm.dask._passes import Axes, merge_blocks, scale_in_two_passes
-
-# A histogram may be as large as a block, so a task adds up only this many.
-_HISTOGRAMS_AT_A_TIME = 4
+from fastnorm.dask._passes import MERGED_AT_A_TIME, Axes, merge_blocks, scale_in_two_passes
 
 
 def reduce(call: Call, source: Source, axes: Axes, like: Array) -> da.Array:
@@ -90,7 +87,7 @@ def _suits_histograms(x: da.Array, axes: Axes) -> bool:
 
 def _split_for_histograms(source: Source, axes: Axes) -> Source:
     unchanged = {i: source.x.chunks[i] for i in axes}
-    return split_to_fit(source, unchanged, _HISTOGRAMS_AT_A_TIME * _histogram_bytes(source.x))
+    return split_to_fit(source, unchanged, MERGED_AT_A_TIME * _histogram_bytes(source.x))
 
 
 def _count(axes: Axes, nan_policy: str, bundle: Bundle) -> Array:
@@ -101,7 +98,7 @@ def _count(axes: Axes, nan_policy: str, bundle: Bundle) -> Array:
 def _histograms(call: Call, bundles: da.Array, axes: Axes) -> Any:
     """Each block has one more axis than dask knows of, for the bins."""
     counted = map_blocks(partial(_count, axes, call.nan_policy), np.int64, bundles)
-    return merge_blocks(np.sum, counted, axes, split_every=_HISTOGRAMS_AT_A_TIME)
+    return merge_blocks(np.sum, counted, axes)
 
 
 def _read_histograms(call: Call, dtype: np.dtype[Any], masks: bool, histograms: Array) -> Any:

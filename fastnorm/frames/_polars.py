@@ -25,8 +25,11 @@ def columns(frame: Any) -> Any:
 def aligned(operand: Any, key: str, x: Any, axis: int | None) -> Array | None:
     if not isinstance(operand, pl.DataFrame | pl.Series):
         return None
-    is_frame = isinstance(operand, pl.DataFrame)
-    if is_frame and isinstance(x, pl.DataFrame) and operand.columns != x.columns:
+    if (
+        isinstance(operand, pl.DataFrame)
+        and isinstance(x, pl.DataFrame)
+        and operand.columns != x.columns
+    ):
         lacking = set(x.columns) - set(operand.columns)
         if lacking:
             raise ValueError(f"{key} must have each column of the data, but lacks {min(lacking)!r}")
@@ -34,7 +37,7 @@ def aligned(operand: Any, key: str, x: Any, axis: int | None) -> Array | None:
     values = _core.read(operand, key).array
     if key == "where" and values.dtype != bool:
         refuse_where(operand, values)
-    if is_frame or isinstance(x, pl.Series):
+    if isinstance(operand, pl.DataFrame) or isinstance(x, pl.Series):
         return values
     # A series lies along the rows, as in polars' arithmetic, unless it weighs the columns.
     return values[None] if key == "weights" and axis == 1 else values[:, None]
@@ -51,7 +54,9 @@ def like(x: Any, values: Array, fills_gaps: bool) -> Any:
         return like(x.to_frame(), values[:, None], fills_gaps).to_series()
     validity = {}
     # A frame that forms one array has no nulls, and that is quicker to find out.
-    for i in np.flatnonzero(x.null_count().row(0)) if x.width and polars_view(x) is None else ():
+    for i in (
+        np.flatnonzero(x.null_count().row(0)).tolist() if x.width and polars_view(x) is None else ()
+    ):
         validity[i] = x.to_series(i).is_not_null().to_numpy()
         if fills_gaps:
             validity[i] = validity[i] | ~np.isnan(values[:, i])

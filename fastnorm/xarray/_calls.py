@@ -144,7 +144,8 @@ def _aligned(operand: xr.DataArray | xr.Dataset, key: str, x: xr.DataArray) -> x
         if x.sizes[dim] and not x.indexes[dim].isin(operand.indexes[dim]).any():
             raise ValueError(f"{key} must share labels with the data, but has none along {dim!r}")
     _, aligned = xr.align(x, operand, join="left", fill_value=OPERANDS[key], copy=False)
-    return aligned.variable.set_dims(x.dims)
+    variable: xr.Variable = aligned.variable.set_dims(x.dims)
+    return variable
 
 
 def _coords_without(x: xr.DataArray | xr.Dataset, dims: list[Hashable]) -> Any:

@@ -142,7 +142,7 @@ static const expectation EXPECTED[] = {
     {POWERS, {1, 2000, 100}, 1, "nonlinear", 64},
     {ROLLING, {1, 5000, 1000}, 1, "windows", 64},
     {ROLLING, {1, 1, 4000000}, 2, "windows", 64},
-    {EXPONENTIAL, {1, 1, 4000000}, 2, "windows", 63},
+    {EXPONENTIAL, {1, 1, 4000000}, 2, "windows", 64},
     {SURVEY, {1, 20000, 100}, 1, "sparse", 64},
 };
 

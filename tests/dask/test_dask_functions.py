@@ -227,3 +227,17 @@ def test_no_private_name_of_dask_is_needed(planning):
 def test_a_slice_outside_where_gives_zeros_and_no_warning(name):
     check(name, da.from_array(X, CHUNKS), X, where=np.arange(4) > 0)
     check(name, da.from_array(X, CHUNKS), X, where=False, axis=None)
+
+
+@pytest.mark.parametrize("name", ["zscore", "mean_var"])
+def test_the_frames_of_a_stack_are_measured_several_at_a_time(name, monkeypatch):
+    stack, shapes, update = noise((9, 150, 200), np.float64), set(), fastnorm.Moments.update
+
+    def watched(self, chunk, **options):
+        shapes.add(chunk.shape)
+        return update(self, chunk, **options)
+
+    monkeypatch.setattr(fastnorm.Moments, "update", watched)
+    with dask.config.set({"array.chunk-size": "1MB"}):
+        check(name, da.from_array(stack, (1, -1, -1)), stack, axis=0, where=stack > -2)
+    assert shapes == {(7, 150, 100), (2, 150, 100)}

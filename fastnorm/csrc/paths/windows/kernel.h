@@ -18,7 +18,7 @@ typedef struct {
 INLINE mask measure_window_block(bool decays, bool in_roots, const fn_window_tile *t,
                                  window_block b, fn_series_moments *to) {
     const vec decay = splat(t->decay);
-    window w = empty_window();
+    window_moments w = empty_window();
     for (int64_t row = 0; row < b.rows; row++)
         add_value(decays, in_roots, &w, vload(t->entering + row * t->width + b.column), decay);
     store_window(decays, in_roots, to + b.column, w, b.lanes);
@@ -44,14 +44,14 @@ typedef struct {
 } window_summary;
 
 /* The reference of a z-score is its element. That of a mean must not be missing. */
-INLINE window_summary summarize_window(const window *w, vec own, bool is_zscore) {
+INLINE window_summary summarize_window(const window_moments *w, vec own, bool is_zscore) {
     const vec reference = is_zscore ? own : w->pivot;
     return (window_summary){w->count, w->pairs, w->spread, reference,
                             (reference - w->pivot) - w->offset};
 }
 
-INLINE window_summary merge_windows(bool in_roots, const window *a, const window *b, vec own,
-                                    bool is_zscore) {
+INLINE window_summary merge_windows(bool in_roots, const window_moments *a, const window_moments *b,
+                                    vec own, bool is_zscore) {
     const vec count = a->count + b->count;
     const vec inverse = 1 / count;
     const vec share_a = a->count * inverse;
@@ -71,7 +71,7 @@ typedef struct {
     vec min_count, min_variance_count, ddof, eps, low, high;
 } window_settings;
 
-INLINE window_settings settings_of(const fn_windows *w) {
+INLINE window_settings read_window_settings(const fn_windows *w) {
     return (window_settings){w->result,
                              splat(w->min_count),
                              splat(w->ddof < w->min_count ? w->min_count : floor(w->ddof) + 1),
@@ -114,7 +114,8 @@ INLINE void finish_window(bool decays, bool in_roots, const window_settings *s, 
 
 /* Adds the leaving run to `w` from its end, and keeps the moments at each row where a window
  * starts. They all share one pivot. */
-INLINE void find_suffixes(bool in_roots, const fn_window_tile *t, window_block b, window *w) {
+INLINE void find_suffixes(bool in_roots, const fn_window_tile *t, window_block b,
+                          window_moments *w) {
     const double *const leaving = t->leaving + b.row * t->width + b.column;
     for (int64_t row = t->leaving_rows;; row--) {
         if (row < b.rows) {
@@ -130,7 +131,7 @@ INLINE void find_suffixes(bool in_roots, const fn_window_tile *t, window_block b
     w->pivot = zero_unless(w->pivot == w->pivot, w->pivot);
 }
 
-INLINE void prefetch_next_line(fn_prefetched *p) {
+INLINE void prefetch_next_line(fn_byte_runs *p) {
     if (p->runs <= 0) return;
     prefetch_l2(p->start + p->done);
     p->done += 64;
@@ -144,15 +145,15 @@ INLINE void prefetch_next_line(fn_prefetched *p) {
 INLINE mask store_window_block(fn_window_kind kind, bool in_roots, const fn_window_tile *given,
                                window_block b) {
     const fn_window_tile t = *given; /* a copy, which no store can alias */
-    const window_settings settings = settings_of(t.windows);
+    const window_settings settings = read_window_settings(t.windows);
     const bool is_zscore = settings.result != FN_WINDOW_MEAN_VAR;
     const bool decays = kind == FN_EXPONENTIAL;
-    window w = empty_window();
+    window_moments w = empty_window();
     if (t.carried)
         w = load_window(in_roots, t.carried + b.column, (int)at_most(t.width - b.column, LANES));
     if (kind == FN_ROLLING) find_suffixes(in_roots, &t, b, &w);
-    window suffix = w;
-    if (kind == FN_ROLLING) w = (window){.least = w.least, .most = w.most};
+    window_moments suffix = w;
+    if (kind == FN_ROLLING) w = (window_moments){.least = w.least, .most = w.most};
     for (int64_t row = 0; row < b.rows; row++) {
         const int64_t at = (b.row + row) * t.width + b.column;
         const vec x = vload(t.entering + at);

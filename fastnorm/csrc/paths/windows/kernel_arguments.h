@@ -12,7 +12,7 @@ typedef struct {
     uintptr_t start;
     int64_t runs, bytes, stride;
     int64_t done; /* of the first run */
-} fn_prefetched;
+} fn_byte_runs;
 
 /* All matrices are dense and padded scratch, with `width` columns. Each column is a run of one
  * series, in which NaN is a missing value. windows.h explains the names. */
@@ -28,8 +28,8 @@ typedef struct {
     int64_t leaving_rows;
     const fn_series_moments *carried; /* optional: for each column, if there is one block */
     double *results[2];
-    fn_prefetched *prefetched; /* two of them, which are used up */
-    double *suffixes;          /* scratch for FN_SUFFIX_MEMBERS vectors for each row of a block */
+    fn_byte_runs *prefetched; /* two of them, which are used up */
+    double *suffixes;         /* scratch for FN_SUFFIX_MEMBERS vectors for each row of a block */
 } fn_window_tile;
 
 struct fn_window_kernels {

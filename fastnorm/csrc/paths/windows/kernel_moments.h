@@ -15,18 +15,22 @@ typedef struct {
     vec spread;              /* the biased variance, or its root */
     vec weight, odds, pairs; /* only an exponential window keeps these */
     vec least, most;         /* of the sizes of the values, without zeros */
-} window;
+} window_moments;
 
-INLINE window empty_window(void) { return (window){.odds = splat(1), .least = splat(1)}; }
+INLINE window_moments empty_window(void) {
+    return (window_moments){.odds = splat(1), .least = splat(1)};
+}
 
 /* Taking 1 from the bits of a zero gives NaN, which vmin passes over. */
-INLINE void note_size(window *w, vec value) {
+INLINE void note_size(window_moments *w, vec value) {
     const vec size = vabs(value);
     w->least = vmin((vec)((bits)size - 1), w->least);
     w->most = vmax(size, w->most);
 }
 
-INLINE mask needs_roots(const window *w) { return (w->least < 0x1p-400) | (w->most > 0x1p400); }
+INLINE mask needs_roots(const window_moments *w) {
+    return (w->least < 0x1p-400) | (w->most > 0x1p400);
+}
 
 INLINE vec infinity_to_nan(vec a) { return vfma(a, splat(0), a); }
 
@@ -50,7 +54,7 @@ NOINLINE vec pool_roots(vec share_a, vec a, vec share_b, vec b, vec distance) {
 
 /* Welford's update, of the deviations from a pivot. That is the first value, so no offset of the
  * data costs digits. In an exponential window the first value fades, so the pivot moves on. */
-INLINE void add_value(bool decays, bool in_roots, window *w, vec x, vec decay) {
+INLINE void add_value(bool decays, bool in_roots, window_moments *w, vec x, vec decay) {
     const mask is_present = x == x;
     const vec one = zero_unless(is_present, splat(1));
     x = infinity_to_nan(zero_unless(is_present, x));
@@ -81,8 +85,8 @@ INLINE void add_value(bool decays, bool in_roots, window *w, vec x, vec decay) {
     w->odds *= vselect(is_empty, decay, kept);
 }
 
-INLINE window load_window(bool in_roots, const fn_series_moments *from, int count) {
-    window w = empty_window();
+INLINE window_moments load_window(bool in_roots, const fn_series_moments *from, int count) {
+    window_moments w = empty_window();
     for (int i = 0; i < count; i++) {
         w.count[i] = from[i].count;
         w.pivot[i] = from[i].mean;
@@ -97,7 +101,8 @@ INLINE window load_window(bool in_roots, const fn_series_moments *from, int coun
     return w;
 }
 
-INLINE void store_window(bool decays, bool in_roots, fn_series_moments *to, window w, mask lanes) {
+INLINE void store_window(bool decays, bool in_roots, fn_series_moments *to, window_moments w,
+                         mask lanes) {
     if (!in_roots) w.spread = vsqrt(w.spread);
     if (!decays) w.odds = 1 / vmax(w.count, splat(1));
     for (int i = 0; i < LANES; i++)

@@ -124,16 +124,16 @@ const double *fn_load_window_rows(fn_window_worker *w, int input, fn_window_rows
     return lanes;
 }
 
-fn_prefetched fn_locate_window_rows(const fn_window_worker *w, int operand, fn_window_rows tile) {
+fn_byte_runs fn_locate_window_rows(const fn_window_worker *w, int operand, fn_window_rows tile) {
     const int64_t rows = fn_min(tile.runs * tile.rows, w->job->view->length - tile.start);
-    if (rows <= 0) return (fn_prefetched){0};
+    if (rows <= 0) return (fn_byte_runs){0};
     const fn_matrix m = segment_rows(w, operand, tile.start);
     fn_strided_rows s;
-    if (!fn_find_even_rows(&m, rows, w->width, &s)) return (fn_prefetched){0};
-    fn_prefetched p = {(uintptr_t)s.data, s.runs, s.length * s.size, s.stride, 0};
-    if (s.stride == s.size) return (fn_prefetched){p.start, s.length, s.runs * s.size, s.step, 0};
-    if (s.step != s.size) return (fn_prefetched){0};
-    return s.stride == p.bytes ? (fn_prefetched){p.start, 1, p.runs * p.bytes, 0, 0} : p;
+    if (!fn_find_even_rows(&m, rows, w->width, &s)) return (fn_byte_runs){0};
+    fn_byte_runs p = {(uintptr_t)s.data, s.runs, s.length * s.size, s.stride, 0};
+    if (s.stride == s.size) return (fn_byte_runs){p.start, s.length, s.runs * s.size, s.step, 0};
+    if (s.step != s.size) return (fn_byte_runs){0};
+    return s.stride == p.bytes ? (fn_byte_runs){p.start, 1, p.runs * p.bytes, 0, 0} : p;
 }
 
 void fn_store_window_rows(fn_window_worker *w, fn_window_rows tile) {

@@ -156,9 +156,9 @@ static void run_tile(fn_window_worker *w, fn_window_rows rows, bool stores) {
         tile.entering = tile.own + after * tile.width;
     }
     /* The kernel is bound by its divisions, so the memory can work meanwhile. */
-    tile.prefetched = (fn_prefetched[]){
-        fn_locate_window_rows(w, FN_X, moved(rows, rows.runs * rows.rows + after)),
-        fn_locate_window_rows(w, FN_Y, rows)};
+    tile.prefetched =
+        (fn_byte_runs[]){fn_locate_window_rows(w, FN_X, moved(rows, rows.runs * rows.rows + after)),
+                         fn_locate_window_rows(w, FN_Y, rows)};
     kernels->store(&tile);
     fn_store_window_rows(w, rows);
 }

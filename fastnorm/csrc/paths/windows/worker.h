@@ -42,7 +42,7 @@ typedef struct {
  * after each run. A row beyond the array is missing, like a masked element. */
 const double *fn_load_window_rows(fn_window_worker *, int input, fn_window_rows, int64_t more);
 /* Where an operand's rows lie, as far as they are runs of adjacent elements. */
-fn_prefetched fn_locate_window_rows(const fn_window_worker *, int operand, fn_window_rows);
+fn_byte_runs fn_locate_window_rows(const fn_window_worker *, int operand, fn_window_rows);
 /* Moves the kernel's results into the arrays. */
 void fn_store_window_rows(fn_window_worker *, fn_window_rows);
 /* Saves the rows on either side of the segment, before its neighbours overwrite them. */

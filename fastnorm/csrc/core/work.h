@@ -2,6 +2,7 @@
  * functions by which a path takes it on. dispatch.c brings the two together. */
 #pragma once
 
+#include "../kernels/windows.h"
 #include "images.h"
 #include "nonlinear.h"
 #include "norm.h"
@@ -9,7 +10,6 @@
 #include "quantiles.h"
 #include "queue.h"
 #include "sparse_matrix.h"
-#include "windows.h"
 
 /* All arguments have been checked, and whatever does not apply is NULL. */
 typedef struct {

@@ -1,8 +1,8 @@
 /* The contract of the kernels of moving windows, which compute in float64. */
 #pragma once
 
-#include "../../core/windows.h"
 #include "../../kernels/table.h"
+#include "../../kernels/windows.h"
 
 /* The arrays that the kernel keeps for each suffix, and the most lanes of any vector. */
 enum { FN_SUFFIX_MEMBERS = 3, FN_WINDOW_LANES = 8 };

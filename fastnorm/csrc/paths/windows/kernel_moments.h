@@ -6,7 +6,10 @@
 
 #include "../../kernels/load_store.h"
 #include "kernel_arguments.h"
-#include "thresholds.h"
+
+/* [bits] Up to this weight of the earlier values, the pivot of an exponential window follows the
+ * latest value. Above it, the weights decay too slowly to leave a pivot behind. */
+static const double FOLLOWING_WEIGHT = 256;
 
 /* fn_series_moments explains the members that it shares. */
 typedef struct {
@@ -78,7 +81,7 @@ INLINE void add_value(bool decays, bool in_roots, window_moments *w, vec x, vec 
     w->spread = in_roots ? pool_roots(kept, w->spread, share, splat(0), deviation)
                          : kept * vfma(step, deviation, w->spread);
     if (!decays) return;
-    const mask follows = is_present & (earlier < (double)FN_FOLLOWING_WEIGHT);
+    const mask follows = is_present & (earlier < FOLLOWING_WEIGHT);
     w->pivot = vselect(follows, x, w->pivot);
     w->offset = vselect(follows, -kept * deviation, w->offset);
     w->pairs = kept * vfma(kept, w->pairs, share + share);

@@ -11,9 +11,6 @@ enum {
     /* [bits] An expanding or exponential series has up to so many groups, which bounds the scratch
      * and the threads. */
     FN_MOST_WINDOW_GROUPS = 128,
-    /* [bits] Up to this weight of the earlier values, the pivot of an exponential window follows
-     * the latest value. Above it, the weights decay too slowly to leave a pivot behind. */
-    FN_FOLLOWING_WEIGHT = 256,
 
     /* So few series share the lanes among this many runs. */
     FN_FEW_SERIES = 4,

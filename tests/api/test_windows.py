@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from operations import assert_same_bits
 from reference_windows import series
@@ -174,3 +175,16 @@ def test_bad_arguments_write_nothing(options, error, message):
     with pytest.raises(error, match=message):
         zscore(X, out=out, **options)
     assert not out.any()
+
+
+@pytest.mark.parametrize("center", [False, True])
+@pytest.mark.parametrize("window", [4, 5])
+def test_the_conventions_of_polars(window, center):
+    column = pl.Series(X[:, 0], nan_to_null=True)
+    mean, var = fastnorm.rolling_mean_var(X[:, 0], window, min_count=2, center=center, ddof=1)
+    options = {"min_samples": 2, "center": center}
+    np.testing.assert_allclose(mean, column.rolling_mean(window, **options), atol=1e-10)
+    np.testing.assert_allclose(var, column.rolling_var(window, **options), atol=1e-10)
+    mean, var = fastnorm.ewm_mean_var(X[:, 0], halflife=window, min_count=2, ddof=1) + 0 * X[:, 0]
+    np.testing.assert_allclose(mean, column.ewm_mean(half_life=window, min_samples=2), atol=1e-10)
+    np.testing.assert_allclose(var, column.ewm_var(half_life=window, min_samples=2), atol=1e-10)

@@ -5,8 +5,8 @@ enum {
     /* [bits] Longer rolling windows span several blocks. That takes one more pass, but keeps the
      * suffixes in the cache, and the chains of rounding errors short. */
     FN_LONGEST_ROLLING_BLOCK = 512,
-    /* [bits] The rows of a block, where there are several. Runs that lie a power of two apart would
-     * evict each other from the cache. */
+    /* [bits] The most rows of a block, where a window has several. Runs that lie a power of two
+     * apart would evict each other from the cache. */
     FN_CARRIED_BLOCK = 248,
     /* [bits] An expanding or exponential series has up to so many groups, which bounds the scratch
      * and the threads. */

@@ -14,13 +14,20 @@ static bool rolls(const fn_windows_job *job) { return job->windows.kind == FN_RO
 
 static int64_t count_strips(const fn_windows_job *job) { return job->matrices * job->strips; }
 
+/* What is left over lengthens the leaving run of every block, so it should be little. */
+static int64_t block_for_long_window(int64_t window) {
+    int64_t best = FN_CARRIED_BLOCK;
+    for (int64_t block = best; block > FN_CARRIED_BLOCK * 2 / 3; block--)
+        if (window % block < window % best) best = block;
+    return best;
+}
+
 static void plan_blocks(fn_windows_job *job) {
     const fn_windows *windows = &job->windows;
     const int64_t length = job->view->length;
     if (rolls(job)) {
         const int64_t window = windows->before + 1 + windows->after;
-        const bool is_long = window > FN_LONGEST_ROLLING_BLOCK;
-        job->block = is_long ? window / fn_divide_up(window, FN_CARRIED_BLOCK) : window;
+        job->block = window > FN_LONGEST_ROLLING_BLOCK ? block_for_long_window(window) : window;
         job->group = window / job->block - 1;
         job->leaving = window - 1 - job->group * job->block;
         return;

@@ -353,8 +353,8 @@ cdef extern from "csrc/private.h" nogil:
         const Array *y, const Options *)
     ctypedef struct SeriesMoments "fn_series_moments":
         double count, weight
-        double odds
-        double pairs
+        double earlier_ratio
+        double unbiased_divisor
         double mean, mean_low
         double std
     Status fn_measure_series(

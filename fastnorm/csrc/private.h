@@ -126,10 +126,12 @@ fastnorm_status fn_winsorize(const int64_t *histograms, const fastnorm_array *x,
 /* The moments of a run of one series, by the weights at its end. */
 typedef struct {
     double count, weight;
-    /* What a weight of 1 just before the run has decayed to, over `weight`. A gap at the end leaves
-     * that as it is, though both may underflow. A run without values has its decay here. */
-    double odds;
-    double pairs; /* 1 - sum(w^2) / sum(w)^2, if the weights decay */
+    /* The decay over the whole run, divided by `weight`. Times the weight of an earlier run, it
+     * gives that run's weight relative to this one. It is kept as a ratio because both parts
+     * underflow in a long gap. A run without values has just its decay here. */
+    double earlier_ratio;
+    /* For weights that decay: the biased variance over this is the unbiased one. */
+    double unbiased_divisor;
     double mean, mean_low;
     double std; /* biased */
 } fn_series_moments;

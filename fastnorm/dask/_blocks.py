@@ -117,6 +117,9 @@ def rechunk(x: da.Array, chunks: dict[int, Any], method: str | None) -> da.Array
     chunks = {axis: each for axis, each in chunks.items() if each != x.chunks[axis]}
     if not chunks:
         return x
+    if x.size == 0:  # dask would leave such an array as it is
+        wanted = tuple(chunks.get(axis, own) for axis, own in enumerate(x.chunks))
+        return da.from_array(np.empty_like(x._meta, shape=x.shape), wanted)  # type: ignore[no-any-return]
     # dask's peer-to-peer method would drop a mask.
     method = "tasks" if is_masked(x._meta) else method
     return x.rechunk(chunks, method=method)  # type: ignore[no-any-return]

@@ -62,6 +62,8 @@ def run_on_frame(call: Call) -> Any:
     x = call.data
     library = _library_of(x, call.data_name)
     rank = len(x.shape)
+    if rank == 1 and _core.real_array(x.head(1), call.data_name).ndim > 1:
+        raise TypeError(f"{call.data_name} must hold one number in each row, got {x.dtype}")
     axis = _axis_number(call.options.get("axis", 0), rank)
     q = _core.real_array(call.options["q"], "q") if "q" in call.options else None
     if q is not None and q.ndim > 1:

@@ -56,12 +56,9 @@ def _run_on_dataset(call: Call, dims: list[Hashable]) -> Any:
     for name, variable in dataset.items():
         own = [dim for dim in dims if dim in variable.dims]
         is_numeric = variable.dtype.kind in "biuf" or variable.dtype.name == "bfloat16"
-        if is_numeric and (own or (call.reduces and variable.ndim)):
-            operands = {
-                key: _for_variable(value, key, name) for key, value in call.operands.items()
-            }
-            if not own:
-                operands = {}
+        needs_dims = "dim" in call.options and call.options.get("moments") is None
+        if is_numeric and (own or call.reduces or not needs_dims):
+            operands = {key: _for_variable(each, key, name) for key, each in call.operands.items()}
             results[name] = _run_on_array(replace(call.changed(**operands), data=variable), own)
         elif not (call.reduces and own):
             results[name] = (variable, variable) if call.gives_pair else variable
@@ -93,24 +90,39 @@ def _run_on_array(call: Call, dims: list[Hashable]) -> Any:
     if "dim" in call.options:
         options["axis"] = axes[0] if call.moves else axes or None
     if options.get("moments") is not None:
-        options["axis"] = 0 if call.options["dim"] is None else axes
-        fitted(options["moments"], _stand_in(x), options["axis"])
-    agreement = Agreement(x.shape)
-    agreement.add(_unit_alone(x), call.data_name)
-    for key, operand in call.operands.items():
-        if isinstance(operand, xr.DataArray | xr.Dataset):
-            operand = _aligned(operand, key, x)
-            agreement.add(_unit_alone(operand), key)
-            options[key] = _data_of(operand, key)
-    if call.reduces and x.ndim and not dims:
+        _, fitted_axes, _ = fitted(options["moments"], _stand_in(x), 0)
+        if call.options["dim"] is not None and fitted_axes != axes:
+            raise ValueError(f"dim must be left out or be that of moments, axes {fitted_axes}")
+        options["axis"] = 0
+    if call.reduces and not dims:
         # Each element is a slice of its own, as in xarray's reductions of such a variable.
-        options = {key: None if key in OPERANDS else value for key, value in options.items()}
-        data, options = data[..., None], options | {"axis": x.ndim, "keepdims": False}
+        options |= dict.fromkeys(call.operands) | {"axis": x.ndim, "keepdims": False}
+        data = data[..., None]
+    else:
+        options |= _operand_arrays(call, dims)
     function = call.function
     if any(hasattr(each, "dask") for each in (data, *options.values())):
         function = getattr(importlib.import_module("fastnorm.dask"), call.name)
         data = importlib.import_module("dask.array").asarray(data)
     return call.each_result(lambda y: _labelled(y, call, dims), function(data, **options))
+
+
+def _operand_arrays(call: Call, dims: list[Hashable]) -> dict[str, Any]:
+    """Aligns those of xarray. Others are paired by position, so their labels must agree."""
+    x = call.data
+    agreement = Agreement(x.shape)
+    agreement.add(xarray_labels(x), call.data_name)
+    arrays = {}
+    for key, operand in call.operands.items():
+        if isinstance(operand, xr.DataArray | xr.Dataset | xr.Variable):
+            operand = _aligned(operand, key, x)
+            agreement.add(Labels((), (), operand.attrs.get("units")), key)
+            arrays[key] = _data_of(operand, key)
+        elif not hasattr(operand, "dask") and (labels := _core.read(operand, key).labels):
+            reduced = sorted(x.get_axis_num(dims))
+            lies_along = key == "weights" and operand.shape == tuple(x.shape[i] for i in reduced)
+            agreement.add(labels, key, reduced if lies_along else None)
+    return arrays
 
 
 def _data_of(array: xr.DataArray | xr.Variable, name: str) -> Any:
@@ -127,14 +139,11 @@ def _stand_in(x: xr.DataArray) -> Any:
     return Input(np.broadcast_to(0, x.shape), xarray_labels(x))
 
 
-def _unit_alone(array: xr.DataArray | xr.Variable) -> Labels:
-    return Labels((), (), array.attrs.get("units"))
-
-
-def _aligned(operand: xr.DataArray | xr.Dataset, key: str, x: xr.DataArray) -> xr.Variable:
+def _aligned(operand: Any, key: str, x: xr.DataArray) -> xr.Variable:
     """Gives an operand the labels of `x`, and its dimensions with length 1 where it lacks them."""
     if isinstance(operand, xr.Dataset):
         raise TypeError(f"{key} must be a DataArray, as the data is, got a Dataset")
+    operand = xr.DataArray(operand) if isinstance(operand, xr.Variable) else operand
     if not set(operand.dims) <= set(x.dims):
         raise ValueError(
             f"{key} must have only dimensions of the data, {x.dims} in {x.name!r}, "
@@ -162,7 +171,10 @@ def _labelled(values: Any, call: Call, dims: list[Hashable]) -> xr.DataArray:
     if "q" in call.options:
         name = call.name.removeprefix("nan")
         q = np.asarray(call.options["q"])
+        if name in kept:
+            raise ValueError(f"{call.data_name} must not keep a dimension {name!r}; rename it")
         kept = [name] * q.ndim + kept
         levels[name] = q
-    result = xr.DataArray(values, _coords_without(x, reduced), kept, x.name, x.attrs)
+    result = xr.DataArray(values, _coords_without(x, reduced), kept, attrs=x.attrs)
+    result.name = x.name  # the constructor would name an unnamed one after its dask array
     return result.assign_coords(levels)

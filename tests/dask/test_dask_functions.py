@@ -241,3 +241,10 @@ def test_the_frames_of_a_stack_are_measured_several_at_a_time(name, monkeypatch)
     with dask.config.set({"array.chunk-size": "1MB"}):
         check(name, da.from_array(stack, (1, -1, -1)), stack, axis=0, where=stack > -2)
     assert shapes == {(7, 150, 100), (2, 150, 100)}
+
+
+def test_an_array_of_only_empty_blocks():
+    x = da.from_array(np.empty(0), ((0, 0, 0),))
+    with pytest.warns(RuntimeWarning):
+        assert np.isnan(lazy.nanmedian(x).compute())
+    assert lazy.zscore(x, where=da.from_array(np.empty(0, bool), ((0, 0),))).compute().size == 0

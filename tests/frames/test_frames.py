@@ -183,6 +183,7 @@ def test_plain_operands_and_fitted_moments(make):
         (lambda: frames.zscore(POLARS.lazy()), TypeError, "collect"),
         (lambda: frames.zscore(PANDAS.assign(city="Oslo")), TypeError, "'city'"),
         (lambda: frames.zscore(pl.DataFrame({"city": ["Oslo"]})), TypeError, "'city'"),
+        (lambda: frames.zscore(POLARS.to_struct()), TypeError, "one number in each row"),
         (lambda: frames.zscore(PANDAS, "rows"), ValueError, '"index" or "columns"'),
         (lambda: frames.zscore(PANDAS.a, "columns"), ValueError, "for a Series"),
         (lambda: frames.rolling_zscore(PANDAS, 2, None), TypeError, "axis"),
@@ -235,3 +236,23 @@ def test_polars_keeps_a_result_alive_for_as_long_as_any_column():
     assert watch() is not None
     del column
     assert watch() is None
+
+
+def test_the_levels_of_a_multiindex_are_joined_by_name():
+    panel = pd.Series([1.0, 2, 4, 9], pd.MultiIndex.from_product([[0, 1]] * 2, names=["day", "id"]))
+    assert not frames.standardize(panel, panel.swaplevel(), 1).any()
+    means = panel.groupby("id").mean()
+    pd.testing.assert_series_equal(frames.standardize(panel, means, 1), panel - means)
+    with pytest.raises(ValueError, match="share labels"):
+        frames.standardize(panel, means.rename_axis("other"), 1)
+
+
+@pytest.mark.parametrize("dtype", ["Float64", "double[pyarrow]"])
+def test_pandas_sees_too_few_values_as_missing(dtype):
+    z = frames.rolling_zscore(pd.Series([1, 2, 4], dtype=dtype), 2)
+    assert z.fillna(7).tolist() == [7, 1, 1]
+
+
+def test_renaming_a_result_leaves_the_data_as_it_was():
+    frames.mean(PANDAS, 0).index.name = frames.zscore(PANDAS).index.name = "other"
+    assert (PANDAS.index.name, PANDAS.columns.name) == ("day", "asset")

@@ -140,3 +140,40 @@ def test_an_exponential_mean_outlasts_a_gap_in_which_its_weights_underflow(last)
     assert np.allclose(mean[last:8000], mean[last - 1], rtol=1e-12, atol=0)
     assert np.allclose(var[last:8000], var[last - 1], rtol=1e-12, atol=0)
     assert np.allclose(mean[8000:], fastnorm.ewm_mean_var(x[8000:], alpha=0.3)[0], 1e-12, 1e-12)
+
+
+def test_a_spike_that_has_decayed_to_nothing_sets_no_scale():
+    x = np.concatenate([[0], np.full(24800, np.nan), np.arange(600.0) % 7])
+    expected = fastnorm.ewm_zscore(x, halflife=10)[-599:]
+    x[0] = 1e170
+    assert np.allclose(fastnorm.ewm_zscore(x, halflife=10)[-599:], expected, 0, 1e-12)
+
+
+@pytest.mark.parametrize("scale", [1e-50, 1e-90, 1e-130])
+def test_small_values_around_a_long_gap(scale):
+    x = np.concatenate([[scale], np.full(450, np.nan), [2 * scale]])
+    assert np.isclose(fastnorm.ewm_mean_var(x, halflife=1, ddof=1)[1][-1], scale**2 / 2, 1e-12, 0)
+
+
+@pytest.mark.parametrize("window", [3, 600, None])
+def test_a_subnormal_spread_gives_nan_and_no_wrong_number(window):
+    steps = np.arange(2000) % 3
+    for x in (steps * 5e-324, 1e-300 + steps * np.spacing(1e-300)):
+        assert np.isnan(fastnorm.rolling_zscore(x, window)[600:]).all()
+    assert np.isnan(fastnorm.ewm_zscore(x, span=20)[1:]).all()
+
+
+@pytest.mark.parametrize("level", [0, 0.1])
+def test_a_spread_that_fades_through_the_subnormals_gives_zeros(level):
+    x = np.concatenate([[1, 5], np.full(30_000, level)])
+    assert abs(fastnorm.ewm_zscore(x, halflife=10)[1000:]).max() < 1e-12
+
+
+def test_the_ends_of_float64_leave_no_trace():
+    assert fastnorm.rolling_zscore([0, 1e308, -1e308, -1e308, -1e308], 2)[3:].tolist() == [0, 0]
+
+
+def test_a_decay_that_underflows_is_an_alpha_of_1():
+    x = np.ones(600)
+    x[[247, 496]] = np.inf, np.nan
+    assert np.isnan(fastnorm.ewm_mean_var(x, halflife=1e-4)[0]).nonzero()[0].tolist() == [247]

@@ -76,6 +76,8 @@ def test_operands_are_aligned(cube):
     z = labelled.standardize(cube, mean, std)
     same(z, (CUBE - mean) / std)
     same(labelled.unstandardize(z, mean, std), CUBE)
+    same(labelled.standardize(cube, CUBE.variable.mean("x"), 1), CUBE - CUBE.mean("x"))
+    assert labelled.zscore(cube.rename(None)).name is None
     assert labelled.standardize(cube, mean[1:], 1).sel(y="a").isnull().all()
     assert labelled.zscore(CUBE, where=cube > 280).chunks or not cube.chunks
 
@@ -86,7 +88,7 @@ def test_fitted_moments(cube):
     assert_allclose(labelled.zscore(cube, moments=moments), fastnorm.zscore(X, moments=moments))
     with pytest.raises(ValueError, match="dimension"):
         labelled.zscore(cube.transpose("time", "x", "y"), moments=moments)
-    with pytest.raises(ValueError, match="axis must"):
+    with pytest.raises(ValueError, match="dim must be left out"):
         labelled.zscore(cube, "x", moments=moments)
 
 
@@ -105,14 +107,15 @@ def test_a_dataset_keeps_the_variables_that_cannot_be_scaled(name):
 
 
 def test_the_statistics_of_a_dataset_are_those_of_xarray():
-    same, numbers = xr.testing.assert_allclose, DATASET.drop_vars(["note", "crs"])
+    same, numbers = xr.testing.assert_allclose, DATASET.drop_vars("note")
     for dim in ("time", ["time", "y"], None):
         mean, var = labelled.mean_var(DATASET, dim)
         same(mean, DATASET.mean(dim))
-        same(var.drop_vars("crs"), numbers.var(dim))
+        same(var, numbers.var(dim))
         assert mean.attrs == DATASET.attrs
     mean, std = labelled.mean(DATASET), labelled.std(DATASET)
     same(labelled.standardize(DATASET, mean, std), labelled.zscore(DATASET))
+    assert labelled.standardize(DATASET.isel(time=0, x=1), 1, 4).depth == 0.5
     assert labelled.quantile(DATASET, [0.1, 0.2], "time").depth.dims == ("quantile", "x")
 
 
@@ -131,6 +134,12 @@ def test_the_packing_of_a_file_is_not_kept():
         (lambda: labelled.zscore(CUBE, axis=0), TypeError, "axis"),
         (lambda: labelled.rolling_zscore(CUBE, 2), ValueError, "the one dimension"),
         (lambda: labelled.quantile(CUBE, [[0.5]]), ValueError, "q must"),
+        (lambda: labelled.quantile(CUBE.rename(x="quantile"), [0.5], "y"), ValueError, "rename"),
+        (
+            lambda: labelled.zscore(CUBE, "y", weights=CUBE.y.to_pandas()[::-1] > ""),
+            ValueError,
+            "order",
+        ),
         (lambda: labelled.mean(CUBE[0], where=CUBE > 0), ValueError, "only dimensions"),
         (lambda: labelled.mean(CUBE, where=DATASET[["t"]] > 0), TypeError, "got a Dataset"),
         (lambda: labelled.standardize(DATASET, DATASET[["t"]], 1), ValueError, "lacks 'flow'"),

@@ -9,7 +9,7 @@ static double log_of_one_plus(const fn_call *call, double a) {
 }
 
 /* Sets the rate of decay, which is 0 for a window without one. */
-static bool check_decay(fn_call *call, const fastnorm_moving_window *w, double *rate) {
+static bool find_rate(fn_call *call, const fastnorm_moving_window *w, double *rate) {
     const double value = w->decay;
     *rate = 0;
     switch (w->kind) {
@@ -34,6 +34,13 @@ static bool check_decay(fn_call *call, const fastnorm_moving_window *w, double *
         return fn_fail(call, FASTNORM_ERROR_VALUE, "window.kind must be from 0 to %d, got %d",
                        FASTNORM_ALPHA, w->kind);
     }
+}
+
+/* Weights that would underflow in one step count as gone at once, as they are for an alpha of 1. */
+static bool check_decay(fn_call *call, const fastnorm_moving_window *w, double *rate) {
+    if (!find_rate(call, w, rate)) return false;
+    if (*rate > 700) *rate = INFINITY;
+    return true;
 }
 
 static bool check_window(fn_call *call, const fastnorm_moving_window *w, fn_windows *windows) {

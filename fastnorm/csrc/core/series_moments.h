@@ -5,7 +5,7 @@
 #include "../private.h"
 #include "call.h"
 
-#define FN_NO_MOMENTS ((fn_series_moments){.odds = 1})
+#define FN_NO_MOMENTS ((fn_series_moments){.earlier_ratio = 1})
 
 /* The factor by which so many steps multiply the earlier weights. */
 static inline double fn_decay_over(const fn_target *target, double rate, int64_t steps) {
@@ -15,9 +15,11 @@ static inline double fn_decay_over(const fn_target *target, double rate, int64_t
     return values[0];
 }
 
-/* Chan's formula, in standard deviations. */
+/* Chan's formula, in standard deviations. A part without a share must not set the scale. */
 static inline double fn_pooled_std(double share_a, double a, double share_b, double b,
                                    double distance) {
+    a *= share_a > 0;
+    distance *= share_a > 0;
     const double size = a + b + fabs(distance);
     const bool is_safe = size == 0 || (size > 0x1p-200 && size < 0x1p200);
     const double factor = is_safe ? 1 : fn_factor_for(size);
@@ -38,25 +40,29 @@ static inline fn_series_moments fn_join_series(fn_series_moments a, fn_series_mo
         fn_series_moments only = b.count == 0 ? a : b;
         only.count = count;
         only.weight = weight;
-        only.odds = a.count == 0 ? a.odds * b.odds : a.odds;
+        only.earlier_ratio = a.count == 0 ? a.earlier_ratio * b.earlier_ratio : a.earlier_ratio;
         return only;
     }
-    const double odds = a.weight * b.odds;
-    const double share_b = 1 / (1 + odds);
-    const double share_a = odds * share_b;
+    const double a_over_b = a.weight * b.earlier_ratio;
+    const double share_b = 1 / (1 + a_over_b);
+    const double share_a = a_over_b * share_b;
     const double distance = (b.mean - a.mean) + (b.mean_low - a.mean_low);
     /* The heavier part's mean moves the least. Knuth's two-sum keeps the rounding error. */
-    const double start = odds > 1 ? a.mean : b.mean;
+    const double start = a_over_b > 1 ? a.mean : b.mean;
     const double step =
-        odds > 1 ? a.mean_low + share_b * distance : b.mean_low - share_a * distance;
+        a_over_b > 1 ? a.mean_low + share_b * distance : b.mean_low - share_a * distance;
     const double mean = start + step;
     const double moved = mean - start;
+    double std = fn_pooled_std(share_a, a.std, share_b, b.std, distance);
+    /* Without decay, only constant data may have a deviation of 0. */
+    if (std == 0 && rate == 0 && (a.std || b.std || distance)) std = DBL_TRUE_MIN;
     return (fn_series_moments){.count = count,
                                .weight = weight,
-                               .odds = a.odds * share_a,
-                               .pairs = share_a * (share_a * a.pairs + 2 * share_b) +
-                                        share_b * share_b * b.pairs,
+                               .earlier_ratio = a.earlier_ratio * share_a,
+                               .unbiased_divisor =
+                                   share_a * (share_a * a.unbiased_divisor + 2 * share_b) +
+                                   share_b * share_b * b.unbiased_divisor,
                                .mean = mean,
                                .mean_low = (start - (mean - moved)) + (step - moved),
-                               .std = fn_pooled_std(share_a, a.std, share_b, b.std, distance)};
+                               .std = std};
 }

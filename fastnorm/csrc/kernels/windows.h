@@ -1,5 +1,5 @@
 /* The description of moving windows along the one reduced axis of a view, and of what is wanted of
- * each. The results are the view's FN_Y, and for the variance its FN_SUM. */
+ * each. The results are the view's FN_Y, and the variance borrows the place of FN_SUM. */
 #pragma once
 
 #include "../private.h"

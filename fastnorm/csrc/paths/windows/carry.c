@@ -2,8 +2,9 @@
  *
  * Blocks come in groups. `recent` merges those of the current group so far. For an expanding or
  * exponential window, `older` merges all groups before. A rolling window spans as many blocks as a
- * group has, so it also holds a suffix of the last group. `older` then has the moments of each such
- * suffix, and takes those of the new blocks as their places come free. */
+ * group has, so it also holds a suffix of the last group. `older[k]` then merges the blocks of the
+ * last group from the k-th on. Once it is read, the k-th block of the current group takes its
+ * place, and end_group turns those into suffixes. */
 #include "../../core/series_moments.h"
 #include "worker.h"
 

@@ -35,7 +35,7 @@ typedef struct {
 struct fn_window_kernels {
     /* Finds the moments of each column of `entering`. */
     void (*measure)(const fn_window_tile *, fn_series_moments *to);
-    void (*store)(const fn_window_tile *);
+    void (*compute)(const fn_window_tile *);
     /* Writes NaN where a bool is false. Both arrays are padded scratch. */
     void (*mark_missing)(double *values, const char *bools, int64_t count);
 };

@@ -1,38 +1,40 @@
 /* The moments of a window, with a series in each lane, and the addition of one value to them.
  *
- * The squares of values beyond 2^±400 could leave float64's range. A lane that has met one is done
- * again `in_roots`: with standard deviations in place of variances, scaled for each step. */
+ * The weighted squares of values below 2^-200 or above 2^400 could leave float64's range. A lane
+ * that has met one is done again `in_stds`: with standard deviations in place of variances, scaled
+ * for each step. */
 #pragma once
 
 #include "../../kernels/load_store.h"
 #include "kernel_arguments.h"
 
-/* [bits] Up to this weight of the earlier values, the pivot of an exponential window follows the
- * latest value. Above it, the weights decay too slowly to leave a pivot behind. */
-static const double FOLLOWING_WEIGHT = 256;
+/* [bits] Up to this weight of the earlier values, each new value becomes the pivot of an
+ * exponential window. Above it the pivot stays, since a block is too short for it to fade. */
+static const double MOST_WEIGHT_FOR_NEW_PIVOT = 256;
 
 /* fn_series_moments explains the members that it shares. */
 typedef struct {
     vec count;
-    vec pivot, offset;       /* their sum is the mean */
-    vec spread;              /* the biased variance, or its root */
-    vec weight, odds, pairs; /* only an exponential window keeps these */
-    vec least, most;         /* of the sizes of the values, without zeros */
+    vec pivot, offset;                           /* their sum is the mean */
+    vec spread;                                  /* the biased variance, or its root */
+    vec weight, earlier_ratio, unbiased_divisor; /* only an exponential window keeps these */
+    vec least, most;                             /* of the sizes of the values, without zeros */
 } window_moments;
 
 INLINE window_moments empty_window(void) {
-    return (window_moments){.odds = splat(1), .least = splat(1)};
+    return (window_moments){.earlier_ratio = splat(1), .least = splat(1)};
 }
 
-/* Taking 1 from the bits of a zero gives NaN, which vmin passes over. */
+/* Subtracting 1 from the bit pattern turns 0 into NaN, which vmin ignores, and barely changes any
+ * other value. */
 INLINE void note_size(window_moments *w, vec value) {
     const vec size = vabs(value);
     w->least = vmin((vec)((bits)size - 1), w->least);
     w->most = vmax(size, w->most);
 }
 
-INLINE mask needs_roots(const window_moments *w) {
-    return (w->least < 0x1p-400) | (w->most > 0x1p400);
+INLINE mask needs_stds(const window_moments *w) {
+    return (w->least < 0x1p-200) | (w->most > 0x1p400);
 }
 
 INLINE vec infinity_to_nan(vec a) { return vfma(a, splat(0), a); }
@@ -44,10 +46,11 @@ INLINE vec pool_variances(vec share_a, vec a, vec share_b, vec b, vec distance) 
 }
 
 /* The same for standard deviations. What has no share must not set the scale. */
-NOINLINE vec pool_roots(vec share_a, vec a, vec share_b, vec b, vec distance) {
+NOINLINE vec pool_stds(vec share_a, vec a, vec share_b, vec b, vec distance) {
     a *= zero_unless(share_a > 0, splat(1));
     distance *= zero_unless((share_a > 0) & (share_b > 0), splat(1));
     const vec size = vmax(vmax(vmax(a, b), vabs(distance)), splat(DBL_MIN));
+    /* The exponent bits alone are the largest power of two up to the size. */
     const vec unit = zero_unless((mask)splat(INFINITY), size);
     a /= unit;
     b /= unit;
@@ -57,7 +60,7 @@ NOINLINE vec pool_roots(vec share_a, vec a, vec share_b, vec b, vec distance) {
 
 /* Welford's update, of the deviations from a pivot. That is the first value, so no offset of the
  * data costs digits. In an exponential window the first value fades, so the pivot moves on. */
-INLINE void add_value(bool decays, bool in_roots, window_moments *w, vec x, vec decay) {
+INLINE void add_value(bool decays, bool in_stds, window_moments *w, vec x, vec decay) {
     const mask is_present = x == x;
     const vec one = zero_unless(is_present, splat(1));
     x = infinity_to_nan(zero_unless(is_present, x));
@@ -77,18 +80,21 @@ INLINE void add_value(bool decays, bool in_roots, window_moments *w, vec x, vec 
     if (!decays) w->pivot = vselect(is_empty, x, w->pivot);
     const vec deviation = (x - w->pivot) - w->offset;
     const vec step = share * deviation;
+    const vec earlier_spread = w->spread;
     w->offset += step;
-    w->spread = in_roots ? pool_roots(kept, w->spread, share, splat(0), deviation)
-                         : kept * vfma(step, deviation, w->spread);
+    w->spread = in_stds ? pool_stds(kept, w->spread, share, splat(0), deviation)
+                        : kept * vfma(step, deviation, w->spread);
+    if (in_stds && !decays)
+        w->spread = mark_nonzero(w->spread, (earlier_spread > 0) | (is_present & (deviation != 0)));
     if (!decays) return;
-    const mask follows = is_present & (earlier < FOLLOWING_WEIGHT);
+    const mask follows = is_present & (earlier < MOST_WEIGHT_FOR_NEW_PIVOT);
     w->pivot = vselect(follows, x, w->pivot);
     w->offset = vselect(follows, -kept * deviation, w->offset);
-    w->pairs = kept * vfma(kept, w->pairs, share + share);
-    w->odds *= vselect(is_empty, decay, kept);
+    w->unbiased_divisor = kept * vfma(kept, w->unbiased_divisor, share + share);
+    w->earlier_ratio *= vselect(is_empty, decay, kept);
 }
 
-INLINE window_moments load_window(bool in_roots, const fn_series_moments *from, int count) {
+INLINE window_moments load_window(bool in_stds, const fn_series_moments *from, int count) {
     window_moments w = empty_window();
     for (int i = 0; i < count; i++) {
         w.count[i] = from[i].count;
@@ -96,20 +102,21 @@ INLINE window_moments load_window(bool in_roots, const fn_series_moments *from, 
         w.offset[i] = from[i].mean_low;
         w.spread[i] = from[i].std;
         w.weight[i] = from[i].weight;
-        w.pairs[i] = from[i].pairs;
+        w.unbiased_divisor[i] = from[i].unbiased_divisor;
     }
     note_size(&w, w.pivot);
     note_size(&w, w.spread);
-    if (!in_roots) w.spread *= w.spread;
+    if (!in_stds) w.spread *= w.spread;
     return w;
 }
 
-INLINE void store_window(bool decays, bool in_roots, fn_series_moments *to, window_moments w,
-                         mask lanes) {
-    if (!in_roots) w.spread = vsqrt(w.spread);
-    if (!decays) w.odds = 1 / vmax(w.count, splat(1));
+INLINE void save_window(bool decays, bool in_stds, fn_series_moments *to, window_moments w,
+                        mask lanes) {
+    if (!in_stds) w.spread = vsqrt(w.spread);
+    if (!decays) w.earlier_ratio = 1 / vmax(w.count, splat(1));
     for (int i = 0; i < LANES; i++)
         if (lanes[i])
-            to[i] = (fn_series_moments){w.count[i], w.weight[i], w.odds[i],  w.pairs[i],
-                                        w.pivot[i], w.offset[i], w.spread[i]};
+            to[i] = (fn_series_moments){
+                w.count[i], w.weight[i], w.earlier_ratio[i], w.unbiased_divisor[i],
+                w.pivot[i], w.offset[i], w.spread[i]};
 }

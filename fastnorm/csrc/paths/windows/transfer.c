@@ -136,7 +136,7 @@ fn_byte_runs fn_locate_window_rows(const fn_window_worker *w, int operand, fn_wi
     return s.stride == p.bytes ? (fn_byte_runs){p.start, 1, p.runs * p.bytes, 0, 0} : p;
 }
 
-void fn_store_window_rows(fn_window_worker *w, fn_window_rows tile) {
+void fn_write_window_rows(fn_window_worker *w, fn_window_rows tile) {
     const int64_t rows = tile.runs * tile.rows;
     w->stored_end = tile.start + rows;
     if (w->saved && w->stored_end < w->end) save_rows(w, tile.start, w->stored_end);

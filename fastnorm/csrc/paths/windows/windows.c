@@ -14,7 +14,7 @@ static bool rolls(const fn_windows_job *job) { return job->windows.kind == FN_RO
 
 static int64_t count_strips(const fn_windows_job *job) { return job->matrices * job->strips; }
 
-/* What is left over lengthens the leaving run of every block, so it should be little. */
+/* Picks the size with the least remainder, since every block reads that many more rows. */
 static int64_t block_for_long_window(int64_t window) {
     int64_t best = FN_CARRIED_BLOCK;
     for (int64_t block = best; block > FN_CARRIED_BLOCK * 2 / 3; block--)
@@ -29,7 +29,7 @@ static void plan_blocks(fn_windows_job *job) {
         const int64_t window = windows->before + 1 + windows->after;
         job->block = window > FN_LONGEST_ROLLING_BLOCK ? block_for_long_window(window) : window;
         job->group = window / job->block - 1;
-        job->leaving = window - 1 - job->group * job->block;
+        job->leaving_rows = window - 1 - job->group * job->block;
         return;
     }
     job->block = FN_CARRIED_BLOCK;
@@ -47,7 +47,7 @@ static void plan_tiles(fn_windows_job *job) {
         job->run *= fn_max(rows / job->block, 1);
     }
     job->run = fn_min(job->run, length);
-    const int64_t widest = FN_WINDOW_TILE / fn_max(job->run, job->leaving);
+    const int64_t widest = FN_WINDOW_TILE / fn_max(job->run, job->leaving_rows);
     job->strip = fn_even_piece(job->columns, widest, FN_WINDOW_LANES);
     job->strips = fn_divide_up(job->columns, job->strip);
 }
@@ -80,7 +80,7 @@ static void lay_out_worker(fn_window_worker *w, const fn_windows_job *job, fn_sc
     const int64_t lanes = job->strip * job->runs;
     const int64_t elements = job->run * lanes;
     const bool rolls_blocks = rolls(job) && job->group;
-    const int64_t read = (job->run + job->leaving) * lanes;
+    const int64_t read = (job->run + job->leaving_rows) * lanes;
     *w = (fn_window_worker){.job = job};
     fn_lay_out_stage(&w->stage, scratch, job->target, job->view, elements, 0);
     w->inputs[FN_ENTERING] = carve_rows(scratch, read);
@@ -143,7 +143,7 @@ static void run_tile(fn_window_worker *w, fn_window_rows rows, bool stores) {
                            .rows = rows.rows,
                            .width = w->width * rows.runs,
                            .block = job->block,
-                           .leaving_rows = job->leaving,
+                           .leaving_rows = job->leaving_rows,
                            .carried = w->carried,
                            .results = {w->results[0], w->results[1]},
                            .suffixes = w->suffixes};
@@ -153,12 +153,12 @@ static void run_tile(fn_window_worker *w, fn_window_rows rows, bool stores) {
         fn_carry_blocks(w, rows);
         if (!stores) return;
         if (rolls(job))
-            tile.leaving =
-                fn_load_window_rows(w, FN_LEAVING, moved(rows, -before), job->leaving - rows.rows);
+            tile.leaving = fn_load_window_rows(w, FN_LEAVING, moved(rows, -before),
+                                               job->leaving_rows - rows.rows);
         if (after) tile.own = fn_load_window_rows(w, FN_OWN, rows, 0);
     } else {
         /* The three inputs overlap, so they are loaded as one. */
-        tile.leaving = fn_load_window_rows(w, FN_ENTERING, moved(rows, -before), job->leaving);
+        tile.leaving = fn_load_window_rows(w, FN_ENTERING, moved(rows, -before), job->leaving_rows);
         tile.own = tile.leaving + before * tile.width;
         tile.entering = tile.own + after * tile.width;
     }
@@ -166,8 +166,8 @@ static void run_tile(fn_window_worker *w, fn_window_rows rows, bool stores) {
     tile.prefetched =
         (fn_byte_runs[]){fn_locate_window_rows(w, FN_X, moved(rows, rows.runs * rows.rows + after)),
                          fn_locate_window_rows(w, FN_Y, rows)};
-    kernels->store(&tile);
-    fn_store_window_rows(w, rows);
+    kernels->compute(&tile);
+    fn_write_window_rows(w, rows);
 }
 
 /* Only whole runs share a tile. */
@@ -181,11 +181,12 @@ static void run_rows(fn_window_worker *w, int64_t start, int64_t end, bool store
     }
 }
 
-/* A unit of work is a run of `rows` rows of one strip. Returns the number of that run. */
-static int64_t take_unit(fn_window_worker *w, int64_t unit, int64_t rows, int64_t runs) {
+/* A unit of work is one of the pieces, of `rows` rows each, that a strip is cut into. Returns the
+ * index of that piece. */
+static int64_t take_unit(fn_window_worker *w, int64_t unit, int64_t rows, int64_t pieces) {
     const fn_windows_job *job = w->job;
     const int64_t column = fn_next_digit(&unit, job->strips) * job->strip;
-    const int64_t index = fn_next_digit(&unit, runs);
+    const int64_t index = fn_next_digit(&unit, pieces);
     w->series = unit * job->columns + column;
     w->width = fn_min(job->strip, job->columns - column);
     w->stored_end = w->start = index * rows;

@@ -29,8 +29,8 @@ typedef struct {
     int64_t matrices, columns;
     int64_t strip, strips; /* the columns of a strip, and the strips of a matrix */
 
-    int64_t block;   /* its rows */
-    int64_t leaving; /* the rows of the run before the carried blocks */
+    int64_t block;        /* its rows */
+    int64_t leaving_rows; /* those of a block's first window that lie before the carried blocks */
     /* Carried blocks are merged in groups of this many, which a rolling window spans. It is 0 if
      * nothing is carried. */
     int64_t group;

@@ -44,7 +44,7 @@ const double *fn_load_window_rows(fn_window_worker *, int input, fn_window_rows,
 /* Where an operand's rows lie, as far as they are runs of adjacent elements. */
 fn_byte_runs fn_locate_window_rows(const fn_window_worker *, int operand, fn_window_rows);
 /* Moves the kernel's results into the arrays. */
-void fn_store_window_rows(fn_window_worker *, fn_window_rows);
+void fn_write_window_rows(fn_window_worker *, fn_window_rows);
 /* Saves the rows on either side of the segment, before its neighbours overwrite them. */
 void fn_save_window_borders(fn_window_worker *);
 

@@ -76,6 +76,8 @@ def _from_polars(polars: Any, value: Any, name: str) -> Array:
     if isinstance(value, polars.LazyFrame):
         raise TypeError(f"{name} must hold its values, got a LazyFrame; pass {name}.collect()")
     if isinstance(value, polars.DataFrame):
+        if not value.width:
+            return np.empty(value.shape)
         if (view := polars_view(value)) is not None:
             return view
         if not all(is_numeric(kind) and has_numpy_type(kind) for kind in set(value.dtypes)):

@@ -47,7 +47,7 @@ def _from_pandas(pandas: Any, value: Any, name: str) -> Array:
         if array.dtype != object or not is_numeric(getattr(value, "dtype", array.dtype)):
             return array
         return np.where(pandas.isna(array), np.nan, array).astype(np.float64)
-    kinds = set(value.dtypes)
+    kinds = set(value.dtypes.tolist())
     if not all(map(is_numeric, kinds)):
         _check_columns(value, value.dtypes.items(), is_numeric, name)
     if all(isinstance(kind, np.dtype) and (kind.kind != "b" or len(kinds) == 1) for kind in kinds):

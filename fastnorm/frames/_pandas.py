@@ -16,7 +16,7 @@ from fastnorm._wrapping import OPERANDS
 
 
 def _types(x: Any) -> set[Any]:
-    return set(x.dtypes) if x.ndim == 2 else {x.dtype}
+    return set(x.dtypes.tolist()) if x.ndim == 2 else {x.dtype}
 
 
 def has_separate_columns(frame: Any) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NoReturn
 
@@ -65,27 +65,28 @@ def source_of(x: da.Array, operands: dict[str, Any], axis: Any) -> Source:
     agreement = Agreement(x.shape)
     aligned = {}
     for key, value in operands.items():
+        labels = None
         if not isinstance(value, da.Array):
             given = _core.read(value, key)
-            value = given.array
-            if given.labels is not None:
-                agreement.add(replace(given.labels, dims=(), indexes=()), key)
-        if key == "weights":
-            value = _along_reduced_axes(value, x, axis)
+            value, labels = given.array, given.labels
+        along = _axes_of_weights(value, x, axis) if key == "weights" else None
+        if labels is not None:
+            agreement.add(labels, key, along)
+        if along is not None:
+            ascending = value.transpose([along.index(i) for i in sorted(along)])
+            value = ascending[(*(slice(None) if i in along else None for i in range(x.ndim)), ...)]
         if value.ndim > x.ndim:
             raise ValueError(f"{key} must broadcast to shape {x.shape}, got {value.shape}")
         aligned[key] = _cut_like(value[(None,) * (x.ndim - value.ndim) + (...,)], key, x)
     return Source(x, aligned)
 
 
-def _along_reduced_axes(weights: Any, x: da.Array, axis: Any) -> Any:
+def _axes_of_weights(weights: Any, x: da.Array, axis: Any) -> list[int] | None:
     """As in np.average, weights may have the shape of the reduced axes, in the order of `axis`."""
     axes = _core.reduced_axes(axis, x.ndim)
     along = [each % x.ndim for each in axis] if isinstance(axis, tuple) else list(axes)
-    if not np.array_equal(weights.shape, [x.shape[i] for i in along], equal_nan=True):
-        return weights
-    ascending = weights.transpose([along.index(i) for i in axes])
-    return ascending[(*(slice(None) if i in axes else None for i in range(x.ndim)), ...)]
+    matches = np.array_equal(weights.shape, [x.shape[i] for i in along], equal_nan=True)
+    return along if matches else None
 
 
 def _cut_like(operand: Any, key: str, x: da.Array, method: str | None = None) -> da.Array:

@@ -4,6 +4,7 @@ import dask
 import dask.array as da
 import ml_dtypes
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from processes import run_script
@@ -16,6 +17,7 @@ import fastnorm.dask as lazy
 
 X = noise((11, 5, 4), np.float64) + 10
 KEEP = noise(X.shape, seed=1) > -1
+LABELLED = pd.Series([1, 2, 3, 4], list("abcd"))
 CHUNKS = ((4, 0, 1, 6), (2, 3), (4,))
 BY_QUANTILES = [name for name in ALL if takes(name, "overwrite_input")]
 BY_QUANTILES += ["percentile_scale", "robust_scale", "winsorize"]
@@ -195,6 +197,7 @@ def test_a_carry_finds_its_series_in_another_memory_order():
         (lambda x: lazy.zscore(x, where=KEEP[:3]), "broadcast"),
         (lambda x: lazy.zscore(x, weights=1, moments=fastnorm.Moments().update(X)), "weights"),
         (lambda x: lazy.standardize(x, None, 1), "mean"),
+        (lambda x: lazy.standardize(x, LABELLED, LABELLED[::-1]), "expected order"),
         (lambda x: lazy.quantile(x[:0], 0.5, 0), "empty"),
     ],
 )

@@ -12,6 +12,9 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from fastnorm import _core
+from fastnorm._types import Array
+
 # The arguments that pair with the data element by element, and what each counts as where it lacks
 # one of the data's labels.
 OPERANDS: dict[str, Any] = {"where": False, "weights": 0, "mean": float("nan"), "std": float("nan")}
@@ -58,6 +61,15 @@ class Call:
     @property
     def operands(self) -> dict[str, Any]:
         return {key: self.options[key] for key in OPERANDS if self.options.get(key) is not None}
+
+    def levels(self) -> Array | None:
+        """The `q` of a quantile, as an array that can label an axis."""
+        if "q" not in self.options:
+            return None
+        q = _core.real_array(self.options["q"], "q")
+        if q.ndim > 1:
+            raise ValueError("q must be a number or have one axis, so that it can label the result")
+        return q
 
     def changed(self, **options: Any) -> Call:
         return replace(self, options=self.options | options)

@@ -54,6 +54,10 @@ class Source:
         names = ("data", *self.operands)
         return map_blocks(partial(_bundle, names), object, self.x, *self.operands.values())
 
+    def map(self, function: Callable[..., Array], like: Array) -> da.Array:
+        """Calls an array function on each block alone, with the operands' blocks."""
+        return map_blocks(partial(run_on_bundle, function), like, self.bundles())
+
     def rechunk(self, chunks: dict[int, Any], method: str | None) -> Source:
         x = rechunk(self.x, chunks, method)
         return Source(
@@ -130,6 +134,10 @@ def with_chunks_of(y: da.Array, x: da.Array, method: str | None = None) -> da.Ar
     return rechunk(
         y, {i: each for i, each in enumerate(x.chunks) if not math.isnan(x.shape[i])}, method
     )
+
+
+def has_whole_slices(x: da.Array, axes: Iterable[int]) -> bool:
+    return all(x.numblocks[i] == 1 for i in axes)
 
 
 def largest_chunk(x: da.Array, axes: Iterable[int]) -> int:

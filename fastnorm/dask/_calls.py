@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import dask.array as da
@@ -11,9 +10,9 @@ import numpy as np
 
 from fastnorm import _core
 from fastnorm._inputs import is_masked
-from fastnorm._wrapping import OPERANDS, Call
+from fastnorm._wrapping import Call
 from fastnorm.dask import _moments, _quantiles, _windows
-from fastnorm.dask._blocks import Source, map_blocks, run_on_bundle, source_of
+from fastnorm.dask._blocks import Source, source_of
 
 _BY_QUANTILES = (
     "median",
@@ -39,7 +38,7 @@ def run_lazily(call: Call) -> Any:
     options = {key: value for key, value in call.options.items() if key not in call.operands}
     call = replace(call, data=None, options=options)
     if "axis" not in options:
-        return map_blocks(partial(run_on_bundle, call.run), like, source.bundles())
+        return source.map(call.run, like)
     if call.moves:
         (along,) = _core.reduced_axes((axis,), x.ndim)  # type: ignore[arg-type]
         return _windows.run(call.changed(axis=along), source, like)
@@ -57,9 +56,7 @@ def run_lazily(call: Call) -> Any:
 
 def _try_without_slices(call: Call, source: Source) -> Any:
     """Checks the arguments on empty arrays, and returns an array like the result."""
-    options: dict[str, Any] = {key: call.options[key] for key in OPERANDS if key in call.options}
-    for key, operand in source.operands.items():
-        options[key] = _no_slices(operand)
+    options = {key: _no_slices(operand) for key, operand in source.operands.items()}
     options |= {
         key: value for key, value in (("axis", 1), ("moments", None)) if key in call.options
     }

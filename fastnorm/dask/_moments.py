@@ -19,6 +19,7 @@ from fastnorm._wrapping import Call
 from fastnorm.dask._blocks import (
     Bundle,
     Source,
+    has_whole_slices,
     largest_chunk,
     map_blocks,
     refuse_unknown_chunks,
@@ -28,7 +29,7 @@ from fastnorm.dask._blocks import (
 )
 from fastnorm.dask._passes import Axes, measure, scale_in_two_passes
 
-# Smaller Moments of a block are no burden, whatever the block's size.
+# Blocks are joined only if the Moments of each would take at least this much memory.
 _LARGE_MOMENTS_BYTES = 1 << 20
 
 
@@ -80,8 +81,8 @@ def _statistic(name: str, axes: Axes, ddof: float, policy: str, like: Array, box
 
 
 def scale(call: Call, source: Source, axes: Axes, like: Array) -> da.Array:
-    if all(source.x.numblocks[i] == 1 for i in axes):
-        return map_blocks(partial(run_on_bundle, call.run), like, source.bundles())
+    if has_whole_slices(source.x, axes):
+        return source.map(call.run, like)
     bundles = _with_deep_blocks(source, axes).bundles()
     y = scale_in_two_passes(partial(_scale_by_total, call), bundles, axes, call.nan_policy, like)
     return with_chunks_of(y, source.x, method="tasks")
@@ -95,7 +96,7 @@ def _scale_by_total(call: Call, bundle: Bundle, total: Moments) -> Any:
 
 
 def _without_empty_slices(total: Moments, ddof: float) -> Moments:
-    """A slice that a mask leaves out is no cause for a warning, so it counts as one of NaN."""
+    """Gives empty slices NaN statistics and enough values, so that scaling them does not warn."""
     is_empty = total._rows[COUNT] == 0
     if not is_empty.any():
         return total

@@ -21,6 +21,7 @@ from fastnorm.dask._blocks import (
     Bundle,
     Source,
     block_limit,
+    has_whole_slices,
     joined,
     largest_chunk,
     map_blocks,
@@ -34,8 +35,8 @@ from fastnorm.dask._passes import MERGED_AT_A_TIME, Axes, merge_blocks, scale_in
 
 def reduce(call: Call, source: Source, axes: Axes, like: Array) -> da.Array:
     x = source.x
-    if call.name in ("quantile", "percentile"):
-        for i in (i for i in axes if x.shape[i] == 0):
+    for i in axes:
+        if x.shape[i] == 0 and call.name in ("quantile", "percentile"):
             raise np.exceptions.AxisError(f"a has no quantiles along axis {i}, which is empty")
     if _suits_histograms(x, axes):
         blocks = _histograms(call, _split_for_histograms(source, axes).bundles(), axes)
@@ -55,17 +56,17 @@ def scale(call: Call, source: Source, axes: Axes, like: Array) -> da.Array:
         function, totals = partial(_scale_by_histograms, call), _histograms(call, bundles, axes)
         y = scale_in_two_passes(function, bundles, axes, call.nan_policy, like, totals)
     else:
-        bundles = _whole_slices(source, axes).bundles()
-        y = map_blocks(partial(run_on_bundle, call.run), like, bundles)
+        y = _whole_slices(source, axes).map(call.run, like)
     return with_chunks_of(y, source.x)
 
 
 def _whole_slices(source: Source, axes: Axes) -> Source:
     x = source.x
-    if all(x.numblocks[i] == 1 for i in axes):
+    if has_whole_slices(x, axes):
         return source
-    for i in (i for i in axes if math.isnan(x.shape[i])):
-        refuse_unknown_chunks(i, "find quantiles along it")
+    for i in axes:
+        if math.isnan(x.shape[i]):
+            refuse_unknown_chunks(i, "find quantiles along it")
     return joined(source, {i: (x.shape[i],) for i in axes}, "A slice, for its exact quantiles,")
 
 
@@ -78,7 +79,7 @@ def _histogram_bytes(x: da.Array) -> int:
 
 def _suits_histograms(x: da.Array, axes: Axes) -> bool:
     """Whether they are smaller than the blocks, or are the only way."""
-    if x.dtype.itemsize > 2 or all(x.numblocks[i] == 1 for i in axes):
+    if x.dtype.itemsize > 2 or has_whole_slices(x, axes):
         return False
     slice_bytes = math.prod(x.shape[i] for i in axes) * x.dtype.itemsize
     are_small = _histogram_bytes(x) <= largest_chunk(x, axes) * x.dtype.itemsize

@@ -65,9 +65,7 @@ def run_on_frame(call: Call) -> Any:
     if rank == 1 and _core.real_array(x.head(1), call.data_name).ndim > 1:
         raise TypeError(f"{call.data_name} must hold one number in each row, got {x.dtype}")
     axis = _axis_number(call.options.get("axis", 0), rank)
-    q = _core.real_array(call.options["q"], "q") if "q" in call.options else None
-    if q is not None and q.ndim > 1:
-        raise ValueError("q must be a number or have one axis, so that it can be an index")
+    q = call.levels()
     aligned = {key: library.aligned(value, key, x, axis) for key, value in call.operands.items()}
     call = call.changed(**{key: value for key, value in aligned.items() if value is not None})
     if "axis" in call.options:

@@ -49,14 +49,18 @@ def _frame(values: Array, names: list[str], validity: dict[int, Array]) -> pl.Da
     return pl.Series(_core.ArrowColumns(values, names, validity)).struct.unnest()
 
 
+def _columns_with_nulls(frame: Any) -> list[int]:
+    # A frame that forms one array has none, and that is quicker to find out.
+    if not frame.width or polars_view(frame) is not None:
+        return []
+    return [i for i, count in enumerate(frame.null_count().row(0)) if count]
+
+
 def like(x: Any, values: Array, fills_gaps: bool) -> Any:
     if isinstance(x, pl.Series):
         return like(x.to_frame(), values[:, None], fills_gaps).to_series()
     validity = {}
-    # A frame that forms one array has no nulls, and that is quicker to find out.
-    for i in (
-        np.flatnonzero(x.null_count().row(0)).tolist() if x.width and polars_view(x) is None else ()
-    ):
+    for i in _columns_with_nulls(x):
         validity[i] = x.to_series(i).is_not_null().to_numpy()
         if fills_gaps:
             validity[i] = validity[i] | ~np.isnan(values[:, i])

@@ -23,8 +23,7 @@ def run_on_labelled(call: Call) -> Any:
         raise TypeError(
             f"{call.data_name} must be a DataArray or a Dataset, got {type(x).__name__}"
         )
-    if "q" in call.options and _core.real_array(call.options["q"], "q").ndim > 1:
-        raise ValueError("q must be a number or have one axis, so that it can be a coordinate")
+    call.levels()  # refuses a bad q before any work is done
     dims = _chosen_dims(call)
     if isinstance(x, xr.DataArray):
         return _run_on_array(call, dims)
@@ -168,9 +167,8 @@ def _labelled(values: Any, call: Call, dims: list[Hashable]) -> xr.DataArray:
     reduced = dims if call.reduces else []
     kept = [dim for dim in x.dims if dim not in reduced or call.options["keepdims"]]
     levels = {}
-    if "q" in call.options:
+    if (q := call.levels()) is not None:
         name = call.name.removeprefix("nan")
-        q = np.asarray(call.options["q"])
         if name in kept:
             raise ValueError(f"{call.data_name} must not keep a dimension {name!r}; rename it")
         kept = [name] * q.ndim + kept

@@ -68,7 +68,7 @@ def test_a_series_has_the_same_bits_in_any_company_order_and_team(window):
     expected = zscore(x, window)
     for threads in (1, 2, 7):
         fastnorm.set_num_threads(threads)
-        for width in (1, 2, 3, 4, 5, 9, 17, 83):
+        for width in (*range(1, 10), 17, 83):
             for order in "CF":
                 part = np.array(x[:, :width], order=order)
                 assert_same_bits(zscore(part, window), expected[:, :width])

@@ -14,7 +14,7 @@ static double decay_over(const fn_windows_job *job, int64_t steps) {
 
 void fn_start_carrying(fn_window_worker *w, bool takes_earlier) {
     const fn_windows_job *job = w->job;
-    const int64_t places = job->windows.kind == FN_ROLLING ? job->group : 1;
+    const int64_t places = fn_rolls(job) ? job->group : 1;
     for (int64_t i = 0; i < places * w->width; i++) w->older[i] = FN_NO_MOMENTS;
     for (int64_t i = 0; i < w->width; i++) {
         w->recent[i] = FN_NO_MOMENTS;
@@ -31,7 +31,7 @@ void fn_carry_group(fn_window_worker *w, const fn_series_moments *group) {
 }
 
 static void end_group(fn_window_worker *w) {
-    if (w->job->windows.kind == FN_ROLLING)
+    if (fn_rolls(w->job))
         for (int64_t i = (w->job->group - 1) * w->width - 1; i >= 0; i--)
             w->older[i] = fn_join_series(w->older[i], w->older[i + w->width], 1, 0);
     else
@@ -41,7 +41,7 @@ static void end_group(fn_window_worker *w) {
 
 void fn_carry_blocks(fn_window_worker *w, fn_window_rows tile) {
     const fn_windows_job *job = w->job;
-    const bool rolls = job->windows.kind == FN_ROLLING;
+    const bool rolls = fn_rolls(job);
     const double rate = job->windows.rate;
     const double block_decay = decay_over(job, tile.rows);
     /* A rolling window may start before the array. */

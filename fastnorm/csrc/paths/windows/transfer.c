@@ -50,7 +50,7 @@ static void read_array(fn_window_worker *w, double *to, int64_t row, int64_t end
 static void copy_ring(fn_window_worker *w, bool saves, double *buffer, int64_t row, int64_t end) {
     const int64_t size = w->job->windows.before;
     for (int64_t rows; row < end; row += rows, buffer += rows * w->width) {
-        const int64_t place = (row + size) % size;
+        const int64_t place = row % size;
         double *const ring = w->saved + place * w->width;
         rows = fn_min(end - row, size - place);
         memcpy(saves ? ring : buffer, saves ? buffer : ring, rows * w->width * sizeof *ring);

@@ -10,8 +10,6 @@ static bool accepts(const fn_call *call, const fn_work *work) {
 
 /* ---- Planning -------------------------------------------------------------------------------- */
 
-static bool rolls(const fn_windows_job *job) { return job->windows.kind == FN_ROLLING; }
-
 static int64_t count_strips(const fn_windows_job *job) { return job->matrices * job->strips; }
 
 /* Picks the size with the least remainder, since every block reads that many more rows. */
@@ -25,7 +23,7 @@ static int64_t block_for_long_window(int64_t window) {
 static void plan_blocks(fn_windows_job *job) {
     const fn_windows *windows = &job->windows;
     const int64_t length = job->view->length;
-    if (rolls(job)) {
+    if (fn_rolls(job)) {
         const int64_t window = windows->before + 1 + windows->after;
         job->block = window > FN_LONGEST_ROLLING_BLOCK ? block_for_long_window(window) : window;
         job->group = window / job->block - 1;
@@ -55,7 +53,8 @@ static void plan_tiles(fn_windows_job *job) {
 /* A segment that carries blocks must first measure those before it, so such segments are few. */
 static void plan_segments(fn_windows_job *job, fn_call *call) {
     const fn_view *view = job->view;
-    const int64_t unit = rolls(job) || !job->group ? job->run * job->runs : job->group * job->block;
+    const int64_t unit =
+        fn_rolls(job) || !job->group ? job->run * job->runs : job->group * job->block;
     const int64_t units = fn_divide_up(view->length, unit);
     const int64_t tasks = fn_task_count(call, count_strips(job) * units,
                                         FN_WINDOW_COST * view->slices * view->length);
@@ -63,7 +62,7 @@ static void plan_segments(fn_windows_job *job, fn_call *call) {
     job->segment = unit * fn_divide_up(units, fn_divide_up(wanted, count_strips(job)));
     job->segments = fn_divide_up(view->length, job->segment);
     job->tasks.count = (int32_t)fn_min(tasks, count_strips(job) * job->segments);
-    if (!rolls(job) && job->segments > 1)
+    if (!fn_rolls(job) && job->segments > 1)
         job->measured_groups = (job->segments - 1) * job->segment / unit;
 }
 
@@ -79,7 +78,7 @@ static double *carve_rows(fn_scratch *scratch, int64_t elements) {
 static void lay_out_worker(fn_window_worker *w, const fn_windows_job *job, fn_scratch *scratch) {
     const int64_t lanes = job->strip * job->runs;
     const int64_t elements = job->run * lanes;
-    const bool rolls_blocks = rolls(job) && job->group;
+    const bool rolls_blocks = fn_rolls(job) && job->group;
     const int64_t read = (job->run + job->leaving_rows) * lanes;
     *w = (fn_window_worker){.job = job};
     fn_lay_out_stage(&w->stage, scratch, job->target, job->view, elements, 0);
@@ -90,11 +89,11 @@ static void lay_out_worker(fn_window_worker *w, const fn_windows_job *job, fn_sc
         w->results[i] = carve_rows(scratch, fn_has(job->view, FN_Y + i) * elements);
     w->in_order = carve_rows(scratch, (job->runs > 1) * read);
     w->suffixes =
-        carve_rows(scratch, rolls(job) * job->block * FN_SUFFIX_MEMBERS * FN_WINDOW_LANES);
+        carve_rows(scratch, fn_rolls(job) * job->block * FN_SUFFIX_MEMBERS * FN_WINDOW_LANES);
     if (!job->group) return;
     w->measured = FN_CARVE(scratch, fn_series_moments, lanes);
     w->carried = FN_CARVE(scratch, fn_series_moments, lanes);
-    w->older = FN_CARVE(scratch, fn_series_moments, (rolls(job) ? job->group : 1) * job->strip);
+    w->older = FN_CARVE(scratch, fn_series_moments, (fn_rolls(job) ? job->group : 1) * job->strip);
     w->recent = FN_CARVE(scratch, fn_series_moments, job->strip);
 }
 
@@ -109,7 +108,7 @@ static void plan(void *state, fn_call *call, const fn_work *work) {
     plan_blocks(job);
     plan_tiles(job);
     plan_segments(job, call);
-    if (rolls(job) && (overwrites_x(view, FN_Y) || overwrites_x(view, FN_SUM)))
+    if (fn_rolls(job) && (overwrites_x(view, FN_Y) || overwrites_x(view, FN_SUM)))
         job->saved_elements = (job->windows.before + job->windows.after) * job->strip + FN_PADDING;
     fn_scratch measured = {0};
     fn_window_worker w;
@@ -152,7 +151,7 @@ static void run_tile(fn_window_worker *w, fn_window_rows rows, bool stores) {
         kernels->measure(&tile, w->measured);
         fn_carry_blocks(w, rows);
         if (!stores) return;
-        if (rolls(job))
+        if (fn_rolls(job))
             tile.leaving = fn_load_window_rows(w, FN_LEAVING, moved(rows, -before),
                                                job->leaving_rows - rows.rows);
         if (after) tile.own = fn_load_window_rows(w, FN_OWN, rows, 0);
@@ -162,7 +161,8 @@ static void run_tile(fn_window_worker *w, fn_window_rows rows, bool stores) {
         tile.own = tile.leaving + before * tile.width;
         tile.entering = tile.own + after * tile.width;
     }
-    /* The kernel is bound by its divisions, so the memory can work meanwhile. */
+    /* The kernel is bound by its divisions, so it has time to prefetch the next input, and the
+     * place of its own results. */
     tile.prefetched =
         (fn_byte_runs[]){fn_locate_window_rows(w, FN_X, moved(rows, rows.runs * rows.rows + after)),
                          fn_locate_window_rows(w, FN_Y, rows)};
@@ -222,7 +222,7 @@ static void save_borders(fn_window_worker *w, int64_t unit, int32_t task) {
 static void carry_into_segment(fn_window_worker *w) {
     const fn_windows_job *job = w->job;
     fn_start_carrying(w, true);
-    if (rolls(job)) {
+    if (fn_rolls(job)) {
         /* Blocks that end before the array are empty. */
         const int64_t first = -(job->windows.after + job->block - 1) / job->block * job->block;
         run_rows(w, fn_max(w->start - job->group * job->block, first), w->start, false);

@@ -13,8 +13,9 @@
  * blocks, and has no leaving one.
  *
  * The vector lanes hold different series. Where those are too few, they also hold neighbouring runs
- * of one series. Tasks share strips of series, and cut them into segments if the strips are too
- * few. The blocks lie in fixed places, so neither choice changes a bit. */
+ * of rows of one series. A strip is a set of neighbouring series, and a segment is a range of a
+ * strip's rows. Tasks share the strips, and cut them into segments if they are too few. The blocks
+ * lie in fixed places, so neither choice changes a bit. */
 #pragma once
 
 #include "../../core/work.h"

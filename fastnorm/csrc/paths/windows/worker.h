@@ -5,6 +5,8 @@
 #include "kernel_arguments.h"
 #include "windows.h"
 
+static inline bool fn_rolls(const fn_windows_job *job) { return job->windows.kind == FN_ROLLING; }
+
 /* A task's buffers for the rows that a tile reads. */
 enum { FN_ENTERING, FN_LEAVING, FN_OWN, FN_WINDOW_INPUTS };
 
@@ -12,7 +14,7 @@ typedef struct {
     const fn_windows_job *job;
     fn_stage stage;
 
-    /* The segment in hand: its first series, how many it has, and its rows. */
+    /* The current segment: its first series, how many it has, and its rows. */
     int64_t series, width;
     int64_t start, end;
 

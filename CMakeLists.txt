@@ -23,6 +23,8 @@ function(fastnorm_set_flags target)
   # These follow a parent's flags. Compensated sums need each operation rounded as it is written.
   target_compile_options(${target} PRIVATE
                          $<$<CONFIG:>:-O2> -ffp-contract=off -fno-fast-math -fno-math-errno)
+  # With these, a linker's --gc-sections can drop each flat function that a program does not call.
+  target_compile_options(${target} PRIVATE -ffunction-sections -fdata-sections)
   if(MINGW AND CMAKE_C_COMPILER_ID STREQUAL GNU)
     # On Windows, GCC spills wide vectors to a stack that it has not aligned for them.
     target_compile_options(${target} PRIVATE -Wa,-muse-unaligned-vector-move)
@@ -44,12 +46,10 @@ function(fastnorm_add_library target)
   target_include_directories(${target} INTERFACE $<BUILD_INTERFACE:${fastnorm_SOURCE_DIR}/include>)
   target_link_libraries(${target} PRIVATE m ${CMAKE_THREAD_LIBS_INIT})
   if(FASTNORM_OPENMP)
-    # The runtime by its path: a host's compiler may have another one, and a C++ project has no
-    # OpenMP::OpenMP_C.
     separate_arguments(openmp_flags NATIVE_COMMAND "${OpenMP_C_FLAGS}")
     target_compile_options(${target} PRIVATE ${openmp_flags})
     target_include_directories(${target} PRIVATE ${OpenMP_C_INCLUDE_DIRS})
-    target_link_libraries(${target} PRIVATE ${OpenMP_C_LIBRARIES})
+    target_link_libraries(${target} PRIVATE ${openmp_libraries})
   endif()
   # Linked under -ffast-math or -Ofast, a shared library flushes the whole process's subnormals.
   target_link_options(${target} PRIVATE -O2 -fno-fast-math -fno-unsafe-math-optimizations)
@@ -57,6 +57,16 @@ endfunction()
 
 if(FASTNORM_OPENMP)
   find_package(OpenMP REQUIRED COMPONENTS C)
+  # The installed packages name the runtime, since -fopenmp may mean another one to a host's
+  # compiler. A name also finds the archive under -static. Every compiler knows where GCC's runtime
+  # is, but any other needs its folder. GCC's archive calls dlopen.
+  set(openmp_libraries ${OpenMP_C_LIB_NAMES} ${CMAKE_DL_LIBS})
+  list(TRANSFORM openmp_libraries PREPEND -l)
+  if(OpenMP_C_LIBRARIES AND NOT "gomp" IN_LIST OpenMP_C_LIB_NAMES)
+    list(GET OpenMP_C_LIBRARIES 0 runtime)
+    cmake_path(GET runtime PARENT_PATH runtime_folder)
+    list(PREPEND openmp_libraries -L${runtime_folder})
+  endif()
 endif()
 fastnorm_add_library(fastnorm)
 add_library(fastnorm::fastnorm ALIAS fastnorm)

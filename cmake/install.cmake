@@ -11,10 +11,7 @@ install(FILES ${PROJECT_BINARY_DIR}/fastnormConfigVersion.cmake DESTINATION ${pa
 # Paths start from the file's own folder, so that the installed tree can move.
 file(RELATIVE_PATH pc_includedir
      ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})
-set(dependencies -lm -pthread)
-if(FASTNORM_OPENMP)
-  list(PREPEND dependencies ${OpenMP_C_LIBRARIES})
-endif()
+set(dependencies ${openmp_libraries} -lm -pthread)
 list(JOIN dependencies " " dependencies)
 if(BUILD_SHARED_LIBS)
   set(pc_libs_private "${dependencies}")

@@ -1,7 +1,7 @@
 # The C declarations for Cython. tools/write_pxd.py writes this file from the headers, which also
 # hold the documentation. A type such as fastnorm_array is called Array here.
 
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdint cimport int8_t, int32_t, int64_t, uint64_t
 
 
 cdef extern from "fastnorm.h" nogil:
@@ -174,6 +174,18 @@ cdef extern from "fastnorm.h" nogil:
     Status fastnorm_rms_norm_int8(
         const Array *x, const Array *weight, double eps, const Quantization *quantization,
         const Array *q, const Options *options)
+    Status fastnorm_layer_norm_f32(
+        const float *x, const float *weight, const float *bias, double eps, float *y, int64_t rows,
+        int64_t width)
+    Status fastnorm_rms_norm_f32(
+        const float *x, const float *weight, double eps, float *y, int64_t rows, int64_t width)
+    Status fastnorm_add_rms_norm_f32(
+        const float *x, const float *residual, const float *weight, double eps, float *y,
+        float *sum, int64_t rows, int64_t width)
+    Status fastnorm_rms_norm_int8_f32(
+        const float *x, const float *weight, double eps, int64_t block, int8_t *q, float *scales,
+        int64_t rows, int64_t width)
+    Status fastnorm_softmax_f32(const float *x, double scale, float *y, int64_t rows, int64_t width)
     Status fastnorm_layer_norm_backward(
         const Array *dy, const Array *x, uint64_t axes, const Array *weight, const Array *bias,
         double eps, const Stats *stats, const Array *dx, const Array *dweight, const Array *dbias,

@@ -53,6 +53,7 @@ def tensor_forward(
 def tensor_backward(
     norm: TensorNorm, tensors: tuple[Any, ...], upstream: Any, wanted: tuple[bool, ...]
 ) -> list[Any] | None: ...
+def flat_addresses() -> dict[str, int]: ...
 def has_streamed() -> bool | None: ...
 def read(value: ArrayLike | Input, name: str) -> Input: ...
 def without_mask(a: Array, value: object, name: str) -> Array: ...
@@ -715,7 +716,7 @@ def get_num_threads() -> int:
     Returns
     -------
     int
-        1 in a forked child, and in a build without OpenMP.
+        1 in a forked child, and in a build without OpenMP for a system other than macOS.
 
     Examples
     --------
@@ -1600,7 +1601,8 @@ def set_num_threads(
     n : int or None
         From 1 to 1024. None restores the default, which honours the affinity mask, the cgroup's
         quota, ``OMP_NUM_THREADS`` and threadpoolctl. Either is a ceiling: calls that run at once
-        share it, and they use fewer threads while other work holds the cores.
+        share it, and they use fewer threads while other work holds the cores. On macOS without
+        OpenMP, the default is the number of processors.
 
     Examples
     --------

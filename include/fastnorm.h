@@ -1,4 +1,4 @@
-/* fastnorm: the normalization methods of deep learning as CPU kernels.
+/* fastnorm: normalization as CPU kernels, for networks, images, tables and time series.
  *
  * This header is the whole C API. Rules for every call:
  *
@@ -18,7 +18,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define FASTNORM_VERSION "0.2.0"
+#define FASTNORM_VERSION "0.3.0"
 #define FASTNORM_MAX_RANK 64
 #define FASTNORM_DETAIL_BYTES 256
 #define FASTNORM_AXIS(i) ((uint64_t)1 << (i))
@@ -117,7 +117,7 @@ typedef struct fastnorm_options {
     int32_t nan_policy;
     /* The most threads for this call, up to 1024; 0 for fastnorm_get_num_threads(). */
     int32_t threads;
-    /* Replaces OpenMP. Set `threads` to the size of the pool. */
+    /* Replaces the library's own threads. Set `threads` to the size of the pool. */
     fastnorm_parallel_for parallel_for;
     void *pool;
     /* Scratch memory of any alignment. With it, the call allocates nothing. */
@@ -296,6 +296,30 @@ fastnorm_status fastnorm_layer_norm_int8(const fastnorm_array *x, const fastnorm
 fastnorm_status fastnorm_rms_norm_int8(const fastnorm_array *x, const fastnorm_array *weight,
                                        double eps, const fastnorm_quantization *quantization,
                                        const fastnorm_array *q, const fastnorm_options *options);
+
+/* ---- Flat functions -------------------------------------------------------------------------- */
+
+/* For an inference engine's inner loop. Each takes `rows` dense rows of `width` floats, and runs on
+ * the calling thread. It allocates nothing, and needs under 16 KiB of stack. A static program that
+ * calls only these links no other kernel.
+ *
+ * `weight` and `bias` have `width` elements, and are optional. `y` and `sum` may each be an input.
+ * The results have the bits of the general calls. Only for a float result of a norm over more than
+ * 32768 elements, the last bits may differ. */
+
+fastnorm_status fastnorm_layer_norm_f32(const float *x, const float *weight, const float *bias,
+                                        double eps, float *y, int64_t rows, int64_t width);
+fastnorm_status fastnorm_rms_norm_f32(const float *x, const float *weight, double eps, float *y,
+                                      int64_t rows, int64_t width);
+fastnorm_status fastnorm_add_rms_norm_f32(const float *x, const float *residual,
+                                          const float *weight, double eps, float *y, float *sum,
+                                          int64_t rows, int64_t width);
+/* `block` and `scales` are as in fastnorm_quantization. */
+fastnorm_status fastnorm_rms_norm_int8_f32(const float *x, const float *weight, double eps,
+                                           int64_t block, int8_t *q, float *scales, int64_t rows,
+                                           int64_t width);
+fastnorm_status fastnorm_softmax_f32(const float *x, double scale, float *y, int64_t rows,
+                                     int64_t width);
 
 /* ---- Gradients ------------------------------------------------------------------------------- */
 
@@ -557,11 +581,12 @@ const char *fastnorm_available_isa(int32_t index);
 
 /* Sets the most threads that later calls use, in the whole process. 0 restores the default:
  * OpenMP's limit for the calling thread, within the affinity mask and the cgroup's quota. Either is
- * a ceiling. Calls that run at once share it, and use fewer while other work holds the cores. */
+ * a ceiling. Calls that run at once share it, and use fewer while other work holds the cores.
+ * Under Grand Central Dispatch, the default is the number of processors. */
 fastnorm_status fastnorm_set_num_threads(int32_t threads);
 
-/* The threads that a large call would use on a quiet machine: 1 without OpenMP, and in a forked
- * child. */
+/* The threads that a large call would use on a quiet machine: 1 in a forked child, and in a
+ * library without threads. Those come from OpenMP, or else on macOS from Grand Central Dispatch. */
 int32_t fastnorm_get_num_threads(void);
 
 /* 1 if the library was built with OpenMP, otherwise 0. */

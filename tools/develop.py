@@ -41,7 +41,7 @@ def ninja_file(isa: str) -> str:
     objects = {}
     for source in (ROOT / name for name in core.sources):
         name = f"{source.parent.name}_{source.stem}"
-        if not name.endswith(("_f32", "_f64")):
+        if source.parent != TARGETS or not name.endswith(("_f32", "_f64")):
             objects[f"{name}.o"] = source, "-Wall -Wextra" * ("csrc" in source.parts)
         elif source.stem.startswith(f"{isa}_"):
             for header in headers:

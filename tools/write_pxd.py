@@ -17,7 +17,7 @@ PREAMBLE = """\
 # The C declarations for Cython. tools/write_pxd.py writes this file from the headers, which also
 # hold the documentation. A type such as fastnorm_array is called Array here.
 
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdint cimport int8_t, int32_t, int64_t, uint64_t
 """
 # Most arguments have this type, so the bindings have a short name for it.
 ARRAY_POINTER = """

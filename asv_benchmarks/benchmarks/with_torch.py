@@ -5,12 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from fastnorm._bench.workloads import EPS, GROUPS, LRN, Inputs, Workload
+from fastnorm._bench.workloads import EPS, GROUPS, LOGITS, LRN, Inputs, Workload
 
 
-def torch_call(w: Workload, arrays: Inputs, threads: int) -> Callable[[], Any] | None:
+def torch_call(
+    w: Workload, arrays: Inputs, threads: int, compiled: bool = False
+) -> Callable[[], Any] | None:
     """Returns y, dx or q as a tensor with NCHW axes. None where PyTorch lacks the operation."""
     import torch
+    import torch._functorch.config
     from torch.nn import functional as f
 
     torch.set_num_threads(threads)
@@ -20,6 +23,7 @@ def torch_call(w: Workload, arrays: Inputs, threads: int) -> Callable[[], Any] |
     }
     a |= {k: a[k].movedim(w.channel_axis, 1) for k in ("x", "other") if k in a}
     x, weight, bias = a["x"], a["weight"], a["bias"]
+    shares = (np.exp(LOGITS) / np.exp(LOGITS).sum()).tolist()
 
     def layer_norm(x: torch.Tensor) -> torch.Tensor:
         if x.ndim == 2:
@@ -49,9 +53,16 @@ def torch_call(w: Workload, arrays: Inputs, threads: int) -> Callable[[], Any] |
         return centred.mul_(rstd * weight[:, None]).add_(bias[:, None] * valid)
 
     def weighted() -> torch.Tensor:
-        shares = a["weights"][:, 0] / a["weights"].sum()
-        mean = shares @ x
-        return torch.stack([mean, shares @ (x - mean).square_()])
+        fractions = a["weights"][:, 0] / a["weights"].sum()
+        mean = fractions @ x
+        return torch.stack([mean, fractions @ (x - mean).square_()])
+
+    def switchable_norm() -> torch.Tensor:
+        axes = (2, 3), (1, 2, 3), (0, 2, 3)
+        moments = [torch.var_mean(x, each, correction=0, keepdim=True) for each in axes]
+        var = sum(share * v for share, (v, _) in zip(shares, moments, strict=True))
+        mean = sum(share * m for share, (_, m) in zip(shares, moments, strict=True))
+        return (x - mean) * (torch.rsqrt(var + EPS) * weight[:, None, None]) + bias[:, None, None]
 
     calls: dict[str, Callable[[], Any]] = {
         "layer_norm": lambda: layer_norm(x),
@@ -65,6 +76,8 @@ def torch_call(w: Workload, arrays: Inputs, threads: int) -> Callable[[], Any] |
         "batch_norm": lambda: f.batch_norm(x, a["mean"], a["var"], weight, bias, w.training),
         "instance_norm": lambda: f.instance_norm(x, None, None, weight, bias),
         "group_norm": lambda: f.group_norm(x, GROUPS, weight, bias),
+        "switchable_norm": switchable_norm,
+        "fold_batch_norm": lambda: x * (weight * torch.rsqrt(a["var"] + EPS))[:, None],
         "local_response_norm": lambda: f.local_response_norm(x, **LRN),
         "weight_norm": lambda: torch._weight_norm(x, weight[:, None], 0),
         "lp_normalize": lambda: f.normalize(x),
@@ -83,11 +96,16 @@ def torch_call(w: Workload, arrays: Inputs, threads: int) -> Callable[[], Any] |
         "mean_var/weighted": weighted,
         "lp_normalize/to_half": lambda: f.normalize(x).half(),
     }
-    call = calls.get(w.operation) or calls.get(w.base)
-    if call and w.activation:
-        activation = getattr(f, w.activation)
-        return lambda: activation(call(), inplace=True)
-    if call and w.backward:
+    plain = calls.get(w.operation) or calls.get(w.base)
+    if not plain:
+        return None
+    call = (lambda: getattr(f, w.activation)(plain(), inplace=True)) if w.activation else plain
+    if compiled:
+        torch.compiler.reset()
+        # The backward pass runs many times on one graph, so it must not reuse the graph's memory.
+        torch._functorch.config.donated_buffer = False
+        call = torch.compile(call, dynamic=False)
+    if w.backward:
         leaves = [a[key].requires_grad_() for key in ("x", "weight", "bias", "gate") if key in a]
         y = call()
         return lambda: torch.autograd.grad(y, leaves, a["other"], True, allow_unused=True)[0]

@@ -17,6 +17,7 @@ from fastnorm._bench.timing import median_seconds
 from fastnorm._bench.workloads import EPS, GROUPS, LRN, Inputs, Workload
 
 from ..benchmarks.with_torch import torch_call
+from .columns import bottleneck_call, polars_call
 
 Prepared = tuple[Callable[[], Any], Callable[[Any], Any] | None] | None
 
@@ -34,8 +35,8 @@ def _numpy(w: Workload, a: Inputs, threads: int) -> Prepared:
     return (partial(with_numpy, w, a), _itself) if not w.dtype.endswith("float16") else None
 
 
-def _torch(w: Workload, a: Inputs, threads: int) -> Prepared:
-    call = torch_call(w, a, threads)
+def _torch(w: Workload, a: Inputs, threads: int, compiled: bool = False) -> Prepared:
+    call = torch_call(w, a, threads, compiled)
     channels = 1 if w.function == "normalize_images" else w.channel_axis
     return call and (call, lambda y: y.double().movedim(1, channels).numpy())
 
@@ -141,6 +142,16 @@ def _onednn(w: Workload, a: Inputs, threads: int) -> Prepared:
     return (library.run, lambda _: arrays[1]) if is_planned else None
 
 
+def _bottleneck(w: Workload, a: Inputs, threads: int) -> Prepared:
+    call = bottleneck_call(w, a["x"])
+    return (call, _itself) if call else None
+
+
+def _polars(w: Workload, a: Inputs, threads: int) -> Prepared:
+    call = polars_call(w, a["x"])
+    return (call, lambda frames: np.array([frame.to_numpy() for frame in frames])) if call else None
+
+
 def _copy(w: Workload, a: Inputs, threads: int) -> Prepared:
     """The fastest of cached and streaming stores, on one thread and on all."""
     if w.result_dtype != w.dtype or w.passes[0] > 2:
@@ -164,9 +175,14 @@ ENGINES: dict[str, Callable[[Workload, Inputs, int], Prepared]] = {
     "out=": partial(_ours, reuse_output=True),
     "copy": _copy,
     "PyTorch": _torch,
+    "torch.compile": partial(_torch, compiled=True),
     "ONNX Runtime": _onnxruntime,
     "oneDNN": _onednn,
     "OpenCV": _opencv,
+    "polars": _polars,
+    "bottleneck": _bottleneck,
     "NumPy": _numpy,
 }
 PEERS = list(ENGINES)[3:]
+# These two compose many operations from several passes, which makes them easy to beat.
+COMPOSING = ("PyTorch", "NumPy")

@@ -14,7 +14,7 @@ from fastnorm._bench.formulas import relative_error
 from fastnorm._bench.timing import median_seconds
 from fastnorm._bench.workloads import Workload
 
-from .engines import ENGINES, PEERS
+from .engines import COMPOSING, ENGINES, PEERS
 
 Results = dict[Workload, dict[str, tuple[float, float]]]  # seconds and error, by engine
 
@@ -36,14 +36,16 @@ def measure(
     return results
 
 
-def measure_all(workloads: list[Workload], threads: int, rounds: int, quick: bool) -> Results:
+def measure_all(
+    engines: list[str], workloads: list[Workload], threads: int, rounds: int, quick: bool
+) -> Results:
     """Each engine has a process of its own, so that no idle threads spin beside another's."""
     results: Results = {workload: {} for workload in workloads}
-    os.environ["OMP_NUM_THREADS"] = str(threads)
+    os.environ["OMP_NUM_THREADS"] = os.environ["POLARS_MAX_THREADS"] = str(threads)
     libraries = os.environ.get("LD_LIBRARY_PATH", "")
     onednn_libraries = f"{os.environ.get('ONEDNN_PREFIX', '/usr')}/lib"
     for turn in range(rounds):
-        for engine in ENGINES:
+        for engine in engines:
             # The peers get a malloc that keeps its pages, so that they pay no page faults.
             keep = "glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=4000000000"
             os.environ["GLIBC_TUNABLES"] = keep if engine in PEERS else ""
@@ -68,7 +70,10 @@ def speedups(results: Results, engine: str) -> list[float]:
 
 
 def by_family(results: Results) -> dict[str, Results]:
-    parts = {name: {w: results[w] for w in ws if w in results} for name, ws in FAMILIES.items()}
+    """Only the workloads for which some peer has a kernel or a compiler."""
+    strong = {peer for peer in PEERS if peer not in COMPOSING}
+    counted = {w for w, row in results.items() if strong & row.keys()}
+    parts = {name: {w: results[w] for w in ws if w in counted} for name, ws in FAMILIES.items()}
     return {name: part for name, part in parts.items() if part}
 
 
@@ -110,7 +115,7 @@ def draw(results: Results, path: Path) -> None:
     axes.axvline(1, color="black", linewidth=0.8)
     axes.set_xscale("log", base=2)
     axes.xaxis.set_major_formatter("{x:g}")
-    axes.set_xlabel(f"speed-up over the fastest of {', '.join(PEERS)}", loc="right")
+    axes.set_xlabel("speed-up over the fastest other library")
     axes.invert_yaxis()
     axes.tick_params(axis="y", length=0)
     axes.legend(loc="upper right")
@@ -123,10 +128,12 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=os.cpu_count())
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--quick", action="store_true", help="tiny shapes, to check the engines")
+    parser.add_argument("--without", action="append", default=[], choices=PEERS, metavar="PEER")
     parser.add_argument("--chart", type=Path, help="a PNG file to write")
     arguments = parser.parse_args()
     workloads = [workload for workload in WORKLOADS if arguments.match in str(workload)]
-    results = measure_all(workloads, arguments.threads, arguments.rounds, arguments.quick)
+    engines = [engine for engine in ENGINES if engine not in arguments.without]
+    results = measure_all(engines, workloads, arguments.threads, arguments.rounds, arguments.quick)
     print_families(results)
     print_table(results)
     if arguments.chart:

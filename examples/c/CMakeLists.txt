@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.21)
 project(fastnorm_examples C CXX)
 
 if(NOT TARGET fastnorm::fastnorm)
-  find_package(fastnorm 0.1 REQUIRED)
+  find_package(fastnorm 0.3 REQUIRED)
 endif()
 find_package(Threads REQUIRED)
 

@@ -21,7 +21,8 @@ def set_num_threads(n):
     n : int or None
         From 1 to 1024. None restores the default, which honours the affinity mask, the cgroup's
         quota, ``OMP_NUM_THREADS`` and threadpoolctl. Either is a ceiling: calls that run at once
-        share it, and they use fewer threads while other work holds the cores.
+        share it, and they use fewer threads while other work holds the cores. On macOS without
+        OpenMP, the default is the number of processors.
 
     Examples
     --------
@@ -42,7 +43,7 @@ def get_num_threads():
     Returns
     -------
     int
-        1 in a forked child, and in a build without OpenMP.
+        1 in a forked child, and in a build without OpenMP for a system other than macOS.
 
     Examples
     --------
@@ -58,6 +59,17 @@ def has_streamed():
     Returns None on a processor where the kernels never use them.
     """
     return fn_take_streaming_flag() if fn_can_stream() else None
+
+
+def flat_addresses():
+    """For fastnorm.lowlevel. The module exports no C symbol that ctypes could look up."""
+    return {
+        "layer_norm_f32": <size_t>c.fastnorm_layer_norm_f32,
+        "rms_norm_f32": <size_t>c.fastnorm_rms_norm_f32,
+        "add_rms_norm_f32": <size_t>c.fastnorm_add_rms_norm_f32,
+        "rms_norm_int8_f32": <size_t>c.fastnorm_rms_norm_int8_f32,
+        "softmax_f32": <size_t>c.fastnorm_softmax_f32,
+    }
 
 
 cdef list available_isas():

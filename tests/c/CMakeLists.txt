@@ -38,7 +38,7 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   list(APPEND isas neon)
 endif()
 
-foreach(name accuracy alignment float_mode guard_pages quantiles staging threads)
+foreach(name accuracy alignment flat float_mode guard_pages quantiles staging threads)
   add_program(${name} ${name}.c support fastnorm)
   add_kernel_tests(${name} ${isas})
 endforeach()
@@ -59,7 +59,6 @@ file(GLOB releases RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/abi
      abi/${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}.*)
 foreach(release IN LISTS releases)
   add_support(support_${release} abi/${release})
-  target_compile_definitions(support_${release} PRIVATE RELEASED_HEADER)
   add_program(abi_${release} abi.c support_${release} fastnorm)
   target_include_directories(abi_${release} PRIVATE abi/${release})
   add_test(NAME abi.${release} COMMAND abi_${release})
@@ -80,6 +79,12 @@ if(CMAKE_SYSTEM_NAME STREQUAL Linux)
     add_kernel_tests(${name} ${isas})
   endforeach()
 
+  # Only an optimized build without sanitizers keeps to the limits.
+  if(NOT CMAKE_BUILD_TYPE OR CMAKE_BUILD_TYPE MATCHES "^Rel")
+    add_program(stack stack.c support fastnorm_archive)
+    add_kernel_tests(stack ${isas})
+  endif()
+
   add_program(paths paths.c fastnorm_archive)
   target_link_options(paths PRIVATE LINKER:--wrap=fn_dispatch,--wrap=fn_plan_work)
   add_test(NAME paths COMMAND paths)
@@ -99,13 +104,13 @@ endif()
 
 if(FASTNORM_SIMDE)
   # These objects come before the archive, whose own versions of them are then never linked.
-  file(GLOB avx512_sources ${PROJECT_SOURCE_DIR}/fastnorm/csrc/targets/avx512_*.c)
+  file(GLOB_RECURSE avx512_sources ${PROJECT_SOURCE_DIR}/fastnorm/csrc/targets/avx512_*.c)
   add_library(emulation OBJECT ${avx512_sources} emulation/cpu.c)
   fastnorm_set_flags(emulation)
   target_compile_options(emulation PRIVATE
                          "SHELL:-O1 -march=x86-64-v3" -Wno-psabi
                          -include ${CMAKE_CURRENT_SOURCE_DIR}/emulation/intrinsics.h)
-  foreach(name accuracy guard_pages quantiles staging)
+  foreach(name accuracy flat guard_pages quantiles staging)
     add_program(simde_${name} ${name}.c emulation support fastnorm_archive)
     add_kernel_tests(simde_${name} avx512)
   endforeach()

@@ -1,4 +1,4 @@
-/* Every result has the same bits for any number of threads, the host's or OpenMP's. */
+/* Every result has the same bits for any number of threads, the host's or the library's. */
 #include "support/pool.h"
 #include "support/problem.h"
 
@@ -25,7 +25,7 @@ static int32_t check(const function *f, setup s) {
               f->name, counts[i]);
         CHECK(most_tasks <= counts[i], "%s, %d tasks", f->name, most_tasks);
     }
-    if (fastnorm_has_openmp()) CHECK(bits(f, s, 3, NULL, NULL) == expected, "%s", f->name);
+    CHECK(bits(f, s, 3, NULL, NULL) == expected, "%s", f->name);
     return most_tasks;
 }
 

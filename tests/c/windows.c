@@ -7,10 +7,12 @@
 #include "support/pool.h"
 #include "support/reference.h"
 
-static const moving_setup WINDOWS[] = {
-    {FASTNORM_TRAILING, 1, 0},    {FASTNORM_TRAILING, 512, 0},       {FASTNORM_CENTRED, 30, 0},
-    {FASTNORM_TRAILING, 1111, 0}, {FASTNORM_CENTRED, 1500, 0},       {FASTNORM_CENTRED, 99999, 0},
-    {FASTNORM_SPAN, 0, 20},       {FASTNORM_TRAILING, INT64_MAX, 0}, {FASTNORM_HALFLIFE, 0, 900}};
+static const fastnorm_moving_window WINDOWS[] = {
+    {FASTNORM_TRAILING, 1, 0, 1},   {FASTNORM_TRAILING, 512, 0, 1},
+    {FASTNORM_CENTRED, 30, 0, 1},   {FASTNORM_TRAILING, 1111, 0, 1},
+    {FASTNORM_CENTRED, 1500, 0, 1}, {FASTNORM_CENTRED, 99999, 0, 1},
+    {FASTNORM_SPAN, 0, 20, 1},      {FASTNORM_TRAILING, INT64_MAX, 0, 1},
+    {FASTNORM_HALFLIFE, 0, 900, 1}};
 
 /* The workspace is full of NaN, and ends at a page that faults. */
 static uint64_t bits(const function *f, setup s, int32_t threads, bool in_place) {
@@ -40,28 +42,26 @@ static void check(const function *f, setup s) {
 }
 
 /* Scratch is a few tiles for each thread, and a few windows of a strip of series. */
-static void check_scratch(moving_setup m, int64_t length, int64_t columns) {
+static void check_scratch(fastnorm_moving_window m, int64_t length, int64_t columns) {
     static char data;
     const fastnorm_array x = {&data, FASTNORM_F32, 2, (int64_t[]){length, columns}, NULL};
-    const fastnorm_moving_window window = {m.kind, m.length, m.decay, 1};
     const int64_t held = m.length < length ? m.length : 0;
     for (int32_t threads = 1; threads <= 64; threads *= 8) {
         size_t bytes;
         const fastnorm_options o = {
             .threads = threads, .parallel_for = run_backwards, .workspace_query = &bytes};
-        CHECK(!fastnorm_moving_zscore(&x, 0, &window, 0, 0, 1, NULL, &x, &o), "refused");
+        CHECK(!fastnorm_moving_zscore(&x, 0, &m, 0, 0, 1, NULL, &x, &o), "refused");
         const int64_t window_bytes = held * (columns < 72 ? columns : 72) * sizeof(double);
         CHECK((int64_t)bytes < threads * ((3 << 20) + 3 * window_bytes), "%zu bytes", bytes);
     }
 }
 
 /* A third piece after the joined moments of two gives what the whole series does. */
-static void check_pieces(moving_setup m) {
+static void check_pieces(fastnorm_moving_window w) {
     enum { LENGTH = 900, COLUMNS = 3, FIRST = 301, SECOND = 400, REST = LENGTH - FIRST - SECOND };
     static double x[LENGTH][COLUMNS], whole[LENGTH][COLUMNS], rest[REST][COLUMNS];
     for (int i = 0; i < LENGTH * COLUMNS; i++) x[i / COLUMNS][i % COLUMNS] = 1e9 + i * i % 37;
 #define ROWS(data, count) (&(fastnorm_array){data, FASTNORM_F64, 2, (int64_t[]){count, COLUMNS}, 0})
-    const fastnorm_moving_window w = {m.kind, m.length, m.decay, 1};
     fn_series_moments first[COLUMNS], second[COLUMNS];
     CHECK(!fastnorm_moving_zscore(ROWS(x, LENGTH), 0, &w, 1, 0, 1, NULL, ROWS(whole, LENGTH), 0) &&
               !fn_measure_series(ROWS(x, FIRST), 0, &w, first, NULL) &&
@@ -84,7 +84,7 @@ int main(void) {
     setups[1].spread = 1e-170;
     setups[1].eps = 0;
     setups[2].offset = 1e12;
-    for (const moving_setup *m = WINDOWS; m < WINDOWS + COUNT(WINDOWS); m++) {
+    for (const fastnorm_moving_window *m = WINDOWS; m < WINDOWS + COUNT(WINDOWS); m++) {
         FOR_EACH_FUNCTION(f) {
             for (int i = 0; f->family == MOVING && i < COUNT(setups); i++) {
                 setups[i].moving = *m;

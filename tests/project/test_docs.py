@@ -42,8 +42,8 @@ def test_pages(page, tmp_path, monkeypatch):
     for link in re.findall(r"\]\((?!https?:)([^)#]+)", text):
         assert (page.parent / link).exists(), link
     code = "\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL))
-    if "import torch" in code:
-        pytest.importorskip("torch")
+    for optional in re.findall(r"\bimport (torch|numba)\b", code):
+        pytest.importorskip(optional)
     monkeypatch.chdir(tmp_path)
     exec(compile(code, page.name, "exec"), {"__name__": "page"})
 

@@ -29,34 +29,51 @@ static bool check_result(fn_call *call, const fastnorm_array *x, const fastnorm_
     return fn_has_shape(q, x->rank, x->shape) || fn_fail_shape(call, q, "q", x->rank, x->shape, "");
 }
 
-static fastnorm_status quantized(fn_norm norm, fn_operation moments,
-                                 const fastnorm_quantization *settings,
-                                 const fastnorm_options *options) {
-    const fastnorm_array *x = norm.arrays.array[FN_X];
-    const fastnorm_array *q = norm.arrays.array[FN_Y];
-    fn_call call;
-    fn_view view;
+/* Tries the shortcut for a few rows. Bad settings are left to the general way, to be reported. */
+static bool run_few_rows(fn_call *call, fn_few_rows few, const fastnorm_quantization *settings,
+                         const fastnorm_array *q) {
+    const int64_t width = q->shape[q->rank - 1];
+    const int64_t block = settings->block ? settings->block : width;
+    if (!(settings->scale >= 0 && settings->scale <= FLT_MAX) || !settings->scales || block <= 0 ||
+        width % block)
+        return false;
+    few.quantized =
+        &(fn_quantized_runs){NULL, q->data, settings->scales, 0, block, settings->scale, 0, 0};
+    return fn_run_one_group(call, &few, FASTNORM_AXIS(q->rank - 1));
+}
 
-    if (!fn_begin_call(&call, options, FN_TAKES_NONE) ||
-        !fn_require(&call, settings, "quantization") || !check_result(&call, x, q))
-        return fn_end_call(&call);
+static void check_and_dispatch(fn_call *call, const fn_few_rows *a,
+                               const fastnorm_quantization *settings, const fastnorm_array *q) {
     const fastnorm_array y = {q->data, FASTNORM_F32, q->rank, q->shape, NULL};
-    const uint64_t last = FASTNORM_AXIS(x->rank - 1);
-    norm.moments = moments;
-    norm.arrays.array[FN_Y] = &y;
-    if (!fn_view_norm(&call, &view, &norm, last) || !fn_view_parameters(&call, &view, last, true) ||
-        !check_quantization(&call, settings, view.length, view.slices))
-        return fn_end_call(&call);
-    fn_quantizer quantizer = {&call.target->f32->data, *settings};
+    const uint64_t last = FASTNORM_AXIS(q->rank - 1);
+    fn_norm norm = fn_forward_norm(a->x, a->weight, a->bias, a->eps, &y, NULL);
+    fn_view view;
+    norm.moments = a->moments;
+    if (!fn_view_norm(call, &view, &norm, last) || !fn_view_parameters(call, &view, last, true) ||
+        !check_quantization(call, settings, view.length, view.slices))
+        return;
+    fn_quantizer quantizer = {&call->target->f32->data, *settings};
     if (!settings->block) quantizer.settings.block = view.length;
     view.quantizer = &quantizer;
     view.leader = FN_Y;
     view.arrangement = FN_AS_ROWS;
     if (view.length)
-        fn_dispatch(&call, &(fn_work){.view = &view, .norm = &norm});
-    else if (fn_reserve_workspace(&call, 0))
+        fn_dispatch(call, &(fn_work){.view = &view, .norm = &norm});
+    else if (fn_reserve_workspace(call, 0))
         for (int64_t row = 0; !settings->block && row < view.slices; row++)
             settings->scales[row] = settings->scale;
+}
+
+static fastnorm_status quantized(fn_operation moments, const fastnorm_array *x,
+                                 const fastnorm_array *weight, const fastnorm_array *bias,
+                                 double eps, const fastnorm_quantization *settings,
+                                 const fastnorm_array *q, const fastnorm_options *options) {
+    const fn_few_rows few = {moments, eps, x, weight, bias, NULL, NULL, NULL, NULL, NULL};
+    fn_call call;
+    if (fn_begin_call(&call, options, FN_TAKES_NONE) &&
+        fn_require(&call, settings, "quantization") && check_result(&call, x, q) &&
+        !run_few_rows(&call, few, settings, q))
+        check_and_dispatch(&call, &few, settings, q);
     return fn_end_call(&call);
 }
 
@@ -64,13 +81,11 @@ fastnorm_status fastnorm_layer_norm_int8(const fastnorm_array *x, const fastnorm
                                          const fastnorm_array *bias, double eps,
                                          const fastnorm_quantization *quantization,
                                          const fastnorm_array *q, const fastnorm_options *options) {
-    return quantized(fn_forward_norm(x, weight, bias, eps, q, NULL), FN_DEVIATIONS, quantization,
-                     options);
+    return quantized(FN_DEVIATIONS, x, weight, bias, eps, quantization, q, options);
 }
 
 fastnorm_status fastnorm_rms_norm_int8(const fastnorm_array *x, const fastnorm_array *weight,
                                        double eps, const fastnorm_quantization *quantization,
                                        const fastnorm_array *q, const fastnorm_options *options) {
-    return quantized(fn_forward_norm(x, weight, NULL, eps, q, NULL), FN_SQUARES, quantization,
-                     options);
+    return quantized(FN_SQUARES, x, weight, NULL, eps, quantization, q, options);
 }

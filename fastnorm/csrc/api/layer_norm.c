@@ -26,7 +26,6 @@ static void check_and_dispatch(fn_call *call, fn_norm *norm, fn_operation moment
     const fn_term_kind term = norm->term.kind;
     fn_view view;
     norm->moments = moments;
-    if (term == FN_RESIDUAL_FIRST) norm->stats = call->options.sum_stats;
     if (!check_term(call, norm) || !fn_view_axes(call, &view, norm, axes, axes) ||
         !fn_check_saved_stats(call, &view, norm))
         return;
@@ -48,9 +47,9 @@ static fastnorm_status plain_norm(fn_operation moments, const fastnorm_array *x,
                                   const fastnorm_array *weight, const fastnorm_array *bias,
                                   double eps, const fastnorm_array *y, const fastnorm_stats *stats,
                                   const fastnorm_options *options) {
+    const fn_few_rows few = {moments, eps, x, weight, bias, y, NULL, NULL, stats, NULL};
     fn_call call;
-    if (fn_begin_call(&call, options, PLAIN_OPTIONS) &&
-        !fn_run_one_group(&call, moments, x, axes, weight, bias, eps, y, stats)) {
+    if (fn_begin_call(&call, options, PLAIN_OPTIONS) && !fn_run_one_group(&call, &few, axes)) {
         fn_norm norm = fn_forward_norm(x, weight, bias, eps, y, stats);
         check_and_dispatch(&call, &norm, moments, axes);
     }
@@ -70,27 +69,38 @@ fastnorm_status fastnorm_rms_norm(const fastnorm_array *x, uint64_t axes,
     return plain_norm(FN_SQUARES, x, axes, weight, NULL, eps, y, stats, options);
 }
 
+static fastnorm_status add_and_norm(fn_operation moments, const fastnorm_array *x,
+                                    const fastnorm_array *residual, uint64_t axes,
+                                    const fastnorm_array *weight, const fastnorm_array *bias,
+                                    double eps, const fastnorm_array *y, const fastnorm_array *sum,
+                                    const fastnorm_options *options) {
+    fn_call call;
+    if (!fn_begin_call(&call, options, options_for(FN_RESIDUAL_FIRST))) return fn_end_call(&call);
+    const fastnorm_stats *stats = call.options.sum_stats;
+    const fn_few_rows few = {moments, eps, x, weight, bias, y, residual, sum, stats, NULL};
+    if (!residual || !fn_run_one_group(&call, &few, axes)) {
+        fn_norm norm = fn_forward_norm(x, weight, bias, eps, y, stats);
+        norm.term.kind = FN_RESIDUAL_FIRST;
+        norm.arrays.array[FN_RESIDUAL] = residual;
+        norm.arrays.array[FN_SUM] = sum;
+        check_and_dispatch(&call, &norm, moments, axes);
+    }
+    return fn_end_call(&call);
+}
+
 fastnorm_status fastnorm_add_layer_norm(const fastnorm_array *x, const fastnorm_array *residual,
                                         uint64_t axes, const fastnorm_array *weight,
                                         const fastnorm_array *bias, double eps,
                                         const fastnorm_array *y, const fastnorm_array *sum,
                                         const fastnorm_options *options) {
-    fn_norm norm = fn_forward_norm(x, weight, bias, eps, y, NULL);
-    norm.term.kind = FN_RESIDUAL_FIRST;
-    norm.arrays.array[FN_RESIDUAL] = residual;
-    norm.arrays.array[FN_SUM] = sum;
-    return norm_over_axes(&norm, FN_DEVIATIONS, axes, options);
+    return add_and_norm(FN_DEVIATIONS, x, residual, axes, weight, bias, eps, y, sum, options);
 }
 
 fastnorm_status fastnorm_add_rms_norm(const fastnorm_array *x, const fastnorm_array *residual,
                                       uint64_t axes, const fastnorm_array *weight, double eps,
                                       const fastnorm_array *y, const fastnorm_array *sum,
                                       const fastnorm_options *options) {
-    fn_norm norm = fn_forward_norm(x, weight, NULL, eps, y, NULL);
-    norm.term.kind = FN_RESIDUAL_FIRST;
-    norm.arrays.array[FN_RESIDUAL] = residual;
-    norm.arrays.array[FN_SUM] = sum;
-    return norm_over_axes(&norm, FN_SQUARES, axes, options);
+    return add_and_norm(FN_SQUARES, x, residual, axes, weight, NULL, eps, y, sum, options);
 }
 
 fastnorm_status fastnorm_rms_norm_add(const fastnorm_array *x, const fastnorm_array *residual,

@@ -1,17 +1,18 @@
-/* The thread count, and the parallel-for on OpenMP. */
+/* The thread count, and the parallel-for: on OpenMP, or else on Grand Central Dispatch under macOS.
+ * A test defines FN_DISPATCH to run the latter on Linux's port of it. */
 #include "threads.h"
 
 #include <stdatomic.h>
 
-#ifdef _OPENMP
-static atomic_int chosen_threads;
+#if defined(__APPLE__) && !defined(_OPENMP)
+#define FN_DISPATCH
 #endif
+
+static atomic_int chosen_threads;
 
 fastnorm_status fastnorm_set_num_threads(int32_t threads) {
     if (threads < 0 || threads > FN_MAX_THREADS) return FASTNORM_ERROR_VALUE;
-#ifdef _OPENMP
     chosen_threads = threads;
-#endif
     return FASTNORM_OK;
 }
 
@@ -19,15 +20,25 @@ static void run_alone(fastnorm_task task, void *argument, int32_t count) {
     for (int32_t i = 0; i < count; i++) task(argument, i);
 }
 
+#if defined(_OPENMP) || defined(FN_DISPATCH)
+#include <pthread.h>
+
+static bool forked;
+
+static int32_t least(int32_t a, int32_t b) { return a < b ? a : b; }
+
+/* Another library may have started a pool too, even before this one was loaded. Its threads are
+ * gone after a fork. So a forked child runs on one thread. */
+static inline void note_fork(void) { forked = true; }
+#endif
+
 #ifdef _OPENMP
 #include <omp.h>
-#include <pthread.h>
 
 #include "crowding.h"
 #include "process.h"
 
 static fn_crowding crowding;
-static bool forked;
 static int32_t quota = INT32_MAX;
 /* OpenMP keeps a pool for each thread that starts a team, as large as its last team was. */
 static _Thread_local int32_t pool_size = 1;
@@ -41,18 +52,12 @@ static void end_pool(void) {
     pool_size = 1;
 }
 
-/* Another library may have started a pool too, even before this one was loaded. So a forked child
- * runs on one thread. */
-static void note_fork(void) { forked = true; }
-
 __attribute__((constructor)) static void watch_process(void) {
     pthread_atfork(end_pool, NULL, note_fork);
     forked = fn_forked_with_library((uintptr_t)omp_get_max_threads);
     quota = fn_cgroup_quota("/proc/self/cgroup", "/proc/self/mountinfo");
 }
 #endif
-
-static int32_t least(int32_t a, int32_t b) { return a < b ? a : b; }
 
 int32_t fastnorm_get_num_threads(void) {
     if (forked) return 1;
@@ -98,13 +103,56 @@ void fn_run_team(fn_team team, fastnorm_task task, void *argument, int32_t count
     fn_note_loop(&crowding, team.size, start, omp_get_wtime(), worked);
 }
 #else
-int32_t fastnorm_get_num_threads(void) { return 1; }
 int32_t fastnorm_has_openmp(void) { return 0; }
-fn_team fn_claim_team(int32_t threads) { return (fn_team){1, threads ? threads : 1, true}; }
 void fn_release_team(fn_team team) { (void)team; }
+
+#ifdef FN_DISPATCH
+#include <dispatch/dispatch.h>
+#include <unistd.h>
+
+static int32_t processors;
+
+__attribute__((constructor)) static void watch_process(void) {
+    pthread_atfork(NULL, NULL, note_fork);
+    processors = least((int32_t)sysconf(_SC_NPROCESSORS_ONLN), FN_MAX_THREADS);
+}
+
+int32_t fastnorm_get_num_threads(void) {
+    const int32_t chosen = chosen_threads;
+    return forked ? 1 : chosen ? chosen : processors > 1 ? processors : 1;
+}
+
+/* The system shares the cores among all callers, so a team never has to shrink. */
+fn_team fn_claim_team(int32_t threads) {
+    const int32_t ceiling = threads ? threads : fastnorm_get_num_threads();
+    return (fn_team){forked ? 1 : ceiling, ceiling, true};
+}
+
+typedef struct {
+    fastnorm_task task;
+    void *argument;
+} dispatched_loop;
+
+static void run_iteration(void *shared, size_t index) {
+    const dispatched_loop *loop = shared;
+    loop->task(loop->argument, (int32_t)index);
+}
+
+/* No loop has more tasks than the team's ceiling, so that bounds the threads too. */
+void fn_run_team(fn_team team, fastnorm_task task, void *argument, int32_t count) {
+    if (team.size == 1)
+        run_alone(task, argument, count);
+    else
+        dispatch_apply_f(count, DISPATCH_APPLY_AUTO, &(dispatched_loop){task, argument},
+                         run_iteration);
+}
+#else
+int32_t fastnorm_get_num_threads(void) { return 1; }
+fn_team fn_claim_team(int32_t threads) { return (fn_team){1, threads ? threads : 1, true}; }
 
 void fn_run_team(fn_team team, fastnorm_task task, void *argument, int32_t count) {
     (void)team;
     run_alone(task, argument, count);
 }
+#endif
 #endif

@@ -18,5 +18,5 @@ typedef struct {
 fn_team fn_claim_team(int32_t threads);
 void fn_release_team(fn_team);
 
-/* A fastnorm_parallel_for, which is serial where OpenMP cannot be used. */
+/* A fastnorm_parallel_for, which is serial where the library has no threads. */
 void fn_run_team(fn_team, fastnorm_task task, void *argument, int32_t count);

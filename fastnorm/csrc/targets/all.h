@@ -2,7 +2,7 @@
  * and KERNEL_TABLE, and includes one instruction set's header from simd/.
  *
  * tools/develop.py compiles a target once for each header below, named by FN_ONE_HEADER, so that a
- * change to one kernel rebuilds no other. */
+ * change to one kernel rebuilds no other. The files in flat/ name their kernels in the same way. */
 #pragma once
 
 #ifdef FN_ONE_HEADER

@@ -88,12 +88,6 @@ enum {
       A(X), 1, A(BIAS), A(WEIGHT), MAX_VALUE, p->setup.options.layout, A(Y)) \
     F(zscore, ZSCORE, false, FORWARD, BIT(MOMENTS), \
       A(X), AXES, p->setup.scaling.ddof, EPS, ROWS(MOMENTS), A(Y), NULL) \
-    ADDED_SINCE_0_2(F)
-/* The test of a released header goes without the functions that came after it. */
-#ifdef RELEASED_HEADER
-#define ADDED_SINCE_0_2(F)
-#else
-#define ADDED_SINCE_0_2(F) \
     F(gated_rms_norm, GATED, false, FORWARD | BIT(GATE), BIT(WEIGHT), \
       A(X), A(GATE), AXES, A(WEIGHT), EPS, GATING, A(Y)) \
     F(gated_rms_norm_backward, GATED, true, ADDS | BIT(GATE), BIT(WEIGHT) | BIT(DWEIGHT), \
@@ -123,11 +117,8 @@ enum {
       A(X), FIRST_AXIS, MOVING_WINDOW, p->setup.scaling.ddof, EPS, 1, NULL, A(Y)) \
     F(moving_mean_var, MOVING, false, FORWARD | BIT(SUM), 0, \
       A(X), FIRST_AXIS, MOVING_WINDOW, p->setup.scaling.ddof, A(Y), A(SUM))
-#endif
 #define FIRST_AXIS (AXES ? __builtin_ctzll(AXES) : -1)
-#define MOVING_WINDOW \
-    STRUCT((&(fastnorm_moving_window){p->setup.moving.kind, p->setup.moving.length, \
-                                      p->setup.moving.decay, 1}))
+#define MOVING_WINDOW STRUCT(&p->setup.moving)
 #define PERCENTILES STRUCT((&(fastnorm_interval){p->setup.percentiles[0], p->setup.percentiles[1]}))
 #define CLIP (takes_clip(p) ? &(fastnorm_interval){LEAST_CLIPPED, MOST_CLIPPED} : NULL)
 #define RANGE (&(fastnorm_interval){p->setup.scaling.low, p->setup.scaling.high})

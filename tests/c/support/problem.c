@@ -28,7 +28,7 @@ setup usual_setup(fastnorm_type type, int32_t layout, int64_t first, int64_t sec
                    .percentiles = {10, 71},
                    .running = {.training = 1, .momentum = 0.25},
                    .window = {.before = 2, .after = 1, .scale = 0.25, .beta = 0.75, .k = 2},
-                   .moving = {.length = 5, .decay = 0.3},
+                   .moving = {.length = 5, .decay = 0.3, .min_count = 1},
                    .scaling = {.low = -1, .high = 3, .scale = 0.5},
                    .options = {.layout = layout}};
 }

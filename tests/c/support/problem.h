@@ -95,13 +95,6 @@ extern const int FUNCTION_COUNT;
 typedef enum { ON_HEAP, BEFORE_GUARD, AFTER_GUARD } placement;
 enum { MOST_AXES = 5, WORKSPACE_SLOT = ROLES, MAX_VALUE = 3 /* of a pixel */ };
 
-/* A released header lacks fastnorm_moving_window. */
-typedef struct {
-    int32_t kind;
-    int64_t length;
-    double decay;
-} moving_setup;
-
 typedef struct {
     fastnorm_type type, result_type;
     int32_t rank;
@@ -115,7 +108,7 @@ typedef struct {
     double percentiles[2];    /* fastnorm_quantile finds the second */
     fastnorm_running running; /* without its arrays */
     fastnorm_window window;
-    moving_setup moving; /* along the first of `axes` */
+    fastnorm_moving_window moving; /* along the first of `axes` */
     fastnorm_scaling scaling;
     fastnorm_options options; /* a function gets no activation or NaN policy that it refuses */
     uint32_t omitted;         /* optional roles */

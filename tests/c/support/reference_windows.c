@@ -3,9 +3,6 @@
 
 #include <math.h>
 
-#ifdef RELEASED_HEADER
-void expect_windows(trial *t) { (void)t; }
-#else
 /* 1e-12 in float64. */
 static const bound WINDOW_BOUND = {1, 4500};
 
@@ -60,4 +57,3 @@ void expect_windows(trial *t) {
         }
     }
 }
-#endif

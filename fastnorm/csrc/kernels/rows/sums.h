@@ -36,8 +36,13 @@ typedef struct {
     vec value, factor, dy;
 } summand;
 
+/* Under FN_RESIDUAL_FIRST, which needs FN_SQUARES, it stores x + other in y and sums that. */
 INLINE summand summand_at(row_variant v, const row *r, int64_t at, int k, int count) {
     vec d = deviation(v, r, at + k * LANES, count);
+    if (v.term == FN_RESIDUAL_FIRST) {
+        d += load_at(v.x, r->other, at + k * LANES, count);
+        store_float(v.x, (char *)r->y + (at + k * LANES) * fn_type_size(v.x), d, count);
+    }
     if (v.moments == FN_MAGNITUDES && !v.backward) return (summand){vabs(d), splat(1), d};
     if (!v.backward) return (summand){d, d, d};
     vec dy = load_at(v.x, r->other, at + k * LANES, count);

@@ -52,11 +52,15 @@ typedef struct {
 
 extern const fn_path fn_rows_path;
 
-/* Layer or RMS norm of a few dense rows, by the path's kernel but with no plan, scratch or threads.
- * Returns false, with y unwritten, for any other call, for bad arguments, and if a row needs a
- * retry.
- */
-bool fn_run_one_group(fn_call *, fn_operation moments, const fastnorm_array *x,
-                      uint64_t reduced_axes, const fastnorm_array *weight,
-                      const fastnorm_array *bias, double eps, const fastnorm_array *y,
-                      const fastnorm_stats *);
+/* The unchecked arguments of a layer or RMS norm. Those that it does not have are NULL. */
+typedef struct {
+    fn_operation moments;
+    double eps;
+    const fastnorm_array *x, *weight, *bias, *y, *residual, *sum;
+    const fastnorm_stats *stats;
+    const fn_quantized_runs *quantized; /* in place of y, and already checked */
+} fn_few_rows;
+
+/* Normalizes a few dense rows, with no plan, scratch or threads. Returns false, with nothing
+ * written, for any other call, for bad arguments, and if it cannot retry a row. */
+bool fn_run_one_group(fn_call *, const fn_few_rows *, uint64_t reduced_axes);

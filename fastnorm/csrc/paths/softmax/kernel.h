@@ -23,10 +23,8 @@ void KERNEL(softmax)(const fn_softmax_tile *given) {
 }
 
 #if REAL_BITS == 64
-/* A piece's total, rescaled to the maximum of the whole slice. */
-INLINE vec rescaled_total(const double *piece, int64_t pitch, vec maximum, split_scale scale) {
-    const vec distance = vload(piece) * scale.before - maximum * scale.before;
-    return vload(piece + FN_SOFTMAX_TOTAL * pitch) * exponential(distance * scale.after);
+INLINE vec total_of_piece(const double *piece, int64_t pitch, vec maximum, split_scale scale) {
+    return rescaled_total(vload(piece + FN_SOFTMAX_TOTAL * pitch), vload(piece), maximum, scale);
 }
 
 void KERNEL(merge_softmax)(const fn_softmax *softmax, double *sums, int64_t pitch, int64_t slices,
@@ -40,12 +38,12 @@ void KERNEL(merge_softmax)(const fn_softmax *softmax, double *sums, int64_t pitc
         vec compensation = {0};
         for (int64_t i = 0; i < pieces; i++)
             add_compensated(&total, &compensation,
-                            rescaled_total(first + i * next, pitch, maximum, scale));
+                            total_of_piece(first + i * next, pitch, maximum, scale));
         vec of_dy = {0};
         compensation = splat(0);
         for (int64_t i = 0; softmax->backward && i < pieces; i++) {
             const double *piece = first + i * next;
-            const vec share = rescaled_total(piece, pitch, maximum, scale) / total;
+            const vec share = total_of_piece(piece, pitch, maximum, scale) / total;
             const vec weight = softmax->logarithm ? splat(1) : zero_unless(total != 0, share);
             add_compensated(&of_dy, &compensation,
                             vload(piece + FN_SOFTMAX_OF_DY * pitch) * weight);

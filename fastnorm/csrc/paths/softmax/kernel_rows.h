@@ -47,6 +47,14 @@ INLINE vec256 row_maximum(address x, int64_t width) {
     return fold(BY_MAX, halves);
 }
 
+/* Stores the exponentials of one step, and adds them to a subtotal. */
+INLINE void exponentiate_step(const softmax_row *r, const softmax_coefficients *c, vec512 *subtotal,
+                              int64_t at) {
+    vec e[STEP_VECTORS];
+    exponentiate_vectors(r, c, e, at, STEP_VECTORS);
+    EACH_IN_512(k) subtotal->part[k] += e[k] + e[VECTORS_IN_512 + k];
+}
+
 /* Stores the exponentials, and sums them as a norm sums a row. The arithmetic is slow enough to
  * hide the fetching of y, and of the next group. */
 INLINE vec256 exponentiate_row(const fn_softmax_tile *t, split_scale scale, const softmax_group *g,
@@ -64,12 +72,10 @@ INLINE vec256 exponentiate_row(const fn_softmax_tile *t, split_scale scale, cons
         vec512 subtotal = {0};
         for (const int64_t end = at_most(at + SUBTOTAL_ELEMENTS, width); at < end;
              at = advanced(at, STEP)) {
-            vec e[STEP_VECTORS];
             prefetch_vectors(REAL_TYPE, next_x, at, STEP_VECTORS);
             if (next_other != next_x) prefetch_vectors(REAL_TYPE, next_other, at, STEP_VECTORS);
             if (next_y) prefetch_vectors(REAL_TYPE, next_y, at, STEP_VECTORS);
-            exponentiate_vectors(&r, &c, e, at, STEP_VECTORS);
-            EACH_IN_512(k) subtotal.part[k] += e[k] + e[VECTORS_IN_512 + k];
+            exponentiate_step(&r, &c, &subtotal, at);
         }
         add_lanes(&total, fold(BY_SUM, &subtotal));
     }

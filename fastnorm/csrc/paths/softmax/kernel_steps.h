@@ -91,16 +91,15 @@ INLINE void select_vectors(const selection *s, bool pads, int64_t at, int vector
                        pads ? LANES : count);
 }
 
-/* Copies a row into scratch, times `factor`. It puts `fill` wherever the optional bools are false,
- * and pads the row with it to whole steps. The other steps then need to know neither masks, nor
- * negative scales, nor partial vectors. */
+/* Copies a row into scratch, or onto itself, times `factor`. It puts `fill` wherever the optional
+ * bools are false, and pads the row with it to whole steps. The other steps then need to know
+ * neither masks, nor negative scales, nor partial vectors. */
 NOINLINE void select_row(address to, address from, address where, real factor, real fill,
                          int64_t width) {
     const selection s = {to, from, where, factor, fill};
-    if (width % STEP)
-        EACH_OF(STEP_VECTORS, k)
-            store_reals_at(to, (width & -STEP) + k * LANES, splat(fill), LANES);
     ALONG_ROW(0, width, 0, UNROLLED, select_vectors, &s, true);
+    for (int64_t at = (width + LANES - 1) & -LANES; at % STEP; at += LANES)
+        store_reals_at(to, at, splat(fill), LANES);
 }
 
 /* Copies a row's inputs into row i of the scratch, and goes on with those.
@@ -139,6 +138,11 @@ INLINE void exponentiate_vectors(const softmax_row *r, const softmax_coefficient
     exp_of_negated(e, power, u, vectors, LIFT);
     EACH_OF(vectors, k) e[k] *= power[k];
     EACH_OF(vectors, k) store_reals_at(r->e, at + k * LANES, e[k], LANES);
+}
+
+/* The total of a piece of a slice, rescaled from its own maximum to that of the whole slice. */
+INLINE vec rescaled_total(vec total, vec own_maximum, vec maximum, split_scale scale) {
+    return total * exponential((own_maximum * scale.before - maximum * scale.before) * scale.after);
 }
 
 /* A slice with no element has a total of 0. */

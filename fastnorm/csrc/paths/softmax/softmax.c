@@ -1,11 +1,9 @@
 /* Cuts a softmax into tiles, stages each for the kernel, and shares them among tasks. */
 #include "softmax.h"
 
-#include <math.h>
-
 #include "../../staging/stage.h"
 #include "kernel_arguments.h"
-#include "thresholds.h"
+#include "plan.h"
 
 typedef struct {
     fn_stage stage;
@@ -35,9 +33,8 @@ static void plan_tiles(fn_softmax_job *job, fn_call *call) {
     job->by_row = is_reduced_innermost && length >= FN_SHORTEST_ROW;
     job->matrix_slices = is_reduced_innermost ? view->slices : view->axes[0].extent;
     job->matrices = view->slices / job->matrix_slices;
-    const int64_t longest =
-        job->by_row ? FN_SOFTMAX_ROW_BYTES / fn_type_size(job->kernels->real) : FN_SOFTMAX_COLUMN;
-    job->piece = fn_even_piece(length, longest, 16);
+    job->piece = job->by_row ? fn_row_piece(length, job->kernels->real)
+                             : fn_even_piece(length, FN_SOFTMAX_COLUMN, 16);
     job->pieces = fn_divide_up(length, job->piece);
     const int64_t most =
         job->by_row ? fn_max(FN_STAGED_ELEMENTS / 2 / job->piece, 1)
@@ -73,8 +70,7 @@ FN_INLINE void lay_out_worker(worker *w, const fn_softmax_job *job, fn_scratch *
 static void plan(void *state, fn_call *call, const fn_work *work) {
     fn_softmax_job *job = state;
     const fn_view *view = work->view;
-    const double size = fabs(work->softmax->scale);
-    const bool f32 = fn_fits_f32(view) && (size == 0 || (size > 0x1p-100 && size < 0x1p100));
+    const bool f32 = fn_fits_f32(view) && fn_is_f32_scale(work->softmax->scale);
     *job = (fn_softmax_job){view, *work->softmax, call->target,
                             &(f32 ? call->target->f32 : call->target->f64)->data, .pieces = 1};
     if (!view->slices || !view->length) return;

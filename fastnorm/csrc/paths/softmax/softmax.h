@@ -10,6 +10,7 @@
 #pragma once
 
 #include "../../core/work.h"
+#include "../../kernels/flat.h"
 
 typedef struct {
     const fn_view *view;
@@ -30,3 +31,6 @@ typedef struct {
 } fn_softmax_job;
 
 extern const fn_path fn_softmax_path;
+
+/* Sets `by_row` and `piece`, and runs the flat kernel of that instruction set. */
+void fn_run_flat_softmax(int32_t isa, fn_flat_softmax *);

@@ -1,4 +1,4 @@
-/* fastnorm: the normalization methods of deep learning as CPU kernels.
+/* fastnorm: normalization as CPU kernels, for networks, images, tables and time series.
  *
  * This header is the whole C API. Rules for every call:
  *
@@ -18,7 +18,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define FASTNORM_VERSION "0.2.0"
+#define FASTNORM_VERSION "0.3.0"
 #define FASTNORM_MAX_RANK 64
 #define FASTNORM_DETAIL_BYTES 256
 #define FASTNORM_AXIS(i) ((uint64_t)1 << (i))
@@ -39,9 +39,10 @@ enum {
     FASTNORM_OK = 0,
     FASTNORM_WARNING_NOT_FINITE = 1, /* some channels kept their running statistics */
     FASTNORM_WARNING_TOO_FEW = 2,    /* some slices had no more than ddof values, and gave NaN */
+    FASTNORM_WARNING_EMPTY = 3,      /* some slices had no values for a quantile, and gave NaN */
     FASTNORM_ERROR_NULL = -1,        /* a required pointer is NULL */
     FASTNORM_ERROR_TYPE = -2,        /* an unknown element type, or an integer result */
-    FASTNORM_ERROR_SHAPE = -3,       /* a wrong rank, shape, stride or alignment; an overflow */
+    FASTNORM_ERROR_SHAPE = -3,       /* a wrong rank, shape or stride; an overflow */
     FASTNORM_ERROR_VALUE = -4,       /* a number or an enumeration out of its range */
     FASTNORM_ERROR_NAN = -5,         /* NaN in the input, under FASTNORM_NAN_RAISE */
     FASTNORM_ERROR_WORKSPACE = -6,   /* the caller's workspace is too short */
@@ -60,7 +61,7 @@ enum {
     FASTNORM_F64 = 1,
     FASTNORM_F16 = 2,
     FASTNORM_BF16 = 3,
-    /* For inputs only. */
+    /* For inputs, and for the results that say so. */
     FASTNORM_U8 = 4,
     FASTNORM_I8 = 5,
     FASTNORM_U16 = 6,
@@ -75,8 +76,8 @@ enum {
 };
 
 /* A view of the caller's memory. Any strides give the bits of a dense array in the same axis order,
- * which for an x with a stride of 0 is row-major. An array of x's shape, and `options.weights`, may
- * be swapped and have any alignment. Any other is native and aligned for its type. */
+ * which for an x with a stride of 0 is row-major. It may have any alignment. Only an array of
+ * x's shape, and `options.weights`, may be swapped. */
 typedef struct fastnorm_array {
     void *data; /* only read, where the array is an input */
     fastnorm_type type;
@@ -106,7 +107,7 @@ typedef void (*fastnorm_parallel_for)(void *pool, fastnorm_task task, void *argu
 
 /* All zeros is the default. Later versions add fields at the end only. */
 typedef struct fastnorm_options {
-    /* sizeof(fastnorm_options), or 0 for the fields down to `detail`. */
+    /* sizeof(fastnorm_options), or 0, which means the same. */
     size_t size;
     /* Where the channels are, for the calls that have channels. */
     int32_t layout;
@@ -114,9 +115,9 @@ typedef struct fastnorm_options {
     int32_t activation;
     /* For statistics and feature scaling; refused elsewhere. */
     int32_t nan_policy;
-    /* Threads for this call, at most 1024; 0 for fastnorm_get_num_threads(). */
+    /* The most threads for this call, up to 1024; 0 for fastnorm_get_num_threads(). */
     int32_t threads;
-    /* Replaces OpenMP. Set `threads` to the size of the pool. */
+    /* Replaces the library's own threads. Set `threads` to the size of the pool. */
     fastnorm_parallel_for parallel_for;
     void *pool;
     /* Scratch memory of any alignment. With it, the call allocates nothing. */
@@ -128,16 +129,16 @@ typedef struct fastnorm_options {
     size_t *workspace_query;
     /* If set, FASTNORM_DETAIL_BYTES bytes that receive a sentence on the cause of an error. */
     char *detail;
-    /* The fields from here on need `size`. A call that has no use for one refuses it.
+    /* A call that has no use for one of the next three refuses it.
      *
      * Bools that broadcast to x by NumPy's rules, for layer, RMS, batch, instance and group norm,
-     * statistics and feature scaling. An element outside them is left out of the statistics and
-     * the parameters' gradients, and gives 0. A slice with no element has NaN for its statistics,
-     * and a batch norm channel with fewer than two keeps its running ones. */
+     * softmax, statistics, quantiles and scalings. An element outside them is left out of the
+     * statistics and the parameters' gradients, and gives 0. A slice with no element has NaN for
+     * its statistics, and a batch norm channel with fewer than two keeps its running ones. */
     const fastnorm_array *where;
-    /* Frequency weights that broadcast to x, finite and not negative, for statistics and the
-     * z-score. The variance divides by their sum less ddof. A weight of 0 leaves an element out of
-     * the statistics. */
+    /* Frequency weights, finite and not negative, for statistics and the z-score. They have the
+     * shape of the reduced axes, or else broadcast to x. The variance divides by their sum less
+     * ddof. A weight of 0 leaves an element out of the statistics. */
     const fastnorm_array *weights;
     /* Receives the statistics of the sum in fastnorm_add_layer_norm and fastnorm_add_rms_norm. */
     const struct fastnorm_stats *sum_stats;
@@ -180,6 +181,31 @@ fastnorm_status fastnorm_add_rms_norm(const fastnorm_array *x, const fastnorm_ar
                                       uint64_t axes, const fastnorm_array *weight, double eps,
                                       const fastnorm_array *y, const fastnorm_array *sum,
                                       const fastnorm_options *options);
+
+/* y = residual + rms_norm(x), rounded once. Its gradients are dy and those of fastnorm_rms_norm. */
+fastnorm_status fastnorm_rms_norm_add(const fastnorm_array *x, const fastnorm_array *residual,
+                                      uint64_t axes, const fastnorm_array *weight, double eps,
+                                      const fastnorm_array *y, const fastnorm_options *options);
+
+/* How a gate of x's shape acts. All zeros is the default, and so is NULL. */
+enum { FASTNORM_GATE_SILU = 0, FASTNORM_GATE_SIGMOID = 1 };
+typedef struct fastnorm_gating {
+    int32_t function; /* f */
+    int32_t first;    /* 0 for y = rms_norm(x) * f(gate), or 1 for y = rms_norm(x * f(gate)) */
+} fastnorm_gating;
+
+fastnorm_status fastnorm_gated_rms_norm(const fastnorm_array *x, const fastnorm_array *gate,
+                                        uint64_t axes, const fastnorm_array *weight, double eps,
+                                        const fastnorm_gating *gating, const fastnorm_array *y,
+                                        const fastnorm_options *options);
+
+/* y = exp(scale * x) over its sum along `axes`, or the logarithm of that. `scale` is finite. An
+ * element that is -inf or outside `options.where` gives 0, or -inf for the logarithm, and so does a
+ * slice that has no others. NaN or +inf makes its slice NaN. */
+fastnorm_status fastnorm_softmax(const fastnorm_array *x, uint64_t axes, double scale,
+                                 const fastnorm_array *y, const fastnorm_options *options);
+fastnorm_status fastnorm_log_softmax(const fastnorm_array *x, uint64_t axes, double scale,
+                                     const fastnorm_array *y, const fastnorm_options *options);
 
 /* Where batch statistics come from. Inference reads `mean` and `var`. Training uses the batch's
  * own, and a forward call moves `mean` and `var` toward them unless both are NULL:
@@ -271,6 +297,30 @@ fastnorm_status fastnorm_rms_norm_int8(const fastnorm_array *x, const fastnorm_a
                                        double eps, const fastnorm_quantization *quantization,
                                        const fastnorm_array *q, const fastnorm_options *options);
 
+/* ---- Flat functions -------------------------------------------------------------------------- */
+
+/* For an inference engine's inner loop. Each takes `rows` dense rows of `width` floats, and runs on
+ * the calling thread. It allocates nothing, and needs under 16 KiB of stack. A static program that
+ * calls only these links no other kernel.
+ *
+ * `weight` and `bias` have `width` elements, and are optional. `y` and `sum` may each be an input.
+ * The results have the bits of the general calls. Only for a float result of a norm over more than
+ * 32768 elements, the last bits may differ. */
+
+fastnorm_status fastnorm_layer_norm_f32(const float *x, const float *weight, const float *bias,
+                                        double eps, float *y, int64_t rows, int64_t width);
+fastnorm_status fastnorm_rms_norm_f32(const float *x, const float *weight, double eps, float *y,
+                                      int64_t rows, int64_t width);
+fastnorm_status fastnorm_add_rms_norm_f32(const float *x, const float *residual,
+                                          const float *weight, double eps, float *y, float *sum,
+                                          int64_t rows, int64_t width);
+/* `block` and `scales` are as in fastnorm_quantization. */
+fastnorm_status fastnorm_rms_norm_int8_f32(const float *x, const float *weight, double eps,
+                                           int64_t block, int8_t *q, float *scales, int64_t rows,
+                                           int64_t width);
+fastnorm_status fastnorm_softmax_f32(const float *x, double scale, float *y, int64_t rows,
+                                     int64_t width);
+
 /* ---- Gradients ------------------------------------------------------------------------------- */
 
 /* Each call takes `dy`, then the arguments and options of its forward call. Statistics are computed
@@ -286,6 +336,18 @@ fastnorm_status fastnorm_rms_norm_backward(const fastnorm_array *dy, const fastn
                                            const fastnorm_stats *stats, const fastnorm_array *dx,
                                            const fastnorm_array *dweight,
                                            const fastnorm_options *options);
+/* `dgate` is required. It has the shape of x, and may be `gate`. */
+fastnorm_status fastnorm_gated_rms_norm_backward(
+    const fastnorm_array *dy, const fastnorm_array *x, const fastnorm_array *gate, uint64_t axes,
+    const fastnorm_array *weight, double eps, const fastnorm_gating *gating,
+    const fastnorm_array *dx, const fastnorm_array *dgate, const fastnorm_array *dweight,
+    const fastnorm_options *options);
+fastnorm_status fastnorm_softmax_backward(const fastnorm_array *dy, const fastnorm_array *x,
+                                          uint64_t axes, double scale, const fastnorm_array *dx,
+                                          const fastnorm_options *options);
+fastnorm_status fastnorm_log_softmax_backward(const fastnorm_array *dy, const fastnorm_array *x,
+                                              uint64_t axes, double scale, const fastnorm_array *dx,
+                                              const fastnorm_options *options);
 fastnorm_status
 fastnorm_batch_norm_backward(const fastnorm_array *dy, const fastnorm_array *x,
                              const fastnorm_running *running, const fastnorm_array *weight,
@@ -328,7 +390,11 @@ fastnorm_status fastnorm_mean_var(const fastnorm_array *x, uint64_t axes, double
                                   const fastnorm_array *std, const fastnorm_options *options);
 
 /* Streaming statistics are FASTNORM_MOMENT_ROWS rows of `slices` doubles, one after the other.
- * All zeros is the empty state. The rows of a slice whose count is 0 mean nothing. */
+ * All zeros is the empty state. The rows of a slice whose count is 0 mean nothing.
+ *
+ * A double cannot hold the squares of deviations beyond about 1e-145 or 1e150. For such a slice M2
+ * is negative: it is minus the biased standard deviation, and M2_LOW is what rounding left of that.
+ */
 enum {
     FASTNORM_MOMENT_COUNT = 0,    /* the number of values, or the sum of their weights */
     FASTNORM_MOMENT_MEAN = 1,     /* the mean, rounded */
@@ -371,7 +437,12 @@ typedef struct fastnorm_scaling {
     double scale;     /* arctan */
 } fastnorm_scaling;
 
-/* Scales each slice by its own statistics, or by the optional `fitted` ones. */
+/* Scales each slice by its own statistics, or by the optional `fitted` ones. A deviation, a range
+ * or a logarithm of 0 counts as 1, so data that departs from a constant is not erased.
+ *
+ * The result of min-max scaling may also be FASTNORM_U8 or FASTNORM_U16, and so may those of
+ * fastnorm_standardize, fastnorm_unstandardize and fastnorm_percentile_scale. It is then rounded to
+ * even and saturates, and NaN gives 0. */
 fastnorm_status fastnorm_scale(const fastnorm_array *x, uint64_t axes,
                                const fastnorm_scaling *scaling, const fastnorm_moments *fitted,
                                const fastnorm_array *y, const fastnorm_options *options);
@@ -381,7 +452,8 @@ fastnorm_status fastnorm_zscore(const fastnorm_array *x, uint64_t axes, double d
                                 const fastnorm_moments *fitted, const fastnorm_array *y,
                                 const fastnorm_stats *stats, const fastnorm_options *options);
 
-/* y = (x - mean) / std, and 0 where std is 0. Both broadcast to x by NumPy's rules. */
+/* y = (x - mean) / std. Both broadcast to x by NumPy's rules. Here and in the next two, a std of 0
+ * counts as 1. */
 fastnorm_status fastnorm_standardize(const fastnorm_array *x, const fastnorm_array *mean,
                                      const fastnorm_array *std, const fastnorm_array *y,
                                      const fastnorm_options *options);
@@ -391,7 +463,28 @@ fastnorm_status fastnorm_unstandardize(const fastnorm_array *z, const fastnorm_a
                                        const fastnorm_array *std, const fastnorm_array *y,
                                        const fastnorm_options *options);
 
-/* y = (images / max_value - mean) / std, and 0 where std is 0. `images` is one array of rank 3 or
+typedef struct fastnorm_interval {
+    double low, high;
+} fastnorm_interval;
+
+/* These three also keep the result within the optional `clip`, whose ends may be infinite. NaN
+ * stays NaN. The first takes it for FASTNORM_ZSCORE and FASTNORM_MINMAX, without `inverse`. */
+fastnorm_status fastnorm_scale_clipped(const fastnorm_array *x, uint64_t axes,
+                                       const fastnorm_scaling *scaling,
+                                       const fastnorm_moments *fitted,
+                                       const fastnorm_interval *clip, const fastnorm_array *y,
+                                       const fastnorm_options *options);
+fastnorm_status fastnorm_zscore_clipped(const fastnorm_array *x, uint64_t axes, double ddof,
+                                        double eps, const fastnorm_moments *fitted,
+                                        const fastnorm_interval *clip, const fastnorm_array *y,
+                                        const fastnorm_stats *stats,
+                                        const fastnorm_options *options);
+fastnorm_status fastnorm_standardize_clipped(const fastnorm_array *x, const fastnorm_array *mean,
+                                             const fastnorm_array *std,
+                                             const fastnorm_interval *clip, const fastnorm_array *y,
+                                             const fastnorm_options *options);
+
+/* y = (images / max_value - mean) / std. `images` is one array of rank 3 or
  * 4, or `count` of rank 3 and one shape, in `options.layout`. `y` has their shape in
  * `result_layout`, with rank 4 unless there is a single image. `mean` and `std` have one element,
  * or one for each channel. */
@@ -399,6 +492,80 @@ fastnorm_status fastnorm_normalize_images(const fastnorm_array *images, int64_t 
                                           const fastnorm_array *mean, const fastnorm_array *std,
                                           double max_value, int32_t result_layout,
                                           const fastnorm_array *y, const fastnorm_options *options);
+
+/* ---- Quantiles ------------------------------------------------------------------------------- */
+
+/* These calls take `options.nan_policy` and `options.where`. Their quantiles are exact. */
+
+/* What a quantile is if it falls between two values, as in NumPy. */
+enum {
+    FASTNORM_LINEAR = 0,
+    FASTNORM_LOWER = 1,
+    FASTNORM_HIGHER = 2,
+    FASTNORM_NEAREST = 3,
+    FASTNORM_MIDPOINT = 4
+};
+
+/* `q` has `count` fractions from 0 to 1, in any order. `result` is dense, and has a row for each of
+ * them, with an element for each slice. A slice with no values gives NaN and a warning. */
+fastnorm_status fastnorm_quantile(const fastnorm_array *x, uint64_t axes, const double *q,
+                                  int64_t count, int32_t method, const fastnorm_array *result,
+                                  const fastnorm_options *options);
+
+/* Maps two percentiles of each slice to the ends of `range`. Here and in the next call, a spread of
+ * 0 counts as 1, and `clip` is optional. */
+fastnorm_status fastnorm_percentile_scale(const fastnorm_array *x, uint64_t axes,
+                                          const fastnorm_interval *percentiles,
+                                          const fastnorm_interval *range,
+                                          const fastnorm_interval *clip, const fastnorm_array *y,
+                                          const fastnorm_options *options);
+
+/* y = (x - median) / spread. That is the interquartile range, or the median absolute deviation.
+ * With `unit_variance` it is divided by its value for a standard normal distribution. */
+enum { FASTNORM_IQR = 0, FASTNORM_MAD = 1 };
+fastnorm_status fastnorm_robust_scale(const fastnorm_array *x, uint64_t axes, int32_t spread,
+                                      int32_t unit_variance, const fastnorm_interval *clip,
+                                      const fastnorm_array *y, const fastnorm_options *options);
+
+/* y = x, clipped to two percentiles of its slice. */
+fastnorm_status fastnorm_winsorize(const fastnorm_array *x, uint64_t axes,
+                                   const fastnorm_interval *percentiles, const fastnorm_array *y,
+                                   const fastnorm_options *options);
+
+/* ---- Moving windows -------------------------------------------------------------------------- */
+
+/* Each element has a window of its own along `axis`. NaN and elements outside `options.where` are
+ * missing, and an infinity makes NaN of the windows that hold it. A result in place of x needs more
+ * workspace, so query with those same two pointers. */
+
+enum {
+    FASTNORM_TRAILING = 0, /* `length` elements that end at its own; INT64_MAX takes all before */
+    FASTNORM_CENTRED = 1,  /* the same, with (length - 1) / 2 of them after its own */
+    /* All earlier elements. Each step multiplies their weights by: */
+    FASTNORM_HALFLIFE = 2, /* 0.5^(1 / decay) */
+    FASTNORM_SPAN = 3,     /* 1 - 2 / (decay + 1) */
+    FASTNORM_ALPHA = 4     /* 1 - decay */
+};
+typedef struct fastnorm_moving_window {
+    int32_t kind;
+    int64_t length;    /* for the first two kinds */
+    double decay;      /* for the others */
+    int64_t min_count; /* a window with fewer values, or with none, gives NaN and no warning */
+} fastnorm_moving_window;
+
+/* Both results have x's shape. The variance is the biased one over 1 - ddof * sum(w^2) / sum(w)^2,
+ * for the weights w, and NaN where that is not positive. */
+fastnorm_status fastnorm_moving_mean_var(const fastnorm_array *x, int32_t axis,
+                                         const fastnorm_moving_window *window, double ddof,
+                                         const fastnorm_array *mean, const fastnorm_array *var,
+                                         const fastnorm_options *options);
+
+/* y = (x - mean) / sqrt(var + eps), or x - mean if `with_std` is 0, within the optional `clip`. It
+ * is NaN for a missing element, and 0 in a constant window. */
+fastnorm_status fastnorm_moving_zscore(const fastnorm_array *x, int32_t axis,
+                                       const fastnorm_moving_window *window, double ddof,
+                                       double eps, int32_t with_std, const fastnorm_interval *clip,
+                                       const fastnorm_array *y, const fastnorm_options *options);
 
 /* ---- Runtime --------------------------------------------------------------------------------- */
 
@@ -412,13 +579,14 @@ const char *fastnorm_isa(void);
 /* The instruction sets that this processor can run, from index 0, the best last; then NULL. */
 const char *fastnorm_available_isa(int32_t index);
 
-/* Sets the threads of later calls in the whole process. 0 restores the default: OpenMP's limit for
- * the calling thread, within the affinity mask and the cgroup's quota. The default alone gives way:
- * while other work holds the cores, calls use fewer threads. */
+/* Sets the most threads that later calls use, in the whole process. 0 restores the default:
+ * OpenMP's limit for the calling thread, within the affinity mask and the cgroup's quota. Either is
+ * a ceiling. Calls that run at once share it, and use fewer while other work holds the cores.
+ * Under Grand Central Dispatch, the default is the number of processors. */
 fastnorm_status fastnorm_set_num_threads(int32_t threads);
 
-/* The threads that a large call would use on a quiet machine: 1 without OpenMP, and in a forked
- * child. */
+/* The threads that a large call would use on a quiet machine: 1 in a forked child, and in a
+ * library without threads. Those come from OpenMP, or else on macOS from Grand Central Dispatch. */
 int32_t fastnorm_get_num_threads(void);
 
 /* 1 if the library was built with OpenMP, otherwise 0. */

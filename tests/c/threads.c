@@ -1,17 +1,19 @@
 /* Every result has the same bits for any number of threads, the host's or the library's. */
+#include <string.h>
+
 #include "support/pool.h"
 #include "support/problem.h"
 
-static uint64_t bits(const function *f, setup s, int32_t threads,
-                     fastnorm_parallel_for parallel_for, int32_t *most_tasks) {
-    s.options.threads = threads;
-    s.options.parallel_for = parallel_for;
-    s.options.pool = most_tasks;
-    problem *p = make_problem(f, s);
+/* Runs `p` from the state of `fresh`, which takes far less time than making it again. */
+static uint64_t bits(problem *p, const problem *fresh, int32_t threads,
+                     fastnorm_parallel_for parallel_for) {
+    for (role r = 0; r < ROLES; r++)
+        if (p->buffers[r].bytes)
+            memcpy(p->buffers[r].memory, fresh->buffers[r].memory, p->buffers[r].bytes);
+    p->setup.options.threads = threads;
+    p->setup.options.parallel_for = parallel_for;
     run_successfully(p);
-    const uint64_t result = digest(p, written_roles(p));
-    free_problem(p);
-    return result;
+    return digest(p, written_roles(p));
 }
 
 /* Returns the most tasks that ran at once. */
@@ -19,13 +21,18 @@ static int32_t check(const function *f, setup s) {
     static const int32_t counts[] = {2, 3, 16};
     int32_t most_tasks = 0;
     s.omitted = f->backward ? BIT(MEAN) : BIT(MOMENTS); /* so that the call measures x itself */
-    const uint64_t expected = bits(f, s, 1, run_on_pthreads, &most_tasks);
+    s.options.pool = &most_tasks;
+    problem *p = make_problem(f, s);
+    problem *fresh = make_problem(f, s);
+    const uint64_t expected = bits(p, fresh, 1, run_on_pthreads);
     for (int i = 0; i < COUNT(counts); i++) {
-        CHECK(bits(f, s, counts[i], run_on_pthreads, &most_tasks) == expected, "%s, %d threads",
-              f->name, counts[i]);
+        CHECK(bits(p, fresh, counts[i], run_on_pthreads) == expected, "%s, %d threads", f->name,
+              counts[i]);
         CHECK(most_tasks <= counts[i], "%s, %d tasks", f->name, most_tasks);
     }
-    CHECK(bits(f, s, 3, NULL, NULL) == expected, "%s", f->name);
+    CHECK(bits(p, fresh, 3, NULL) == expected, "%s", f->name);
+    free_problem(p);
+    free_problem(fresh);
     return most_tasks;
 }
 

@@ -1,5 +1,5 @@
 /* The flat functions. They must refer to nothing that refers to the other kernels, such as fn_call,
- * or a static program would link them all. tests/c/footprint.cmake checks that. */
+ * or a static program would link them all. `.ci/native footprint` checks that. */
 #include <float.h>
 
 #include "../dispatch.h"

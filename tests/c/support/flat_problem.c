@@ -77,21 +77,15 @@ fastnorm_status run_general(const flat_problem *p) {
     }
 }
 
-static uint64_t with_floats(uint64_t digest, const float *values, int64_t count) {
-    for (int64_t i = 0; i < count; i++) {
-        uint32_t bits;
-        memcpy(&bits, values + i, sizeof bits);
-        digest = (digest ^ (isnan(values[i]) ? 0x7fc00000 : bits)) * 1099511628211u;
-        digest ^= digest >> 29;
-    }
-    return digest;
+static uint64_t with_floats(uint64_t hash, float *values, int64_t count) {
+    for (int64_t i = 0; i < count; i++)
+        if (isnan(values[i])) values[i] = NAN;
+    return digest_bytes(hash, values, count * sizeof *values);
 }
 
 uint64_t digest_flat(const flat_problem *p) {
     const int64_t count = p->rows * p->width;
-    uint64_t digest = with_floats(1, p->scales, count_scales(p));
-    if (p->kind != FLAT_INT8) digest = with_floats(digest, p->y, count);
-    if (p->kind == FLAT_ADD) digest = with_floats(digest, p->sum, count);
-    for (int64_t i = 0; i < count; i++) digest = (digest ^ (uint8_t)p->q[i]) * 1099511628211u;
-    return digest;
+    uint64_t hash = with_floats(digest_bytes(1, p->q, count), p->scales, count_scales(p));
+    if (p->kind != FLAT_INT8) hash = with_floats(hash, p->y, count);
+    return p->kind == FLAT_ADD ? with_floats(hash, p->sum, count) : hash;
 }

@@ -21,5 +21,5 @@ fastnorm_status run_flat(const flat_problem *);
 /* The general function that does the same. Several rows take none of its shortcuts. */
 fastnorm_status run_general(const flat_problem *);
 
-/* Of all results. Every NaN counts as the same. */
+/* Of all results. It first gives every NaN among them the same bits. */
 uint64_t digest_flat(const flat_problem *);

@@ -238,11 +238,24 @@ size_t query_workspace(problem *p) {
 #ifdef __clang__
 __attribute__((no_sanitize("address", "undefined", "thread", "coverage")))
 #endif
+/* Eight bytes at a time, since the larger tests would otherwise spend most of their time here. */
+uint64_t digest_bytes(uint64_t hash, const void *memory, size_t bytes) {
+    for (size_t at = 0; at < bytes; at += 8) {
+        uint64_t word = 0;
+        if (bytes - at >= 8)
+            memcpy(&word, (const char *)memory + at, 8);
+        else
+            memcpy(&word, (const char *)memory + at, bytes - at);
+        hash = (hash ^ word) * 0x9e3779b97f4a7c15u;
+        hash ^= hash >> 32;
+    }
+    return hash;
+}
+
 uint64_t digest(const problem *p, uint32_t roles) {
-    uint64_t hash = 0xcbf29ce484222325u;
+    uint64_t hash = 1;
     for (role r = 0; r < ROLES; r++)
-        for (size_t i = 0; roles & BIT(r) && i < p->buffers[r].bytes; i++)
-            hash = (hash ^ (uint8_t)p->buffers[r].memory[i]) * 0x100000001b3u;
+        if (roles & BIT(r)) hash = digest_bytes(hash, p->buffers[r].memory, p->buffers[r].bytes);
     return hash;
 }
 

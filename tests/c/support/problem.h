@@ -160,6 +160,7 @@ size_t query_workspace(problem *);
 int64_t index_along(const problem *, uint64_t axes, int64_t index);
 uint32_t written_roles(const problem *);
 uint64_t digest(const problem *, uint32_t roles);
+uint64_t digest_bytes(uint64_t so_far, const void *memory, size_t bytes);
 /* In static memory. */
 const char *describe(const problem *);
 

@@ -210,12 +210,20 @@ typedef void row_loop(row_group *, int first, int end);
 #define TYPE_DIGIT(type) ((int)(type) == REAL_TYPE ? 0 : (int)(type) == FASTNORM_BF16 ? 2 : 1)
 #define MIX(x, y, parameters) (TYPE_DIGIT(x) + 3 * TYPE_DIGIT(y) + 9 * TYPE_DIGIT(parameters))
 
+/* GCC 12.2 may address a loop's stores from a null base, and then tells a direct caller that the
+ * loop stores nothing. This keeps it from telling the caller anything. */
+#ifdef __clang__
+#define OPAQUE
+#else
+#define OPAQUE __attribute__((noipa))
+#endif
+
 /* Compiles `loop` as a function for each mix, and defines the table `name` of them. */
 #define ROW_LOOPS(name, mixes, loop, ...)                                                          \
     mixes(DEFINE_ROW_LOOP, name, loop,                                                             \
           __VA_ARGS__) static row_loop *const name[] = {mixes(ROW_LOOP_ENTRY, name)}
 #define DEFINE_ROW_LOOP(X, Y, P, name, loop, ...)                                                  \
-    NOINLINE void name##_##X##_##Y##_##P(row_group *g, int first, int end) {                       \
+    OPAQUE NOINLINE void name##_##X##_##Y##_##P(row_group *g, int first, int end) {                \
         const row_variant v = {                                                                    \
             .x = FASTNORM_##X, .y = FASTNORM_##Y, .parameters = FASTNORM_##P, __VA_ARGS__};        \
         const row_span span = g->span;                                                             \

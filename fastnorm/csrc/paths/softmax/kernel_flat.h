@@ -150,6 +150,9 @@ void KERNEL(flat_softmax)(const fn_flat_softmax *f) {
     _Alignas(64) real buffer[SUBTOTAL_ELEMENTS];
     flat_softmax_row r = {split_up(f->scale), f->x, f->y, REAL_BITS == 32 && f->piece == f->width,
                           buffer};
-    for (int64_t row = 0; row < f->rows; row++, r.x += f->width, r.y += f->width)
+    for (int64_t row = 0; row < f->rows; row++) {
         flat_softmax_of_row(f, &r);
+        r.x += f->width;
+        r.y += f->width;
+    }
 }

@@ -68,9 +68,10 @@ def test_moments_with_a_unit_and_a_tiny_spread():
         ("Normalizer", [0.1**0.5, 0.9**0.5]),
     ],
 )
-def test_scalers_of_0_2(name, expected):
+@pytest.mark.parametrize("release", ["0.2.0", "0.3.0"])
+def test_linear_scalers(release, name, expected):
     row = pd.DataFrame({"a": [3], "b": [9]})
-    assert_allclose(unpickled("scalers", "0.2.0")[name].transform(row), [expected], atol=1e-15)
+    assert_allclose(unpickled("scalers", release)[name].transform(row), [expected], atol=1e-15)
 
 
 @pytest.mark.parametrize(

@@ -144,6 +144,14 @@ def test_a_released_pickle_opens(kernel_calls):
     assert len(kernel_calls) == len(model) == 7
 
 
+def test_released_pickles_of_gated_weightless_and_frozen_norms_open(kernel_calls):
+    pytest.importorskip("transformers")
+    stored = Path(__file__).parents[1] / "stored" / "accelerated-0.3.0.pickle"
+    for norm, inputs, expected in pickle.loads(stored.read_bytes()):
+        torch.testing.assert_close(norm(*inputs), expected)
+    assert len(kernel_calls) == 8
+
+
 def rms(x, eps):
     return x * (x.square().mean(-1, keepdim=True) + eps).rsqrt()
 

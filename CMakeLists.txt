@@ -57,15 +57,13 @@ endfunction()
 
 if(FASTNORM_OPENMP)
   find_package(OpenMP REQUIRED COMPONENTS C)
-  # The installed packages name the runtime, since -fopenmp may mean another one to a host's
-  # compiler. A name also finds the archive under -static. Every compiler knows where GCC's runtime
-  # is, but any other needs its folder. GCC's archive calls dlopen.
-  set(openmp_libraries ${OpenMP_C_LIB_NAMES} ${CMAKE_DL_LIBS})
-  list(TRANSFORM openmp_libraries PREPEND -l)
-  if(OpenMP_C_LIBRARIES AND NOT "gomp" IN_LIST OpenMP_C_LIB_NAMES)
-    list(GET OpenMP_C_LIBRARIES 0 runtime)
-    cmake_path(GET runtime PARENT_PATH runtime_folder)
-    list(PREPEND openmp_libraries -L${runtime_folder})
+  # The installed packages must say which runtime it is, since -fopenmp may mean another one to a
+  # host's compiler. Every compiler finds GCC's by its name, and under -static finds its archive,
+  # which calls dlopen. Any other runtime needs its path.
+  set(openmp_libraries ${OpenMP_C_LIBRARIES})
+  if("gomp" IN_LIST OpenMP_C_LIB_NAMES)
+    set(openmp_libraries ${OpenMP_C_LIB_NAMES} ${CMAKE_DL_LIBS})
+    list(TRANSFORM openmp_libraries PREPEND -l)
   endif()
 endif()
 fastnorm_add_library(fastnorm)

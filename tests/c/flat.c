@@ -108,7 +108,7 @@ static void check_errors(flat_kind kind) {
     } while (0)
     EXPECT(FASTNORM_ERROR_NULL, p.x = NULL);
     EXPECT(FASTNORM_ERROR_SHAPE, p.rows = -1);
-    EXPECT(FASTNORM_ERROR_SHAPE, p.width = -40);
+    EXPECT(FASTNORM_ERROR_SHAPE, p.width = -41);
     EXPECT(FASTNORM_ERROR_SHAPE, p.rows = INT64_MAX / 80);
     EXPECT(FASTNORM_ERROR_VALUE, p.eps = p.scale = NAN);
     EXPECT(FASTNORM_ERROR_VALUE, p.eps = p.scale = INFINITY);

@@ -37,8 +37,8 @@ static bool run_few_rows(fn_call *call, fn_few_rows few, const fastnorm_quantiza
     if (!(settings->scale >= 0 && settings->scale <= FLT_MAX) || !settings->scales || block <= 0 ||
         width % block)
         return false;
-    few.quantized =
-        &(fn_quantized_runs){NULL, q->data, settings->scales, 0, block, settings->scale, 0, 0};
+    few.quantized = &(fn_quantized_runs){
+        .q = q->data, .scales = settings->scales, .block = block, .fixed_scale = settings->scale};
     return fn_run_one_group(call, &few, FASTNORM_AXIS(q->rank - 1));
 }
 
@@ -68,7 +68,7 @@ static fastnorm_status quantized(fn_operation moments, const fastnorm_array *x,
                                  const fastnorm_array *weight, const fastnorm_array *bias,
                                  double eps, const fastnorm_quantization *settings,
                                  const fastnorm_array *q, const fastnorm_options *options) {
-    const fn_few_rows few = {moments, eps, x, weight, bias, NULL, NULL, NULL, NULL, NULL};
+    const fn_few_rows few = fn_few_rows_of(moments, x, weight, bias, eps, NULL);
     fn_call call;
     if (fn_begin_call(&call, options, FN_TAKES_NONE) &&
         fn_require(&call, settings, "quantization") && check_result(&call, x, q) &&

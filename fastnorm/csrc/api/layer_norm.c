@@ -47,7 +47,8 @@ static fastnorm_status plain_norm(fn_operation moments, const fastnorm_array *x,
                                   const fastnorm_array *weight, const fastnorm_array *bias,
                                   double eps, const fastnorm_array *y, const fastnorm_stats *stats,
                                   const fastnorm_options *options) {
-    const fn_few_rows few = {moments, eps, x, weight, bias, y, NULL, NULL, stats, NULL};
+    fn_few_rows few = fn_few_rows_of(moments, x, weight, bias, eps, y);
+    few.stats = stats;
     fn_call call;
     if (fn_begin_call(&call, options, PLAIN_OPTIONS) && !fn_run_one_group(&call, &few, axes)) {
         fn_norm norm = fn_forward_norm(x, weight, bias, eps, y, stats);
@@ -76,10 +77,12 @@ static fastnorm_status add_and_norm(fn_operation moments, const fastnorm_array *
                                     const fastnorm_options *options) {
     fn_call call;
     if (!fn_begin_call(&call, options, options_for(FN_RESIDUAL_FIRST))) return fn_end_call(&call);
-    const fastnorm_stats *stats = call.options.sum_stats;
-    const fn_few_rows few = {moments, eps, x, weight, bias, y, residual, sum, stats, NULL};
+    fn_few_rows few = fn_few_rows_of(moments, x, weight, bias, eps, y);
+    few.residual = residual;
+    few.sum = sum;
+    few.stats = call.options.sum_stats;
     if (!residual || !fn_run_one_group(&call, &few, axes)) {
-        fn_norm norm = fn_forward_norm(x, weight, bias, eps, y, stats);
+        fn_norm norm = fn_forward_norm(x, weight, bias, eps, y, few.stats);
         norm.term.kind = FN_RESIDUAL_FIRST;
         norm.arrays.array[FN_RESIDUAL] = residual;
         norm.arrays.array[FN_SUM] = sum;

@@ -49,7 +49,11 @@ INLINE const float *flat_input(const fn_flat_norm *f, int64_t first, int rows) {
 /* Quantizes `elements` results, which are whole runs and start at this element of the array. */
 NOINLINE void quantize_flat(const fn_quantized_runs *to, int64_t start, const float *y,
                             int64_t elements) {
-    quantize_runs((fn_quantized_runs){y, to->q + start, to->scales + start / to->block,
-                                      elements / to->block, to->block, to->fixed_scale, 0, 0});
+    quantize_runs((fn_quantized_runs){.y = y,
+                                      .q = to->q + start,
+                                      .scales = to->scales + start / to->block,
+                                      .runs = elements / to->block,
+                                      .block = to->block,
+                                      .fixed_scale = to->fixed_scale});
 }
 #endif

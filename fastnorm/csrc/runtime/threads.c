@@ -27,8 +27,8 @@ static bool forked;
 
 static int32_t least(int32_t a, int32_t b) { return a < b ? a : b; }
 
-/* Another library may have started a pool too, even before this one was loaded. Its threads are
- * gone after a fork. So a forked child runs on one thread. */
+/* Another library may have started a pool too, whose threads are gone after a fork. So a forked
+ * child runs on one thread. */
 static inline void note_fork(void) { forked = true; }
 #endif
 
@@ -54,6 +54,7 @@ static void end_pool(void) {
 
 __attribute__((constructor)) static void watch_process(void) {
     pthread_atfork(end_pool, NULL, note_fork);
+    /* The fork may have come before this library was loaded. */
     forked = fn_forked_with_library((uintptr_t)omp_get_max_threads);
     quota = fn_cgroup_quota("/proc/self/cgroup", "/proc/self/mountinfo");
 }

@@ -144,7 +144,12 @@ NOINLINE void quantize_flat_row(const fn_flat_norm *f, const flat_coefficients *
     float *scale = all->scales + (block == width ? row : row * width / block);
     for (int64_t at = 0; at < width; at += block, scale++) {
         int8_t *q = all->q + row * width + at;
-        const fn_quantized_runs to = {buffer, q, scale, 1, block, all->fixed_scale, 0, 0};
+        const fn_quantized_runs to = {.y = buffer,
+                                      .q = q,
+                                      .scales = scale,
+                                      .runs = 1,
+                                      .block = block,
+                                      .fixed_scale = all->fixed_scale};
         quantize_long_run(f, c, x, at, to, buffer);
     }
 }
@@ -196,10 +201,12 @@ INLINE void normalize_flat_row(const fn_rows *r, const fn_flat_norm *f, int64_t 
     }
     set_coefficients(v, &g, 0, &m);
     const flat_coefficients c = {g.centre[0], g.gain[0], g.shift[0], false};
-    if (f->quantized)
-        quantize_flat_row(f, (flat_coefficients[]){c}, x, row);
-    else
+    if (f->quantized) {
+        const flat_coefficients copy = c; /* so that the other branch keeps `c` in registers */
+        quantize_flat_row(f, &copy, x, row);
+    } else {
         store_flat(moments, flat_row(f, c, x, 0, f->y + start), r->width);
+    }
 }
 
 INLINE void normalize_flat(fn_operation moments, const fn_flat_norm *f) {

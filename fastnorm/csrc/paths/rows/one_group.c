@@ -34,10 +34,17 @@ static bool run_flat_kernel(const fn_few_rows *a, fn_dense_shape shape) {
     if (a->stats || !is_f32(a->x) || !is_f32(a->y) || !is_f32(a->weight) || !is_f32(a->bias) ||
         !is_f32(a->residual) || !is_f32(a->sum))
         return false;
-    const fn_flat_norm f = {a->moments,       shape.count,   shape.width,
-                            a->eps,           a->x->data,    data_of(a->weight),
-                            data_of(a->bias), data_of(a->y), data_of(a->residual),
-                            data_of(a->sum),  a->quantized};
+    const fn_flat_norm f = {.moments = a->moments,
+                            .rows = shape.count,
+                            .width = shape.width,
+                            .eps = a->eps,
+                            .x = a->x->data,
+                            .weight = data_of(a->weight),
+                            .bias = data_of(a->bias),
+                            .y = data_of(a->y),
+                            .residual = data_of(a->residual),
+                            .sum = data_of(a->sum),
+                            .quantized = a->quantized};
     fn_flat_norm_kernel_for(fn_chosen_isa(), a->moments, true)(&f);
     return true;
 }
@@ -77,9 +84,9 @@ bool fn_run_one_group(fn_call *call, const fn_few_rows *a, uint64_t reduced_axes
         return false;
     const bool is_fused = a->residual || a->quantized;
     const bool has_workspace = options->workspace || options->workspace_query;
-    /* Only one plain row has a simple bound on its workspace. Several rows would also report some
-     * statistics before a retry that may fail to allocate. */
+    /* Only for one plain row is there a simple bound on the workspace. */
     if (has_workspace && (is_fused || shape.count > 1)) return false;
+    /* Several rows would report some statistics before a retry that may fail to allocate. */
     if (a->stats && shape.count > 1) return false;
     if (has_workspace && !fn_reserve_workspace(call, workspace_for(shape.width))) return true;
     if (is_fused) return run_flat_kernel(a, shape);

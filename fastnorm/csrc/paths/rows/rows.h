@@ -61,6 +61,23 @@ typedef struct {
     const fn_quantized_runs *quantized; /* in place of y, and already checked */
 } fn_few_rows;
 
+/* This names every member, since the compiler would otherwise clear them all first, and slowly. */
+FN_INLINE fn_few_rows fn_few_rows_of(fn_operation moments, const fastnorm_array *x,
+                                     const fastnorm_array *weight, const fastnorm_array *bias,
+                                     double eps, const fastnorm_array *y) {
+    return (fn_few_rows){.moments = moments,
+                         .eps = eps,
+                         .x = x,
+                         .weight = weight,
+                         .bias = bias,
+                         .y = y,
+                         .residual = NULL,
+                         .sum = NULL,
+                         .stats = NULL,
+                         .quantized = NULL};
+}
+
 /* Normalizes a few dense rows, with no plan, scratch or threads. Returns false, with nothing
- * written, for any other call, for bad arguments, and if it cannot retry a row. */
+ * written, for any other call, for bad arguments, and if it cannot retry a row. It also returns
+ * true once it has answered a workspace query, or found the workspace too short. */
 bool fn_run_one_group(fn_call *, const fn_few_rows *, uint64_t reduced_axes);

@@ -120,7 +120,8 @@ INLINE void flat_softmax_of_row(const fn_flat_softmax *f, const flat_softmax_row
 
 /* Short rows are transposed, a step of them at a time. */
 NOINLINE void flat_softmax_of_short_rows(const fn_flat_softmax *f) {
-    _Alignas(64) real matrix[COLUMN_LENGTH * STEP], coefficients[FN_SOFTMAX_SUMS * STEP];
+    _Alignas(64) real matrix[COLUMN_LENGTH * STEP];
+    _Alignas(64) real coefficients[FN_SOFTMAX_SUMS * STEP];
     const int64_t pitch = STEP * sizeof(real);
     const fn_matrix columns = {(char *)matrix, pitch, REAL_TYPE, NULL};
     for (int64_t first = 0; first < f->rows; first += STEP) {

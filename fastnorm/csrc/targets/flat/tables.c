@@ -3,14 +3,15 @@
 
 #include "../built.h"
 
-#define SYMBOL(name, is_supported, caches, kernel) fn_##name##_##kernel,
+#define DECLARE(name, is_supported, caches, unused)                                                \
+    fn_flat_norm_kernel fn_##name##_f32_flat_layer_norm, fn_##name##_f32_flat_rms_norm;            \
+    fn_flat_norm_kernel fn_##name##_f32_flat_short_norm;                                           \
+    fn_flat_softmax_kernel fn_##name##_f32_flat_softmax, fn_##name##_f64_flat_softmax;
+FN_EACH_TARGET(DECLARE, )
 
-/* Declares the kernels, and then the array of them. */
-#define TABLE(type, table, kernel)                                                                 \
-    type FN_EACH_TARGET(SYMBOL, kernel) *const table[] = {FN_EACH_TARGET(SYMBOL, kernel)}
-
-TABLE(fn_flat_norm_kernel, fn_flat_layer_norm, f32_flat_layer_norm);
-TABLE(fn_flat_norm_kernel, fn_flat_rms_norm, f32_flat_rms_norm);
-TABLE(fn_flat_norm_kernel, fn_flat_short_norm, f32_flat_short_norm);
-TABLE(fn_flat_softmax_kernel, fn_flat_softmax_f32, f32_flat_softmax);
-TABLE(fn_flat_softmax_kernel, fn_flat_softmax_f64, f64_flat_softmax);
+#define ENTRY(name, is_supported, caches, kernel) fn_##name##_##kernel,
+fn_flat_norm_kernel *const fn_flat_layer_norm[] = {FN_EACH_TARGET(ENTRY, f32_flat_layer_norm)};
+fn_flat_norm_kernel *const fn_flat_rms_norm[] = {FN_EACH_TARGET(ENTRY, f32_flat_rms_norm)};
+fn_flat_norm_kernel *const fn_flat_short_norm[] = {FN_EACH_TARGET(ENTRY, f32_flat_short_norm)};
+fn_flat_softmax_kernel *const fn_flat_softmax_f32[] = {FN_EACH_TARGET(ENTRY, f32_flat_softmax)};
+fn_flat_softmax_kernel *const fn_flat_softmax_f64[] = {FN_EACH_TARGET(ENTRY, f64_flat_softmax)};

@@ -7,8 +7,8 @@
  * - An error (a negative status) is returned before anything is written.
  * - An argument marked "optional" may be NULL, and so may `options`.
  * - A result has the shape of `x` and any float type, to which it is rounded once. It may be the
- *   very same memory, type and strides as an input of that shape. Otherwise it must overlap no
- *   other argument, nor itself.
+ *   very same memory, type and strides as an input of that shape, other than a parameter.
+ *   Otherwise it must overlap no other argument, nor itself.
  * - `axes` has bit i set where axis i is reduced. A "slice" is the set of elements that share one
  *   statistic. Arrays with a value for each slice are dense, in row-major order of the other axes.
  */
@@ -300,12 +300,13 @@ fastnorm_status fastnorm_rms_norm_int8(const fastnorm_array *x, const fastnorm_a
 /* ---- Flat functions -------------------------------------------------------------------------- */
 
 /* For an inference engine's inner loop. Each takes `rows` dense rows of `width` floats, and runs on
- * the calling thread. It allocates nothing, and needs under 16 KiB of stack. A static program that
- * calls only these links no other kernel.
+ * the calling thread. It allocates nothing, and in an optimized build needs under 16 KiB of stack.
+ * A static program that calls only these links no other kernel.
  *
- * `weight` and `bias` have `width` elements, and are optional. `y` and `sum` may each be an input.
- * The results have the bits of the general calls. Only for a float result of a norm over more than
- * 32768 elements, the last bits may differ. */
+ * `weight` and `bias` have `width` elements, and are optional. `y` and `sum` may each be `x` or
+ * `residual`, but not the same one. The results have the bits of the general calls, but for those
+ * of a NaN. Only in a float result of a norm over more than 32768 elements may the last bits
+ * differ. */
 
 fastnorm_status fastnorm_layer_norm_f32(const float *x, const float *weight, const float *bias,
                                         double eps, float *y, int64_t rows, int64_t width);

@@ -8,7 +8,7 @@
 #define FN_DISPATCH
 #endif
 
-static atomic_int chosen_threads;
+static atomic_int chosen_threads __attribute__((unused)); /* by a build without threads */
 
 fastnorm_status fastnorm_set_num_threads(int32_t threads) {
     if (threads < 0 || threads > FN_MAX_THREADS) return FASTNORM_ERROR_VALUE;

@@ -1,4 +1,4 @@
 /* Compiles the float32 kernels of the flat functions for AVX-512. */
-#define FN_ONE_HEADER "flat/kernels.h"
+#define FN_ONE_HEADER "flat/all.h"
 #define F64_TABLE fn_avx512_f64
 #include "../avx512_f32.c"

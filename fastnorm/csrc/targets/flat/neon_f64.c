@@ -1,4 +1,4 @@
 /* Compiles the float64 kernels of the flat functions for NEON. */
-#define FN_ONE_HEADER "flat/kernels.h"
+#define FN_ONE_HEADER "flat/all.h"
 #define F64_TABLE fn_neon_f64
 #include "../neon_f64.c"

@@ -1,4 +1,4 @@
 /* Compiles the float64 kernels of the flat functions for any processor. */
-#define FN_ONE_HEADER "flat/kernels.h"
+#define FN_ONE_HEADER "flat/all.h"
 #define F64_TABLE fn_portable_f64
 #include "../portable_f64.c"

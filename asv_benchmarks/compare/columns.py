@@ -57,5 +57,5 @@ def polars_call(w: Workload, x: np.ndarray) -> Callable[[], Any] | None:
     }.get(w.function.replace("rolling", "moving").replace("ewm", "moving"))
     if not results or x.shape[1] > MOST_COLUMNS:
         return None
-    frame = pl.DataFrame(x, orient="row").lazy()
-    return lambda: [frame.select(result).collect() for result in results]
+    frame = pl.DataFrame(x, orient="row")
+    return lambda: [frame.select(result) for result in results]

@@ -109,13 +109,6 @@ INLINE u32v widen_u8(raw a) {
 INLINE raw to_i8(f32v a) {
     return (raw)_mm512_castsi128_si512(_mm512_cvtsepi32_epi8(_mm512_cvtps_epi32(a)));
 }
-#define HAS_FOUR_TO_I8
-INLINE raw four_to_i8(const f32v *a) {
-    const u32v order = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
-    const __m512i low = _mm512_packs_epi32(_mm512_cvtps_epi32(a[0]), _mm512_cvtps_epi32(a[1]));
-    const __m512i high = _mm512_packs_epi32(_mm512_cvtps_epi32(a[2]), _mm512_cvtps_epi32(a[3]));
-    return (raw)_mm512_permutexvar_epi32((__m512i)order, _mm512_packs_epi16(low, high));
-}
 INLINE raw load_pieces(const char *from, int64_t distance) {
     __m512i a = _mm512_castsi128_si512(_mm_loadu_si128((const __m128i *)from));
     a = _mm512_inserti32x4(a, _mm_loadu_si128((const __m128i *)(from + distance)), 1);

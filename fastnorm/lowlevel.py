@@ -17,13 +17,20 @@ True
 
 from collections.abc import Callable
 from ctypes import CFUNCTYPE, c_double, c_int32, c_int64, c_void_p
+from typing import Any
 
 from fastnorm._core import flat_addresses
 
 __all__ = ["add_rms_norm_f32", "layer_norm_f32", "rms_norm_f32", "rms_norm_int8_f32", "softmax_f32"]
 
 # The arguments that are not addresses.
-_NUMBERS = {"eps": c_double, "scale": c_double, "block": c_int64, "rows": c_int64, "width": c_int64}
+_NUMBERS: dict[str, Any] = {
+    "eps": c_double,
+    "scale": c_double,
+    "block": c_int64,
+    "rows": c_int64,
+    "width": c_int64,
+}
 
 
 def _function(name: str, parameters: str) -> Callable[..., int]:

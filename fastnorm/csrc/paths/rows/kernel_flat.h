@@ -166,16 +166,6 @@ NOINLINE void normalize_unusual_row(const fn_flat_norm *f, const float *x, int64
         KERNEL(store_flat_row)(f, &c, x, 0, f->y + row * f->width, f->width);
 }
 
-INLINE row_moments moments_of_one_row(row_variant v, row_group *g) {
-    if (is_centred(v)) {
-        sum_first_step(v, g, &g->span, 0);
-        set_pivots(g, 1);
-    }
-    sum_group_row(v, g, &g->span, 0);
-    reduce_sums(v, g, 0, 1);
-    return moments_of_rows(v, g, 0);
-}
-
 /* Adds the residual while it sums the row, which saves a pass. */
 INLINE row_moments add_and_measure(row_variant v, const fn_flat_norm *f, row_group *g,
                                    int64_t start) {

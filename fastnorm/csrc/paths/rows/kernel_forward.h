@@ -77,8 +77,7 @@ bool KERNEL(rows_forward)(const fn_rows *r) {
 }
 
 /* The same steps for rows that make a single group. It stores none if any needs a retry. */
-bool KERNEL(one_group)(const fn_rows *r) {
-    FN_ASSERT(r->count <= FN_MOST_GROUP_ROWS && !r->term.kind && r->y.data);
+NOINLINE bool normalize_one_group(const fn_rows *r) {
     row_group g;
     start_groups(&g, r, NULL, 0); /* a size of 0 lets the group have all the rows */
     move_group(&g, 0);
@@ -88,4 +87,34 @@ bool KERNEL(one_group)(const fn_rows *r) {
             : measure_moments((row_variant){.moments = FN_SQUARES}, &g, NULL);
     if (!to_retry) storing_loop(r->moments, &g)(&g, 0, g.count);
     return to_retry;
+}
+
+/* The same steps for one token that no flat kernel takes, such as one with a weight of a half type.
+ * With the count and the type of x as constants, its sums stay in registers. */
+INLINE bool normalize_one_row(fn_operation moments, const fn_rows *r) {
+    const row_variant v = {moments, REAL_TYPE, .backward = false};
+    row_group g;
+    g.rows = r;
+    g.first = 0;
+    g.count = 1;
+    g.span.x = r->x;
+    g.span.other = g.span.y = r->y;
+    g.span.width = r->width;
+    g.span.cache_policy = FN_NO_PREFETCH;
+    g.span.x_ahead = g.span.other_ahead = 0;
+    EACH_OF(2, k) g.span.position_masks[k] = r->parameters.data[k] ? -1 : 0;
+    set_parameters(&g, 1, 0);
+    const row_moments m = moments_of_one_row(v, &g);
+    if (UNLIKELY(!(m.good_pivot & m.in_range)[0])) return normalize_one_group(r);
+    set_coefficients(v, &g, 0, &m);
+    report_rows(&g, 0, &m);
+    storing_loop(moments, &g)(&g, 0, 1);
+    return false;
+}
+
+bool KERNEL(one_group)(const fn_rows *r) {
+    FN_ASSERT(r->count <= FN_MOST_GROUP_ROWS && !r->term.kind && r->y.data);
+    if (r->count > 1 || r->x.type != REAL_TYPE) return normalize_one_group(r);
+    return r->moments == FN_DEVIATIONS ? normalize_one_row(FN_DEVIATIONS, r)
+                                       : normalize_one_row(FN_SQUARES, r);
 }

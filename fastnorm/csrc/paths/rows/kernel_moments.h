@@ -79,6 +79,17 @@ INLINE row_moments moments_of_rows(row_variant v, const row_group *g, int i) {
     return m;
 }
 
+/* Sums the only row of a group, whose type is a constant. */
+INLINE row_moments moments_of_one_row(row_variant v, row_group *g) {
+    if (is_centred(v)) {
+        sum_first_step(v, g, &g->span, 0);
+        set_pivots(g, 1);
+    }
+    sum_group_row(v, g, &g->span, 0);
+    reduce_sums(v, g, 0, 1);
+    return moments_of_rows(v, g, 0);
+}
+
 /* The centre is the mean rounded to a real, or 0. The difference goes into the shift, where it
  * costs no extra instruction. The gain is negated for the loops that compute centre - x. */
 INLINE void set_coefficients(row_variant v, row_group *g, int i, const row_moments *m) {
